@@ -1,0 +1,3 @@
+from trainwatch.cli.main import main
+
+main()

@@ -1,0 +1,53 @@
+"""The settings and the presets. A field's suffix gives its unit, and is no part of its key."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+Seconds = Annotated[float, Meta(ge=0.05)]
+
+
+class Stall(Struct, frozen=True):
+    after_s: Seconds = 60.0
+    usual_steps: Annotated[float, Meta(ge=1)] = 10.0
+    at_start_s: Seconds = 600.0
+    new_work_s: Seconds = 300.0
+
+
+class Stacks(Struct, frozen=True):
+    enabled: bool = True
+    native: bool = True
+
+
+class Stop(Struct, frozen=True):
+    grace_s: Annotated[float, Meta(ge=0)] = 30.0
+
+
+class Recording(Struct, frozen=True):
+    max_size_bytes: Annotated[int, Meta(ge=10**6)] = 200 * 10**6
+
+
+class Settings(Struct, frozen=True):
+    sample_interval_s: Annotated[float, Meta(ge=0.05, le=3600)] = 2.0
+    stall: Stall = field(default_factory=Stall)
+    stacks: Stacks = field(default_factory=Stacks)
+    stop: Stop = field(default_factory=Stop)
+    recording: Recording = field(default_factory=Recording)
+    mute: tuple[str, ...] = ()
+    on: dict[str, str] = {}
+
+    def mutes(self, kind: str, cause: str) -> bool:
+        return bool({"any", kind, f"{kind}.{cause}"} & set(self.mute))
+
+    def action_for(self, kind: str) -> str:
+        return self.on.get(kind, self.on.get("any", "none"))
+
+
+PRESETS = {
+    "default": Settings(),
+    "quick": Settings(
+        sample_interval_s=0.25,
+        stall=Stall(after_s=5.0, at_start_s=25.0, new_work_s=20.0),
+        stop=Stop(grace_s=4.0),
+    ),
+}

@@ -1,0 +1,82 @@
+"""What the job writes to: a terminal for a terminal, a pipe for a pipe, and anything else untouched."""
+
+import fcntl
+import os
+import stat
+import termios
+
+from trainwatch.job.spawn import start_script
+
+TAP_BYTES = 1 << 20  # the most that an ordinary user may ask for
+
+
+class Channel:
+    """Front keeps the read end open, so the job's writes go on succeeding while a relay is replaced."""
+
+    def __init__(self, targets: list[int]) -> None:
+        self.targets = targets
+        self.is_terminal = os.isatty(targets[0])
+        self.source, self.job_end = os.openpty() if self.is_terminal else os.pipe()
+        self.relay: int | None = None
+        self.drained = -1
+        self.closed = False
+        self.analyser_end, self._tap = os.pipe()
+        os.set_blocking(self._tap, False)
+        try:
+            fcntl.fcntl(self._tap, fcntl.F_SETPIPE_SZ, TAP_BYTES)
+        except OSError:
+            pass
+        if self.is_terminal:
+            modes = termios.tcgetattr(targets[0])
+            modes[1] &= ~termios.OPOST  # the real terminal turns \n into \r\n; once is enough
+            termios.tcsetattr(self.job_end, termios.TCSANOW, modes)
+            self.copy_size()
+
+    def start_relay(self, job_alive: int) -> None:
+        if self.drained >= 0:
+            os.close(self.drained)
+        self.drained, theirs = os.pipe()
+        try:
+            fds = [self.source, self.targets[0], self._tap, job_alive, theirs]
+            self.relay = start_script("relay.py", fds, own_session=True)
+        finally:
+            os.close(theirs)
+
+    def copy_size(self) -> bool:
+        """True if the size had changed."""
+        if self.closed or not self.is_terminal:
+            return False
+        try:
+            size = fcntl.ioctl(self.targets[0], termios.TIOCGWINSZ, bytes(8))
+            before = fcntl.ioctl(self.source, termios.TIOCGWINSZ, bytes(8))
+            fcntl.ioctl(self.source, termios.TIOCSWINSZ, size)
+        except OSError:
+            return False
+        return size != before
+
+    def close(self) -> None:
+        """One end has gone. The other now finds that out, as it would with nothing in between."""
+        self.relay, self.closed = None, True
+        os.close(self.source)
+        if self.targets == [1]:
+            let_go_of(1)
+
+
+def open_channels() -> list[Channel]:
+    # One channel where both go to the same place: two would lose their order.
+    groups = [[1, 2]] if os.path.sameopenfile(1, 2) else [[1], [2]]
+    channels = []
+    for targets in groups:
+        mode = os.fstat(targets[0]).st_mode
+        if os.isatty(targets[0]) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            try:
+                channels.append(Channel(targets))
+            except (OSError, termios.error):  # out of terminals: the job gets the real one
+                continue
+    return channels
+
+
+def let_go_of(fd: int) -> None:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, fd, inheritable=False)
+    os.close(nothing)

@@ -1,0 +1,244 @@
+"""The process that the shell sees: it waits for the job, passes signals on, and ends as the job ended.
+
+To the analyser it writes lines: `helper PID`, `interrupt`, `exit STATUS`. The analyser writes back one line,
+the seconds that it needs, before it stops the job.
+"""
+
+import marshal
+import os
+import resource
+import select
+import signal
+import sys
+import time
+
+from trainwatch.job import injection, spawn
+from trainwatch.job.channels import Channel, let_go_of, open_channels
+from trainwatch.job.signals import ENDS, HANDLED, STOPS, Witness
+
+STOPPED_BY_TRAINWATCH = 124
+ANALYSER_MAY_TAKE_S = 5.0  # for its last line and its files, once the job has ended
+JOB_MAY_TAKE_TO_SUSPEND_S = 10.0
+
+
+class Front:
+    def __init__(self, job: int, channels: list[Channel]) -> None:
+        self.job, self.channels = job, channels
+        self.status: int | None = None
+        self.job_is_stopped = False
+        self.suspend_until = 0.0
+        self.hurried = False
+        self.analyser: int | None = None
+        self.analyser_is_stopped = False
+        self.witness: Witness | None = None
+        self.job_alive, self.job_alive_end = os.pipe()
+        self.their_news, self.news = os.pipe()
+        self.replies, self.their_replies = os.pipe()
+        os.set_blocking(self.news, False)
+        os.set_blocking(self.replies, False)
+
+    def start_analyser(self, command: list[str], assignment: bytes, step_table: int) -> None:
+        assignment_fd = os.memfd_create("trainwatch-assignment")
+        os.write(assignment_fd, assignment)
+        taps = [channel.analyser_end for channel in self.channels]
+        theirs = [assignment_fd, self.their_news, self.their_replies, *taps]
+        # Copies, since the job may have ended before the analyser can ask it where its output goes.
+        files = [os.dup(fd) for fd in (1, 2) if os.path.isfile(f"/proc/self/fd/{fd}")]
+        arguments = [self.job, assignment_fd, self.their_news, self.their_replies, step_table]
+        lists = [",".join(map(str, fds)) for fds in (taps, files)]
+        keep = [2, *theirs, *files, *([step_table] if step_table >= 0 else [])]
+        try:
+            self.analyser = spawn.start_helper([*command, *map(str, arguments), *lists], keep, own_session=True)
+        except OSError as error:
+            spawn.say(f"the watcher could not start ({error.strerror}). The job goes on, unwatched")
+        for fd in [*theirs, *files]:
+            os.close(fd)
+
+    def keep_helpers_running(self) -> None:
+        try:
+            for channel in self.channels:
+                if channel.relay is None and not channel.closed:
+                    channel.start_relay(self.job_alive)
+                    self.tell(f"helper {channel.relay}")
+            if self.witness is None and self.status is None:
+                self.witness = Witness()
+                self.tell(f"helper {self.witness.pid}")
+        except OSError:  # out of processes or memory for now; the next turn tries again
+            pass
+
+    def wait_for_job(self) -> int:
+        while self.status is None:
+            self.turn(1.0)
+        return self.status
+
+    def wait_for_output(self) -> None:
+        """As long as the reader takes: the bare job would have waited for it too."""
+        os.close(self.job_alive_end)
+        while not self.hurried and (behind := [each for each in self.channels if not self.has_caught_up(each)]):
+            select.select([each.drained for each in behind if each.drained >= 0], [], [], 0.05)
+            self.turn(0.001)
+
+    def has_caught_up(self, channel: Channel) -> bool:
+        if channel.closed or channel.relay is None:
+            return channel.closed
+        if not select.select([channel.drained], [], [], 0)[0]:
+            return False
+        self.turn(0.005)  # a relay that was killed closes that pipe too, and is then replaced
+        return channel.closed or bool(select.select([channel.drained], [], [], 0)[0])
+
+    def wait_for_analyser(self) -> bool:
+        """True if it was the analyser that stopped the job."""
+        try:
+            stop_takes = os.read(self.replies, 64)
+        except BlockingIOError:
+            stop_takes = b""
+        self.tell(f"exit {self.status}")
+        deadline = time.monotonic() + ANALYSER_MAY_TAKE_S + float(stop_takes or 0)
+        while self.analyser and not (self.analyser_is_stopped or self.hurried) and time.monotonic() < deadline:
+            self.turn(0.1)
+        for helper in filter(None, [self.analyser, self.witness and self.witness.pid]):
+            os.kill(helper, signal.SIGKILL)
+        if self.witness:
+            os.waitpid(self.witness.pid, 0)
+        return bool(stop_takes)
+
+    def turn(self, timeout_s: float) -> None:
+        received = signal.sigtimedwait(HANDLED, timeout_s)
+        # When a stop cuts the wait short and the time has run out, Python returns an answer that it never filled in.
+        if received and received.si_signo in HANDLED and received.si_signo != signal.SIGCHLD:
+            self.pass_on(received.si_signo, received.si_pid)
+        self.reap()
+        self.keep_helpers_running()
+        if self.job_is_stopped and time.monotonic() < self.suspend_until:
+            self.suspend()
+
+    def pass_on(self, number: int, sender: int) -> None:
+        if self.status is not None:
+            self.hurried |= number in ENDS
+            return
+        if number == signal.SIGINT:
+            self.tell("interrupt")
+        if number in STOPS:
+            self.suspend_until = time.monotonic() + JOB_MAY_TAKE_TO_SUSPEND_S
+        resized = number in (signal.SIGWINCH, signal.SIGCONT) and sum(each.copy_size() for each in self.channels)
+        sent_to_group = self.witness is not None and self.witness.also_got(number)
+        try:
+            if sender != self.job and not (sent_to_group and os.getpgid(self.job) == os.getpgrp()):
+                os.kill(self.job, number)
+            if resized:  # the job may have read the old size already
+                os.kill(0, signal.SIGWINCH)
+        except OSError:  # such as sudo, which is no longer ours to signal
+            pass
+
+    def suspend(self) -> None:
+        """Ctrl-Z has stopped the job. The shell takes the terminal back once its own child stops."""
+        self.suspend_until = 0.0
+        os.kill(os.getpid(), signal.SIGTSTP)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+
+    def reap(self) -> None:
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+            except ChildProcessError:
+                return
+            if pid == 0:
+                return
+            if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
+                self.note_stop(pid, os.WIFSTOPPED(status))
+            else:
+                self.note_end(pid, os.waitstatus_to_exitcode(status))
+
+    def note_stop(self, pid: int, stopped: bool) -> None:
+        if pid == self.job:
+            self.job_is_stopped = stopped
+        elif pid == self.analyser:
+            self.analyser_is_stopped = stopped
+        elif stopped and pid in [self.witness and self.witness.pid, *(each.relay for each in self.channels)]:
+            os.kill(pid, signal.SIGCONT)  # a stopped relay would block the job
+
+    def note_end(self, pid: int, status: int) -> None:
+        if pid == self.job:
+            self.status, self.job_is_stopped = status, False
+        elif pid == self.analyser:
+            self.analyser = None
+            # A full stderr must not block front, which the job's signals pass through.
+            if status and self.status is None and select.select([], [2], [], 0)[1]:
+                spawn.say("the watcher has died. The job goes on, unwatched")
+        elif self.witness and pid == self.witness.pid:
+            self.witness.close()
+            self.witness = None
+        for channel in self.channels:
+            if pid == channel.relay:
+                channel.relay = None
+                if status == 0:
+                    channel.close()
+        if status > 0 and pid != self.job and self.status is None:
+            time.sleep(0.02)  # a helper that fails at once must not be restarted at full speed
+
+    def tell(self, line: str) -> None:
+        try:
+            os.write(self.news, f"{line}\n".encode())
+        except OSError:
+            pass
+
+
+def end_as(status: int) -> None:
+    """By the job's own signal: after exit(130), a shell loop would take Ctrl-C for handled and start the next run."""
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        os.kill(os.getpid(), -status)
+        status = 128 - status  # PID 1 cannot be killed from inside
+    os._exit(status)
+
+
+def close_inherited() -> None:
+    """They are the job's now, and whoever is at their other end must see it close them."""
+    let_go_of(0)
+    try:
+        fds = [int(name) for name in os.listdir("/proc/self/fd")]
+    except OSError:
+        fds = list(range(1024))
+    for fd in fds:
+        try:
+            if fd > 2 and os.get_inheritable(fd):
+                os.close(fd)
+        except OSError:
+            continue
+
+
+def main() -> None:
+    with open(int(sys.argv[-1]), "rb") as file:
+        file.seek(0)
+        plan = marshal.load(file)
+    # A closed stdin, stdout or stderr stays closed for the job, and none of our descriptors takes its number.
+    while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(placeholder)
+    spawn.name_this_process("trainwatch")
+    spawn.adopt_orphans()
+    environment = plan["environment"]
+    if plan["relay"] or plan["probe"]:
+        injection.unbuffer(environment)
+    try:
+        step_table = injection.add_probe(environment) if plan["probe"] else -1
+        channels = open_channels() if plan["relay"] else []
+        outputs = {target: channel.job_end for channel in channels for target in channel.targets}
+        job = spawn.start_job(plan["command"], environment, outputs, plan["mask"])
+    except OSError as error:
+        spawn.say(f"error: cannot start the job: {error.strerror}. Check the limits that `ulimit -a` shows")
+        os._exit(125)
+    close_inherited()
+    names = [os.ttyname(each.job_end) if each.is_terminal else f"pipe:[{os.fstat(each.job_end).st_ino}]" for each in channels]
+    for channel in channels:
+        os.close(channel.job_end)
+    front = Front(job, channels)
+    front.keep_helpers_running()
+    front.start_analyser([*plan["analyser"], ",".join(names)], plan["assignment"], step_table)
+    status = front.wait_for_job()
+    front.wait_for_output()
+    end_as(STOPPED_BY_TRAINWATCH if front.wait_for_analyser() else status)

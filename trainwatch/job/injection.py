@@ -1,0 +1,26 @@
+"""All that trainwatch adds to the job's environment."""
+
+import fcntl
+import os
+
+from trainwatch.job.spawn import PACKAGE
+
+STEP_TABLE_BYTES = 1 << 16  # its layout is in probe/sitecustomize.py
+
+
+def unbuffer(environment: dict[bytes, bytes]) -> None:
+    """Python holds back output to a pipe or file, and a healthy job would look silent."""
+    environment.setdefault(b"PYTHONUNBUFFERED", b"1")
+
+
+def add_probe(environment: dict[bytes, bytes]) -> int:
+    """Returns the table in which the probe counts steps."""
+    name = f"trainwatch-steps-{os.urandom(4).hex()}"
+    table = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    # Allocated and sealed: writing to a mapping that has shrunk, or has no pages behind it, raises SIGBUS in the job.
+    os.write(table, bytes(STEP_TABLE_BYTES))
+    fcntl.fcntl(table, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
+    folders = [os.fsencode(os.path.join(PACKAGE, "probe")), environment.get(b"PYTHONPATH", b"")]
+    environment[b"PYTHONPATH"] = b":".join(filter(None, folders))
+    environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{name}".encode()
+    return table

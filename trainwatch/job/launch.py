@@ -1,0 +1,72 @@
+"""Checks the command, builds the job's environment, and turns this process into the front."""
+
+import marshal
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from trainwatch.job.spawn import PACKAGE, python_running
+from trainwatch.job.signals import HANDLED
+from trainwatch.model.errors import TrainwatchError
+
+
+def check_command(command: Sequence[str]) -> None:
+    if not command:
+        raise TrainwatchError("no command to run", "Give it after --, as in: trainwatch run -- python train.py")
+    program = command[0]
+    paths = [program] if "/" in program else [os.path.join(folder, program) for folder in os.get_exec_path()]
+    found = [path for path in paths if os.path.isfile(path) or ("/" in program and os.path.exists(path))]
+    if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in found):
+        return
+    if assignment := re.match(r"([A-Za-z_]\w*)=", program):
+        hint = f"Put it first: {assignment[1]}=... trainwatch run -- COMMAND"
+        raise TrainwatchError(f"{assignment[1]}=... sets a variable, and is not a command", hint, 127)
+    if program.endswith(".py"):
+        hint = f"Name its interpreter: trainwatch run -- python {program}"
+    elif " " in program:
+        hint = "Leave out the quotes, or use a shell: trainwatch run -- sh -c '...'"
+    elif found:
+        hint = f"Give a program, or make it one: chmod +x {found[0]}"
+    else:
+        hint = "Check its spelling, and that its environment is active"
+    if found:
+        raise TrainwatchError(f"{program}: not executable", hint, 126)
+    raise TrainwatchError(f"{program}: command not found", hint, 127)
+
+
+def become_front(command: Sequence[str], *, probe: bool, relay: bool, analyser: str, assignment: bytes) -> NoReturn:
+    """`analyser` names the module whose main() watches, and `assignment` is handed to it unread."""
+    environment = _original_environment()
+    plan = {
+        "command": [os.fsencode(word) for word in command],
+        "environment": environment,
+        "probe": probe,
+        "relay": relay,
+        "analyser": python_running(analyser, "analyser", [os.path.dirname(PACKAGE), *sys.path[1:]]),
+        "assignment": assignment,
+        # From here on no signal is lost: it stays pending until the job is there to receive it.
+        "mask": [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)],
+    }
+    plan_fd = os.memfd_create("trainwatch-plan", 0)
+    os.write(plan_fd, marshal.dumps(plan))
+    # A fresh interpreter sheds what the command line imported. Its arguments leave out the job's command,
+    # so that `pkill -f train.py` reaches the job once.
+    front = python_running("trainwatch.job.front", "front", [os.path.dirname(PACKAGE)])
+    os.execve(sys.executable, [*front, str(plan_fd)], environment)
+
+
+def _original_environment() -> dict[bytes, bytes]:
+    """In the C locale Python adds LC_CTYPE to its own environment, and the job must not inherit that."""
+    environment = dict(os.environb)
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            original = [entry for entry in file.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
+    except OSError:
+        return environment
+    environment.pop(b"LC_CTYPE", None)
+    if original:
+        environment[b"LC_CTYPE"] = original[0].partition(b"=")[2]
+    return {name: value for name, value in environment.items() if name}

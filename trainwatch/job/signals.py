@@ -1,0 +1,39 @@
+"""Which signals front passes on, and finding out whether the job has had one already."""
+
+import os
+import select
+import signal
+
+from trainwatch.job.spawn import start_script
+
+STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+ENDS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+_OUR_OWN = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGPIPE, signal.SIGXFSZ}
+HANDLED = signal.valid_signals() - _OUR_OWN - {signal.SIGKILL, signal.SIGSTOP}
+_ANSWER_WITHIN_S = 2.0
+
+
+class Witness:
+    """A process in the job's group. A signal that it got too was sent to the whole group."""
+
+    def __init__(self) -> None:
+        their_questions, self._questions = os.pipe()
+        self._answers, their_answers = os.pipe()
+        self.pid = start_script("witness.py", [their_questions, their_answers], own_session=False)
+        os.close(their_questions)
+        os.close(their_answers)
+
+    def also_got(self, number: int) -> bool:
+        try:
+            os.write(self._questions, bytes([number]))
+            while select.select([self._answers], [], [], _ANSWER_WITHIN_S)[0]:
+                answer = os.read(self._answers, 2)
+                if not answer or answer[0] == number:
+                    return answer[1:] == b"\1"
+        except OSError:
+            pass
+        return False
+
+    def close(self) -> None:
+        os.close(self._questions)
+        os.close(self._answers)

@@ -1,0 +1,96 @@
+"""Starting the job, and trainwatch's own helpers."""
+
+import ctypes
+import errno
+import os
+import signal
+import sys
+
+PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PTRACER = 0x59616D61
+
+
+def python_running(module: str, label: str, path: list[str]) -> list[str]:
+    """Isolated, so that nothing in the job's folder or PYTHONPATH can stand in for a module of ours."""
+    code = f"import sys; sys.path += {path!r}; from {module} import main; main()"
+    return [sys.executable, "-I", "-S", "-c", code, f"trainwatch-{label}"]
+
+
+def name_this_process(name: str) -> None:
+    """Keeps `killall python` from reaching trainwatch as well as the job."""
+    try:
+        with open("/proc/self/comm", "w") as comm:
+            comm.write(name)
+    except OSError:
+        pass
+
+
+def adopt_orphans() -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def say(text: str) -> None:
+    try:
+        os.write(2, f"trainwatch: {text}\n".encode(errors="replace"))
+    except OSError:
+        pass
+
+
+def start_job(command: list[bytes], environment: dict[bytes, bytes], outputs: dict[int, int], mask: list[int]) -> int:
+    front = os.getpid()
+    ignored_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+    if pid := os.fork():
+        return pid
+    status = 126
+    try:
+        for standard, ours in outputs.items():
+            os.dup2(ours, standard)
+        _prctl(_PR_SET_PTRACER, front)  # Yama: lets front's descendants read the job's stacks
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        if ignored_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        try:
+            os.execvpe(command[0], command, environment)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            os.execve("/bin/sh", [b"sh", b"-c", b'"$0" "$@"', *command], environment)  # a script with no #! line
+    except OSError as error:
+        status = 127 if error.errno == errno.ENOENT else 126
+        say(f"error: cannot run {os.fsdecode(command[0])}: {error.strerror}. Check the file, and its #! line")
+    finally:
+        os._exit(status)
+
+
+def start_helper(arguments: list[str], keep: list[int], own_session: bool, folder: str | None = None) -> int:
+    """The helper inherits front's blocked signals, and no descriptor but those in `keep`."""
+    if pid := os.fork():
+        return pid
+    try:
+        if own_session:
+            os.setsid()
+        if folder:
+            os.chdir(folder)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for standard in {0, 1, 2} - set(keep):
+            os.dup2(nothing, standard)
+        for fd in keep:
+            os.set_inheritable(fd, True)
+        os.execve(arguments[0], arguments, {**os.environ, "MALLOC_ARENA_MAX": "1"})
+    finally:
+        os._exit(125)
+
+
+def start_script(name: str, fds: list[int], own_session: bool) -> int:
+    """No "trainwatch" in its command line, so that killing trainwatch by name leaves the output flowing."""
+    python = os.path.realpath(sys.executable)
+    return start_helper([python, "-I", "-S", name, *map(str, fds)], fds, own_session, os.path.join(PACKAGE, "job"))
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, *(ctypes.c_ulong(each) for each in (value, 0, 0, 0)))

@@ -1,0 +1,64 @@
+"""Records and incidents to JSON and back."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from trainwatch.model import incident, records
+from trainwatch.model.errors import TrainwatchError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_record_decoder = msgspec.json.Decoder(records.Record)
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a path that is not UTF-8
+        return msgspec.json.encode(_without_surrogates(msgspec.to_builtins(value)))
+
+
+def encode_pretty(value: object) -> bytes:
+    return msgspec.json.format(encode(value), indent=2) + b"\n"
+
+
+def decode_record(line: bytes) -> records.Record | None:
+    """None for a torn line, and for a type of record that a later release added."""
+    try:
+        record: records.Record = _record_decoder.decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    return record
+
+
+def decode_incident(data: bytes, name: str) -> tuple[incident.Incident, dict[str, Any]]:
+    """The incident, and its JSON as it stands, with any fields that this release does not know."""
+    hint = "Copy it again, or make it anew from its run: trainwatch replay RUN --out DIR"
+    try:
+        document = msgspec.json.decode(decode_text(data))
+        if not isinstance(document, dict) or "format" not in document:
+            raise TrainwatchError(f"{name} is not an incident file", "Give a file from a run's incidents/ folder")
+        if isinstance(document["format"], int) and document["format"] > incident.FORMAT:
+            raise TrainwatchError(
+                f"{name} has format {document['format']}, and this trainwatch reads up to {incident.FORMAT}",
+                "Upgrade trainwatch from its clone: git pull, then pip install .",
+            )
+        return msgspec.convert(document, incident.Incident), document
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise TrainwatchError(f"{name} is damaged ({error})", hint) from None
+
+
+def decode_text(data: bytes) -> str:
+    """A file that may have passed through a Windows editor."""
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+
+
+def _without_surrogates(value: Any) -> Any:
+    if isinstance(value, str):
+        return _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {_without_surrogates(key): _without_surrogates(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_surrogates(each) for each in value]
+    return value

@@ -1,0 +1,40 @@
+"""What the engine asks of the world. Results come back as records."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from trainwatch.model.incident import Incident, ThreadStack
+
+
+class TakeLook(Struct, frozen=True):
+    pids: tuple[int, ...]
+
+
+class TakeNativeStack(Struct, frozen=True):
+    """The one request that pauses a process."""
+
+    pid: int
+    thread: int
+
+
+class Publish(Struct, frozen=True):
+    number: int  # within this watching; the store numbers the files
+    incident: Incident
+    event: Literal["opened", "changed", "resolved", "repeated"]
+    will_stop: bool = False
+
+
+class Say(Struct, frozen=True):
+    text: str
+
+
+class ShowPlaces(Struct, frozen=True):
+    places: list[ThreadStack]
+
+
+class StopJob(Struct, frozen=True):
+    incident: int
+
+
+Effect = TakeLook | TakeNativeStack | Publish | Say | ShowPlaces | StopJob

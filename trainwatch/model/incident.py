@@ -1,0 +1,83 @@
+"""The incident. It holds all that its report shows, so the one file can be sent to someone."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from trainwatch.model.stacks import Number
+
+FORMAT = 1
+
+Confidence = Literal["high", "medium", "low"]
+Role = Literal["main", "rank", "dataloader_worker", "child"]
+
+CAUSES: dict[str, tuple[str, ...]] = {
+    # In the order in which they win.
+    "stall": (
+        "stopped",
+        "exit_hang",
+        "worker_died",
+        "waiting_for_input",
+        "deadlock",
+        "blocked_io",
+        "polling",
+        "native_call",
+        "busy_loop",
+        "unknown",
+    ),
+}
+
+
+class Culprit(Struct):
+    host: str | None = None
+    pid: int | None = None
+    role: str | None = None
+    rank: int | None = None
+    file: str | None = None
+    function: str | None = None
+    line: int | None = None
+    package: str | None = None
+    thread: str | None = None
+    source: str | None = None
+    locals: dict[str, Number | str] = {}
+    sample_index: int | None = None
+    operator: str | None = None
+
+
+class ThreadStack(Struct):
+    """Where one thread was; or several, where they were all in the same place."""
+
+    who: list[str]
+    doing: str
+    frames: list[str] = []  # innermost first
+
+
+class JobFacts(Struct):
+    command: list[str] = []
+    cwd: str = ""
+    host: str = ""
+    pid: int | None = None
+    mode: str = ""
+    trainwatch: str = ""
+
+
+class Incident(Struct, kw_only=True):
+    format: int = FORMAT
+    kind: str
+    cause: str
+    confidence: Confidence
+    status: Literal["open", "resolved"] = "open"
+    caused_by: str | None = None
+    headline: str
+    culprit: Culprit | None = None
+    evidence: list[str] = []
+    ruled_out: list[str] = []
+    advice: list[str] = []
+    unseen: list[str] = []
+    began_at: str | None = None
+    opened_at: str | None = None
+    resolved_at: str | None = None
+    outcome: list[str] = []  # what happened afterwards
+    stacks: list[ThreadStack] = []
+    output: list[str] = []
+    job: JobFacts | None = None

@@ -1,0 +1,107 @@
+"""Everything that the engine ever learns. `t` is seconds since the watching began, on a clock that never jumps."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from trainwatch.model.stacks import Frame, ProcessLook
+
+FORMAT = 1
+
+
+class _Record(Struct, tag_field="type", tag=str.lower, omit_defaults=True, kw_only=True):
+    t: float = 0.0
+
+
+class Started(_Record, omit_defaults=False):
+    mode: Literal["run", "attach"]
+    pid: int
+    command: list[str]
+    settings: dict[str, Any]
+    host: str = ""
+    cwd: str = ""
+    unix_time: float = 0.0
+    probe: bool = False
+    outputs: list[str] = []  # what the job's stdout and stderr lead to, as /proc names it
+    version: str = ""
+    format: int = FORMAT
+
+
+class ProcessInfo(Struct, frozen=True, omit_defaults=True):
+    """What rarely changes. A process is its pid and its start time, since pids are reused."""
+
+    pid: int
+    start_ticks: int
+    parent: int
+    group: int
+    name: str
+    command: tuple[str, ...]
+    python: bool = False
+    rank: int | None = None
+
+
+class Usage(Struct, frozen=True, array_like=True):
+    pid: int
+    state: str
+    cpu_s: float
+    rss_bytes: int
+    threads: int
+    wait_status: int | None = None  # of a zombie
+
+
+class Sample(_Record):
+    """Every process of the job. One that is missing has ended."""
+
+    processes: list[Usage]
+    described: list[ProcessInfo] = []
+    available_bytes: int | None = None
+
+
+class Tick(_Record):
+    """Time passes, even when every sensor hangs."""
+
+    unix_time: float
+
+
+class Steps(_Record):
+    """Optimizer steps so far, for each process whose count changed. 0 says that the probe is loaded."""
+
+    counts: dict[int, int]
+
+
+class Output(_Record):
+    source: str
+    lines: list[str]
+    old: bool = False  # written before the watching began
+
+
+class Look(_Record):
+    processes: list[ProcessLook]
+
+
+class NativeStack(_Record):
+    pid: int
+    frames: list[Frame] = []  # outermost first
+    failure: str | None = None
+
+
+class SensorState(_Record):
+    sensor: str
+    failure: str | None  # None: it works again
+
+
+class Interrupted(_Record):
+    """Ctrl-C."""
+
+
+class Acted(_Record):
+    incident: int
+    result: str
+
+
+class Ended(_Record):
+    status: int | None = None  # negative for a signal; None where it cannot be known
+    detached: bool = False  # the watching ended, and the job goes on
+
+
+Record = Started | Sample | Tick | Steps | Output | Look | NativeStack | SensorState | Interrupted | Acted | Ended
