@@ -17,6 +17,7 @@ class Channel:
         self.targets = targets
         self.is_terminal = os.isatty(targets[0])
         self.source, self.job_end = os.openpty() if self.is_terminal else os.pipe()
+        self.name = os.ttyname(self.job_end) if self.is_terminal else f"pipe:[{os.fstat(self.job_end).st_ino}]"
         self.relay: int | None = None
         self.drained = -1
         self.closed = False

@@ -233,7 +233,7 @@ def main() -> None:
         spawn.say(f"error: cannot start the job: {error.strerror}. Check the limits that `ulimit -a` shows")
         os._exit(125)
     close_inherited()
-    names = [os.ttyname(each.job_end) if each.is_terminal else f"pipe:[{os.fstat(each.job_end).st_ino}]" for each in channels]
+    names = [channel.name for channel in channels]
     for channel in channels:
         os.close(channel.job_end)
     front = Front(job, channels)

@@ -37,6 +37,7 @@ class ProcessInfo(Struct, frozen=True, omit_defaults=True):
     name: str
     command: tuple[str, ...]
     python: bool = False
+    framework: str | None = None
     rank: int | None = None
 
 

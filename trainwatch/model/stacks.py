@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 Number = int | float
-Call = Literal["read", "write", "poll", "accept", "connect", "open", "file", "sleep", "futex", "child", "flock", "other"]
+Call = Literal[
+    "read", "write", "poll", "accept", "connect", "open", "file", "sleep", "futex", "child", "flock", "frozen", "other"
+]
 
 
 class Loop(Struct, frozen=True, omit_defaults=True):
@@ -14,14 +16,16 @@ class Loop(Struct, frozen=True, omit_defaults=True):
     first: int
     last: int
     header: str
-    open_ended: bool = False  # `while`, or `for` over count(), cycle() and the like
-    counters: tuple[str, ...] = ()  # a `for`'s targets; the names that an open-ended loop compares in order to leave
-    assigned: tuple[str, ...] = ()
+    open_ended: bool = False  # `while`, `for` over count() and the like, and a counted retry
+    counters: tuple[str, ...] = ()  # a `for`'s targets; what an open-ended loop both changes and tests to leave
+    assigned: tuple[str, ...] = ()  # by this loop, and by no loop inside it
+    changes: tuple[str, ...] = ()  # all that an open-ended loop assigns, or may change in place
+    taken: tuple[str, ...] = ()  # assigned from a queue, an iterator or a stream
     ordered: bool = False  # over range() or enumerate(), so that a fall means that it began again
     bounded: bool = False  # open-ended, but every turn brings its end nearer: a count, a shrinking list, the clock
     has_exit: bool = True
-    seeks: bool = False  # it leaves once something has become true, as a retry does
-    one_statement: bool = False
+    retries: bool = False  # it leaves once something works or has become true
+    watches: bool = False  # it asks whether a process, thread or task is done
 
 
 class Code(Struct, frozen=True, omit_defaults=True):
@@ -32,7 +36,7 @@ class Code(Struct, frozen=True, omit_defaults=True):
     conditional: bool = False  # not reached on every turn of the innermost loop
     holds: tuple[str, ...] = ()  # `with` blocks and acquire() calls that are in force
     wants: str | None = None  # what this line enters or acquires
-    feeds: bool = False  # the function puts, sets, sends or notifies
+    uses: tuple[str, ...] = ()  # what the function does to queues and events: "put", "get", "set"
     daemon: bool = False  # the file starts this function as a daemon
     edited: bool = False  # the file changed after the process had started
 
@@ -100,6 +104,5 @@ class ProcessLook(Struct, frozen=True, omit_defaults=True):
     pid: int
     threads: tuple[Thread, ...] = ()
     files: tuple[OpenFile, ...] = ()
-    libraries: tuple[str, ...] = ()  # the frameworks that it has loaded
     no_stacks: str | None = None  # why the dump failed
     fix: str | None = None  # set where it will go on failing until the user acts

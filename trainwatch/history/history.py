@@ -1,0 +1,117 @@
+"""Sorts each record into the state that it belongs to."""
+
+from collections import deque
+from datetime import datetime, timezone
+
+from trainwatch.config.settings import Settings
+from trainwatch.history.processes import Processes
+from trainwatch.history.progress import Progress
+from trainwatch.history.routine import Routine
+from trainwatch.history.tracks import Tracks, own_frames
+from trainwatch.model import records
+from trainwatch.parse.counters import read_counter
+from trainwatch.parse.tracebacks import Death, DeathReader
+
+OUTPUT_KEPT = 30
+DEATHS_KEPT = 16
+SOURCES_KEPT = 64
+# A longer gap between ticks means that the watcher stood still: the machine slept, or the whole job was frozen.
+MISSED_TICKS = 4
+SHORTEST_GAP_S = 2.0
+
+
+class History:
+    def __init__(self, started: records.Started, settings: Settings) -> None:
+        self.started, self.settings = started, settings
+        self.now = started.t
+        self.processes = Processes(started.pid)
+        self.progress = Progress()
+        self.tracks = Tracks()
+        self.routine = Routine()
+        self.output: deque[tuple[float, str]] = deque(maxlen=OUTPUT_KEPT)
+        self.printed_deaths: deque[tuple[float, Death]] = deque(maxlen=DEATHS_KEPT)
+        self.failing_sensors: dict[str, str] = {}
+        self.available_bytes: int | None = None
+        self._clock_offset = started.unix_time - started.t
+        self._death_readers: dict[str, DeathReader] = {}
+        self._leads: set[int] = set()
+
+    def feed(self, record: records.Record) -> None:
+        if record.t - self.now > max(MISSED_TICKS * self.settings.sample_interval_s, SHORTEST_GAP_S):
+            self._excuse(record.t)
+        self.now = record.t
+        stepped_at = self.progress.stepped_at
+        match record:
+            case records.Tick():
+                self._clock_offset = record.unix_time - record.t
+            case records.Sample():
+                self._feed_sample(record)
+            case records.Steps():
+                for pid, steps in record.counts.items():
+                    self.processes.count_steps(pid, steps)
+                    self.progress.count_optimizer_steps(record.t, pid, steps)
+            case records.Output():
+                self._feed_output(record)
+            case records.Look():
+                self._feed_look(record)
+            case records.SensorState(failure=None):
+                self.failing_sensors.pop(record.sensor, None)
+            case records.SensorState(failure=str(failure)):
+                self.failing_sensors[record.sensor] = failure
+        if self.progress.stepped_at != stepped_at:
+            self.tracks.clear()
+
+    def date(self, t: float) -> str:
+        return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
+
+    def _excuse(self, t: float) -> None:
+        self.progress.excused_until = t
+        self.tracks.clear()
+
+    def _feed_sample(self, sample: records.Sample) -> None:
+        self.processes.feed(sample)
+        self.available_bytes = sample.available_bytes
+        self.tracks.keep_only(set(self.processes.live))
+        if self.processes.paused:
+            self._excuse(sample.t)
+        leads = {each.pid for each in self.processes.leads()}
+        if self._leads and leads and not self._leads & set(self.processes.live):
+            self.progress.begin_again(sample.t)
+        elif any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads()):
+            if not self.progress.training or not self._leads & leads:
+                self.progress.begin_again(sample.t)
+        self._leads = leads
+
+    def _feed_output(self, output: records.Output) -> None:
+        if len(self._death_readers) > SOURCES_KEPT:
+            self._death_readers.clear()
+        reader = self._death_readers.setdefault(output.source, DeathReader())
+        for line in output.lines:
+            if reading := read_counter(line):
+                self.progress.read(output.t, reading, line, output.old)
+                last = read_counter(self.output[-1][1]) if self.output and "[" in line else None
+                if last and last.name == reading.name and reading.name.count("bar of"):
+                    self.output.pop()  # a bar is redrawn in place
+            if death := reader.feed(line):
+                self.printed_deaths.append((output.t, death))
+            self.output.append((output.t, line))
+
+    def _feed_look(self, look: records.Look) -> None:
+        self.tracks.feed(look)
+        stepped_at = self.progress.stepped_at
+        healthy = stepped_at is not None and look.t - stepped_at <= 1.5 * self.settings.sample_interval_s
+        self.routine.looks += healthy
+        for seen in look.processes:
+            process = self.processes.live.get(seen.pid)
+            main = next((each for each in seen.threads if each.key == seen.pid), None)
+            if process is None or main is None:
+                continue
+            frames, _ = own_frames(main.frames or ())
+            if healthy and self.progress.training:
+                self.routine.saw_healthy(frames)
+            for frame in frames:
+                if frame.name == "_worker_loop" and "/utils/data/" in frame.file:
+                    process.loader_worker = True
+                    process.worker_id = int(frame.numbers["worker_id"]) if "worker_id" in frame.numbers else None
+                elif frame.name == "_wrap" and frame.file.endswith("multiprocessing/spawn.py") and "i" in frame.numbers:
+                    process.spawned_rank = int(frame.numbers["i"])

@@ -1,0 +1,270 @@
+"""Whether a thread gets further, goes round in a loop, or stands still.
+
+Python code that runs is taken for finite work unless an open-ended loop is seen to turn with nothing to show for it.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from trainwatch.history.routine import is_training
+from trainwatch.history.tracks import Sight, Track
+from trainwatch.model.stacks import Frame, Loop
+from trainwatch.parse.origin import is_standard, is_users, users_depth
+
+TURNS_TO_BELIEVE = 3
+SIGHTS_TO_BELIEVE = 5
+DOZING_SHARE = 0.7
+FILE_ADVANCE_BYTES = 1 << 15  # between two looks; more than a retry loop logs
+
+_COUNTS_WORK = re.compile(r"(?i)step|iter(?!ator)|epoch|batch|episode|update|frames|tokens|processed|seen|written")
+_PACED_BY_CLOCK = re.compile(r"sleep\(.*(?:max\(|\w\s*-\s*\w)")
+
+
+@dataclass(frozen=True)
+class Motion:
+    sights: Sequence[Sight]  # since it last got further
+    moved_at: float | None = None  # None: not in any sight that is kept
+    loop: Loop | None = None  # the one that it goes round in
+    depth: int = 0  # of that loop's frame
+    doubtful: bool = False  # it moved, but in a loop that may yet prove endless
+    counts_work: bool = False  # a training loop was seen to advance
+
+    @property
+    def running_share(self) -> float:
+        return sum(each.thread.state == "R" for each in self.sights) / len(self.sights)
+
+    @property
+    def dozing(self) -> bool:
+        return dozes(self.sights)
+
+
+def motion_of(track: Track, steps_are_counted: bool) -> Motion:
+    sights = [each for each in track.sights if each.frames] if track.last.frames else list(track.sights)
+    last = sights[-1]
+    spins = [
+        spin
+        for depth, frame in enumerate(last.frames)
+        for loop in frame.loops
+        if loop.open_ended and (spin := _Spin.of(sights, depth, loop, steps_are_counted))
+    ]
+    believed = [spin for spin in spins if spin.turns_itself] or [spin for spin in spins if spin.turns_within]
+    if believed:
+        spin = believed[0]
+        moved_at = spin.sights[0].t if len(spin.sights) < len(sights) else None
+        return Motion(spin.sights, moved_at, spin.loop, spin.depth)
+    for index in reversed(range(1, len(sights))):
+        before, after = sights[index - 1], sights[index]
+        if _differ(before, after) or _was_served(before, after):
+            doubtful = any(spin.is_innermost or spin.turns for spin in spins)
+            return Motion(sights[index:], after.t, doubtful=doubtful, counts_work=_counts_work(before, after))
+    return Motion(sights)
+
+
+def dozes(sights: Sequence[Sight]) -> bool:
+    """Mostly asleep by choice. A sleep that fills a step up to a set length is part of the work."""
+    return sum(_naps(each) for each in sights) >= DOZING_SHARE * len(sights)
+
+
+def values(frame: Frame) -> dict[str, object]:
+    return {**frame.numbers, **frame.texts, **frame.objects}
+
+
+def moving_locals(sights: Sequence[Sight], depth: int) -> set[str]:
+    """Of the frame at that depth, and of the user's frames below it."""
+    return {
+        name
+        for before, after in pairwise(sights)
+        for level, (a, b) in enumerate(_same_calls(before, after))
+        if level == depth or (level > depth and not is_standard(a.file))
+        for name in _changed(a, b)
+    }
+
+
+class _Spin:
+    """The sights in which a thread stayed in one open-ended loop, with no headway."""
+
+    def __init__(self, sights: Sequence[Sight], depth: int, loop: Loop) -> None:
+        self.sights, self.depth, self.loop = sights, depth, loop
+        self.turns = [index for index in range(1, len(sights)) if self._turned(index)]
+        inner = [self._inner_loops(each) for each in sights]
+        self.is_innermost = not set.intersection(*(set(each) for each in inner))
+
+    @classmethod
+    def of(cls, sights: Sequence[Sight], depth: int, loop: Loop, steps_are_counted: bool) -> "_Spin | None":
+        start = len(sights) - 1
+        while start > 0 and _in_same_run(sights[start - 1], sights[start], depth, loop):
+            start -= 1
+        run = sights[start:]
+        # Headway that has ended still leaves the sights since then.
+        while len(run) > 1 and _makes_headway(run, depth, loop, steps_are_counted):
+            run = run[1:]
+        return cls(run, depth, loop) if len(run) > 1 else None
+
+    @property
+    def turns_itself(self) -> bool:
+        if len(self.turns) < TURNS_TO_BELIEVE:
+            return False
+        # Turns long ago, and one place ever since: it is stuck inside the loop, not going round it.
+        usual_gap = self.turns[-1] / len(self.turns)
+        since = self.sights[self.turns[-1] :]
+        return len(since) <= max(SIGHTS_TO_BELIEVE, 3 * usual_gap) or (self.is_innermost and self._is_restless(since))
+
+    @property
+    def turns_within(self) -> bool:
+        """No turn could be seen, but the thread keeps running and no other loop would explain that."""
+        recent = self.sights[-2 * SIGHTS_TO_BELIEVE :]
+        return self.is_innermost and len(recent) >= SIGHTS_TO_BELIEVE and self._is_restless(recent)
+
+    def _is_restless(self, sights: Sequence[Sight]) -> bool:
+        places = [_place(each) for each in sights]
+        if any(place != places[i - 1] and place in places[: i - 1] for i, place in enumerate(places) if i > 1):
+            return True
+        if sum(_differ(*pair) for pair in pairwise(sights)) >= TURNS_TO_BELIEVE and len(set(places)) == 1:
+            return True
+        if dozes(sights):
+            woke = sights[0].thread.wakeups != sights[-1].thread.wakeups
+            return woke or (len(sights[-1].frames) == self.depth + 1 and self.loop.last - self.loop.first < 12)
+        # `while not self.ready: pass` never seems to leave its line, and calls nothing that could be stuck.
+        frame = sights[-1].frames[-1]
+        on_loop = len(sights[-1].frames) == self.depth + 1 and all(each.thread.state == "R" for each in sights)
+        return on_loop and ("(" not in frame.text or (frame.line == self.loop.first and sights[-1].thread.has_gil))
+
+    def _inner_loops(self, sight: Sight) -> list[tuple[int, Loop]]:
+        own = sight.frames[self.depth].loops
+        inner = [(self.depth, each) for each in own[own.index(self.loop) + 1 :]]
+        return inner + [(d, each) for d, frame in enumerate(sight.frames) if d > self.depth for each in frame.loops]
+
+    def _turned(self, index: int) -> bool:
+        before, after = self.sights[index - 1], self.sights[index]
+        a, b = before.frames[self.depth], after.frames[self.depth]
+        if _changed(a, b) & set(self.loop.assigned):
+            return True
+        shared = [each for each in self._inner_loops(before) if each in self._inner_loops(after)]
+        if not shared:
+            return b.line < a.line
+        depth, inner = shared[0]
+        if inner.open_ended or not inner.counters:
+            return False
+        # The loop inside began again.
+        name = inner.counters[0]
+        seen = [_plain(each.frames[depth], name) for each in self.sights[: index + 1] if len(each.frames) > depth]
+        if seen[-1] is None or seen[-2] is None:
+            return False
+        return seen[-1] < seen[-2] if inner.ordered else seen[-1] != seen[-2] and seen[-1] in seen[:-2]
+
+
+def _makes_headway(sights: Sequence[Sight], depth: int, loop: Loop, steps_are_counted: bool) -> bool:
+    """Between the first two of these sights. The rest tell a count from a random draw."""
+    frames = [each.frames[depth] for each in sights]
+    before, after = sights[0], sights[1]
+    changed = _changed(frames[0], frames[1])
+    polls = dozes(sights)
+    if not is_users(frames[0].file):
+        # A library's loop is an engine for the work of others, unless it does nothing but sleep and retry.
+        return not (polls and (users_depth(after.frames) or 0) < depth)
+    if changed & set(loop.taken) or _advanced_in_file(before, after):
+        return True
+    if not steps_are_counted and _differ(before, after) and any(is_training(each.frames) for each in sights):
+        return True
+    if polls and (loop.retries or loop.watches):
+        return False
+    for name in changed & {*loop.counters, *filter(_COUNTS_WORK.search, loop.assigned)}:
+        numbers = [frame.numbers[name] for frame in frames if name in frame.numbers]
+        if numbers in (sorted(numbers), sorted(numbers, reverse=True)) and (numbers or loop.bounded):
+            return True
+    unseen = not any(name in frames[1].numbers for name in loop.counters)
+    if loop.bounded and unseen:
+        return True
+    return not polls and _was_served(before, after)
+
+
+def _in_same_run(before: Sight, after: Sight, depth: int, loop: Loop) -> bool:
+    calls = _same_calls(before, after)
+    if len(calls) <= depth or loop not in calls[depth][0].loops:
+        return False
+    a, b = calls[depth]
+    if (_changed(a, b) & {*a.numbers, *a.texts}) - {*loop.changes}:
+        return False  # another call of the same function: what this loop never touches has changed
+    for level, (a, b) in enumerate(calls[: depth + 1]):
+        outer = a.loops[: a.loops.index(loop)] if level == depth else a.loops
+        if any(_changed(a, b) & set(each.counters) for each in outer if not each.open_ended):
+            return False
+    return True
+
+
+def _same_calls(before: Sight, after: Sight) -> list[tuple[Frame, Frame]]:
+    """The frames that both stacks share, down to the first whose line differs."""
+    calls = []
+    for a, b in zip(before.frames, after.frames, strict=False):
+        if (a.file, a.function) != (b.file, b.function):
+            break
+        calls.append((a, b))
+        if a.line != b.line:
+            break
+    return calls
+
+
+def _differ(before: Sight, after: Sight) -> bool:
+    if not (before.frames and after.frames):
+        return False
+    return _place(before) != _place(after) or any(_changed(a, b) for a, b in _same_calls(before, after))
+
+
+def _counts_work(before: Sight, after: Sight) -> bool:
+    names = (name for a, b in _same_calls(before, after) if is_users(a.file) for name in _changed(a, b) & {*b.numbers})
+    return is_training(before.frames) or any(re.search("step|epoch", name) for name in names)
+
+
+def _was_served(before: Sight, after: Sight) -> bool:
+    """It is in the same call again, but data has come or gone meanwhile."""
+    a, b = before.thread, after.thread
+    if _advanced_in_file(before, after):
+        return True
+    if a.state == b.state == "R":
+        return (b.io_bytes or 0) - (a.io_bytes or 0) >= FILE_ADVANCE_BYTES
+    wait = b.wait or a.wait
+    if wait is None or a.wakeups is None or b.wakeups is None or wait.call in ("sleep", "child", "other", "frozen"):
+        return False
+    if wait.timed is False or wait.call == "file":
+        return b.wakeups - a.wakeups >= 1 + (wait.call == "futex")
+    return bool(wait.timeout_s and b.wakeups - a.wakeups > 3 * ((after.t - before.t) / wait.timeout_s + 1))
+
+
+def _advanced_in_file(before: Sight, after: Sight) -> bool:
+    if (after.thread.io_bytes or 0) - (before.thread.io_bytes or 0) < FILE_ADVANCE_BYTES:
+        return False
+    positions = {(each.fd, each.target): each.position for each in before.process.files if each.fd > 2}
+    return any(
+        each.position - earlier >= FILE_ADVANCE_BYTES
+        for each in after.process.files
+        if each.position is not None and (earlier := positions.get((each.fd, each.target))) is not None
+        if not each.target.endswith((".log", ".out", ".err"))
+    )
+
+
+def _naps(sight: Sight) -> bool:
+    wait, text = sight.thread.wait, sight.frames[-1].text if sight.frames else ""
+    if _PACED_BY_CLOCK.search(text):
+        return False
+    if wait is not None and wait.call == "sleep":
+        return True
+    # Event.wait(5) is a sleep too.
+    waits_a_while = bool(wait and wait.timed) and len(sight.frames) > 2 and sight.frames[-2].name == "wait"
+    return sight.thread.state != "R" and ("sleep(" in text or waits_a_while)
+
+
+def _place(sight: Sight) -> tuple[tuple[str, int], ...]:
+    return tuple((frame.file, frame.line) for frame in sight.frames)
+
+
+def _changed(a: Frame, b: Frame) -> set[str]:
+    if a is b:
+        return set()
+    old, new = values(a), values(b)
+    return {name for name in old.keys() & new.keys() if old[name] != new[name]}
+
+
+def _plain(frame: Frame, name: str) -> float | None:
+    return frame.numbers.get(name, frame.texts.get(name))

@@ -1,0 +1,157 @@
+"""The job's processes, living and dead, and the role of each."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from trainwatch.model.records import ProcessInfo, Sample, Usage
+from trainwatch.parse import commands
+
+DEATHS_KEPT = 128
+USAGES_KEPT = 64
+
+
+@dataclass
+class Process:
+    info: ProcessInfo
+    usage: Usage
+    first_seen: float
+    born_while_watched: bool
+    parent: int  # the first one seen: an orphan is adopted
+    recent: deque[tuple[float, Usage]] = field(default_factory=lambda: deque(maxlen=USAGES_KEPT))
+    died_at: float | None = None
+    stopped_since: float | None = None
+    steps: int | None = None  # None: no probe in it
+    loader_worker: bool = False
+    worker_id: int | None = None
+    spawned_rank: int | None = None
+
+    @property
+    def pid(self) -> int:
+        return self.info.pid
+
+    def cpu_share(self, since: float) -> float:
+        """Of one core."""
+        t, usage = next((each for each in self.recent if each[0] >= since), self.recent[-1])
+        elapsed = self.recent[-1][0] - t
+        return (self.usage.cpu_s - usage.cpu_s) / elapsed if elapsed > 0 else 0.0
+
+
+class Processes:
+    def __init__(self, root: int) -> None:
+        self.root = root
+        self.live: dict[int, Process] = {}
+        self.dead: deque[Process] = deque(maxlen=DEATHS_KEPT)
+        self._sampled = False
+        self._leads: list[Process] | None = None
+
+    def feed(self, sample: Sample) -> None:
+        described = {info.pid: info for info in sample.described}
+        before, self.live, self._leads = self.live, {}, None
+        for usage in sample.processes:
+            process, info = before.get(usage.pid), described.get(usage.pid)
+            if info and not (process and process.info.start_ticks == info.start_ticks):
+                if usage.state == "Z" and usage.threads <= 1:  # it died unseen, and is never new again
+                    self.dead.append(Process(info, usage, sample.t, self._sampled, info.parent, died_at=sample.t))
+                    continue
+                process = Process(info, usage, sample.t, self._sampled, info.parent)
+            if process is None:
+                continue
+            process.info, process.usage = info or process.info, usage
+            if usage.state == "Z" and usage.threads <= 1:
+                continue
+            process.recent.append((sample.t, usage))
+            process.loader_worker |= process.info.name == "pt_data_worker"
+            process.stopped_since = (process.stopped_since or sample.t) if usage.state in "Tt" else None
+            self.live[usage.pid] = process
+        for pid, process in before.items():
+            if self.live.get(pid) is not process:
+                process.died_at = sample.t
+                self.dead.append(process)
+        self._sampled = True
+
+    def count_steps(self, pid: int, steps: int) -> None:
+        if process := self.live.get(pid):
+            process.steps, self._leads = steps, None
+
+    def children(self, pid: int) -> list[Process]:
+        return [each for each in self.live.values() if each.info.parent == pid and each.pid != pid]
+
+    def descendants(self, pid: int) -> list[Process]:
+        return [each for each in self.live.values() if any(above.pid == pid for above in self.ancestors(each))]
+
+    def ancestors(self, process: Process) -> Iterator[Process]:
+        for _ in self.live:  # bounded, since reused pids could make a ring
+            parent = self.live.get(process.info.parent) or self.live.get(process.parent)
+            if parent is None:
+                return
+            yield (process := parent)
+
+    @property
+    def paused(self) -> bool:
+        """Ctrl-Z stops the whole process group."""
+        root = self.live.get(self.root)
+        if root is None or root.stopped_since is None:
+            return False
+        return all(each.stopped_since for each in self.live.values() if each.info.group == root.info.group)
+
+    def leads(self) -> list[Process]:
+        """The processes that run the training loop: one, or one for each rank."""
+        if self._leads is None:
+            self._leads = self._find_leads()
+        return self._leads
+
+    def rank(self, process: Process) -> int | None:
+        for each in [process, *self.ancestors(process)]:
+            if each.info.rank is not None or each.spawned_rank is not None:
+                return each.spawned_rank if each.info.rank is None else each.info.rank
+        return None
+
+    def role(self, process: Process) -> str:
+        if process.loader_worker:
+            return "dataloader_worker"
+        if any(each is process for each in self.leads()):
+            return "main" if self.rank(process) is None else "rank"
+        return "child"
+
+    def name(self, process: Process) -> str:
+        role, rank = self.role(process), self.rank(process)
+        if role == "rank":
+            return f"rank {rank} (pid {process.pid})"
+        of_rank = "" if rank is None else f" of rank {rank}"
+        if role == "dataloader_worker":
+            number = "" if process.worker_id is None else f" {process.worker_id}"
+            return f"DataLoader worker{number}{of_rank} (pid {process.pid})"
+        if role == "main":
+            return f"the main process (pid {process.pid})"
+        if self.is_python_worker(process):
+            return f"a worker process{of_rank} (pid {process.pid})"
+        return f"{commands.script(process.info.command) or process.info.name}{of_rank} (pid {process.pid})"
+
+    def is_python_worker(self, process: Process) -> bool:
+        """Forked from a Python of the job, or started by multiprocessing."""
+        parent = self.live.get(process.parent)
+        forked = parent is not None and parent.info.python and parent.info.command == process.info.command
+        return forked or any("multiprocessing" in word for word in process.info.command[1:])
+
+    def _find_leads(self) -> list[Process]:
+        if stepping := [each for each in self.live.values() if each.steps and not each.loader_worker]:
+            return stepping
+        pythons = [
+            each
+            for each in self.live.values()
+            if each.info.python
+            and not each.loader_worker
+            and not (commands.is_launcher(each.info.command) or commands.is_sidecar(each.info.command))
+        ]
+        ranks = [each for each in pythons if each.spawned_rank is not None]
+        ranks = ranks or [each for each in pythons if each.info.rank is not None]
+        candidates = ranks or pythons
+        candidates = [each for each in candidates if each.info.framework] or candidates
+        pids = {each.pid for each in candidates}
+        topmost = [each for each in candidates if not any(above.pid in pids for above in self.ancestors(each))]
+        if ranks or (topmost and topmost[0].info.framework):
+            return topmost
+        if topmost:
+            return [max(topmost, key=lambda each: each.usage.cpu_s)]
+        return [self.live[self.root]] if self.root in self.live else []

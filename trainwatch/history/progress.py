@@ -1,0 +1,99 @@
+"""When the job last got further, and how long that usually takes.
+
+Steps, from the probe or from a counter in the output, are the firm signs. Stacks that move on are the other:
+they are judged afresh after every look, so a loop that only seemed to get further loses its credit.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import median
+
+from trainwatch.parse.counters import Reading
+
+GAPS_KEPT = 50
+COUNTERS_KEPT = 64
+VALUES_KEPT = 16
+
+
+@dataclass
+class _Counter:
+    step: float
+    at: float
+    seen: deque[tuple[float, ...]] = field(default_factory=lambda: deque(maxlen=VALUES_KEPT))
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.stepped_at: float | None = None
+        self.last_step: str | None = None
+        self.last_line: str | None = None
+        self.training = False  # start-up is over
+        self.probe_counts = False
+        self.moved_at = 0.0
+        self.excused_until = 0.0
+        self._counters: dict[str, _Counter] = {}
+        self._gaps: deque[float] = deque(maxlen=GAPS_KEPT)
+        self._step_times: deque[float] = deque(maxlen=GAPS_KEPT)
+
+    @property
+    def last_at(self) -> float:
+        return max(self.stepped_at or 0.0, self.moved_at, self.excused_until)
+
+    @property
+    def usual_step_s(self) -> float | None:
+        return median(self._step_times) if self._step_times else None
+
+    @property
+    def long_gap_s(self) -> float:
+        """Between two steps that could be seen: a job may print only every thousandth. Nine in ten are shorter."""
+        return sorted(self._gaps)[(len(self._gaps) - 1) * 9 // 10] if self._gaps else 0.0
+
+    def count_optimizer_steps(self, t: float, pid: int, steps: int) -> None:
+        if steps:
+            if not self.probe_counts:
+                self._step_times.clear()
+            self.probe_counts = True
+            self._advance(t, f"probe {pid}", (steps,), steps, times_steps=True)
+            self._step(t, training=True)
+            self.last_step = f"optimizer step {steps}"
+
+    def read(self, t: float, reading: Reading, line: str, old: bool) -> None:
+        known = reading.name in self._counters
+        times_steps = reading.training and not (self.probe_counts or old)
+        if not self._advance(t, reading.name, reading.values, reading.step, times_steps):
+            return
+        if known or reading.with_loss:
+            self.last_line = line
+        if old:
+            self._counters[reading.name].at = -1.0
+        elif known or reading.with_loss:
+            self._step(t, reading.training and (reading.with_loss or reading.step > 0))
+
+    def begin_again(self, t: float) -> None:
+        """Another program of the job has started, and has its own start-up and its own pace."""
+        self.training = self.probe_counts = False
+        self.excused_until = t
+        for kept in (self._gaps, self._step_times, self._counters):
+            kept.clear()
+
+    def _advance(self, t: float, name: str, values: tuple[float, ...], step: float, times_steps: bool) -> bool:
+        counter = self._counters.pop(name, None) or _Counter(step, t)
+        self._counters[name] = counter
+        if len(self._counters) > COUNTERS_KEPT:
+            del self._counters[next(iter(self._counters))]
+        if values in counter.seen:
+            return False
+        counter.seen.append(values)
+        if t > counter.at:
+            if times_steps and step - counter.step >= 1 and counter.at >= self.excused_until:
+                self._step_times.append((t - counter.at) / (step - counter.step))
+            counter.at = t
+        counter.step = step
+        return True
+
+    def _step(self, t: float, training: bool) -> None:
+        # The probe and the output report one step a moment apart, which is no gap.
+        if self.training and self.stepped_at is not None and self.excused_until <= self.stepped_at < t - 0.1:
+            self._gaps.append(t - self.stepped_at)
+        self.stepped_at = t
+        self.training |= training

@@ -1,0 +1,51 @@
+"""What the job does while it is healthy, so that a stuck step can be told from work of a new kind."""
+
+import re
+from collections.abc import Sequence
+
+from trainwatch.model.stacks import Frame
+from trainwatch.parse.origin import is_users
+
+PLACES_KEPT = 256
+
+_TRAINS = re.compile(r"/torch/(?:autograd/(?:__init__|graph)\.py|optim/)")
+_FETCHES = re.compile(r"/torch/utils/data/(?:_utils/(?:fetch|worker)|dataloader)\.py")
+
+
+def is_training(frames: Sequence[Frame]) -> bool:
+    """In a backward pass or an optimizer's step."""
+    return any(_TRAINS.search(frame.file) and frame.name in ("backward", "grad", "step") for frame in frames)
+
+
+class Routine:
+    def __init__(self) -> None:
+        self.looks = 0
+        self._step_loops: dict[tuple[str, int], None] = {}
+        self._took_s: dict[tuple[str, int], float] = {}
+
+    def saw_healthy(self, frames: Sequence[Frame]) -> None:
+        loops = [(frame.file, frame.loops[-1].first) for frame in frames if frame.loops and is_users(frame.file)]
+        if loops and len(self._step_loops) < PLACES_KEPT:
+            self._step_loops[loops[-1]] = None
+
+    def includes(self, frames: Sequence[Frame], inner_loops: int = 0) -> bool:
+        """Whether every step passes here. `inner_loops` of the innermost frame are themselves in question."""
+        if is_training(frames) or any(_FETCHES.search(frame.file) for frame in frames):
+            return True
+        for frame in reversed([each for each in frames if is_users(each.file)]):
+            if frame.loops and (frame.file, frame.loops[-1].first) in self._step_loops:
+                return bool(inner_loops) or not (frame.code and frame.code.conditional)
+            loops = frame.loops[: len(frame.loops) - inner_loops]
+            if frame.code is None or (frame.code.conditional and not inner_loops):
+                return False
+            if loops:
+                return (frame.file, loops[-1].first) in self._step_loops
+            inner_loops = 0
+        return False
+
+    def came_back_from(self, place: Frame, seconds: float) -> None:
+        if len(self._took_s) < PLACES_KEPT or (place.file, place.line) in self._took_s:
+            self._took_s[place.file, place.line] = max(seconds, self.longest_stay_s(place))
+
+    def longest_stay_s(self, place: Frame) -> float:
+        return self._took_s.get((place.file, place.line), 0.0)

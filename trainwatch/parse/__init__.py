@@ -1,0 +1,1 @@
+"""Text and bytes to facts. No clock, no I/O."""

@@ -1,0 +1,80 @@
+"""The one definition of a secret. Text passes through here before it becomes a record."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+HIDDEN = "[hidden]"
+SHORTEST_KNOWN_SECRET = 6  # shorter values, such as "true", would blank out ordinary text
+MAX_KNOWN_SECRETS = 256
+
+_NAME = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|passcode|(?<![a-z])(?:pass|pwd|pin|otp|auth)|credentials?|cookie"
+    r"|authorization|signature|(?<![a-z])sig|(?:api|access|secret|private|auth|account|license|wandb)[_-]?key(?:_id)?)"
+)
+_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|[_-]key|^-*key|webhook(?:_url)?|_dsn)$")
+_ORDINARY_NAME = re.compile(r"(?i)^PWD$|(?:eos|bos|pad|unk|sep|cls|mask|per|next|last)[_-]token$")
+_ASSIGNED = re.compile(
+    rf"""(?i)({_NAME}["']?\]?\s{{0,3}}(?:[:=]|\sis\b)\s{{0,3}}(?:(?:bearer|basic|token)\s)?)"""
+    r"""(b?"[^"]*"|b?'[^']*'|[^\s,;&]+)"""
+)
+_FLAG = re.compile(rf"""(?i)(--[\w-]{{0,40}}{_NAME}\s+)("[^"]*"|'[^']*'|[^\s-]\S*)""")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{16,500}(?=@)")
+_KNOWN_FORM = re.compile(
+    r"\b(?:(?:hf|gh[pousr]|github_pat|wandb_v1)_\w{16,}|(?:sk|glpat|xox[a-z])-[\w-]{16,}|A[KS]IA[A-Z0-9]{16}"
+    r"|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)|(?<=[Bb]earer )[\w.~+/=-]{8,}"
+    r"|(?<=hooks\.slack\.com/)\S+|(?<=/api/webhooks/)\S+"
+)
+_LONG_WORD = re.compile(r"[A-Za-z0-9+]{32,}={0,2}")
+# Most lines hold none of these, and then cost one search.
+_WORTH_A_LOOK = re.compile(r"token|secret|pass|pwd|pin|otp|auth|cred|cookie|sig|key|://|bearer|[\w+-]{19}")
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _ORDINARY_NAME.search(name)
+
+
+class Redactor:
+    """Hides what has the form of a secret, and any value that was given to the job under a secret's name."""
+
+    def __init__(self) -> None:
+        self._known: tuple[str, ...] = ()  # replaced whole, since several threads read it
+
+    def learn_environment(self, environment: Mapping[str, str]) -> None:
+        self._learn(value for name, value in environment.items() if is_secret_name(name))
+        self._learn(each[0][len(each[1] or each[2]) :] for each in _URL_PASSWORD.finditer(" ".join(environment.values())))
+
+    def command(self, words: Sequence[str]) -> list[str]:
+        shown = []
+        for before, word in zip(["", *words], words, strict=False):
+            name, equals, value = word.partition("=")
+            if before.startswith("-") and "=" not in before and is_secret_name(before) and not word.startswith("--"):
+                self._learn([word])
+                word = HIDDEN
+            elif equals and " " not in name and is_secret_name(name):
+                self._learn([value])
+                word = f"{name}={HIDDEN}"
+            else:  # such as the script of `sh -c`
+                self._learn(each[2].strip("'\"") for each in _FLAG.finditer(word))
+            shown.append(word)
+        return [self.text(word) for word in shown]
+
+    def text(self, text: str) -> str:
+        for secret in self._known:
+            text = text.replace(secret, HIDDEN)
+        if not _WORTH_A_LOOK.search(text.lower()):
+            return text
+        text = _URL_PASSWORD.sub(lambda match: (match[1] or match[2]) + HIDDEN, text)
+        text = _KNOWN_FORM.sub(HIDDEN, text)
+        text = _FLAG.sub(rf"\1{HIDDEN}", text)
+        text = _ASSIGNED.sub(rf"\1{HIDDEN}", text)
+        return _LONG_WORD.sub(lambda match: HIDDEN if _looks_random(match[0]) else match[0], text)
+
+    def _learn(self, values: Iterable[str]) -> None:
+        lines = {line for value in values for line in value.splitlines() if len(line) >= SHORTEST_KNOWN_SECRET}
+        if lines - set(self._known):
+            self._known = tuple(sorted({*self._known, *lines}, key=len, reverse=True)[:MAX_KNOWN_SECRETS])
+
+
+def _looks_random(word: str) -> bool:
+    """Keys mix letters and digits throughout. Long class names do not."""
+    return len(re.findall(r"\d+", word)) >= 4
