@@ -75,11 +75,10 @@ class History:
         if self.processes.paused:
             self._excuse(sample.t)
         leads = {each.pid for each in self.processes.leads()}
-        if self._leads and leads and not self._leads & set(self.processes.live):
+        all_ended = self._leads and leads and not self._leads & set(self.processes.live)
+        born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads())
+        if all_ended or (born and not (self.progress.training and self._leads & leads)):
             self.progress.begin_again(sample.t)
-        elif any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads()):
-            if not self.progress.training or not self._leads & leads:
-                self.progress.begin_again(sample.t)
         self._leads = leads
 
     def _feed_output(self, output: records.Output) -> None:

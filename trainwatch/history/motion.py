@@ -19,6 +19,10 @@ DOZING_SHARE = 0.7
 FILE_ADVANCE_BYTES = 1 << 15  # between two looks; more than a retry loop logs
 
 _COUNTS_WORK = re.compile(r"(?i)step|iter(?!ator)|epoch|batch|episode|update|frames|tokens|processed|seen|written")
+# A wait with a timeout goes round in these, which is no headway.
+_WAITS = re.compile(
+    r"/(?:threading|queue|selectors|subprocess|multiprocessing/(?:connection|queues|synchronize|popen_\w+))\.py$"
+)
 _PACED_BY_CLOCK = re.compile(r"sleep\(.*(?:max\(|\w\s*-\s*\w)")
 
 
@@ -56,7 +60,7 @@ def motion_of(track: Track, steps_are_counted: bool) -> Motion:
         return Motion(spin.sights, moved_at, spin.loop, spin.depth)
     for index in reversed(range(1, len(sights))):
         before, after = sights[index - 1], sights[index]
-        if _differ(before, after) or _was_served(before, after):
+        if _differ(before, after) or _was_served(before, after, sights):
             doubtful = any(spin.is_innermost or spin.turns for spin in spins)
             return Motion(sights[index:], after.t, doubtful=doubtful, counts_work=_counts_work(before, after))
     return Motion(sights)
@@ -177,7 +181,7 @@ def _makes_headway(sights: Sequence[Sight], depth: int, loop: Loop, steps_are_co
     unseen = not any(name in frames[1].numbers for name in loop.counters)
     if loop.bounded and unseen:
         return True
-    return not polls and _was_served(before, after)
+    return not polls and _was_served(before, after, sights)
 
 
 def _in_same_run(before: Sight, after: Sight, depth: int, loop: Loop) -> bool:
@@ -217,7 +221,7 @@ def _counts_work(before: Sight, after: Sight) -> bool:
     return is_training(before.frames) or any(re.search("step|epoch", name) for name in names)
 
 
-def _was_served(before: Sight, after: Sight) -> bool:
+def _was_served(before: Sight, after: Sight, around: Sequence[Sight]) -> bool:
     """It is in the same call again, but data has come or gone meanwhile."""
     a, b = before.thread, after.thread
     if _advanced_in_file(before, after):
@@ -229,7 +233,13 @@ def _was_served(before: Sight, after: Sight) -> bool:
         return False
     if wait.timed is False or wait.call == "file":
         return b.wakeups - a.wakeups >= 1 + (wait.call == "futex")
-    return bool(wait.timeout_s and b.wakeups - a.wakeups > 3 * ((after.t - before.t) / wait.timeout_s + 1))
+    if not wait.timeout_s or b.wakeups == a.wakeups:
+        return False
+    # It woke more often than its timeout explains.
+    near = [each for each in around if abs(each.t - after.t) <= 3 * max(wait.timeout_s, after.t - before.t)]
+    near = [each for each in near if each.thread.wait and each.thread.wait.fds == wait.fds] or [after]
+    woke = (near[-1].thread.wakeups or 0) - (near[0].thread.wakeups or 0)
+    return woke > 3 * (near[-1].t - near[0].t) / wait.timeout_s + 3
 
 
 def _advanced_in_file(before: Sight, after: Sight) -> bool:
@@ -256,7 +266,10 @@ def _naps(sight: Sight) -> bool:
 
 
 def _place(sight: Sight) -> tuple[tuple[str, int], ...]:
-    return tuple((frame.file, frame.line) for frame in sight.frames)
+    frames = list(sight.frames)
+    while len(frames) > 1 and is_standard(frames[-1].file) and _WAITS.search(frames[-1].file):
+        frames.pop()
+    return tuple((frame.file, frame.line) for frame in frames)
 
 
 def _changed(a: Frame, b: Frame) -> set[str]:

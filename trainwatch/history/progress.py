@@ -19,6 +19,7 @@ VALUES_KEPT = 16
 class _Counter:
     step: float
     at: float
+    earlier: tuple[float, float] | None = None  # time and step
     seen: deque[tuple[float, ...]] = field(default_factory=lambda: deque(maxlen=VALUES_KEPT))
 
 
@@ -29,19 +30,25 @@ class Progress:
         self.last_line: str | None = None
         self.training = False  # start-up is over
         self.probe_counts = False
-        self.moved_at = 0.0
-        self.excused_until = 0.0
+        self.excused_until = 0.0  # the job, or the watcher, stood still
+        self.held_at = 0.0  # something that is no fault kept the job waiting
+        self._motion: dict[tuple[int, int], float] = {}
+        self._settled_at = 0.0
         self._counters: dict[str, _Counter] = {}
         self._gaps: deque[float] = deque(maxlen=GAPS_KEPT)
-        self._step_times: deque[float] = deque(maxlen=GAPS_KEPT)
+        self._step_times: dict[float, float] = {}
+
+    @property
+    def moved_at(self) -> float:
+        return max([self._settled_at, *self._motion.values()])
 
     @property
     def last_at(self) -> float:
-        return max(self.stepped_at or 0.0, self.moved_at, self.excused_until)
+        return max(self.stepped_at or 0.0, self.moved_at, self.excused_until, self.held_at)
 
     @property
     def usual_step_s(self) -> float | None:
-        return median(self._step_times) if self._step_times else None
+        return median(self._step_times.values()) if self._step_times else None
 
     @property
     def long_gap_s(self) -> float:
@@ -69,6 +76,12 @@ class Progress:
         elif known or reading.with_loss:
             self._step(t, reading.training and (reading.with_loss or reading.step > 0))
 
+    def credit_motion(self, moved_at: dict[tuple[int, int], float | None]) -> None:
+        """For each thread that the job now waits for. None keeps the thread's earlier credit."""
+        for thread in set(self._motion) - set(moved_at):
+            self._settled_at = max(self._settled_at, self._motion[thread])
+        self._motion = {thread: self._motion.get(thread, 0.0) if t is None else t for thread, t in moved_at.items()}
+
     def begin_again(self, t: float) -> None:
         """Another program of the job has started, and has its own start-up and its own pace."""
         self.training = self.probe_counts = False
@@ -85,15 +98,23 @@ class Progress:
             return False
         counter.seen.append(values)
         if t > counter.at:
-            if times_steps and step - counter.step >= 1 and counter.at >= self.excused_until:
-                self._step_times.append((t - counter.at) / (step - counter.step))
-            counter.at = t
+            counter.earlier, counter.at = (counter.at, counter.step), t
         counter.step = step
+        # Several lines can arrive at once, and the last of them tells the pace.
+        if times_steps and counter.earlier and step - counter.earlier[1] >= 1:
+            if counter.earlier[0] >= self.excused_until:
+                self._step_times[t] = (t - counter.earlier[0]) / (step - counter.earlier[1])
+            if len(self._step_times) > GAPS_KEPT:
+                del self._step_times[next(iter(self._step_times))]
         return True
 
     def _step(self, t: float, training: bool) -> None:
         # The probe and the output report one step a moment apart, which is no gap.
-        if self.training and self.stepped_at is not None and self.excused_until <= self.stepped_at < t - 0.1:
+        if (
+            self.training
+            and self.stepped_at is not None
+            and max(self.excused_until, self.held_at) <= self.stepped_at < t - 0.1
+        ):
             self._gaps.append(t - self.stepped_at)
         self.stepped_at = t
         self.training |= training

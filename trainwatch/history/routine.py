@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from enum import IntEnum
 
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.origin import is_users
@@ -10,6 +11,15 @@ PLACES_KEPT = 256
 
 _TRAINS = re.compile(r"/torch/(?:autograd/(?:__init__|graph)\.py|optim/)")
 _FETCHES = re.compile(r"/torch/utils/data/(?:_utils/(?:fetch|worker)|dataloader)\.py")
+
+
+class Patience(IntEnum):
+    """How long it could be that what a stuck-looking job does is meant."""
+
+    NONE = 0  # nothing can end it, at start-up or later
+    USUAL = 1
+    NEW_WORK = 2  # no step does this, and it may be long work of its own
+    START_UP = 3  # compilation, and waits for another machine
 
 
 def is_training(frames: Sequence[Frame]) -> bool:

@@ -1,6 +1,6 @@
 """The process that the shell sees: it waits for the job, passes signals on, and ends as the job ended.
 
-To the analyser it writes lines: `helper PID`, `interrupt`, `exit STATUS`. The analyser writes back one line,
+To the analyser it writes lines: `helper PID`, `begin`, `interrupt`, `exit STATUS`. The analyser writes back one line,
 the seconds that it needs, before it stops the job.
 """
 
@@ -96,7 +96,7 @@ class Front:
         deadline = time.monotonic() + ANALYSER_MAY_TAKE_S + float(stop_takes or 0)
         while self.analyser and not (self.analyser_is_stopped or self.hurried) and time.monotonic() < deadline:
             self.turn(0.1)
-        for helper in filter(None, [self.analyser, self.witness and self.witness.pid]):
+        for helper in filter(None, [self.analyser, self.witness.pid if self.witness else None]):
             os.kill(helper, signal.SIGKILL)
         if self.witness:
             os.waitpid(self.witness.pid, 0)
@@ -238,6 +238,7 @@ def main() -> None:
         os.close(channel.job_end)
     front = Front(job, channels)
     front.keep_helpers_running()
+    front.tell("begin")
     front.start_analyser([*plan["analyser"], ",".join(names)], plan["assignment"], step_table)
     status = front.wait_for_job()
     front.wait_for_output()

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from trainwatch.job.spawn import PACKAGE, python_running
 from trainwatch.job.signals import HANDLED
+from trainwatch.job.spawn import PACKAGE, python_running
 from trainwatch.model.errors import TrainwatchError
 
 

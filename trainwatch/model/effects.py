@@ -22,7 +22,7 @@ class Publish(Struct, frozen=True):
     number: int  # within this watching; the store numbers the files
     incident: Incident
     event: Literal["opened", "changed", "resolved", "repeated"]
-    will_stop: bool = False
+    job_note: str = ""  # what becomes of the job
 
 
 class Say(Struct, frozen=True):

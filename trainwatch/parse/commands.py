@@ -56,3 +56,7 @@ def where_trainwatch_belongs(command: Sequence[str]) -> str | None:
     """For a client, whose work happens in processes that are not its own or not ours to read."""
     name = script(command)
     return _CLIENTS[name].format(name) if name in _CLIENTS else None
+
+
+def is_fork_server(command: Sequence[str]) -> bool:
+    return any("multiprocessing.forkserver" in word for word in command)

@@ -20,7 +20,7 @@ _ATTEMPT = re.compile(r"attempt|retr[yi]|tries|^try|trial_count|fail|waited|poll
 def describe_loop(node: ast.For | ast.AsyncFor | ast.While, header: str) -> Loop:
     body = list(within([*([node.test] if isinstance(node, ast.While) else []), *node.body]))
     own = list(within([*([node.test] if isinstance(node, ast.While) else []), *node.body], LOOPS + COMPREHENSIONS))
-    exits = [each for each in body if isinstance(each, ast.Return | ast.Raise)]
+    exits: list[ast.AST] = [each for each in body if isinstance(each, ast.Return | ast.Raise)]
     exits += [each for each in own if isinstance(each, ast.Break)]
     exits += [each for each in body if called(each) in ("exit", "_exit")]
     tests = [each.test for each in body if isinstance(each, ast.If) and any(leave in exits for leave in within([each]))]
@@ -122,6 +122,7 @@ def _taken(nodes: list[ast.AST]) -> set[str]:
     return {
         name
         for each in nodes
-        if isinstance(each, ast.Assign | ast.NamedExpr) and (called(each.value) in _TAKES or takes_from_queue(each.value))
+        if isinstance(each, ast.Assign | ast.NamedExpr)
+        and (called(each.value) in _TAKES or takes_from_queue(each.value))
         for name in _stored(within([each]))
     }

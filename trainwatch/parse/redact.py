@@ -37,29 +37,31 @@ class Redactor:
     """Hides what has the form of a secret, and any value that was given to the job under a secret's name."""
 
     def __init__(self) -> None:
-        self._known: tuple[str, ...] = ()  # replaced whole, since several threads read it
+        self.known: tuple[str, ...] = ()  # replaced whole, since several threads read it
 
     def learn_environment(self, environment: Mapping[str, str]) -> None:
-        self._learn(value for name, value in environment.items() if is_secret_name(name))
-        self._learn(each[0][len(each[1] or each[2]) :] for each in _URL_PASSWORD.finditer(" ".join(environment.values())))
+        self.learn(value for name, value in environment.items() if is_secret_name(name))
+        self.learn(
+            each[0][len(each[1] or each[2]) :] for each in _URL_PASSWORD.finditer(" ".join(environment.values()))
+        )
 
     def command(self, words: Sequence[str]) -> list[str]:
         shown = []
         for before, word in zip(["", *words], words, strict=False):
             name, equals, value = word.partition("=")
             if before.startswith("-") and "=" not in before and is_secret_name(before) and not word.startswith("--"):
-                self._learn([word])
+                self.learn([word])
                 word = HIDDEN
             elif equals and " " not in name and is_secret_name(name):
-                self._learn([value])
+                self.learn([value])
                 word = f"{name}={HIDDEN}"
             else:  # such as the script of `sh -c`
-                self._learn(each[2].strip("'\"") for each in _FLAG.finditer(word))
+                self.learn(each[2].strip("'\"") for each in _FLAG.finditer(word))
             shown.append(word)
         return [self.text(word) for word in shown]
 
     def text(self, text: str) -> str:
-        for secret in self._known:
+        for secret in self.known:
             text = text.replace(secret, HIDDEN)
         if not _WORTH_A_LOOK.search(text.lower()):
             return text
@@ -69,10 +71,10 @@ class Redactor:
         text = _ASSIGNED.sub(rf"\1{HIDDEN}", text)
         return _LONG_WORD.sub(lambda match: HIDDEN if _looks_random(match[0]) else match[0], text)
 
-    def _learn(self, values: Iterable[str]) -> None:
+    def learn(self, values: Iterable[str]) -> None:
         lines = {line for value in values for line in value.splitlines() if len(line) >= SHORTEST_KNOWN_SECRET}
-        if lines - set(self._known):
-            self._known = tuple(sorted({*self._known, *lines}, key=len, reverse=True)[:MAX_KNOWN_SECRETS])
+        if lines - set(self.known):
+            self.known = tuple(sorted({*self.known, *lines}, key=len, reverse=True)[:MAX_KNOWN_SECRETS])
 
 
 def _looks_random(word: str) -> bool:

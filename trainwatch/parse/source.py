@@ -27,8 +27,7 @@ def describe_line(lines: Sequence[str], number: int, function: str, clean: Calla
         return clean(lines[line - 1].strip()[:2000])[:MAX_TEXT_CHARS]
 
     if function.startswith("<") and function != "<module>":
-        loops = () if function == "<lambda>" else (Loop(0, 0, "a comprehension"),)
-        return Code(quote(number), loops)
+        return Code(quote(number), () if function == "<lambda>" else (Loop(0, 0, "a comprehension"),))
     scope = _scope(lines, number, function)
     if scope is None:
         return None
@@ -58,7 +57,9 @@ def describe_line(lines: Sequence[str], number: int, function: str, clean: Calla
 
 def _scope(lines: Sequence[str], number: int, function: str) -> list[ast.stmt] | None:
     """The statements of the function. Only that is parsed where possible: a library's file can be huge."""
-    for text in filter(None, [_function_text(lines, number, function), len(lines) <= MAX_PARSED_LINES and lines]):
+    for text in filter(
+        None, [_function_text(lines, number, function), lines if len(lines) <= MAX_PARSED_LINES else None]
+    ):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")

@@ -10,7 +10,9 @@ MAX_LINES = 400
 
 _HEADER = re.compile(r"Exception in thread (.{1,200}?):$|(?:^|\s)Process (\S{1,200}):$")
 _FRAME = re.compile(r'\s+File "(.+)", line (\d{1,9}), in (.+)')
-_ERROR = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Exit|Interrupt|Iteration|Empty|Full|Timeout)\b|[A-Za-z_][\w.]*: ")
+_ERROR = re.compile(
+    r"[A-Za-z_][\w.]*(?:Error|Exception|Exit|Interrupt|Iteration|Empty|Full|Timeout)\b|[A-Za-z_][\w.]*: "
+)
 
 
 @dataclass

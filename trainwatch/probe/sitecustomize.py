@@ -153,7 +153,7 @@ def _wrap_step(base, count):
 
     for existing in base.__subclasses__():
         wrap(existing)
-    base.__init_subclass__ = classmethod(on_subclass)
+    base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[arg-type,unused-ignore]
 
 
 class _TorchLookout(object):

@@ -1,0 +1,49 @@
+"""trainwatch attach"""
+
+import os
+from pathlib import Path
+
+import click
+
+from trainwatch.cli.options import PATH, load_settings, require_linux, say, watching_options
+from trainwatch.model.errors import TrainwatchError
+from trainwatch.parse.commands import script
+from trainwatch.parse.redact import Redactor
+
+STOPPED_BY_TRAINWATCH = 124
+
+
+@click.command()
+@watching_options
+@click.option("--log", "logs", type=PATH, multiple=True, metavar="FILE", help="A log of the job to follow.")
+@click.argument("pid", type=click.IntRange(min=1))
+def attach(
+    pid: int,
+    preset: str | None,
+    config: Path | None,
+    sets: tuple[str, ...],
+    out: Path | None,
+    ons: tuple[str, ...],
+    quiet: bool,
+    logs: tuple[Path, ...],
+) -> int:
+    """Watch a job that is running already. Ctrl-C leaves it running."""
+    require_linux()
+    from trainwatch.cli.begin import begin  # these import what only Linux has
+    from trainwatch.sensors import procfs
+    from trainwatch.watch import attach as attaching
+
+    settings = load_settings(preset, config, sets, ons)
+    attaching.check_process(pid)
+    for log in logs:
+        if not os.path.exists(log):
+            say(f"warning: there is no {log} yet. It is followed once it appears; check the path")
+        elif not (os.path.isfile(log) and os.access(log, os.R_OK)):
+            raise TrainwatchError(
+                f"--log {log} is not a regular file that can be read", "Name the file that the job writes"
+            )
+    pid, redactor = attaching.job_behind(pid), Redactor()
+    redactor.learn_environment(procfs.environment_of(pid))
+    command = redactor.command(procfs.command_of(pid))
+    assignment = begin(command, settings, out, quiet, f"{script(command) or 'the job'} (pid {pid})")
+    return STOPPED_BY_TRAINWATCH if attaching.attach(pid, assignment, redactor, [str(each) for each in logs]) else 0

@@ -1,0 +1,46 @@
+"""The entry point. Every error that the user can put right ends here as one line."""
+
+import os
+import sys
+
+import click
+
+from trainwatch import __version__
+from trainwatch.cli.attach import attach
+from trainwatch.cli.config import config
+from trainwatch.cli.options import say
+from trainwatch.cli.replay import replay
+from trainwatch.cli.report import report
+from trainwatch.cli.run import run
+from trainwatch.model.errors import TrainwatchError
+
+ERROR = 2
+ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
+
+
+@click.group(commands=[run, attach, report, replay, config], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "--version", prog_name="trainwatch", message="%(prog)s %(version)s")
+def trainwatch() -> None:
+    """Watch a training job, and name the process, the line and the cause when it stalls."""
+
+
+def main() -> None:
+    arguments = sys.argv[1:] or ["--help"]
+    status = ERROR_BEFORE_THE_JOB if arguments[0] == "run" else ERROR
+    try:
+        status = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
+    except TrainwatchError as error:
+        say(f"error: {error}")
+        status = error.status or status
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "trainwatch"
+        hint = f"See {command} --help"
+        if command == "trainwatch" and not arguments[0].startswith("-"):
+            hint = "To watch a job: trainwatch run -- COMMAND. The rest: trainwatch --help"
+        message = " ".join(error.format_message().split())
+        say(f"error: {message if message.endswith(('.', '?', ')')) else message + '.'} {hint}")
+    except click.Abort:
+        status = 130
+    except BrokenPipeError:
+        os._exit(141)
+    sys.exit(status)

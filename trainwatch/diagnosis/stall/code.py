@@ -1,0 +1,145 @@
+"""Threads that wait for nobody: they compute, go round in a loop, or sleep."""
+
+import re
+
+from msgspec.structs import replace
+
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, sentence
+from trainwatch.diagnosis.stall.trail import Trail, in_cycle
+from trainwatch.history.motion import moving_locals
+from trainwatch.history.routine import Patience
+from trainwatch.model import words
+from trainwatch.model.stacks import Frame, Loop
+from trainwatch.parse.origin import is_users, users_depth
+
+# A loop that naps this long at a time waits for something. Shorter naps may pace real work.
+LONG_NAP_S = 0.3
+_WAITS_FOR_CARD = re.compile(r"cuda\.synchronize\(|\.synchronize\(\)")
+
+
+def computes(suspect: Suspect, share: float = 0.3) -> bool:
+    """Any thread of its process."""
+    return suspect.process.cpu_share(suspect.motion.sights[0].t) > share
+
+
+def running(trail: Trail, suspect: Suspect) -> list[Finding]:
+    if suspect.motion.loop:
+        return _busy_loop(trail, suspect, suspect.motion.loop)
+    innermost = suspect.frames[-1]
+    # py-spy shows no variables at module level, so every turn of such a loop looks like the same call.
+    if innermost.name == "<module>" and innermost.loops and trail.history.progress.stepped_at is None:
+        return unreadable(suspect)
+    if _WAITS_FOR_CARD.search(innermost.text):
+        return unknown(suspect)
+    finding = Finding(Standing.GUILTY, suspect, "native_call", "has been in one call into compiled code for {for}")
+    finding.why = [f"It computes ({_cpu(suspect)}) and is not deadlocked: the same call in {_samples(suspect)}."]
+    finding.advice = ["Check the sizes that go into this call, such as a kernel or a sequence far longer than usual."]
+    if not trail.history.routine.includes(suspect.frames):
+        finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
+    return [finding]
+
+
+def dozing(trail: Trail, suspect: Suspect) -> list[Finding]:
+    if not suspect.frames:
+        return unreadable(suspect)
+    others = [*trail.own_threads(suspect), *trail.mains(trail.helpers(suspect.process), suspect)]
+    others = [each for each in others if not in_cycle(suspect, each)]
+    trail.credit(others)
+    loop, depth = suspect.motion.loop, suspect.motion.depth
+    if loop is None:
+        depth = users_depth(suspect.frames) or 0
+        loop = next((each for each in suspect.frames[depth].loops[-1:] if each.open_ended), None)
+    if loop is None:
+        return _sleeps(trail, suspect)
+    if loop.watches:
+        if findings := not_idle(trail.follow(each for each in others if not each.motion.dozing or len(others) == 1)):
+            return findings
+        if suspect.waiter and suspect.uses("get"):
+            return idle(suspect)
+    return _polling(trail, suspect, loop, depth)
+
+
+def in_event_loop(trail: Trail, suspect: Suspect) -> list[Finding]:
+    """Suspended coroutines are on no stack."""
+    sights = suspect.motion.sights
+    if sights[0].thread.wakeups != sights[-1].thread.wakeups:
+        return unreadable(suspect)
+    others = [*trail.own_threads(suspect), *trail.mains(trail.helpers(suspect.process), suspect)]
+    findings = not_idle(trail.follow(each for each in others if not (each.motion.dozing or in_cycle(suspect, each))))
+    return findings or unknown(suspect)
+
+
+def unreadable(suspect: Suspect) -> list[Finding]:
+    doing = f"computes ({_cpu(suspect)})" if suspect.runs or computes(suspect, 0.05) else "sleeps and wakes"
+    notice = f"{suspect.name} {doing}, and nothing shows whether it gets further. That is no evidence of a stall"
+    return [Finding(Standing.UNREADABLE, suspect, notice=notice)]
+
+
+def unknown(suspect: Suspect) -> list[Finding]:
+    wait = suspect.wait
+    finding = Finding(Standing.UNCLEAR, suspect, confidence="low")
+    finding.subject, finding.what = "the job", "has made no progress for {for}"
+    in_kernel = f" (in the kernel: {wait.wchan or wait.call})" if wait else ""
+    doing = "computes or spins" if suspect.runs else "is asleep"
+    finding.why = [f"{sentence(suspect.name)} {doing}{suspect.at}{in_kernel}, and what it waits for cannot be seen."]
+    finding.advice = [f"Its native stack may say more: py-spy dump --native --pid {suspect.process.pid}"]
+    if not suspect.process.info.python:
+        finding.advice = [f"Its stacks may say more: gdb -p {suspect.process.pid} -batch -ex 'thread apply all bt'"]
+    if not (wait and wait.call in ("futex", "poll", "other") and not (wait.timed and suspect.frames)):
+        finding.patience = Patience.NEW_WORK
+    return [finding]
+
+
+def _busy_loop(trail: Trail, suspect: Suspect, loop: Loop) -> list[Finding]:
+    motion = suspect.motion
+    frame, moving = suspect.frames[motion.depth], moving_locals(motion.sights, motion.depth)
+    finding = Finding(Standing.GUILTY, suspect, "busy_loop", "has been in one loop for {for}")
+    finding.place = _at_header(frame, loop)
+    finding.why = [f"{_cpu(suspect)} and the same loop in {_samples(suspect)}."]
+    if changing := sorted(moving & {*frame.numbers, *frame.texts})[:5]:
+        finding.why[0] += f" It goes round ({', '.join(changing)} changing) but does not get out."
+    finding.advice = ["Check that the loop's condition can be met with these values, and limit its turns."]
+    if not loop.has_exit:
+        finding.advice = ["This loop has no way out: give it a condition or a break."]
+    inner_loops = len(frame.loops) - frame.loops.index(loop)
+    in_every_step = trail.history.routine.includes(suspect.frames[: motion.depth + 1], inner_loops)
+    # A search or a simulation that no step runs may be long, and still end.
+    if (moving or (frame.name == "<module>" and loop.changes)) and loop.has_exit and not in_every_step:
+        finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
+    return [finding]
+
+
+def _polling(trail: Trail, suspect: Suspect, loop: Loop, depth: int) -> list[Finding]:
+    frame, sights = suspect.frames[depth], suspect.motion.sights
+    finding = Finding(Standing.GUILTY, suspect, "polling", "has slept and tried again for {for}")
+    finding.place = _at_header(frame, loop) if is_users(frame.file) else None
+    finding.why = [f"It is in the loop `{loop.header}`, mostly asleep, in {_samples(suspect)}."]
+    finding.advice = ["Check what the loop waits for, such as a stale lock file or a server, and give it a deadline."]
+    nap_s = max((each.thread.wait.timeout_s or 0.0 for each in sights if each.thread.wait), default=0.0)
+    handles_data = moving_locals(sights, depth) - set(frame.numbers)
+    if loop.bounded or (handles_data and not loop.retries and nap_s < LONG_NAP_S):
+        finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
+    return [finding]
+
+
+def _sleeps(trail: Trail, suspect: Suspect) -> list[Finding]:
+    """One sleep, in no loop. It may be meant, so the verdict is never a confident one."""
+    left_s = suspect.wait.timeout_s if suspect.wait else None
+    finding = Finding(Standing.GUILTY, suspect, "unknown", "has been asleep for {for}", confidence="medium")
+    finding.why = [f"It is in one sleep{f', with up to {words.duration(left_s)} to go' if left_s else ''}."]
+    finding.advice = ["Check that a sleep of this length is meant."]
+    if (left_s or 0.0) < trail.history.settings.stall.new_work_s:
+        finding.patience = Patience.NEW_WORK
+    return [finding]
+
+
+def _at_header(frame: Frame, loop: Loop) -> Frame:
+    return replace(frame, line=loop.first, code=frame.code and replace(frame.code, text=loop.header))
+
+
+def _cpu(suspect: Suspect) -> str:
+    return f"{suspect.process.cpu_share(suspect.motion.sights[0].t):.0%} CPU"
+
+
+def _samples(suspect: Suspect) -> str:
+    return f"{len(suspect.motion.sights)} of {len(suspect.motion.sights)} samples"

@@ -1,0 +1,43 @@
+"""Where every thread of the job is, with those in the same place put together."""
+
+from trainwatch.history.history import History
+from trainwatch.history.tracks import Sight
+from trainwatch.model.incident import ThreadStack
+
+MAX_PLACES = 40
+_CALLS = {
+    "read": "reading",
+    "write": "writing",
+    "poll": "waiting for I/O",
+    "accept": "waiting for a client",
+    "connect": "connecting",
+    "open": "opening a file",
+    "file": "waiting for storage",
+    "sleep": "sleeping",
+    "futex": "waiting on a lock, queue or event",
+    "child": "waiting for a child",
+    "flock": "waiting for a file lock",
+    "frozen": "frozen",
+}
+
+
+def places(history: History) -> list[ThreadStack]:
+    found: dict[tuple[str, ...], ThreadStack] = {}
+    for process in history.processes.live.values():
+        for track in history.tracks.of(process.pid):
+            sight, name = track.last, history.processes.name(process)
+            if not (sight.frames or track.is_main):
+                continue
+            frames = [f"{each.file}:{each.line} in {each.name}" for each in reversed(sight.frames)]
+            stack = found.setdefault((_doing(sight), *(frames or [name])), ThreadStack([], _doing(sight), frames))
+            stack.who.append(name if track.is_main else f"thread {sight.thread.name or track.key} of {name}")
+    return list(found.values())[:MAX_PLACES]
+
+
+def _doing(sight: Sight) -> str:
+    thread = sight.thread
+    if thread.state in ("T", "t"):
+        return "stopped"
+    if thread.wait is None:
+        return "running" if thread.state else "in an unknown state"
+    return _CALLS.get(thread.wait.call) or f"asleep in {thread.wait.wchan or 'the kernel'}"

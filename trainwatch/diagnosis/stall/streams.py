@@ -1,0 +1,179 @@
+"""Waits on pipes, sockets, files, file locks and the keyboard."""
+
+import re
+
+from trainwatch.diagnosis.stall import calls, code
+from trainwatch.diagnosis.stall.suspect import (
+    Finding,
+    Standing,
+    Suspect,
+    held,
+    idle,
+    not_idle,
+    passes_through,
+    sentence,
+)
+from trainwatch.diagnosis.stall.trail import Trail, in_cycle
+from trainwatch.history.processes import Process
+from trainwatch.history.routine import Patience
+from trainwatch.parse import commands
+
+_INPUT_CALL = re.compile(r"(?<![\w.])(?:raw_)?input\(")
+_BLOCKED = "has been blocked on {} for {{for}}"
+
+
+def is_terminal(target: str) -> bool:
+    return target.startswith(("/dev/pts/", "/dev/tty"))
+
+
+def is_writing(suspect: Suspect) -> bool:
+    return suspect.wait is not None and suspect.wait.call == "write"
+
+
+def asks_for_input(suspect: Suspect) -> bool:
+    if is_writing(suspect) or (suspect.wait and suspect.wait.call == "sleep"):
+        return False
+    return (
+        suspect.is_in(calls.DEBUGGER)
+        or suspect.is_in(calls.PROMPT)
+        or bool(_INPUT_CALL.search(suspect.frames[-1].text))
+    )
+
+
+def waits_for_input(suspect: Suspect) -> list[Finding]:
+    finding = Finding(Standing.GUILTY, suspect, "waiting_for_input", "has waited {for} for an answer at a prompt")
+    targets = suspect.wait.targets if suspect.wait else ()
+    source = f"It reads from {targets[0]}, and no answer comes." if targets else "It reads its input, and none comes."
+    finding.why = [source]
+    finding.advice = ["Answer it, or give the answer in a flag or a setting, so that it does not ask."]
+    if suspect.is_in(calls.DEBUGGER):
+        finding.what = "has sat in a debugger for {for}"
+        finding.advice = ["Type c to go on, and remove the breakpoint() or set_trace() at or just above this line."]
+    return [finding]
+
+
+def waits_for_io(trail: Trail, suspect: Suspect) -> list[Finding]:
+    wait = suspect.wait
+    assert wait is not None
+    writes = wait.call == "write"
+    targets = wait.targets or _likely_pipes(trail, suspect, writes)
+    if writes and any(each in trail.history.started.outputs or is_terminal(each) for each in targets):
+        return held(suspect)  # a slow reader, a pager or Ctrl-S
+    pipes = [each for each in targets if each.startswith("pipe:")]
+    if pipes and (findings := _follow_pipes(trail, suspect, pipes, writes)):
+        return findings
+    if not writes and any(map(is_terminal, targets)):
+        if children := trail.mains(trail.helpers(suspect.process) if wait.call == "poll" else [], suspect):
+            return trail.follow(children)  # it relays a terminal to its child
+        return waits_for_input(suspect)
+    if "/dev/ptmx" in targets or (not suspect.frames and wait.call == "poll") or targets == ("a local socket",):
+        if findings := not_idle(trail.follow(trail.mains(trail.children(suspect.process), suspect))):
+            return findings
+        if not suspect.frames and wait.call == "poll":
+            return code.unknown(suspect)
+    return [_blocked(trail, suspect, targets)]
+
+
+def waits_for_file_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
+    wait = suspect.wait
+    assert wait is not None
+    file = wait.targets[0] if wait.targets else "a file"
+    if owner := trail.history.processes.live.get(wait.pid or 0):
+        holders = trail.mains([owner], suspect)
+        if not any(in_cycle(suspect, each) for each in holders) and (findings := not_idle(trail.follow(holders))):
+            return findings
+        finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
+        holder = "it holds itself" if owner is suspect.process else f"{trail.history.processes.name(owner)} holds"
+        finding.why = [f"It waits for the lock on {file}, which {holder}, and that waits for it in turn."]
+        finding.advice = ["Release the lock before waiting, or before taking it through another descriptor."]
+        return [finding]
+    finding = Finding(Standing.GUILTY, suspect, "blocked_io", _BLOCKED.format("a file lock"))
+    holder = f"Process {wait.pid}, outside the job, holds" if wait.pid else "Something outside the job holds"
+    finding.why = [f"{holder} the lock on {file}."]
+    finding.advice = [f"See whether that one still works (lslocks{f', ps -fp {wait.pid}' if wait.pid else ''})."]
+    return [finding]
+
+
+def _follow_pipes(trail: Trail, suspect: Suspect, pipes: list[str], writes: bool) -> list[Finding]:
+    history = trail.history
+    # Only a look shows who holds the other end.
+    trail.wanted.update(dict.fromkeys(history.processes.live))
+    ends = [
+        history.processes.live[pid]
+        for pid, look in history.tracks.latest.items()
+        if any(each.target in pipes and each.writes != writes for each in look.files)
+    ]
+    others = [each for each in ends if each is not suspect.process and not commands.is_sidecar(each.info.command)]
+    is_output = writes and suspect.wait is not None and bool({1, 2} & set(suspect.wait.fds or (1,)))
+    if is_output and not any(each.info.python for each in ends):
+        return held(suspect)
+    if not others and suspect.process in ends:
+        threads = [each for each in trail.own_threads(suspect) if not in_cycle(suspect, each)]
+        return not_idle(trail.follow(threads))
+    peers = [peer for process in others for peer in _threads_on(trail, suspect, process, pipes)]
+    cycles = [first for peer in peers if (first := in_cycle(suspect, peer))]
+    if findings := not_idle(trail.follow(peer for peer in peers if not in_cycle(suspect, peer))):
+        return findings
+    if cycles and (writes or passes_through(cycles[0].frames, calls.PROCESS_JOIN)):
+        return [_pipe_deadlock(cycles[0], suspect, writes)]
+    return idle(suspect) if peers and suspect.waiter else []
+
+
+def _threads_on(trail: Trail, suspect: Suspect, process: Process, pipes: list[str]) -> list[Suspect]:
+    on_it = [each for each in trail.threads(process, suspect) if each.wait and set(each.wait.targets) & set(pipes)]
+    return on_it or trail.mains([process], suspect)
+
+
+def _pipe_deadlock(first: Suspect, last: Suspect, writes: bool) -> Finding:
+    finding = Finding(Standing.GUILTY, first, "deadlock", "has been deadlocked for {for}", patience=Patience.NONE)
+    # A reader that comes back to the pipe between timed waits is only slow.
+    if first.wait is None or first.wait.timed or not first.frames:
+        finding.patience = Patience.USUAL
+    if writes:
+        finding.why = [f"It waits for {last.name}, which is blocked{last.at} on a full pipe that only it can read."]
+        finding.advice = ["Read the child's output while waiting: use communicate() or subprocess.run(), or a file."]
+        if passes_through(last.frames, calls.HOUSEKEEPING):
+            finding.advice = ["Empty the queue before joining the process that fills it."]
+    else:
+        finding.why = [f"It waits for {last.name}, which waits{last.at} for input that only it can give."]
+        finding.advice = ["Write to the child's stdin and close it, or start the child with stdin=subprocess.DEVNULL."]
+    return finding
+
+
+def _likely_pipes(trail: Trail, suspect: Suspect, writes: bool) -> tuple[str, ...]:
+    """Without the right to trace, the kernel names the kind of wait but not the descriptor."""
+    wchan = suspect.wait.wchan if suspect.wait else ""
+    files = trail.history.tracks.latest[suspect.process.pid].files
+    if "pipe" in wchan:
+        return tuple(each.target for each in files if each.target.startswith("pipe:") and each.writes == writes)
+    return tuple(each.target for each in files if each.fd == 0 and "tty" in wchan)
+
+
+def _blocked(trail: Trail, suspect: Suspect, targets: tuple[str, ...]) -> Finding:
+    wait = suspect.wait
+    assert wait is not None
+    target = next((each for each in targets if "socket to" in each), targets[0] if targets else "")
+    kind = (
+        "a socket" if "socket" in target else "a pipe" if target.startswith("pipe:") else "a file" if target else "I/O"
+    )
+    verb = {"write": "write to", "open": "open", "accept": "accept on", "connect": "connect", "file": "use"}
+    finding = Finding(Standing.GUILTY, suspect, "blocked_io", _BLOCKED.format(kind))
+    limit = "" if wait.timed or wait.timed is None or kind == "a file" else " It has no timeout."
+    in_kernel = f" (in the kernel: {wait.wchan})" if wait.wchan and (kind != "a socket") else ""
+    finding.why = [
+        f"A call to {verb.get(wait.call, 'read from')} {target or 'something'} does not return{in_kernel}.{limit}"
+    ]
+    finding.advice = [
+        {
+            "a socket": "Check that the other side is up and answers, and give the call a timeout and a retry.",
+            "a pipe": "Check the program at the other end of the pipe.",
+        }.get(kind, "Check that its disk or mount answers (try ls on it), or that a named pipe has its other end.")
+    ]
+    # One long write of a checkpoint, or a slow answer that has its own timeout, may well end.
+    may_end = wait.timed or suspect.track.last.thread.state == "D"
+    if (may_end and not trail.history.routine.includes(suspect.frames)) or not suspect.frames:
+        finding.confidence = "medium"
+        finding.patience = Patience.NEW_WORK if may_end else Patience.USUAL
+    if suspect.motion.loop:
+        finding.why.append(f"{sentence(suspect.name)} tries it again and again.")
+    return finding

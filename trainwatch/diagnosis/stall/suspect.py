@@ -1,0 +1,109 @@
+"""A thread on the trail, and what is found at the trail's end."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from trainwatch.history.motion import Motion
+from trainwatch.history.processes import Process
+from trainwatch.history.routine import Patience
+from trainwatch.history.tracks import Track
+from trainwatch.model.incident import Confidence
+from trainwatch.model.stacks import Frame, Wait
+from trainwatch.parse.origin import is_standard, place_of, users_depth, where
+
+
+@dataclass(eq=False)
+class Suspect:
+    process: Process
+    track: Track
+    motion: Motion
+    name: str
+    waiter: "Suspect | None" = None  # who waits for it
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        return self.track.last.frames
+
+    @property
+    def place(self) -> Frame | None:
+        return place_of(self.frames)
+
+    @property
+    def at(self) -> str:
+        return f" at {where(self.place)}" if self.place else ""
+
+    @property
+    def wait(self) -> Wait | None:
+        """The latest. A wait with a timeout is sometimes caught between two calls."""
+        recent = list(self.motion.sights)[:-4:-1]
+        return next((each.thread.wait for each in recent if each.thread.wait), None) if not self.runs else None
+
+    @property
+    def runs(self) -> bool:
+        return self.motion.running_share > 0.5
+
+    @property
+    def waiters(self) -> Iterator["Suspect"]:
+        each = self.waiter
+        while each:
+            yield each
+            each = each.waiter
+
+    def is_in(self, pattern: re.Pattern[str]) -> bool:
+        """Whether a library call below the user's code matches `file:function`."""
+        depth = users_depth(self.frames)
+        return passes_through(self.frames[0 if depth is None else depth + 1 :], pattern)
+
+    def uses(self, what: str) -> bool:
+        """Whether its code does that to some queue or event. The standard library's plumbing does everything."""
+        return any(frame.code and what in frame.code.uses for frame in self.frames if not is_standard(frame.file))
+
+
+class Standing(Enum):
+    """In the order in which they win."""
+
+    HELD = auto()  # by something outside the job, or by work that is known to be long: no stall
+    GUILTY = auto()
+    UNREADABLE = auto()  # it works, and nothing shows whether it gets further: no evidence
+    UNCLEAR = auto()  # stuck, but it may be a victim
+    IDLE = auto()  # it waits for work from the one that waits for it
+
+
+@dataclass
+class Finding:
+    standing: Standing
+    suspect: Suspect
+    cause: str = "unknown"
+    what: str = ""  # follows the subject in the headline; {for} becomes the duration
+    why: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+    patience: Patience = Patience.USUAL
+    confidence: Confidence = "high"
+    subject: str | None = None  # where it is not the suspect
+    dead: Process | None = None  # the culprit, where the suspect only waits for it
+    place: Frame | None = None  # where it is not the suspect's innermost
+    notice: str | None = None  # said once, although there is no stall
+
+
+def held(suspect: Suspect, notice: str | None = None) -> list[Finding]:
+    return [Finding(Standing.HELD, suspect, notice=notice)]
+
+
+def idle(suspect: Suspect) -> list[Finding]:
+    return [Finding(Standing.IDLE, suspect)]
+
+
+def not_idle(findings: Sequence[Finding]) -> list[Finding]:
+    return [each for each in findings if each.standing is not Standing.IDLE]
+
+
+def passes_through(frames: Sequence[Frame], pattern: re.Pattern[str]) -> bool:
+    return any(pattern.search(f"{frame.file}:{frame.name}") for frame in frames)
+
+
+def sentence(text: str) -> str:
+    """A name such as build_vocab.py keeps its case."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank") else text

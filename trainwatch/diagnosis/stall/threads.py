@@ -1,0 +1,235 @@
+"""Waits between threads: locks, queues, events, joins, and the wait at exit."""
+
+from dataclasses import replace
+
+from trainwatch.diagnosis.stall import calls, code
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, passes_through, sentence
+from trainwatch.diagnosis.stall.trail import Trail, in_cycle
+from trainwatch.history.routine import Patience
+from trainwatch.parse.origin import is_users, place_of, users_depth, where
+from trainwatch.parse.tracebacks import Death
+
+_DEADLOCKED = "has been deadlocked for {for}"
+_AVOID_FORK = 'Start the workers with spawn (multiprocessing_context="spawn"), or make the lock anew in each worker.'
+
+
+def waits_for_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
+    wanted = next((each.code.wants for each in suspect.frames[:-4:-1] if each.code and each.code.wants), None)
+    wait, others = suspect.wait, trail.threads(suspect.process, suspect)
+    if wait and wait.timed and (hogs := [each for each in others if each.runs and each.track.last.thread.has_gil]):
+        return trail.follow(hogs)
+    if wanted is None:
+        return _waits_in_native_code(trail, suspect)
+    lock = (suspect.place and suspect.place.code and suspect.place.code.wants) or wanted
+    if wait and wait.shared:
+        for process in trail.history.processes.live.values():
+            if process is not suspect.process and process.info.python:
+                trail.mains([process], suspect)
+                others += trail.threads(process, suspect)
+    holders = [each for each in others if _holds(each, lock) or _holds(each, wanted)]
+    if not holders and _holds(suspect, lock):
+        why = f"It waits for {lock}, which it holds itself."
+        return [_deadlock(suspect, why, "Release the lock before this call, or make it an RLock.")]
+    holders = holders or [each for each in others if _holds(each, None)]
+    for holder in holders:
+        if first := in_cycle(suspect, holder):
+            return [_cycle(first, suspect, f"waits for {lock}")]
+    if findings := not_idle(trail.follow(holders)):
+        return findings
+    if holders:
+        why = f"It waits for {lock}. {sentence(holders[0].name)} holds that while it waits for work{holders[0].at}."
+        return [_deadlock(suspect, why, "Do not wait on a queue or an event while holding the lock.")]
+    return [_lock_without_holder(trail, suspect, lock)]
+
+
+def waits_for_item(trail: Trail, suspect: Suspect) -> list[Finding]:
+    return _waits_for_partner(trail, suspect, "put", "a queue that nothing fills")
+
+
+def waits_for_room(trail: Trail, suspect: Suspect) -> list[Finding]:
+    return _waits_for_partner(trail, suspect, "get", "a queue that nothing empties")
+
+
+def waits_for_event(trail: Trail, suspect: Suspect) -> list[Finding]:
+    timed = suspect.wait is not None and suspect.wait.timed
+    if timed and not any(each.uses("set") for each in trail.own_threads(suspect)):
+        return code.dozing(trail, suspect)
+    return _waits_for_partner(trail, suspect, "set", "an event or condition that nothing sets")
+
+
+def joins(trail: Trail, suspect: Suspect) -> list[Finding]:
+    subject = next((each.subject for each in reversed(suspect.frames) if each.name == "join"), None)
+    joined = [each for each in trail.threads(suspect.process, suspect) if subject and each.frames[0].subject == subject]
+    return _waits_for_end_of(trail, suspect, joined or trail.own_threads(suspect))
+
+
+def waits_at_exit(trail: Trail, suspect: Suspect) -> list[Finding]:
+    """Which threads are daemons cannot be read from outside, so the source is asked."""
+    threads = trail.own_threads(suspect)
+    threads = [
+        each for each in threads if not any(frame.code and frame.code.daemon for frame in each.frames)
+    ] or threads
+    threads = [each for each in threads if users_depth(each.frames) is not None] or threads
+    findings = _waits_for_end_of(trail, suspect, threads)
+    if len({where(each.place) for each in threads if each.place}) > 1:
+        doubt = f"It may also be {', or '.join(each.name + each.at for each in threads[:4])}: any that is no daemon."
+        return [replace(each, confidence="medium", why=[*each.why, doubt]) for each in findings]
+    return findings
+
+
+def as_exit_hang(main: Suspect, finding: Finding) -> Finding:
+    if finding.standing not in (Standing.GUILTY, Standing.UNCLEAR) or finding.cause == "stopped":
+        return finding
+    culprit = finding.suspect
+    if culprit is main:
+        why, advice = "The main program is over, and its clean-up does not return.", finding.advice
+    elif culprit.process is main.process:
+        why = "The main program is over. Python waits at exit for every thread that is no daemon."
+        advice = ["Tell the thread to stop before the program ends, or start it with daemon=True."]
+    else:
+        why = "The main program is over. Python waits at exit for its child processes."
+        advice = ["Tell the process to stop before the program ends, or start it with daemon=True."]
+    # A handler or a thread that uploads the results may take long.
+    patience = Patience.NONE if finding.cause == "polling" and finding.patience <= Patience.USUAL else finding.patience
+    what = "has kept the job from exiting for {for}"
+    return replace(finding, cause="exit_hang", what=what, why=[why, *finding.why], advice=advice, patience=patience)
+
+
+def _waits_for_end_of(trail: Trail, suspect: Suspect, threads: list[Suspect]) -> list[Finding]:
+    for thread in threads:
+        if len(threads) == 1 and (first := in_cycle(suspect, thread)):
+            return [_cycle(first, suspect, "waits for that thread to end")]
+    if findings := not_idle(trail.follow(threads)):
+        return findings
+    if not threads:
+        return code.unknown(suspect)
+    why = f"It waits for more work, while {suspect.name} waits for it to end{suspect.at}."
+    return [
+        _deadlock(threads[0], why, "Send the thread a signal to stop, such as None on its queue, before joining it.")
+    ]
+
+
+def _waits_for_partner(trail: Trail, suspect: Suspect, act: str, stuck_on: str) -> list[Finding]:
+    others = trail.own_threads(suspect)
+    partners = [each for each in others if each.uses(act) or (each.track.is_main and suspect.waiter is None)]
+    if suspect.waiter and all(in_cycle(suspect, each) for each in partners):
+        died = _printed_death(trail) and act == "put" and not suspect.is_in(calls.POOL_THREAD)
+        if not (died and not partners and not suspect.waiter.is_in(calls.EXITING)):
+            return idle(suspect)
+    bystanders = [each for each in others if each not in partners]
+    helpers = trail.mains(trail.helpers(suspect.process), suspect)
+    trail.credit([*bystanders, *helpers])
+    if findings := not_idle(trail.follow(each for each in partners if not in_cycle(suspect, each))):
+        return findings
+    if death := _printed_death(trail):
+        return [_thread_died(suspect, death, stuck_on)]
+    # Nothing in the source ties these to the wait, so they may only be blamed in doubt.
+    busy = [each for each in bystanders if not each.motion.dozing and not in_cycle(suspect, each)]
+    busy = [each for each in busy if not _serves(each)]
+    if not partners and (findings := not_idle(trail.follow(busy))):
+        return [replace(each, confidence="medium") for each in findings]
+    if suspect.waiter:
+        return idle(suspect)
+    return [_starved(trail, suspect, partners, stuck_on, alone=not (bystanders or helpers))]
+
+
+def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: str, alone: bool) -> Finding:
+    if partners:
+        why = f"It waits on {stuck_on}: {partners[0].name} waits too{partners[0].at}."
+        return _deadlock(suspect, why, "Make one of the two send before it waits.", Patience.USUAL)
+    why = f"It waits on {stuck_on}; no other thread is left that would."
+    finding = _deadlock(suspect, why, "Find the thread that should end this wait, and why it ended or never started.")
+    if suspect.is_in(calls.QUEUE_GET) and trail.history.progress.training:
+        finding.cause, finding.what = "worker_died", "has waited {for} for a thread that has ended"
+        finding.advice = ["Have the producer put its exception, or an end marker, on the queue when it ends."]
+    if suspect.wait and suspect.wait.timed and not suspect.motion.loop:
+        finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
+    elif not alone:
+        finding.patience = Patience.USUAL
+    return finding
+
+
+def _printed_death(trail: Trail) -> Death | None:
+    return next((death for _, death in reversed(trail.history.printed_deaths) if death.is_thread), None)
+
+
+def _thread_died(suspect: Suspect, death: Death, stuck_on: str) -> Finding:
+    place = place_of(death.frames)
+    finding = Finding(Standing.GUILTY, suspect, "worker_died", patience=Patience.NONE, place=place)
+    finding.subject, finding.what = f"thread {death.name}", "has died, and the job has waited {for} for it"
+    finding.why = [
+        f"It ended with {death.error or 'an exception'}.",
+        f"{sentence(suspect.name)} waits{suspect.at} on {stuck_on} any more.",
+    ]
+    finding.advice = ["Fix that error, and pass the thread's exceptions on to the thread that waits."]
+    return finding
+
+
+def _waits_in_native_code(trail: Trail, suspect: Suspect) -> list[Finding]:
+    if code.computes(suspect) and not any(each.runs for each in trail.threads(suspect.process, suspect)):
+        return code.running(trail, suspect)
+    if suspect.frames and calls.POOL_THREAD.search(f"{suspect.frames[-1].file}:{suspect.frames[-1].name}"):
+        return idle(suspect)
+    if suspect.frames and ".get(" in suspect.frames[-1].text:  # SimpleQueue is written in C
+        return waits_for_item(trail, suspect)
+    if not suspect.frames:
+        children = trail.follow(trail.mains(trail.children(suspect.process), suspect))
+        return not_idle(children) or code.unknown(suspect)
+    others = trail.own_threads(suspect)
+    trail.credit(others)
+    # On a card, backward() sleeps while autograd's own threads run the user's hooks.
+    if findings := not_idle(trail.follow(each for each in others if not passes_through(each.frames[:1], calls.THREAD))):
+        return findings
+    if suspect.track.forked and suspect.wait and suspect.wait.timed is False:
+        why = "It waits inside compiled code, on a lock or a thread pool that was in use when the process was forked."
+        finding = _deadlock(suspect, why, _AVOID_FORK, Patience.USUAL)
+        return [replace(finding, confidence="medium")]
+    return code.unknown(suspect)
+
+
+def _lock_without_holder(trail: Trail, suspect: Suspect, lock: str) -> Finding:
+    shared = suspect.wait is not None and suspect.wait.shared
+    dead = [each for each in trail.history.processes.dead if each.info.python and not each.loader_worker]
+    if shared and dead:
+        finding = Finding(Standing.GUILTY, suspect, "worker_died", confidence="medium", dead=dead[-1])
+        finding.what = "has died, and the job has waited {for} for a lock"
+        finding.why = [f"{sentence(suspect.name)} waits for {lock}{suspect.at}, and no living process holds it."]
+        finding.advice = ["Find out why that process ended. A lock is not released when its holder is killed."]
+        return finding
+    if suspect.track.forked and not shared:
+        why = f"It waits for {lock}, which none of its threads holds: fork copied the lock while it was held."
+        return _deadlock(suspect, why, _AVOID_FORK)
+    others = trail.own_threads(suspect)
+    trail.credit(others)
+    why = f"It waits for {lock}, and no other thread is seen to hold it."
+    advice = "Look for an acquire() with no release(), as after an exception, and use `with`."
+    finding = _deadlock(suspect, why, advice, Patience.USUAL if others or shared else Patience.NONE)
+    if shared or (suspect.wait and suspect.wait.timed and not suspect.motion.loop):
+        finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
+    return finding
+
+
+def _serves(suspect: Suspect) -> bool:
+    """A server that waits for its next client."""
+    wait = suspect.wait
+    return bool(wait and (wait.call == "accept" or any("socket on port" in each for each in wait.targets)))
+
+
+def _holds(suspect: Suspect, lock: str | None) -> bool:
+    """One lock goes by `self._lock` here and by `cache._lock` there. None asks for any lock of the user's."""
+    for frame in suspect.frames:
+        for name in frame.code.holds if frame.code else ():
+            if is_users(frame.file) if lock is None else name.rpartition(".")[2] == lock.rpartition(".")[2]:
+                return True
+    return False
+
+
+def _cycle(first: Suspect, last: Suspect, closing: str) -> Finding:
+    why = f"It waits for {last.name}, which {closing}{last.at}. Each waits for the other."
+    return _deadlock(
+        first, why, "Take the locks in the same order everywhere, and hold none while waiting for a thread."
+    )
+
+
+def _deadlock(suspect: Suspect, why: str, advice: str, patience: Patience = Patience.NONE) -> Finding:
+    return Finding(Standing.GUILTY, suspect, "deadlock", _DEADLOCKED, [why], [advice], patience)

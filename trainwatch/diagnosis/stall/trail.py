@@ -1,0 +1,93 @@
+"""The state of one walk along the waits."""
+
+from collections.abc import Callable, Iterable
+
+from trainwatch.diagnosis.stall import calls
+from trainwatch.diagnosis.stall.suspect import Finding, Suspect, idle, passes_through
+from trainwatch.history.history import History
+from trainwatch.history.motion import Motion, motion_of
+from trainwatch.history.processes import Process
+from trainwatch.history.tracks import Track
+from trainwatch.parse import commands
+
+MAX_DEPTH = 12
+
+
+class Trail:
+    def __init__(self, history: History, examine: Callable[["Trail", Suspect], list[Finding]]) -> None:
+        self.history = history
+        self.awaited: dict[Track, Suspect] = {}
+        self.wanted: dict[int, None] = {}  # pids to look at next, in order
+        self.incomplete = False  # a process on the trail has not been looked at yet
+        self._examine = examine
+        self._motions: dict[Track, Motion] = {}
+        self._findings: dict[Track, list[Finding]] = {}
+
+    def follow(self, suspects: Iterable[Suspect]) -> list[Finding]:
+        findings = []
+        for suspect in suspects:
+            if suspect.track not in self.awaited and len(list(suspect.waiters)) < MAX_DEPTH:
+                self.awaited[suspect.track] = suspect
+                self.wanted[suspect.process.pid] = None
+                self._findings[suspect.track] = self._examine(self, suspect)
+            findings += self._findings.get(suspect.track) or idle(suspect)
+        return findings
+
+    def credit(self, bystanders: Iterable[Suspect]) -> None:
+        """They may be working for a thread that waits, so their headway counts. They are never blamed."""
+        for each in bystanders:
+            if each.motion.moved_at is not None and not each.motion.dozing and not _only_ticks(each):
+                self.awaited.setdefault(each.track, each)
+
+    def suspect(self, process: Process, track: Track, waiter: Suspect | None) -> Suspect:
+        if track not in self._motions:
+            self._motions[track] = motion_of(track, self.history.progress.stepped_at is not None)
+        name = self.history.processes.name(process)
+        if not track.is_main:
+            name = f"thread {track.last.thread.name or track.key} of {name}"
+        return Suspect(process, track, self._motions[track], name, waiter)
+
+    def mains(self, processes: Iterable[Process], waiter: Suspect | None) -> list[Suspect]:
+        suspects = []
+        for process in processes:
+            self.wanted[process.pid] = None
+            if track := self.history.tracks.main_of(process.pid):
+                suspects.append(self.suspect(process, track, waiter))
+            else:
+                self.incomplete = True
+        return suspects
+
+    def threads(self, process: Process, waiter: Suspect) -> list[Suspect]:
+        """Its Python threads, but for the waiter."""
+        tracks = [each for each in self.history.tracks.of(process.pid) if each.last.frames and each is not waiter.track]
+        return [self.suspect(process, each, waiter) for each in tracks]
+
+    def own_threads(self, waiter: Suspect) -> list[Suspect]:
+        """The other threads of its process, without those that libraries keep for themselves."""
+        threads = self.threads(waiter.process, waiter)
+        return [
+            each for each in threads if each.track.is_main or not passes_through(each.frames[:6], calls.HOUSEKEEPING)
+        ]
+
+    def children(self, process: Process) -> list[Process]:
+        """Those that do its work. A fork server stands between it and some of them."""
+        found = []
+        for child in self.history.processes.children(process.pid):
+            if commands.is_fork_server(child.info.command) and not commands.is_fork_server(process.info.command):
+                found += self.history.processes.children(child.pid)
+            elif not commands.is_sidecar(child.info.command):
+                found.append(child)
+        return found
+
+    def helpers(self, process: Process) -> list[Process]:
+        return [each for each in self.children(process) if not each.loader_worker]
+
+
+def in_cycle(suspect: Suspect, other: Suspect) -> Suspect | None:
+    """The same thread as `other`, where that is already waiting for the suspect."""
+    return next((each for each in [suspect, *suspect.waiters] if each.track is other.track), None)
+
+
+def _only_ticks(suspect: Suspect) -> bool:
+    """A heartbeat or a server's loop moves for ever."""
+    return suspect.motion.doubtful and not suspect.runs and not suspect.motion.counts_work

@@ -1,0 +1,154 @@
+"""Writes the incident for a finding."""
+
+import re
+
+from trainwatch.diagnosis.stall.places import places
+from trainwatch.diagnosis.stall.survey import Survey
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, sentence
+from trainwatch.history.history import History
+from trainwatch.history.motion import moving_locals
+from trainwatch.model import words
+from trainwatch.model.incident import Culprit, Incident, JobFacts
+from trainwatch.model.stacks import Frame, Number
+from trainwatch.parse.origin import is_users, package_of, where
+
+MAX_LOCALS = 12
+FLAT_WITHIN = 0.03
+SCARCE_BYTES = 300 * 10**6
+_INDEX = re.compile(r"(?i)i|n|k|ix|ind|item|(?:\w+_)?(?:idx|index|id)")
+
+
+def write_incident(history: History, survey: Survey, finding: Finding, operator: str | None) -> Incident:
+    started, progress = history.started, history.progress
+    culprit = _culprit(history, finding, operator)
+    advice = list(finding.advice)
+    if culprit and culprit.sample_index is not None and finding.cause in ("busy_loop", "native_call", "unknown"):
+        advice.insert(0, f"Run dataset[{culprit.sample_index}] alone.")
+    return Incident(
+        kind="stall",
+        cause=finding.cause,
+        confidence=finding.confidence,
+        headline=_headline(history, finding, operator),
+        culprit=culprit,
+        evidence=_evidence(history, survey, finding, culprit),
+        ruled_out=_ruled_out(history, survey, finding),
+        advice=advice,
+        unseen=_unseen(history, survey, finding),
+        began_at=history.date(progress.last_at),
+        opened_at=history.date(history.now),
+        stacks=places(history),
+        output=[line for _, line in history.output],
+        job=JobFacts(started.command, started.cwd, started.host, started.pid, started.mode, started.version),
+    )
+
+
+def _headline(history: History, finding: Finding, operator: str | None) -> str:
+    progress = history.progress
+    who = finding.subject or (history.processes.name(finding.dead) if finding.dead else finding.suspect.name)
+    length = words.duration(history.now - progress.last_at)
+    if history.started.mode == "attach" and progress.last_at == 0:
+        length = f"at least {length}"
+    what = finding.what.replace("{for}", length)
+    if operator:
+        what = what.replace("into compiled code", f"to {operator}")
+    if progress.usual_step_s:
+        what += f"; a step usually takes {words.duration(progress.usual_step_s)}"
+    elif not progress.training and progress.stepped_at is None and history.started.mode == "run":
+        what += "; no training step was seen before it"
+    return sentence(f"{who} {what}")
+
+
+def _culprit(history: History, finding: Finding, operator: str | None) -> Culprit | None:
+    if finding.standing is not Standing.GUILTY:
+        return None
+    suspect, processes = finding.suspect, history.processes
+    process = finding.dead or suspect.process
+    culprit = Culprit(history.started.host, process.pid, processes.role(process), processes.rank(process))
+    # Where the culprit has ended, the suspect is only the one that waits for it.
+    has_ended = finding.cause == "worker_died" and bool(finding.dead or finding.subject)
+    if has_ended and not finding.dead and not (finding.subject or "").startswith("thread "):
+        culprit.pid, culprit.role = None, "child"
+    place = finding.place or (None if has_ended else suspect.place)
+    if place:
+        culprit.file, culprit.function, culprit.line = place.file, place.name, place.line
+        culprit.source = place.text or None
+    if not has_ended:
+        culprit.thread = None if suspect.track.is_main else suspect.track.last.thread.name
+        culprit.package = next(filter(None, (package_of(each.file) for each in suspect.frames[-1:])), None)
+        culprit.sample_index, culprit.operator = _sample_index(suspect.frames), operator
+        culprit.locals = dict(_numbers(suspect, place))
+    return culprit
+
+
+def _numbers(suspect: Suspect, place: Frame | None) -> list[tuple[str, Number]]:
+    """Those that stay come first: they are what the thread is stuck on."""
+    if place is None:
+        return []
+    moving = moving_locals(suspect.motion.sights, suspect.motion.depth) if suspect.motion.loop else set()
+    return sorted(place.numbers.items(), key=lambda each: each[0] in moving)[:MAX_LOCALS]
+
+
+def _sample_index(frames: tuple[Frame, ...]) -> int | None:
+    for frame in reversed(frames):
+        if frame.name == "__getitem__" or frame.file.endswith("/_utils/fetch.py"):
+            for name, value in frame.numbers.items():
+                if _INDEX.fullmatch(name) and isinstance(value, int):
+                    return value
+    return None
+
+
+def _evidence(history: History, survey: Survey, finding: Finding, culprit: Culprit | None) -> list[str]:
+    suspect, progress = finding.suspect, history.progress
+    evidence = list(finding.why)
+    if finding.cause != "exit_hang":
+        evidence += [f"{sentence(each.name)} only waits for it{each.at}." for each in suspect.waiters]
+    quiet = [
+        line for t, line in history.output if t > (progress.stepped_at or 0.0) + history.settings.sample_interval_s
+    ]
+    if quiet and finding.cause in ("polling", "waiting_for_input", "blocked_io", "unknown"):
+        evidence.insert(len(finding.why), f"The last output was: {quiet[-1][:300]}")
+    peers = [
+        each.suspect.name
+        for each in survey.findings
+        if each.suspect is not suspect and each.cause == finding.cause and each.suspect.at == suspect.at != ""
+    ]
+    if peers:
+        evidence.append(f"In the same place: {', '.join(peers[:8])}.")
+    if culprit and culprit.sample_index is not None:
+        evidence.append(f"It is loading sample {culprit.sample_index}.")
+    if culprit and (callers := [where(each) for each in suspect.frames if is_users(each.file)][-5:-1]):
+        evidence.append(f"The way there: {' > '.join(callers)}.")
+    if progress.last_line or progress.last_step:
+        evidence.append(f"The last progress was: {(progress.last_line or progress.last_step or '')[:300]}")
+    return evidence
+
+
+def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
+    ruled_out = []
+    process = finding.suspect.process
+    sizes = [usage.rss_bytes for t, usage in process.recent if t >= (history.progress.last_at + history.now) / 2]
+    roomy = (history.available_bytes or 0) > SCARCE_BYTES
+    if sizes and roomy and finding.cause != "worker_died" and max(sizes) - min(sizes) <= FLAT_WITHIN * max(sizes):
+        ruled_out.append(f"not memory: flat at {words.size(sizes[-1])}")
+    states = {sight.thread.state for each in survey.trail.awaited.values() for sight in each.motion.sights}
+    if not states & {"D", None} and finding.cause != "blocked_io":
+        ruled_out.append("not the disk: no wait")
+    if finding.cause in ("busy_loop", "native_call"):
+        ruled_out.append("not a deadlock: it computes")
+    return ruled_out
+
+
+def _unseen(history: History, survey: Survey, finding: Finding) -> list[str]:
+    unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
+    for each in survey.trail.awaited.values():
+        look = each.track.last.process
+        if look.no_stacks and not each.frames:
+            unseen.append(f"the stacks of {each.name}: {look.no_stacks}" + (f". {look.fix}" if look.fix else ""))
+    place = finding.suspect.place
+    if place and place.code and place.code.edited:
+        unseen.append(
+            f"the source as it runs: {place.file} was changed after the start, so the quoted line may be wrong"
+        )
+    if not history.progress.probe_counts and history.progress.stepped_at is None:
+        unseen.append("steps: neither the probe nor a counter in the output showed any, so stacks alone were judged")
+    return list(dict.fromkeys(unseen))[:12]

@@ -1,0 +1,181 @@
+"""Waits for other processes: DataLoader workers, pools, and children."""
+
+from dataclasses import replace
+
+from trainwatch.diagnosis.stall import calls, code
+from trainwatch.diagnosis.stall.suspect import (
+    Finding,
+    Standing,
+    Suspect,
+    held,
+    idle,
+    not_idle,
+    passes_through,
+    sentence,
+)
+from trainwatch.diagnosis.stall.trail import Trail, in_cycle
+from trainwatch.history.processes import Process
+from trainwatch.history.routine import Patience
+from trainwatch.model import words
+from trainwatch.parse.origin import place_of
+
+NAPS_TO_BELIEVE = 3
+
+
+def waits_for_loader(trail: Trail, suspect: Suspect) -> list[Finding]:
+    children = trail.children(suspect.process)
+    workers = [each for each in children if each.loader_worker]
+    trail.wanted.update(dict.fromkeys(each.pid for each in children))  # on an old torch only a look tells which is one
+    workers = workers or [each for each in children if trail.history.processes.is_python_worker(each)]
+    return _waits_for_results(trail, suspect, workers, [], loader=True)
+
+
+def waits_for_pool(trail: Trail, suspect: Suspect) -> list[Finding]:
+    threads = [each for each in trail.own_threads(suspect) if passes_through(each.frames, calls.POOL_THREAD)]
+    if suspect.waiter and any(in_cycle(suspect, each) for each in threads) and not trail.helpers(suspect.process):
+        threads = [each for each in threads if not in_cycle(suspect, each)]
+    workers = [each for each in trail.helpers(suspect.process) if trail.history.processes.is_python_worker(each)]
+    if (
+        not (threads or workers)
+        and suspect.is_in(calls.FUTURE)
+        and not passes_through(suspect.frames, calls.POOL_THREAD)
+    ):
+        threads = trail.own_threads(suspect)
+    return _waits_for_results(trail, suspect, workers, threads)
+
+
+def waits_for_message(trail: Trail, suspect: Suspect) -> list[Finding]:
+    if suspect.waiter and not trail.helpers(suspect.process):
+        siblings = _siblings(trail, suspect)
+        if any(each.process is suspect.process for each in suspect.waiters):  # a thread that collects for the rest
+            return _waits_for_results(trail, suspect, trail.children(suspect.process), []) or idle(suspect)
+        trail.credit(trail.mains(siblings, suspect))
+        return idle(suspect)
+    trail.credit(trail.own_threads(suspect))
+    workers = trail.helpers(suspect.process) or trail.children(suspect.process)
+    if not workers and trail.history.processes.is_python_worker(suspect.process):
+        # A worker that takes the optimizer's steps is fed by its parent or its siblings.
+        parent = trail.history.processes.live.get(suspect.process.info.parent)
+        workers = [*filter(None, [parent]), *_siblings(trail, suspect)]
+    return _waits_for_results(trail, suspect, workers, [])
+
+
+def waits_for_child(trail: Trail, suspect: Suspect) -> list[Finding]:
+    children, wait = trail.children(suspect.process), suspect.wait
+    named = [each for each in children if wait and each.pid == wait.pid]
+    # A daemon that was started earlier, such as a monitor, is not what a later call waits for.
+    youngest = max(trail.helpers(suspect.process) or children, key=lambda each: each.info.start_ticks, default=None)
+    alike = [each for each in children if youngest and each.info.command == youngest.info.command]
+    awaited = trail.mains(named or alike, suspect)
+    trail.credit(trail.mains([each for each in children if each not in (named or alike)], suspect))
+    for child in awaited:
+        if in_cycle(suspect, child):
+            return idle(suspect)
+    if findings := not_idle(trail.follow(awaited)):
+        return findings
+    if not awaited:
+        return code.dozing(trail, suspect) if suspect.motion.loop else code.unknown(suspect)
+    if passes_through(suspect.frames, calls.EXITING):
+        why = "It waits for more work, and nobody tells it to stop."
+        return [Finding(Standing.GUILTY, awaited[0], "deadlock", why=[why], patience=Patience.NONE)]
+    finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
+    finding.why = [f"It waits for {awaited[0].name} to end, which waits on a queue or a pipe{awaited[0].at}."]
+    finding.advice = ["Empty the workers' queues, and send them a signal to stop, before joining them."]
+    return [finding]
+
+
+def shell_waits(trail: Trail, suspect: Suspect) -> list[Finding]:
+    children = trail.children(suspect.process)
+    if any(each.info.name != "sleep" for each in children):
+        findings = trail.follow(trail.mains([each for each in children if each.info.name != "sleep"], suspect))
+        # In a pipeline, those that wait for a neighbour say nothing.
+        return not_idle(findings) or idle(suspect)
+    naps = [each for each in trail.history.processes.dead if each.parent == suspect.process.pid]
+    if [each.info.name for each in naps[-NAPS_TO_BELIEVE:]] != ["sleep"] * NAPS_TO_BELIEVE:
+        return held(suspect)
+    finding = Finding(Standing.GUILTY, suspect, "polling", "has slept and tried again for {for}", confidence="medium")
+    finding.why, finding.patience = ["It runs `sleep` again and again, and nothing else for long."], Patience.NEW_WORK
+    finding.advice = ["Check the condition that the script's loop waits for."]
+    return [finding]
+
+
+def _waits_for_results(
+    trail: Trail, suspect: Suspect, workers: list[Process], threads: list[Suspect], loader: bool = False
+) -> list[Finding]:
+    partners = [each for each in [*trail.mains(workers, suspect), *threads] if not in_cycle(suspect, each)]
+    findings = not_idle(trail.follow(partners))
+    dead = _lost_worker(trail, suspect, workers, loader)
+    # A worker that only sleeps between chores, or that cannot be read, does not explain a result that is missing.
+    if findings and not (
+        dead and all(each.standing is Standing.UNCLEAR or each.cause == "polling" for each in findings)
+    ):
+        return findings
+    if dead or (not (loader or threads) and _was_replaced(workers)):
+        return [_worker_died(trail, suspect, dead, len(workers))]
+    if suspect.waiter and not threads and not workers:
+        return idle(suspect)
+    finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}", confidence="medium")
+    if partners:
+        finding.why = [
+            f"It waits for a result, while all its workers wait too, such as {partners[0].name}{partners[0].at}."
+        ]
+        finding.advice = [
+            "Look for a task or result that was lost, as when it cannot be pickled or shared memory is full."
+        ]
+    else:
+        finding.why = ["It waits for a result, and no worker is left that could send one."]
+        finding.advice = ["Find the worker that should send it, and why it ended or never started."]
+    return [finding]
+
+
+def _lost_worker(trail: Trail, suspect: Suspect, living: list[Process], loader: bool) -> Process | None:
+    processes = trail.history.processes
+    parents = {suspect.process.pid, *(each.parent for each in living)}
+    # The workers of an earlier pool or epoch ended before those of this one began.
+    began = min((each.first_seen for each in living), default=0.0)
+    dead = [
+        each
+        for each in processes.dead
+        if each.parent in parents
+        and each.loader_worker == loader
+        and (each.died_at or 0.0) > began
+        and (processes.is_python_worker(each) or not each.info.command)
+    ]
+    return max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
+
+
+def _was_replaced(workers: list[Process]) -> bool:
+    """A pool starts its workers at once. One that is seconds younger shows a death from before the watching."""
+    births = sorted(each.info.start_ticks for each in workers)
+    return len(births) > 1 and births[-1] - births[0] > 100 and not any(each.born_while_watched for each in workers)
+
+
+def _worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: int) -> Finding:
+    finding = Finding(Standing.GUILTY, suspect, "worker_died", "has died, and the job has waited {for} for its result")
+    finding.dead, finding.patience = dead, Patience.NONE
+    printed = next((death for _, death in reversed(trail.history.printed_deaths) if not death.is_thread), None)
+    status = dead.usage.wait_status if dead else None
+    finding.advice = ["Look for an out-of-memory kill (dmesg, the scheduler's log) or a crash in compiled code."]
+    if dead is None:
+        finding.subject, finding.confidence = "a worker process", "medium"
+        how = "One worker is younger than the rest, so the pool has replaced one."
+    elif printed and not (status and status & 0x7F):
+        how, finding.place = f"It ended with {printed.error or 'an exception'}.", place_of(printed.frames)
+        finding.advice = ["Fix that error, and have the waiting side check that its workers are alive."]
+    else:
+        ending = words.ending(-(status & 0x7F) or status >> 8) if status is not None else "ended without a word"
+        last_seen = max((usage.rss_bytes for _, usage in dead.recent), default=0)
+        how = f"It {ending}" + (f", having used up to {words.size(last_seen)}." if last_seen else ".")
+    rest = f", and the {words.count(living, 'living worker')} have nothing to do" if living > 1 else ""
+    source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
+    finding.why = [how, f"{sentence(suspect.name)} waits{suspect.at}{source}{rest}."]
+    if suspect.is_in(calls.POOL):
+        finding.advice.append("A Pool replaces a dead worker but not its task; ProcessPoolExecutor raises instead.")
+    return replace(finding, patience=Patience.USUAL) if dead is None else finding
+
+
+def _siblings(trail: Trail, suspect: Suspect) -> list[Process]:
+    children = trail.history.processes.children(suspect.process.info.parent)
+    return [
+        each for each in children if each is not suspect.process and each.info.command == suspect.process.info.command
+    ]

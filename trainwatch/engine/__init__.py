@@ -1,0 +1,1 @@
+"""Records in, effects out. No clock and no I/O, so a recording gives the same incidents again."""

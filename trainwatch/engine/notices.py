@@ -1,0 +1,67 @@
+"""What is said once and is no incident: what cannot be seen, and where an attached job is."""
+
+from trainwatch.diagnosis.stall.places import places
+from trainwatch.diagnosis.stall.survey import Survey, client_notice
+from trainwatch.diagnosis.stall.suspect import Standing
+from trainwatch.history.history import History
+from trainwatch.model import records, words
+from trainwatch.model.effects import Effect, Say, ShowPlaces
+from trainwatch.parse import commands
+from trainwatch.rules import stall
+
+MAX_NOTICES = 32
+
+
+class Notices:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._said: set[str] = set()
+
+    def feed(self, record: records.Record, survey: Survey | None) -> list[Effect]:
+        match record:
+            case records.Started() if belongs := commands.where_trainwatch_belongs(record.command):
+                return self._once("client", client_notice(commands.script(record.command), belongs))
+            case records.SensorState(failure=str(failure)):
+                return self._once(record.sensor, f"the {record.sensor} sensor is out ({failure}). The rest goes on")
+            case records.Look():
+                return [*self._denied(record), *self._places(), *self._no_verdict(survey)]
+        return []
+
+    def _denied(self, look: records.Look) -> list[Effect]:
+        live = self._history.processes.live
+        for each in look.processes:
+            if each.fix and each.pid in live and "client" not in self._said:
+                lost = "a stall will be named without its line"
+                return self._once("stacks denied", f"no Python stacks ({each.no_stacks}), so {lost}. {each.fix}")
+        return []
+
+    def _places(self) -> list[Effect]:
+        if self._history.started.mode != "attach" or "places" in self._said or not (found := places(self._history)):
+            return []
+        self._said.add("places")
+        return [ShowPlaces(found)]
+
+    def _no_verdict(self, survey: Survey | None) -> list[Effect]:
+        history = self._history
+        first = survey.findings[0] if survey and survey.findings else None
+        if first is None or first.notice is None:
+            return []
+        if first.standing is Standing.HELD:
+            return self._once("client", first.notice)
+        # A job that never shows steps is not worth a word, unless someone has attached to ask.
+        quiet_s, settings = stall.quiet_s(history), history.settings.stall
+        attached = history.started.mode == "attach"
+        due_s = max(stall.usual_limit_s(history), 0.0 if attached else settings.new_work_s)
+        if (
+            (attached or history.progress.training)
+            and quiet_s >= due_s
+            and not history.settings.mutes("stall", "unknown")
+        ):
+            return self._once("no evidence", f"no step for {words.duration(quiet_s)}: {first.notice}")
+        return []
+
+    def _once(self, topic: str, text: str) -> list[Effect]:
+        if topic in self._said or len(self._said) > MAX_NOTICES:
+            return []
+        self._said.add(topic)
+        return [Say(text)]

@@ -1,0 +1,144 @@
+"""From surveys to incidents: a verdict must hold before it is given, and is resolved when the job recovers."""
+
+from dataclasses import dataclass
+
+from trainwatch.diagnosis.stall.survey import Survey, survey
+from trainwatch.diagnosis.stall.suspect import Finding, Standing
+from trainwatch.diagnosis.stall.verdict import write_incident
+from trainwatch.engine.cases import Case
+from trainwatch.engine.looks import Urgency
+from trainwatch.history.history import History
+from trainwatch.model import records
+from trainwatch.model.effects import Effect, TakeNativeStack
+from trainwatch.model.stacks import Frame
+from trainwatch.parse.operators import operator_in
+from trainwatch.rules import stall
+
+SIGHTS_NEEDED = 5
+SURVEYS_IN_AGREEMENT = 2
+NATIVE_TRIES = 3  # unwinding often stops short of the operator
+MOVES_TO_RECOVER = 2
+
+
+@dataclass
+class _Candidate:
+    """A finding that may become the verdict."""
+
+    key: tuple[object, ...]
+    place: Frame | None
+    quiet_since: float
+    seen_at: float
+    surveys: int = 0
+    native_tries: int = 0
+    native_asked_at: float | None = None
+    operator: str | None = None
+
+
+class StallWatch:
+    def __init__(self, history: History) -> None:
+        self.survey: Survey | None = None
+        self._history = history
+        self._candidate: _Candidate | None = None
+        self._case: Case | None = None
+        self._case_key: tuple[object, ...] = ()
+        self._opened = 0
+        self._moves: set[float] = set()
+
+    @property
+    def urgency(self) -> Urgency:
+        if self._case:
+            return "now" if self._case.awaits_recheck else "usual" if self._moves else "known"
+        if finding := self.survey and self.survey.verdict:
+            return "now" if self._is_due(finding) and not self._is_muted(finding) else "usual"
+        return "known" if self.survey and self.survey.findings and not self.survey.trail.incomplete else "usual"
+
+    def feed(self, record: records.Record) -> list[Effect]:
+        effects: list[Effect] = []
+        if not self._history.tracks.looks:
+            self.survey = None
+            self._forget_candidate()
+        if isinstance(record, records.Look) and self._history.tracks.looks:
+            self._take_survey()
+        elif isinstance(record, records.NativeStack) and self._candidate:
+            self._candidate.native_asked_at, self._candidate.operator = None, operator_in(record.frames)
+        if self._case:
+            effects += self._follow_up(self._case, record)
+        if self._case is None and isinstance(record, records.Look | records.NativeStack):
+            effects += self._consider_opening()
+        return effects
+
+    def _take_survey(self) -> None:
+        history, progress = self._history, self._history.progress
+        self.survey = survey(history)
+        progress.credit_motion(self.survey.moved_at)
+        if any(each.motion.counts_work for each in self.survey.trail.awaited.values() if each.waiter is None):
+            progress.training = True
+        if self.survey.findings and self.survey.findings[0].standing is Standing.HELD:
+            progress.held_at = history.now
+        finding = self.survey.verdict
+        key = finding and (finding.cause, finding.suspect.process.pid, finding.suspect.track.key)
+        if self._candidate and (self._candidate.key != key or progress.last_at > self._candidate.seen_at):
+            self._forget_candidate()
+        if finding and key:
+            self._candidate = self._candidate or _Candidate(key, None, 0.0, 0.0)
+            self._candidate.place = finding.place or finding.suspect.place
+            self._candidate.quiet_since, self._candidate.seen_at = progress.last_at, history.now
+            self._candidate.surveys += 1
+
+    def _forget_candidate(self) -> None:
+        candidate, self._candidate = self._candidate, None
+        progress = self._history.progress
+        came_back_at = max(progress.stepped_at or 0.0, progress.moved_at)
+        if candidate and candidate.place and candidate.surveys >= SIGHTS_NEEDED and came_back_at >= candidate.seen_at:
+            self._history.routine.came_back_from(candidate.place, candidate.seen_at - candidate.quiet_since)
+
+    def _is_due(self, finding: Finding) -> bool:
+        limit_s = stall.limit_s(self._history, finding.patience, finding.place or finding.suspect.place)
+        return stall.quiet_s(self._history) >= limit_s
+
+    def _is_muted(self, finding: Finding) -> bool:
+        return self._history.settings.mutes("stall", finding.cause)
+
+    def _confirmed(self) -> Finding | None:
+        finding = self.survey.verdict if self.survey and not self.survey.trail.incomplete else None
+        if not (finding and self._candidate and self._candidate.surveys >= SURVEYS_IN_AGREEMENT):
+            return None
+        seen = all(len(each.motion.sights) >= SIGHTS_NEEDED for each in [finding.suspect, *finding.suspect.waiters])
+        return finding if seen and self._is_due(finding) and not self._is_muted(finding) else None
+
+    def _consider_opening(self) -> list[Effect]:
+        history, candidate, finding = self._history, self._candidate, self._confirmed()
+        if not (finding and candidate and self.survey):
+            return []
+        if finding.cause == "native_call" and history.settings.stacks.native and candidate.operator is None:
+            if candidate.native_asked_at is not None:
+                if history.now - candidate.native_asked_at < history.settings.stall.after_s:
+                    return []
+            elif candidate.native_tries < NATIVE_TRIES:
+                candidate.native_tries += 1
+                candidate.native_asked_at = history.now
+                return [TakeNativeStack(finding.suspect.process.pid, finding.suspect.track.key)]
+        self._opened += 1
+        self._case = Case(self._opened, write_incident(history, self.survey, finding, candidate.operator), history)
+        self._case_key, self._moves = candidate.key, set()
+        return self._case.open()
+
+    def _follow_up(self, case: Case, record: records.Record) -> list[Effect]:
+        progress, finding = self._history.progress, self._confirmed()
+        if progress.moved_at > case.opened_at and not case.is_ending:
+            self._moves.add(progress.moved_at)
+        elif self._moves:
+            self._moves.clear()  # the credit was withdrawn
+        stepped = (progress.stepped_at or 0.0) > case.opened_at
+        finished = isinstance(record, records.Ended) and record.status == 0 and not case.is_ending
+        stuck_anew = bool(self._moves and finding)
+        if not case.is_stopping and (stepped or finished or stuck_anew or len(self._moves) >= MOVES_TO_RECOVER):
+            self._case = None
+            return case.resolve()
+        if isinstance(record, records.Look) and finding and self._candidate and self.survey:
+            if self._candidate.key == self._case_key:
+                return case.still_holds()
+            if case.incident.cause == "unknown" != finding.cause:
+                self._case_key = self._candidate.key
+                return case.revise(write_incident(self._history, self.survey, finding, None))
+        return case.feed(record)

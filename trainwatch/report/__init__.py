@@ -1,0 +1,1 @@
+"""Incidents as text. Whatever came from the job passes through `plain`."""

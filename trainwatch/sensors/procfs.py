@@ -1,0 +1,131 @@
+"""Reading /proc. A process can end between any two reads, so what is missing is empty or None."""
+
+import os
+import stat
+from typing import NamedTuple
+
+from trainwatch.model.stacks import OpenFile
+
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+MAX_FILES = 512
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    group: int
+    cpu_s: float
+    threads: int
+    start_ticks: int
+    rss_bytes: int
+    arguments_at: int  # moves with every exec
+    wait_status: int
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in "ZX" and self.threads <= 1
+
+
+def read(path: str, limit: int = 1 << 20) -> bytes:
+    try:
+        fd = os.open(f"/proc/{path}", os.O_RDONLY)
+    except OSError:
+        return b""
+    data = b""
+    try:
+        while len(data) < limit and (more := os.read(fd, min(limit, 1 << 16))):
+            data += more
+    except OSError:
+        pass
+    finally:
+        os.close(fd)
+    return data
+
+
+def link(path: str) -> str:
+    try:
+        return os.readlink(f"/proc/{path}")
+    except OSError:
+        return ""
+
+
+def numbers_in(folder: str) -> list[int]:
+    try:
+        return sorted(int(name) for name in os.listdir(f"/proc/{folder}") if name.isdigit())
+    except OSError:
+        return []
+
+
+def stat_of(path: int | str) -> Stat | None:
+    head, _, tail = read(f"{path}/stat", 4096).rpartition(b") ")
+    fields = tail.split()
+    if len(fields) < 22:
+        return None
+    fields += [b"0"] * (50 - len(fields))
+    return Stat(
+        name=head.partition(b"(")[2].decode(errors="replace"),
+        state=fields[0].decode(),
+        parent=int(fields[1]),
+        group=int(fields[2]),
+        cpu_s=(int(fields[11]) + int(fields[12])) / TICKS_PER_S,
+        threads=int(fields[17]),
+        start_ticks=int(fields[19]),
+        rss_bytes=int(fields[21]) * PAGE_BYTES,
+        arguments_at=int(fields[45]),
+        wait_status=int(fields[49]),
+    )
+
+
+def field(text: bytes, name: bytes) -> list[bytes]:
+    """The words after `name:` in a file such as status, io or meminfo."""
+    return (b"\n" + text).partition(b"\n" + name + b":")[2].partition(b"\n")[0].split()
+
+
+def number(text: bytes, name: bytes, base: int = 10) -> int | None:
+    words = field(text, name)
+    return int(words[0], base) if words else None
+
+
+def command_of(pid: int) -> list[str]:
+    data = read(f"{pid}/cmdline").rstrip(b"\0")
+    return data.decode(errors="replace").split("\0") if data else []
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    entries = read(f"{pid}/environ").decode(errors="replace").split("\0")
+    return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+
+
+def memory(pid: int, address: int, size: int) -> bytes:
+    try:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+            return os.pread(file.fileno(), size, address)
+    except (OSError, OverflowError):
+        return b""
+
+
+def open_files(pid: int) -> list[OpenFile]:
+    """Pipes, terminals and files on disk. None is touched: its mount may be the one that hangs."""
+    files = []
+    for fd in numbers_in(f"{pid}/fd")[:MAX_FILES]:
+        target = link(f"{pid}/fd/{fd}")
+        on_disk = target.startswith("/") and not target.startswith(("/dev/", "/proc/", "/sys/", "/memfd:"))
+        if on_disk or target.startswith(("pipe:", "/dev/pts/", "/dev/tty")):
+            info = read(f"{pid}/fdinfo/{fd}", 256)
+            writes = (number(info, b"flags", 8) or 0) & os.O_ACCMODE != os.O_RDONLY
+            files.append(OpenFile(fd, target, writes, number(info, b"pos") if on_disk else None))
+    return files
+
+
+def is_regular_file(path: str) -> bool:
+    try:
+        return stat.S_ISREG(os.stat(path).st_mode)
+    except OSError:
+        return False
+
+
+def shows_our_processes() -> bool:
+    """Not so in a PID namespace that kept its parent's /proc: there our pids name other people's processes."""
+    return link("self") == str(os.getpid())

@@ -1,0 +1,65 @@
+"""The source of the lines that stacks show."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from trainwatch.model.stacks import Code, Loop
+from trainwatch.parse.origin import is_users
+from trainwatch.parse.source import describe_line
+from trainwatch.sensors import procfs
+from trainwatch.sensors.errand import Errand
+
+MAX_FILE_BYTES = 2 << 20
+LINES_KEPT = 2048
+READ_WITHIN_S = 2.0
+
+Place = tuple[str, int, str]  # file, line, function
+_AN_IMPORT = Code("", (Loop(0, 0, "an import"),))
+
+
+class Sources:
+    def __init__(self, clean: Callable[[str], str]) -> None:
+        self._clean = clean
+        self._known: dict[Place, Code | None] = {}
+        self._errand = Errand("source")  # the files may lie on the very mount that hangs
+
+    def describe(self, pid: int, places: Iterable[Place]) -> dict[Place, Code | None]:
+        if len(self._known) > LINES_KEPT:
+            self._known = {}
+        places = set(places)
+        if unknown := places - set(self._known):
+            self._errand.result_of(lambda: self._learn(pid, unknown), READ_WITHIN_S)
+        return {place: self._known.get(place) for place in places}
+
+    def _learn(self, pid: int, places: set[Place]) -> None:
+        for file in {place[0] for place in places}:
+            wanted = [place for place in places if place[0] == file]
+            if not is_users(file) and all(function == "<module>" for _, _, function in wanted):
+                self._known.update(dict.fromkeys(wanted, _AN_IMPORT))
+                continue
+            lines, edited = _read(pid, file)
+            for place in wanted:
+                code = describe_line(lines, place[1], place[2], self._clean)
+                self._known[place] = replace(code, edited=True) if code and edited else code
+
+
+def _read(pid: int, file: str) -> tuple[list[str], bool]:
+    """The lines, and whether they changed after the process had started."""
+    if file == "<string>":
+        command = procfs.command_of(pid)
+        return (command[command.index("-c") + 1].split("\n") if "-c" in command[:-1] else []), False
+    path = f"/proc/{pid}/root{file}"
+    if not (file.startswith("/") and procfs.is_regular_file(path)):
+        return [], False
+    try:
+        with open(path, "rb") as source:
+            data, changed_at = source.read(MAX_FILE_BYTES), os.fstat(source.fileno()).st_mtime
+    except OSError:
+        return [], False
+    stat = procfs.stat_of(pid)
+    age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - stat.start_ticks / procfs.TICKS_PER_S if stat else 0.0
+    lines = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
+    return lines, changed_at > time.time() - age_s + 1

@@ -1,0 +1,19 @@
+"""The table in which the probe counts optimizer steps. Its layout is in probe/sitecustomize.py."""
+
+import mmap
+from collections.abc import Iterable
+
+from trainwatch.model.records import Steps
+
+
+class StepTable:
+    def __init__(self, fd: int) -> None:
+        self._table = memoryview(mmap.mmap(fd, 0, access=mmap.ACCESS_READ)).cast("q")
+        self._counts: dict[int, int] = {}
+
+    def read(self, pids: Iterable[int]) -> Steps | None:
+        slots = {pid: pid * 2 % len(self._table) for pid in pids}
+        counts = {pid: self._table[slot + 1] for pid, slot in slots.items() if self._table[slot] == pid}
+        changed = {pid: count for pid, count in counts.items() if self._counts.get(pid) != count}
+        self._counts = counts
+        return Steps(counts=changed) if changed else None

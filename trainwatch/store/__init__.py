@@ -1,0 +1,1 @@
+"""The run's folder: incidents, and the recording. The engine never waits for any of it."""

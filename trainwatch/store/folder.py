@@ -1,0 +1,65 @@
+"""Where a run lives, and finding it again."""
+
+import itertools
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from trainwatch.model.errors import TrainwatchError
+from trainwatch.parse.commands import script
+
+RUNS = Path("trainwatch-runs")
+PRIVATE_FOLDER = 0o700
+
+
+def create_run(out: Path | None, command: Sequence[str]) -> Path:
+    """Raises OSError. A folder that is there already keeps what it holds, and its permissions."""
+    run = out or _new_default_run(command)
+    make_private(run / "incidents")
+    make_private(run / "recording")
+    if not os.access(run / "incidents", os.W_OK):
+        raise PermissionError(13, "Permission denied")
+    return run
+
+
+def make_private(folder: Path) -> None:
+    if not folder.is_dir():
+        make_private(folder.parent)
+        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+
+
+def open_private(path: Path, flags: int) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600)
+
+
+def latest_run() -> Path:
+    latest = RUNS / "latest"
+    if latest.is_dir():
+        return latest
+    runs = sorted(each.parent for each in RUNS.glob("*/incidents"))
+    if not runs:
+        raise TrainwatchError(f"there is no run in ./{RUNS}", "Name a run's folder or an incident file")
+    return runs[-1]
+
+
+def _new_default_run(command: Sequence[str]) -> Path:
+    make_private(RUNS)
+    if not (RUNS / ".gitignore").exists():
+        (RUNS / ".gitignore").write_text("*\n")
+    label = re.sub(r"[^A-Za-z0-9_.-]+", "_", script(command).removesuffix(".py"))[:40] or "job"
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
+    for number in itertools.count(1):
+        run = RUNS / (name if number == 1 else f"{name}-{number}")
+        try:
+            run.mkdir(PRIVATE_FOLDER)
+            break
+        except FileExistsError:
+            continue
+    try:
+        (link := RUNS / f".latest-{os.getpid()}").symlink_to(run.name)
+        link.replace(RUNS / "latest")
+    except OSError:  # a file system without links: latest_run() then goes by name
+        pass
+    return run

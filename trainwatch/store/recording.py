@@ -1,0 +1,147 @@
+"""The recording: every record that the engine was fed, as JSON lines.
+
+recording/NNN-HOST/journal.jsonl           the start, the end, Ctrl-C and actions; never pruned
+recording/NNN-HOST/samples-NNNNNN.jsonl    all else; gzipped once full, and pruned to a cap
+"""
+
+import gzip
+import heapq
+import itertools
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from trainwatch.model import codec, records
+from trainwatch.model.errors import TrainwatchError
+from trainwatch.store.folder import PRIVATE_FOLDER, make_private, open_private
+
+SEGMENT_BYTES = 4 * 10**6
+_PERMANENT = (records.Started, records.Ended, records.Acted, records.Interrupted)
+
+
+class Recorder:
+    """The only writer of its folder. Its methods raise OSError, and can be called again afterwards."""
+
+    def __init__(self, run: Path, host: str, max_bytes: int) -> None:
+        self._folder = _claim_folder(run / "recording", re.sub(r"[^\w.-]", "_", host))
+        self._max_bytes = max_bytes
+        self._segment_bytes = min(SEGMENT_BYTES, max_bytes // 4)
+        self._segment, self._written = 1, 0
+        self._closed: dict[int, int] = {}  # the size of each segment
+        self._protected = {1}  # the start shows what the job's routine is
+        self._processes: dict[int, records.ProcessInfo] = {}
+        self._described = True
+        self._torn = False
+
+    def write(self, batch: Sequence[records.Record]) -> None:
+        journal = [each for each in batch if isinstance(each, _PERMANENT)]
+        samples = [self._standing_alone(each) for each in batch if not isinstance(each, _PERMANENT)]
+        self._append(self._folder / "journal.jsonl", journal)
+        self._written += self._append(self._path(self._segment), samples)
+        if self._written >= self._segment_bytes:
+            self._rotate()
+
+    def protect(self) -> None:
+        """Keeps what led up to an incident."""
+        self._protected |= {self._segment - 1, self._segment, self._segment + 1}
+
+    def close(self) -> None:
+        if self._written:
+            self._rotate()
+
+    def _standing_alone(self, record: records.Record) -> records.Record:
+        """A segment describes all processes again, since the one before it may be pruned."""
+        if not isinstance(record, records.Sample):
+            return record
+        known = self._processes | {each.pid: each for each in record.described}
+        self._processes = {each.pid: known[each.pid] for each in record.processes if each.pid in known}
+        if self._described:
+            return record
+        self._described = True
+        living = {each.pid for each in record.processes if each.state != "Z"} | {each.pid for each in record.described}
+        return replace(record, described=[each for each in self._processes.values() if each.pid in living])
+
+    def _append(self, path: Path, batch: Sequence[records.Record]) -> int:
+        if not batch:
+            return 0
+        data = b"\n" * self._torn + b"".join(codec.encode(each) + b"\n" for each in batch)
+        self._torn, described, self._described = True, self._described, False
+        with open(open_private(path, os.O_APPEND), "ab") as file:
+            file.write(data)
+        self._torn, self._described = False, described
+        return len(data)
+
+    def _rotate(self) -> None:
+        segment, plain = self._segment, self._path(self._segment)
+        self._segment, self._closed[segment], self._written, self._described = segment + 1, self._written, 0, False
+        draft = plain.with_suffix(".draft")
+        try:
+            with open(plain, "rb") as source, open(open_private(draft, os.O_TRUNC), "wb") as target:
+                with gzip.GzipFile("", "wb", 3, target) as packer:
+                    shutil.copyfileobj(source, packer)
+                self._closed[segment] = target.tell()
+            draft.replace(f"{plain}.gz")
+            plain.unlink()
+        finally:
+            draft.unlink(missing_ok=True)
+            self._prune()
+
+    def _prune(self) -> None:
+        for segment in sorted(self._closed, key=lambda each: (each in self._protected, each == 1, each)):
+            if sum(self._closed.values()) + self._segment_bytes <= self._max_bytes:
+                return
+            del self._closed[segment]
+            for path in (self._path(segment), Path(f"{self._path(segment)}.gz")):
+                path.unlink(missing_ok=True)
+
+    def _path(self, segment: int) -> Path:
+        return self._folder / f"samples-{segment:06}.jsonl"
+
+
+def recordings_of(run: Path) -> list[Path]:
+    found = sorted(each.parent for each in run.glob("recording/*/journal.jsonl"))
+    if not found:
+        raise TrainwatchError(
+            f"{run} holds no recording", "Name a folder that --out was given, or one in trainwatch-runs/"
+        )
+    return found
+
+
+def read_recording(folder: Path) -> tuple[records.Started, Iterator[records.Record]]:
+    """The start, and all records from it on. Torn lines and damaged segments are skipped."""
+    journal = list(_read(folder / "journal.jsonl"))
+    if not journal or not isinstance(started := journal[0], records.Started):
+        raise TrainwatchError(f"{folder / 'journal.jsonl'} is damaged or unreadable", "Copy the run's folder again")
+    if started.format > records.FORMAT:
+        raise TrainwatchError(
+            f"{folder} has format {started.format}, and this trainwatch reads up to {records.FORMAT}",
+            "Upgrade trainwatch from its clone: git pull, then pip install .",
+        )
+    segments = {each.name.removesuffix(".gz"): each for each in sorted(folder.glob("samples-*.jsonl*"))}
+    samples = itertools.chain.from_iterable(map(_read, segments.values()))
+    return started, heapq.merge(journal, samples, key=lambda record: record.t)
+
+
+def _read(path: Path) -> Iterator[records.Record]:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
+            yield from filter(None, map(codec.decode_record, file))
+    except (OSError, EOFError, zlib.error):
+        return
+
+
+def _claim_folder(parent: Path, host: str) -> Path:
+    make_private(parent)
+    number = len(os.listdir(parent))
+    while True:
+        number += 1
+        try:
+            (folder := parent / f"{number:03}-{host}").mkdir(PRIVATE_FOLDER)
+        except FileExistsError:
+            continue
+        return folder

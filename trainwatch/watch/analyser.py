@@ -1,0 +1,84 @@
+"""The watcher under `run`. Front starts it; job/front.py has the lines that they exchange."""
+
+import contextlib
+import os
+import sys
+
+import msgspec
+
+from trainwatch.actions.stop import KILL_TAKES_S
+from trainwatch.model import records
+from trainwatch.parse.redact import Redactor
+from trainwatch.sensors import procfs
+from trainwatch.sensors.looks import Looker
+from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.steps import StepTable
+from trainwatch.sensors.tree import Tree
+from trainwatch.watch.assignment import Assignment
+from trainwatch.watch.senses import Senses
+from trainwatch.watch.watcher import CLOSE_WITHIN_S, Watcher
+
+
+def main() -> None:
+    try:
+        with contextlib.suppress(OSError), open("/proc/self/comm", "w") as comm:
+            comm.write("trainwatch")
+        _watch(*sys.argv[2:])
+    except Exception as error:
+        with contextlib.suppress(OSError):
+            os.write(2, f"trainwatch: the watcher failed ({error!r}). The job goes on, unwatched\n".encode())
+    os._exit(0)  # a sensor's thread may be stuck
+
+
+def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: str, taps: str, files: str) -> None:
+    pid, names = int(job), list(filter(None, channels.split(",")))
+    assignment = msgspec.msgpack.decode(os.pread(int(plan), os.fstat(int(plan)).st_size, 0), type=Assignment)
+    redactor = Redactor()
+    redactor.learn_environment(os.environ)
+    redactor.learn(assignment.secrets)
+    logs, outputs = LogFiles(redactor), [*names]
+    for fd in _numbers(files):
+        path = f"/proc/self/fd/{fd}"
+        logs.follow(path, procfs.link(f"self/fd/{fd}"), assignment.output_sizes.get(os.fstat(fd).st_ino, 0))
+        os.close(fd)
+    senses = Senses(
+        Tree(pid, redactor, adopter=os.getppid()),
+        Looker(assignment.py_spy, assignment.settings.stacks.enabled, False, redactor),
+        logs,
+        [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
+        StepTable(int(table)) if int(table) >= 0 else None,
+    )
+    outputs += [target for fd in (1, 2) if (target := procfs.link(f"{pid}/fd/{fd}")).startswith(("pipe:", "socket:"))]
+    cwd = redactor.text(procfs.link("self/cwd"))
+    watcher = Watcher(assignment, assignment.started("run", pid, cwd, list(dict.fromkeys(outputs))), senses)
+    stop_takes_s = assignment.settings.stop.grace_s + KILL_TAKES_S + CLOSE_WITHIN_S
+
+    def tell_front() -> None:
+        with contextlib.suppress(OSError):
+            os.write(int(replies), f"{stop_takes_s}\n".encode())
+
+    watcher.before_stopping = tell_front
+    watcher.finish(_until_the_end(watcher, senses.tree, int(news), pid))
+
+
+def _until_the_end(watcher: Watcher, tree: Tree, news: int, job: int) -> records.Ended:
+    # Front has named its helpers already, and the first sample must not take them for the job's.
+    while data := os.read(news, 1 << 16):
+        for word, _, number in (line.partition(" ") for line in data.decode().splitlines()):
+            if word == "helper":
+                tree.ours.add(int(number))
+            elif word == "interrupt":
+                watcher.deliver(records.Interrupted())
+            elif word == "exit":
+                return records.Ended(int(number))
+        while not watcher.turn([news]):
+            continue
+    # Front was killed, and the job goes on without it.
+    while True:
+        watcher.turn()
+        if not any(each.pid == job for each in tree.living):
+            return records.Ended()
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(each) for each in text.split(",") if each]

@@ -1,0 +1,26 @@
+"""What the command line hands to the watcher."""
+
+import os
+import time
+from typing import Literal
+
+import msgspec
+
+from trainwatch import __version__
+from trainwatch.config.settings import Settings
+from trainwatch.model.records import Started
+
+
+class Assignment(msgspec.Struct):
+    command: list[str]  # without its secrets
+    settings: Settings
+    run: bytes | None  # the folder, which need not be UTF-8
+    py_spy: bytes | None
+    quiet: bool
+    probe: bool = False
+    secrets: tuple[str, ...] = ()  # to hide them in the output. The assignment stays in memory
+    output_sizes: dict[int, int] = {}  # by inode: what the job's output files held before it began
+
+    def started(self, mode: Literal["run", "attach"], pid: int, cwd: str, outputs: list[str]) -> Started:
+        settings, host = msgspec.to_builtins(self.settings), os.uname().nodename
+        return Started(mode, pid, self.command, settings, host, cwd, time.time(), self.probe, outputs, __version__)

@@ -1,0 +1,77 @@
+"""Runs the sensors, each on its own thread, and says when one is stuck or broken."""
+
+from collections.abc import Callable, Sequence
+
+from trainwatch.model import records
+from trainwatch.model.effects import TakeLook, TakeNativeStack
+from trainwatch.sensors import procfs
+from trainwatch.sensors.errand import Errand
+from trainwatch.sensors.looks import Looker
+from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.steps import StepTable
+from trainwatch.sensors.tree import Tree
+
+STUCK_AFTER_S = 30.0
+SEARCH_LOGS_EVERY = 8  # samples
+
+Deliver = Callable[[records.Record], None]
+
+
+class Senses:
+    def __init__(
+        self, tree: Tree, looker: Looker, logs: LogFiles, taps: Sequence[Tap] = (), steps: StepTable | None = None
+    ) -> None:
+        self.tree, self.logs, self.taps = tree, logs, taps
+        self._looker, self._steps = looker, steps
+        self._errands = {name: Errand(name) for name in ("process", "log", "stacks", "native stack")}
+        self._failures: dict[str, str | None] = {}
+        self._samples = 0
+        self._sees_processes = procfs.shows_our_processes()
+
+    def sample(self, deliver: Deliver, within_s: float) -> None:
+        self._samples += 1
+        self._errands["process"].start(lambda: self._sample_processes(deliver))
+        self._errands["process"].wait(within_s)
+        self.read_output(deliver, within_s)
+        for name, errand in self._errands.items():
+            failure = "it does not return" if errand.busy_for_s > STUCK_AFTER_S else errand.failure
+            if failure != self._failures.get(name):
+                self._failures[name] = failure
+                deliver(records.SensorState(name, failure))
+
+    def read_output(self, deliver: Deliver, within_s: float) -> None:
+        for tap in self.taps:
+            for record in tap.read():
+                deliver(record)
+        self._errands["log"].start(lambda: self._read_logs(deliver))
+        self._errands["log"].wait(within_s)
+
+    def look(self, request: TakeLook, deliver: Deliver) -> None:
+        def take() -> None:
+            look = records.Look([])
+            try:
+                living = {each.pid: each for each in self.tree.living}
+                look.processes += (self._looker.look(living[pid]) for pid in request.pids if pid in living)
+            finally:
+                deliver(look)
+
+        self._errands["stacks"].wait(0.05)  # its last look is delivered a moment before it is free
+        if not self._errands["stacks"].start(take):
+            deliver(records.Look([]))
+
+    def native_stack(self, request: TakeNativeStack, deliver: Deliver) -> None:
+        self._errands["native stack"].wait(0.05)
+        self._errands["native stack"].start(lambda: deliver(self._looker.native_stack(request.pid, request.thread)))
+
+    def _sample_processes(self, deliver: Deliver) -> None:
+        if not self._sees_processes:
+            raise OSError("/proc belongs to another PID namespace; mount one for this, as unshare --mount-proc does")
+        deliver(self.tree.sample())
+        if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
+            deliver(steps)
+
+    def _read_logs(self, deliver: Deliver) -> None:
+        if self._samples % SEARCH_LOGS_EVERY == 1:
+            self.logs.search(self.tree.living)
+        for record in self.logs.read():
+            deliver(record)
