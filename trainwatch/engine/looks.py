@@ -77,5 +77,5 @@ class LookPlan:
             return (
                 WHILE_STILL if min((len(each.sights) for each in motions), default=0) < EAGER_LOOKS else WHILE_LEARNING
             )
-        undecided = all(each.doubtful for each in moving) and self._history.tracks.looks % 64 < EAGER_LOOKS
+        undecided = all(each.may_spin for each in moving) and self._history.tracks.looks % 64 < EAGER_LOOKS
         return WHILE_STILL if undecided else WHILE_MOVING

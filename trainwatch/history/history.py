@@ -9,6 +9,7 @@ from trainwatch.history.progress import Progress
 from trainwatch.history.routine import Routine
 from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
+from trainwatch.model.stacks import Frame
 from trainwatch.parse.counters import read_counter
 from trainwatch.parse.tracebacks import Death, DeathReader
 
@@ -34,6 +35,7 @@ class History:
         self.available_bytes: int | None = None
         self._clock_offset = started.unix_time - started.t
         self._death_readers: dict[str, DeathReader] = {}
+        self._between_steps: deque[tuple[Frame, ...]] = deque(maxlen=4)
         self._leads: set[int] = set()
 
     def feed(self, record: records.Record) -> None:
@@ -60,6 +62,11 @@ class History:
                 self.failing_sensors[record.sensor] = failure
         if self.progress.stepped_at != stepped_at:
             self.tracks.clear()
+            # What was seen between two steps belongs to a step only if the second came on time.
+            on_time_s = 2.5 * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
+            for frames in self._between_steps if record.t - (stepped_at or 0.0) <= on_time_s else []:
+                self.routine.saw_healthy(frames)
+            self._between_steps.clear()
 
     def date(self, t: float) -> str:
         return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
@@ -106,8 +113,8 @@ class History:
             if process is None or main is None:
                 continue
             frames, _ = own_frames(main.frames or ())
-            if healthy and self.progress.training:
-                self.routine.saw_healthy(frames)
+            if self.progress.training:
+                self._between_steps.append(frames)
             for frame in frames:
                 if frame.name == "_worker_loop" and "/utils/data/" in frame.file:
                     process.loader_worker = True

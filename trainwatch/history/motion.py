@@ -16,6 +16,8 @@ from trainwatch.parse.origin import is_standard, is_users, users_depth
 TURNS_TO_BELIEVE = 3
 SIGHTS_TO_BELIEVE = 5
 DOZING_SHARE = 0.7
+NEIGHBOURS = 7
+SMALL_LOOP_LINES = 2
 FILE_ADVANCE_BYTES = 1 << 15  # between two looks; more than a retry loop logs
 
 _COUNTS_WORK = re.compile(r"(?i)step|iter(?!ator)|epoch|batch|episode|update|frames|tokens|processed|seen|written")
@@ -38,6 +40,13 @@ class Motion:
     @property
     def running_share(self) -> float:
         return sum(each.thread.state == "R" for each in self.sights) / len(self.sights)
+
+    @property
+    def may_spin(self) -> bool:
+        """A few more sights could show that its movement leads nowhere."""
+        frames = self.sights[-1].frames
+        loops = [frame.loops[-1] for frame in frames if frame.loops and is_users(frame.file)]
+        return self.doubtful or any(each.open_ended for each in loops[-1:])
 
     @property
     def dozing(self) -> bool:
@@ -102,8 +111,8 @@ class _Spin:
             start -= 1
         run = sights[start:]
         # Headway that has ended still leaves the sights since then.
-        while len(run) > 1 and _makes_headway(run, depth, loop, steps_are_counted):
-            run = run[1:]
+        steps = range(len(run) - 1, 0, -1)
+        run = run[next((each for each in steps if _makes_headway(run, each, depth, loop, steps_are_counted)), 0) :]
         return cls(run, depth, loop) if len(run) > 1 else None
 
     @property
@@ -133,7 +142,14 @@ class _Spin:
         # `while not self.ready: pass` never seems to leave its line, and calls nothing that could be stuck.
         frame = sights[-1].frames[-1]
         on_loop = len(sights[-1].frames) == self.depth + 1 and all(each.thread.state == "R" for each in sights)
-        return on_loop and ("(" not in frame.text or (frame.line == self.loop.first and sights[-1].thread.has_gil))
+        # Long calls into a framework let go of the GIL.
+        has_gil, small = (
+            all(each.thread.has_gil for each in sights),
+            self.loop.last - self.loop.first <= SMALL_LOOP_LINES,
+        )
+        if small and not self.loop.has_exit:
+            return on_loop
+        return on_loop and ("(" not in frame.text or (has_gil and (small or frame.line == self.loop.first)))
 
     def _inner_loops(self, sight: Sight) -> list[tuple[int, Loop]]:
         own = sight.frames[self.depth].loops
@@ -159,11 +175,12 @@ class _Spin:
         return seen[-1] < seen[-2] if inner.ordered else seen[-1] != seen[-2] and seen[-1] in seen[:-2]
 
 
-def _makes_headway(sights: Sequence[Sight], depth: int, loop: Loop, steps_are_counted: bool) -> bool:
-    """Between the first two of these sights. The rest tell a count from a random draw."""
+def _makes_headway(run: Sequence[Sight], index: int, depth: int, loop: Loop, steps_are_counted: bool) -> bool:
+    """Between that sight and the one before. Those around them tell a count from a random draw."""
+    sights = run[max(0, index - NEIGHBOURS) : index + NEIGHBOURS]
     frames = [each.frames[depth] for each in sights]
-    before, after = sights[0], sights[1]
-    changed = _changed(frames[0], frames[1])
+    before, after = run[index - 1], run[index]
+    changed = _changed(before.frames[depth], after.frames[depth])
     polls = dozes(sights)
     if not is_users(frames[0].file):
         # A library's loop is an engine for the work of others, unless it does nothing but sleep and retry.
@@ -176,9 +193,9 @@ def _makes_headway(sights: Sequence[Sight], depth: int, loop: Loop, steps_are_co
         return False
     for name in changed & {*loop.counters, *filter(_COUNTS_WORK.search, loop.assigned)}:
         numbers = [frame.numbers[name] for frame in frames if name in frame.numbers]
-        if numbers in (sorted(numbers), sorted(numbers, reverse=True)) and (numbers or loop.bounded):
+        if loop.bounded or (numbers and numbers in (sorted(numbers), sorted(numbers, reverse=True))):
             return True
-    unseen = not any(name in frames[1].numbers for name in loop.counters)
+    unseen = not any(name in frame.numbers for frame in frames for name in loop.counters)
     if loop.bounded and unseen:
         return True
     return not polls and _was_served(before, after, sights)

@@ -60,9 +60,12 @@ class Processes:
             process.info, process.usage = info or process.info, usage
             if usage.state == "Z" and usage.threads <= 1:
                 continue
+            # A profiler's pause is over by the next sample.
+            was_traced = bool(process.recent) and process.recent[-1][1].state == "t"
+            stopped = usage.state == "T" or (usage.state == "t" and was_traced)
             process.recent.append((sample.t, usage))
             process.loader_worker |= process.info.name == "pt_data_worker"
-            process.stopped_since = (process.stopped_since or sample.t) if usage.state in "Tt" else None
+            process.stopped_since = (process.stopped_since or sample.t) if stopped else None
             self.live[usage.pid] = process
         for pid, process in before.items():
             if self.live.get(pid) is not process:

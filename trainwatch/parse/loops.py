@@ -82,7 +82,8 @@ def takes_from_queue(node: ast.AST) -> bool:
 def _is_retry(targets: list[str], body: list[ast.AST], catches: bool) -> bool:
     if any(_ATTEMPT.search(name.lower()) for name in targets):
         return True
-    used = any(isinstance(each, ast.Name) and each.id in targets for each in body)
+    # A name such as `shard` says that the turns are pieces of work.
+    used = any(len(name) > 1 for name in targets) or any(getattr(each, "id", None) in targets for each in body)
     return not used and (catches or len(body) < 40) and any(called(each) == "sleep" for each in body)
 
 

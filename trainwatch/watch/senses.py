@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from trainwatch.model import records
 from trainwatch.model.effects import TakeLook, TakeNativeStack
 from trainwatch.sensors import procfs
@@ -66,7 +68,11 @@ class Senses:
     def _sample_processes(self, deliver: Deliver) -> None:
         if not self._sees_processes:
             raise OSError("/proc belongs to another PID namespace; mount one for this, as unshare --mount-proc does")
-        deliver(self.tree.sample())
+        pausing = self._errands["native stack"].busy_for_s
+        sample = self.tree.sample()
+        if pausing or self._errands["native stack"].busy_for_s:  # the tracer is our own py-spy
+            sample.processes = [replace(each, state="R") if each.state == "t" else each for each in sample.processes]
+        deliver(sample)
         if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
             deliver(steps)
 

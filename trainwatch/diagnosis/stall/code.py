@@ -82,9 +82,9 @@ def unknown(suspect: Suspect) -> list[Finding]:
     in_kernel = f" (in the kernel: {wait.wchan or wait.call})" if wait else ""
     doing = "computes or spins" if suspect.runs else "is asleep"
     finding.why = [f"{sentence(suspect.name)} {doing}{suspect.at}{in_kernel}, and what it waits for cannot be seen."]
-    finding.advice = [f"Its native stack may say more: py-spy dump --native --pid {suspect.process.pid}"]
+    finding.advice = [f"Its native stack may say more: `py-spy dump --native --pid {suspect.process.pid}`."]
     if not suspect.process.info.python:
-        finding.advice = [f"Its stacks may say more: gdb -p {suspect.process.pid} -batch -ex 'thread apply all bt'"]
+        finding.advice = [f"Its stacks may say more: `gdb -p {suspect.process.pid} -batch -ex 'thread apply all bt'`."]
     if not (wait and wait.call in ("futex", "poll", "other") and not (wait.timed and suspect.frames)):
         finding.patience = Patience.NEW_WORK
     return [finding]
@@ -124,6 +124,9 @@ def _polling(trail: Trail, suspect: Suspect, loop: Loop, depth: int) -> list[Fin
 
 def _sleeps(trail: Trail, suspect: Suspect) -> list[Finding]:
     """One sleep, in no loop. It may be meant, so the verdict is never a confident one."""
+    sights = suspect.motion.sights
+    if (sights[-1].thread.wakeups or 0) - (sights[0].thread.wakeups or 0) > 1:
+        return unreadable(suspect)  # many sleeps, in a loop whose variables cannot be seen
     left_s = suspect.wait.timeout_s if suspect.wait else None
     finding = Finding(Standing.GUILTY, suspect, "unknown", "has been asleep for {for}", confidence="medium")
     finding.why = [f"It is in one sleep{f', with up to {words.duration(left_s)} to go' if left_s else ''}."]

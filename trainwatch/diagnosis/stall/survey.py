@@ -123,7 +123,7 @@ def _stopped(trail: Trail, suspect: Suspect) -> list[Finding]:
         why, advice = "A debugger or tracer holds it.", f"Continue or detach it; /proc/{pid}/status has its TracerPid."
     else:
         why = "It got SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU, and no SIGCONT since, while the rest of the job goes on."
-        advice = f"Let it go on, with nothing lost: kill -CONT {pid}"
+        advice = f"Let it go on, with nothing lost: `kill -CONT {pid}`."
     if suspect.waiter is None and len(trail.history.processes.leads()) == 1 and pid == trail.history.processes.root:
         return held(suspect)  # `kill -STOP` on the job is a pause
     return [Finding(Standing.GUILTY, suspect, "stopped", "has been stopped for {for}", [why], [advice])]

@@ -32,7 +32,7 @@ class Suspect:
 
     @property
     def at(self) -> str:
-        return f" at {where(self.place)}" if self.place else ""
+        return f" at {where(self.place)}" if self.place and not is_standard(self.place.file) else ""
 
     @property
     def wait(self) -> Wait | None:

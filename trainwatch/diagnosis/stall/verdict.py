@@ -82,7 +82,7 @@ def _culprit(history: History, finding: Finding, operator: str | None) -> Culpri
 
 def _numbers(suspect: Suspect, place: Frame | None) -> list[tuple[str, Number]]:
     """Those that stay come first: they are what the thread is stuck on."""
-    if place is None:
+    if place is None or not is_users(place.file):
         return []
     moving = moving_locals(suspect.motion.sights, suspect.motion.depth) if suspect.motion.loop else set()
     return sorted(place.numbers.items(), key=lambda each: each[0] in moving)[:MAX_LOCALS]

@@ -1,0 +1,198 @@
+"""Real trainwatch processes, real jobs and real terminals, for the tests."""
+
+import contextlib
+import fcntl
+import json
+import os
+import select
+import struct
+import subprocess
+import sys
+import termios
+import textwrap
+import time
+import uuid
+from pathlib import Path
+
+import psutil
+
+from trainwatch.model import records
+from trainwatch.store.recording import read_recording
+
+TRAINWATCH = [sys.executable, "-m", "trainwatch"]
+DEADLINE_S = float(os.environ.get("TRAINWATCH_TEST_DEADLINE_S", 90))
+AFTER_S = 1.5
+NEW_WORK_S = 4
+# The same logic on a clock that is shorter still.
+FAST = ["--preset", "quick"] + [
+    word
+    for setting in ["sample_interval=0.1s", f"stall.after={AFTER_S}s", f"stall.new_work={NEW_WORK_S}s", "stop.grace=1s"]
+    for word in ("--set", setting)
+]
+
+# What every test job starts with. `going()` is true until the test says that it has seen enough.
+PRELUDE = """\
+import itertools, os, queue, random, signal, socket, subprocess, sys, threading, time
+import multiprocessing as mp
+
+def train(steps=5):
+    for step in range(1, steps + 1):
+        print("step", step, "loss", 1 / step, flush=True)
+        time.sleep(0.05)
+
+def going():
+    return not os.path.exists("enough")
+
+"""
+
+
+def wait_until(sign, what="the sign", deadline_s=DEADLINE_S):
+    deadline = time.monotonic() + deadline_s
+    while not (result := sign()):
+        assert time.monotonic() < deadline, f"never came: {what() if callable(what) else what}"
+        time.sleep(0.05)
+    return result
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Lab:
+    """A folder to work in, which ends all processes that were started through it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.run_folder = folder / "run"
+        self._token = uuid.uuid4().hex
+        self._children = []
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        self.env |= {"XDG_CONFIG_HOME": str(folder / "config"), "OMP_NUM_THREADS": "1", "LAB": self._token}
+        self.env["PATH"] = f"{Path(sys.executable).parent}:{self.env['PATH']}"
+
+    def script(self, source, name="job.py"):
+        (self.folder / name).write_text(PRELUDE + textwrap.dedent(source))
+        return [sys.executable, name]
+
+    def line_marked(self, mark="# here", name="job.py"):
+        return next(n for n, line in enumerate(self.read(name).splitlines(), 1) if mark in line)
+
+    def start(self, command, **options):
+        with open(self.folder / "out.log", "ab") as out, open(self.folder / "err.log", "ab") as err:
+            defaults = {"stdin": subprocess.PIPE, "stdout": out, "stderr": err, "start_new_session": True}
+            self._children.append(
+                subprocess.Popen(command, **{"cwd": self.folder, "env": self.env} | defaults | options)
+            )
+        return self._children[-1]
+
+    def watching(self, command, *flags):
+        return [*TRAINWATCH, "run", *FAST, "--out", str(self.run_folder), *flags, "--", *command]
+
+    def watch(self, command, *flags, **options):
+        return self.start(self.watching(command, *flags), **options)
+
+    def attach(self, pid, *flags):
+        return self.start([*TRAINWATCH, "attach", *FAST, "--out", str(self.run_folder), *flags, str(pid)])
+
+    def complete(self, command, **options):
+        defaults = {"cwd": self.folder, "env": self.env, "capture_output": True, "timeout": DEADLINE_S}
+        return subprocess.run(command, **defaults | options)
+
+    def cli(self, *arguments, **options):
+        return self.complete([*TRAINWATCH, *map(str, arguments)], text=True, **options)
+
+    def read(self, name):
+        path = self.folder / name
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def wait_for(self, text, name="err.log"):
+        wait_until(lambda: text in self.read(name), lambda: f"{text!r} in {self.read(name)[-2000:]!r}")
+
+    def incidents(self):
+        return [json.loads(path.read_text()) for path in sorted(self.run_folder.glob("incidents/*.json"))]
+
+    def incident(self):
+        return wait_until(self.incidents, lambda: f"an incident. {self.read('err.log')[-2000:]}")[0]
+
+    def recorded(self, kind):
+        journals = [each for each in self.run_folder.glob("recording/*/journal.jsonl") if each.stat().st_size]
+        return [each for each in read_recording(journals[0].parent)[1] if isinstance(each, kind)] if journals else []
+
+    def let_watch_for(self, seconds):
+        """Until the watcher's own record shows that it has watched that much longer."""
+
+        def ticks():
+            time.sleep(0.3)
+            return self.recorded(records.Tick)
+
+        began = wait_until(ticks, "a recording")[-1].t
+        wait_until(lambda: self.incidents() or ticks()[-1].t > began + seconds, "more of the recording")
+
+    def say_enough(self):
+        (self.folder / "enough").touch()
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("LAB") == self._token:
+                    found.append(process)
+        return found
+
+    def helper(self, word):
+        """One of trainwatch's own processes, by a word of its command line."""
+
+        def find():
+            with contextlib.suppress(psutil.Error):
+                return [each for each in self.processes() if word in each.cmdline()]
+
+        return wait_until(find, word)[0]
+
+    def close(self):
+        while processes := self.processes():
+            for process in processes:
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        for child in self._children:
+            child.kill()
+            with contextlib.suppress(OSError), child:
+                pass
+
+
+class Terminal:
+    """A controlling terminal, as a user has it."""
+
+    def __init__(self, lab, command, columns=100):
+        self.screen = ""
+        self._master, slave = os.openpty()
+        self.resize(columns)
+        self.process = lab.start(
+            command, stdin=slave, stdout=slave, stderr=slave, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        )
+        os.close(slave)
+
+    def resize(self, columns):
+        fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", 30, columns, 0, 0))
+
+    def type(self, text):
+        os.write(self._master, text.encode())
+
+    def expect(self, text, times=1):
+        wait_until(lambda: self._read().count(text) >= times, lambda: f"{text!r} on {self.screen!r}")
+
+    def finish(self):
+        wait_until(lambda: (self._read(), self.process.poll())[1] is not None, lambda: f"the end of {self.screen!r}")
+        self._read()
+        return self.process.returncode
+
+    def hang_up(self):
+        os.close(self._master)
+
+    def _read(self):
+        with contextlib.suppress(OSError):
+            while select.select([self._master], [], [], 0)[0] and (data := os.read(self._master, 1 << 16)):
+                self.screen += data.decode(errors="replace")
+        return self.screen

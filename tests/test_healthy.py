@@ -1,0 +1,193 @@
+"""The nearest healthy look-alikes of the stalls. Each stays quiet for well over the limit, and must raise no alarm."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+from support import AFTER_S, NEW_WORK_S, wait_until
+
+from trainwatch.model.records import Output
+
+QUIET_WORK = {
+    "validation in a for loop": """
+        def validate():
+            for index in range(10**9):
+                sum(range(20000))
+                if not going():
+                    return
+        train(); validate()
+    """,
+    "generation in a while loop": """
+        def generate(limit):
+            produced = 0
+            while produced < limit and going():
+                sum(range(20000)); produced += 1
+        train(); generate(10**9)
+    """,
+    "episodes that sleep": """
+        def evaluate():
+            episode = 0
+            while going():
+                for move in range(5):
+                    time.sleep(0.02)
+                episode += 1
+        train(); evaluate()
+    """,
+    "a checkpoint written piece by piece": """
+        def save(block):
+            with open("model.bin", "wb") as file:
+                while going():
+                    file.write(block); file.flush(); time.sleep(0.05)
+        train(); save(bytes(1 << 16))
+    """,
+    "a slow download": """
+        server = socket.create_server(("127.0.0.1", 0))
+        def serve():
+            with server.accept()[0] as client:
+                while going():
+                    client.send(b"x"); time.sleep(0.05)
+        threading.Thread(target=serve, daemon=True).start()
+        train(); socket.create_connection(server.getsockname(), timeout=30).makefile("rb").read()
+    """,
+    "a thread that works for the one that waits": """
+        results = queue.Queue()
+        def work():
+            for shard in range(10**9):
+                sum(range(20000))
+                if not going():
+                    return results.put(shard)
+        threading.Thread(target=work).start()
+        train(); results.get()
+    """,
+    "a lock whose holder works": """
+        lock, has_it = threading.Lock(), threading.Event()
+        def work():
+            with lock:
+                has_it.set()
+                for shard in range(10**9):
+                    time.sleep(0.02)
+                    if not going():
+                        return
+        threading.Thread(target=work).start()
+        train(); has_it.wait()
+        with lock:
+            pass
+    """,
+    "a pool that works": """
+        def task(n):
+            time.sleep(0.02 * going())
+        with mp.get_context("fork").Pool(2, maxtasksperchild=20) as pool:
+            train(); pool.map(task, range(2000), chunksize=1)
+    """,
+    "a child that is polled while it works": """
+        def work():
+            for shard in range(10**9):
+                sum(range(20000))
+                if not going():
+                    return
+        child = mp.get_context("fork").Process(target=work)
+        child.start(); train()
+        while child.is_alive():
+            time.sleep(0.2)
+    """,
+    "an upload after the program has ended": """
+        def upload():
+            for part in range(10**9):
+                time.sleep(0.05)
+                if not going():
+                    return
+        train(); threading.Thread(target=upload).start()
+    """,
+    "a program that computes and is not Python": """
+        train(); subprocess.run(["sh", "-c", "while [ ! -e enough ]; do :; done"])
+    """,
+    "a silent loop at module level": """
+        train()
+        for index in range(10**9):
+            sum(range(20000))
+            time.sleep(0.01)
+            if not going():
+                break
+    """,
+}
+
+
+def assert_ends_quietly(lab, watcher):
+    lab.say_enough()
+    assert lab.incidents() == [], lab.read("err.log")
+    assert watcher.wait(60) == 0
+    assert lab.incidents() == []
+
+
+@pytest.mark.parametrize("name", QUIET_WORK)
+def test_quiet_work_is_no_stall(lab, name):
+    watcher = lab.watch(lab.script(QUIET_WORK[name]))
+    lab.wait_for("step 5", "out.log")
+    lab.let_watch_for(NEW_WORK_S + 1)
+    assert_ends_quietly(lab, watcher)
+    assert lab.read("err.log").count("\n") == 2
+
+
+@pytest.mark.parametrize("pause", ["time.sleep(4)", "import hashlib; hashlib.pbkdf2_hmac('sha1', b'', b'', 10**7)"])
+def test_one_long_call_that_no_step_makes_gets_more_time(lab, pause):
+    watcher = lab.watch(lab.script(f"train(); {pause}; train()"), "--set", "stall.new_work=80s")
+    assert watcher.wait(80) == 0
+    assert lab.incidents() == []
+
+
+def test_a_slow_start_is_no_stall(lab):
+    watcher = lab.watch(lab.script("while going():\n    time.sleep(0.1)\ntrain()"), "--set", "stall.at_start=80s")
+    lab.let_watch_for(NEW_WORK_S + 1)
+    assert_ends_quietly(lab, watcher)
+
+
+def test_a_start_that_never_ends_is_one(lab):
+    lab.watch(lab.script("while going():\n    time.sleep(0.1)\ntrain()"), "--set", "stall.at_start=3s")
+    assert "no training step was seen" in lab.incident()["headline"]
+
+
+def test_a_slow_reader_of_the_output_is_no_stall(lab):
+    watcher = lab.watch(lab.script("train(); print('x' * 10**7); train()"), stdout=subprocess.PIPE)
+    lab.let_watch_for(NEW_WORK_S + 1)
+    assert watcher.poll() is None
+    watcher.stdout.read()
+    assert_ends_quietly(lab, watcher)
+
+
+@pytest.mark.parametrize("who", ["the job", "everything"])
+def test_time_spent_suspended_does_not_count(lab, who):
+    """Ctrl-Z stops the job's group. A laptop that sleeps stops the watcher too."""
+    job = lab.script("for step in itertools.takewhile(lambda _: going(), itertools.count()):\n    train()")
+    watcher = lab.watch(job)
+    lab.let_watch_for(0.5)
+    analyser = lab.helper("trainwatch-analyser")
+    os.killpg(watcher.pid, signal.SIGSTOP)
+    if who == "everything":
+        analyser.suspend()
+        lab.complete(["sleep", str(2 * AFTER_S)])
+        analyser.resume()
+    else:
+        lab.let_watch_for(2 * AFTER_S)
+    os.killpg(watcher.pid, signal.SIGCONT)
+    assert_ends_quietly(lab, watcher)
+
+
+def test_a_client_is_never_blamed_and_the_user_is_told_where_trainwatch_belongs(lab):
+    client = lab.folder / "srun"
+    client.symlink_to("/bin/cat")
+    watcher = lab.watch([str(client)], "--set", "stall.at_start=1s")
+    lab.let_watch_for(NEW_WORK_S + 1)
+    watcher.stdin.close()
+    assert_ends_quietly(lab, watcher)
+    assert lab.read("err.log").count("srun trainwatch run -- COMMAND") == 1
+
+
+def test_progress_in_a_log_file_is_seen(lab):
+    job = lab.script("""
+        with open("train.log", "w") as sys.stdout:
+            while going():
+                train(1000)
+    """)
+    lab.watch(job)
+    wait_until(lambda: any("step" in line for each in lab.recorded(Output) for line in each.lines), "the log")

@@ -1,0 +1,78 @@
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from trainwatch.model.records import Steps
+
+TRAINS = """
+    import torch
+    model = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.Adam(model.parameters())
+    step = {step}
+    for _ in range(7):
+        model(torch.ones(2)).sum().backward(); step()
+    print("trained", flush=True); input()
+"""
+
+
+def other_pythons():
+    """One of each version that this machine has."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [*map(str, pyenv.glob("versions/3.*/bin/python")), *(shutil.which(f"python3.{n}") for n in range(6, 16))]
+    versions = {}
+    for python in filter(None, found):
+        version = re.match(rb"Python (3\.\d+)", subprocess.run([python, "-V"], capture_output=True).stdout)
+        if version:
+            versions.setdefault(version[1].decode(), python)
+    return [pytest.param(python, id=version) for version, python in sorted(versions.items())]
+
+
+def test_a_compiled_optimizer_step_gives_the_same_graphs_as_bare(lab):
+    source = TRAINS.format(step="torch.compile(optimizer.step, backend=lambda graph, _: print(graph.code) or graph)")
+    job = lab.script(source)
+    bare, watched = (lab.complete(each, input=b"\n") for each in (job, lab.watching(job)))
+    assert b"def forward" in bare.stdout
+    assert (watched.returncode, watched.stdout) == (0, bare.stdout)
+
+
+def test_optimizer_steps_are_counted(lab):
+    lab.watch(lab.script(TRAINS.format(step="optimizer.step")), "--set", "stall.at_start=80s")
+    lab.wait_for("trained", "out.log")
+    lab.let_watch_for(0.3)
+    assert max(count for each in lab.recorded(Steps) for count in each.counts.values()) == 7
+
+
+def test_the_probe_leaves_no_trace_and_the_users_sitecustomize_still_runs(lab):
+    (lab.folder / "site").mkdir()
+    (lab.folder / "site" / "sitecustomize.py").write_text("MARK = 'theirs'")
+    job = lab.script("import sitecustomize; print(sitecustomize.MARK, sys.path, 'torch' in sys.modules)")
+    env = lab.env | {"PYTHONPATH": str(lab.folder / "site")}
+    bare, watched = (lab.complete(each, env=env) for each in (job, lab.watching(job, "--quiet")))
+    assert b"theirs" in bare.stdout
+    assert (watched.stdout, watched.stderr) == (bare.stdout, b"")
+
+
+@pytest.mark.parametrize(("flags", "dumps"), [([], True), (["--no-probe"], False)])
+def test_a_crash_shows_its_stack_with_the_probe(lab, flags, dumps):
+    done = lab.complete(lab.watching(lab.script("import ctypes; ctypes.string_at(0)"), *flags))
+    assert (done.returncode, b"job.py" in done.stderr.partition(b"Fatal Python error")[2]) == (-11, dumps)
+
+
+@pytest.mark.parametrize("python", other_pythons())
+def test_the_job_may_use_any_python(lab, python):
+    lab.script("""
+        def upload(ours):
+            ours.recv(1)  # here
+        ours, theirs = socket.socketpair()
+        threading.Thread(target=time.sleep, args=[600]).start()
+        thread = threading.Thread(target=upload, args=[ours])
+        thread.start(); train(); thread.join()
+    """)
+    lab.watch([python, "job.py"])
+    incident = lab.incident()
+    place = (incident["culprit"]["file"], incident["culprit"]["line"])
+    assert (incident["cause"], *place) == ("blocked_io", str(lab.folder / "job.py"), lab.line_marked())

@@ -1,0 +1,284 @@
+"""Real jobs that hang, under the real py-spy. `# here` marks the guilty line. test_healthy.py has the look-alikes."""
+
+import json
+
+import pytest
+
+STALLS = {
+    "a loop that cannot end": ("busy_loop", "main", "gap=90", """
+        def draw(gap):
+            a = b = 0
+            while abs(a - b) < gap:  # here
+                a, b = random.randint(0, 20), random.randint(0, 20)
+        train(); draw(90)
+    """),
+    "a loop at module level": ("busy_loop", "main", "no way out", """
+        train()
+        while True:  # here
+            x = random.random()
+    """),
+    "a loop over an empty loader": ("busy_loop", "main", "", """
+        def batches(loader):
+            while True:  # here
+                for batch in loader:
+                    yield batch
+        train(); next(batches([]))
+    """),
+    "a loop beside a heartbeat": ("busy_loop", "main", "", """
+        def beat():
+            for n in itertools.count():
+                print("heartbeat", n); time.sleep(0.1)
+        def wait(ready):
+            while not ready:  # here
+                pass
+        threading.Thread(target=beat, daemon=True).start()
+        train(); wait(False)
+    """),
+    "a regex that backtracks": ("native_call", "main", "not deadlocked", """
+        import re
+        def clean(text):
+            return re.compile("(a+)+$").match(text)  # here
+        train(); clean("a" * 60 + "b")
+    """),
+    "a retry loop that prints": ("polling", "main", "attempt", """
+        def connect():
+            for attempt in itertools.count():  # here
+                try:
+                    return open("missing")
+                except OSError:
+                    print("failed, attempt", attempt); time.sleep(0.2)
+        train(); connect()
+    """),
+    "a wait for a file": ("polling", "main", "ready.flag", """
+        train()
+        while not os.path.exists("ready.flag"):  # here
+            time.sleep(0.1)
+    """),
+    "a long sleep": ("unknown", "main", "one sleep", """
+        train()
+        time.sleep(3600)  # here
+    """),
+    "a lock taken twice": ("deadlock", "main", "holds itself", """
+        lock = threading.Lock()
+        def inner():
+            with lock:  # here
+                pass
+        def outer():
+            with lock:
+                inner()
+        train(); outer()
+    """),
+    "two locks in either order": ("deadlock", "main", "Each waits for the other", """
+        a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+        def saver():
+            with b:
+                both.wait()
+                with a:
+                    pass
+        def main():
+            with a:
+                both.wait()
+                with b:  # here
+                    pass
+        threading.Thread(target=saver).start()
+        train(); main()
+    """),
+    "an event that nobody sets": ("deadlock", "main", "nothing sets", """
+        train()
+        threading.Event().wait()  # here
+    """),
+    "a lock whose holder is blocked": ("blocked_io", "main", "only waits for it", """
+        lock, has_it = threading.Lock(), threading.Event()
+        server = socket.create_server(("127.0.0.1", 0))
+        def upload():
+            with lock:
+                has_it.set()
+                socket.create_connection(server.getsockname()).recv(1)  # here
+        threading.Thread(target=upload).start()
+        train(); has_it.wait()
+        with lock:
+            pass
+    """),
+    "a producer that is stuck": ("blocked_io", "main", "fifo", """
+        items = queue.Queue()
+        def produce():
+            while True:
+                items.put(open("fifo").read())  # here
+        os.mkfifo("fifo")
+        threading.Thread(target=produce).start()
+        train(); items.get()
+    """),
+    "a producer that has died": ("worker_died", "main", "ZeroDivisionError", """
+        items = queue.Queue()
+        def produce():
+            items.put(1 / 0)  # here
+        threading.Thread(target=produce).start()
+        train(); items.get()
+    """),
+    "a task in a thread pool": ("busy_loop", "main", "only waits for it", """
+        from concurrent.futures import ThreadPoolExecutor
+        def task(n):
+            while n == 2:  # here
+                pass
+        train(); list(ThreadPoolExecutor(3).map(task, range(6)))
+    """),
+    "a task in a process pool": ("busy_loop", "child", "n=2", """
+        def task(n):
+            while n == 2:  # here
+                pass
+        pool = mp.get_context("fork").Pool(2)
+        train(); pool.map(task, range(6))
+    """),
+    "a pool's worker that is killed": ("worker_died", "child", "Pool replaces", """
+        def task(n):
+            if n == 2:
+                os.kill(os.getpid(), signal.SIGKILL)
+        pool = mp.get_context("fork").Pool(2)
+        train(20); pool.map(task, range(6))
+    """),
+    "a child that crashed": ("worker_died", "child", "SIGKILL", """
+        def produce(out):
+            time.sleep(0.5); os.kill(os.getpid(), signal.SIGKILL)
+        results = mp.Queue()
+        mp.get_context("fork").Process(target=produce, args=[results]).start()
+        train(); results.get()
+    """),
+    "a join before the queue is emptied": ("deadlock", "main", "before joining", """
+        results = mp.Queue()
+        child = mp.get_context("fork").Process(target=results.put, args=[bytes(10**6)])
+        child.start(); train()
+        child.join()  # here
+    """),
+    "a child's pipe that nobody reads": ("deadlock", "main", "communicate()", """
+        train()
+        subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE).wait()  # here
+    """),
+    "a stopped child": ("stopped", "child", "kill -CONT", """
+        train(); subprocess.run(["sh", "-c", "kill -STOP $$"])
+    """),
+    "a prompt": ("waiting_for_input", "main", "Overwrite?", """
+        train(); time.sleep(0.3)
+        input("Overwrite? ")  # here
+    """),
+    "a breakpoint": ("waiting_for_input", "main", "debugger", """
+        def loss():
+            breakpoint(); return 1  # here
+        train(); loss()
+    """),
+    "a file lock held elsewhere": ("blocked_io", "main", "cache.lock", """
+        import fcntl
+        train()
+        fcntl.flock(open("cache.lock"), fcntl.LOCK_EX)  # here
+    """),
+    "a thread that outlives the program": ("exit_hang", "main", "daemon=True", """
+        def monitor():
+            while True:  # here
+                time.sleep(0.2)
+        threading.Thread(target=monitor).start()
+        train()
+    """),
+    "a child that outlives the program": ("exit_hang", "child", "daemon=True", """
+        def serve(requests):
+            requests.get()  # here
+        mp.get_context("fork").Process(target=serve, args=[mp.Queue()]).start()
+        train()
+    """),
+    "an exit handler that hangs": ("exit_hang", "main", "clean-up", """
+        import atexit
+        def flush():
+            ours, theirs = socket.socketpair(); ours.recv(1)  # here
+        atexit.register(flush)
+        train()
+    """),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", STALLS)
+def test_the_cause_and_the_line_are_named(lab, name):
+    cause, role, mention, source = STALLS[name]
+    job = lab.script(source)
+    if "cache.lock" in source:
+        lab.start(["flock", "cache.lock", "sh", "-c", "echo locked; sleep 600"])
+        lab.wait_for("locked", "out.log")
+    lab.watch(job)
+    incident = lab.incident()
+    lab.wait_for("  More ")
+    culprit = incident["culprit"]
+    assert (incident["kind"], incident["cause"], culprit["role"]) == ("stall", cause, role), lab.read("err.log")
+    assert mention in lab.read("err.log") + json.dumps(incident["evidence"])
+    if "# here" in source:
+        assert (culprit["file"], culprit["line"]) == (str(lab.folder / "job.py"), lab.line_marked())
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method):
+    job = lab.script(f"""
+        import torch
+        class Clips(torch.utils.data.Dataset):
+            def __len__(self):
+                return 100
+            def __getitem__(self, index):
+                shortest = 3
+                while index == 41:  # here
+                    random.random()
+                return torch.ones(2)
+        if __name__ == "__main__":
+            model = torch.nn.Linear(2, 1)
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for batch in torch.utils.data.DataLoader(Clips(), 4, num_workers=2, multiprocessing_context={start_method!r}):
+                model(batch).sum().backward(); optimizer.step()
+    """)
+    lab.watch(job, "--set", "stall.at_start=80s")
+    incident = lab.incident()
+    culprit = incident["culprit"]
+    assert (incident["cause"], culprit["role"], culprit["line"]) == (
+        "busy_loop",
+        "dataloader_worker",
+        lab.line_marked(),
+    )
+    assert (culprit["sample_index"], culprit["locals"]["shortest"]) == (41, 3)
+    assert "DataLoader worker 0" in incident["headline"]
+    assert "The last progress was: optimizer step 10" in incident["evidence"]
+
+
+def test_a_job_under_a_shell_is_blamed_and_not_the_shell(lab):
+    lab.script(STALLS["a lock taken twice"][-1])
+    lab.watch(["bash", "-c", "sleep 600 & python job.py 2>&1 | tee train.log; echo done"])
+    incident = lab.incident()
+    assert (incident["cause"], incident["culprit"]["role"], incident["culprit"]["function"]) == (
+        "deadlock",
+        "main",
+        "inner",
+    )
+
+
+def test_a_job_that_is_not_python_is_judged_from_the_kernel(lab):
+    lab.watch(["sh", "-c", "mkfifo data; for i in 1 2 3; do echo step $i loss 1; sleep 0.1; done; cat data; true"])
+    incident = lab.incident()
+    assert (incident["cause"], incident["culprit"]["file"]) == ("blocked_io", None)
+    assert "cat" in incident["headline"]
+
+
+def test_without_stacks_the_verdict_is_unknown_and_says_what_was_missing(lab):
+    lab.watch(lab.script(STALLS["an event that nobody sets"][-1]), "--set", "stacks.enabled=false")
+    incident = lab.incident()
+    assert (incident["cause"], incident["culprit"], incident["confidence"]) == ("unknown", None, "low")
+    assert any("stacks.enabled is false" in each for each in incident["unseen"])
+
+
+def test_a_stall_that_ends_is_resolved_and_the_next_gets_its_own_number(lab):
+    watcher = lab.watch(lab.script("train(); input(); train(20); threading.Event().wait()"))
+    lab.incident()
+    watcher.stdin.write(b"\n")
+    watcher.stdin.flush()
+    lab.wait_for("deadlocked")
+    first, second = lab.incidents()
+    assert (first["status"], second["status"]) == ("resolved", "open")
+    assert "trainwatch: resolved" in lab.read("err.log")
+
+
+def test_a_muted_cause_opens_nothing(lab):
+    lab.watch(lab.script("train(); input()"), "--set", "mute=stall.waiting_for_input")
+    lab.wait_for("step 5", "out.log")
+    lab.let_watch_for(4)
+    assert lab.incidents() == []

@@ -1,0 +1,46 @@
+"""--on stall=stop"""
+
+from support import is_alive, wait_until
+
+LEAVES_ORPHANS = """
+    stubborn = "trap '' TERM; echo $$ >>pids; exec sleep 600"
+    subprocess.Popen(["sh", "-c", stubborn], start_new_session=True)
+    subprocess.run(["sh", "-c", 'sh -c "$0" &', stubborn])
+    def save(*_):
+        print("saved a checkpoint"); sys.exit(0)
+    signal.signal(signal.SIGTERM, save)
+    train()
+    threading.Event().wait()
+"""
+
+
+def test_term_comes_first_then_kill_and_no_orphan_is_left(lab):
+    watcher = lab.watch(lab.script(LEAVES_ORPHANS), "--on", "stall=stop")
+    assert watcher.wait(80) == 124
+    assert lab.read("out.log").count("saved a checkpoint") == 1
+    pids = [int(each) for each in lab.read("pids").split()]
+    assert len(pids) == 2
+    assert not any(map(is_alive, pids))
+    incident = lab.incident()
+    assert (incident["status"], bool(incident["stacks"])) == ("open", True)
+    assert "KILL" in incident["outcome"][-1]
+
+
+def test_a_verdict_in_doubt_stops_nothing(lab):
+    watcher = lab.watch(lab.script("train(); time.sleep(3600)"), "--on", "any=stop")
+    lab.wait_for("only on a confident verdict")
+    lab.let_watch_for(1)
+    assert watcher.poll() is None
+
+
+def test_a_config_that_is_merely_found_may_not_stop_a_job(lab):
+    (lab.folder / "trainwatch.yaml").write_text("on:\n  stall: stop\n")
+    lab.watch(lab.script("train(); threading.Event().wait()"))
+    lab.wait_for("--on stall=stop would end it")
+    assert "may not act" in lab.read("err.log")
+
+
+def test_attach_stops_a_job_too(lab):
+    job = lab.start(lab.script("train(); threading.Event().wait()"))
+    assert lab.attach(job.pid, "--on", "stall=stop").wait(80) == 124
+    wait_until(lambda: job.poll() is not None)
