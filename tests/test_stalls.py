@@ -225,7 +225,8 @@ def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method):
         if __name__ == "__main__":
             model = torch.nn.Linear(2, 1)
             optimizer = torch.optim.SGD(model.parameters(), 0.1)
-            for batch in torch.utils.data.DataLoader(Clips(), 4, num_workers=2, multiprocessing_context={start_method!r}):
+            loader = torch.utils.data.DataLoader(Clips(), 4, num_workers=2, multiprocessing_context={start_method!r})
+            for batch in loader:
                 model(batch).sum().backward(); optimizer.step()
     """)
     lab.watch(job, "--set", "stall.at_start=80s")

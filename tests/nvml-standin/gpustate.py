@@ -32,7 +32,7 @@ class State:
         out = []
         for gpu, lines in self.sections.items():
             if gpu is not None:
-                out.append("[gpu %d mig %d]" % gpu if isinstance(gpu, tuple) else f"[gpu {gpu}]")
+                out.append(f"[gpu {gpu[0]} mig {gpu[1]}]" if isinstance(gpu, tuple) else f"[gpu {gpu}]")
             out += [f"{key} = {value}" for key, value in lines]
         return "\n".join(out) + "\n"
 

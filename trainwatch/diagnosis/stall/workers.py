@@ -137,11 +137,12 @@ def _lost_worker(trail: Trail, suspect: Suspect, living: list[Process], loader: 
         each
         for each in processes.dead
         if each.parent in parents
-        and each.loader_worker == loader
+        and (loader or not each.loader_worker)
         and (each.died_at or 0.0) > began
-        and (processes.is_python_worker(each) or not each.info.command)
+        and (each.loader_worker or processes.is_python_worker(each) or not each.info.command)
     ]
-    return max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
+    lost = max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
+    return lost and replace(lost, loader_worker=loader)  # an old torch does not name its workers
 
 
 def _was_replaced(workers: list[Process]) -> bool:

@@ -1,0 +1,23 @@
+# Every setting, at its default. Use a copy with --config FILE; docs/settings.md says where else one is found.
+
+sample_interval: 2s # how often processes and output are read
+
+stall:
+  after: 60s # no progress for this long is a stall...
+  usual_steps: 10 # ...or for this many usual steps, if that is longer
+  at_start: 10min # the same, before the first step
+  new_work: 5min # the same, for a long call or loop that no step makes and that may yet end
+
+stacks:
+  enabled: true # false: no py-spy at all, and verdicts without lines
+  native: true # on a confirmed native_call, pause the process briefly to name the operator
+
+stop:
+  grace: 30s # between TERM and KILL
+
+recording:
+  max_size: 200MB
+
+mute: [] # kinds or causes that open no incident, such as stall.waiting_for_input
+
+on: {} # what to do about a confident verdict, such as `stall: stop`

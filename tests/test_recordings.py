@@ -1,0 +1,21 @@
+"""Recordings of the scenarios, judged again by today's engine. `scripts/record-scenarios` makes them."""
+
+from pathlib import Path
+
+import msgspec
+import pytest
+import yaml
+from verdicts import judge
+
+from trainwatch.store.recording import recordings_of
+from trainwatch.watch.replay import replay
+
+TESTS = Path(__file__).parent
+
+
+@pytest.mark.parametrize("run", sorted(TESTS.glob("recordings/*/*/")), ids=lambda run: f"{run.parent.name}/{run.name}")
+def test_the_verdict_is_right(run):
+    case = yaml.safe_load((TESTS / "scenarios" / run.name / "case.yaml").read_text())
+    incidents = {each.number: msgspec.to_builtins(each.incident) for each in replay(recordings_of(run)[0])}
+    assert judge(run.name, case, list(incidents.values())).faults == []
+    assert all(each["status"] == "open" for each in incidents.values())

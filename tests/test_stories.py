@@ -1,0 +1,189 @@
+"""Failures from forum threads, fed as records under the default preset."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+from simulation import MAIN, SITE, STANDARD, Simulation, Source, running, waiting
+
+from trainwatch.config.settings import PRESETS
+from trainwatch.model import records
+from trainwatch.model.stacks import Frame
+
+TRAIN = Source(
+    "train.py",
+    """
+    def train(loader):
+        for step, batch in enumerate(loader):
+            loss = model(batch)
+            loss.backward()
+            optimizer.step()
+
+    def test(batches):
+        for index, batch in enumerate(batches):
+            decoded = session.run(batch)
+    """,
+)
+DATASET = Source(
+    "dataset.py",
+    """
+    def __getitem__(self, index):
+        with self.lock:
+            self.reads += 1
+        return self.get_specs(index)
+
+    def get_specs(self, index):
+        while abs(offset0 - offset1) < overlap:
+            offset0, offset1 = draw(), draw()
+    """,
+)
+BACKWARD = [
+    Frame(f"{SITE}/torch/_tensor.py", "backward", 307),
+    Frame(f"{SITE}/torch/autograd/__init__.py", "backward", 156),
+]
+WAITS_FOR_BATCH = [
+    Frame(f"{SITE}/torch/utils/data/dataloader.py", "_try_get_data", 990),
+    Frame(f"{STANDARD}/multiprocessing/queues.py", "get", 104),
+]
+
+
+def trains(simulation, seconds, others=()):
+    for step in range(1, seconds // 2 + 1):
+        simulation.prints(f"step {step * 5} loss 0.5")
+        simulation.passes(2, lambda step=step: [running(MAIN, TRAIN.at("model(", "train", step=step * 5)), *others])
+
+
+def in_backward():
+    return [running(MAIN, TRAIN.at("backward", "train", step=1), *BACKWARD)]
+
+
+def worker(number):
+    return [
+        TRAIN.at("enumerate(loader)", "train"),
+        Frame(f"{STANDARD}/multiprocessing/popen_fork.py", "_launch", 74),
+        Frame(f"{STANDARD}/multiprocessing/process.py", "_bootstrap", 297),
+        Frame(f"{SITE}/torch/utils/data/_utils/worker.py", "_worker_loop", 287, numbers={"worker_id": number}),
+    ]
+
+
+def idle_worker(number):
+    return waiting(200 + number, "poll", *worker(number), WAITS_FOR_BATCH[1], timed=True, timeout_s=5)
+
+
+def stalls_with(worker_2):
+    simulation = Simulation()
+    trains(simulation, 600, [idle_worker(n) for n in range(4)])
+    main = waiting(MAIN, "poll", TRAIN.at("enumerate(loader)", "train", step=1500), *WAITS_FOR_BATCH, timed=True)
+    simulation.passes(600, lambda: [main, idle_worker(0), idle_worker(1), *worker_2(), idle_worker(3)])
+    ((t, incident),) = simulation.opened
+    assert 55 <= t - 600 <= 75
+    assert (incident.culprit.pid, incident.culprit.role) == (202, "dataloader_worker")
+    return incident
+
+
+@pytest.mark.parametrize("sign", ["the probe", "a printed line", "nothing"])
+def test_backward_that_hangs_at_the_second_batch_on_an_old_torch(sign):
+    simulation = Simulation()
+    simulation.native_frames = [
+        *BACKWARD,
+        Frame("libtorch_cpu.so", "torch::autograd::Engine::execute", 0, native=True),
+        Frame("libtorch_cpu.so", "at::native::mkldnn_convolution_backward", 0, native=True),
+    ]
+    simulation.passes(20, lambda: [running(MAIN, TRAIN.at("model(", "train", step=0))])
+    if sign == "the probe":
+        simulation.feed(records.Steps({MAIN: 1}))
+    elif sign == "a printed line":
+        simulation.prints("batch 0 loss 2.31")
+    simulation.passes(3600, in_backward)
+    ((t, incident),) = simulation.opened
+    assert 55 <= t - 20 <= 80
+    assert (incident.cause, incident.confidence, incident.culprit.source) == ("native_call", "high", "loss.backward()")
+    assert "aten::mkldnn_convolution_backward" in incident.headline
+    assert {"not memory: flat at 3.1 GB", "not a deadlock: it computes"} <= set(incident.ruled_out)
+
+
+def test_a_worker_that_redraws_an_offset_for_ever():
+    draw = random.Random(0).randrange
+    fetch = [*worker(2), Frame(f"{SITE}/torch/utils/data/_utils/fetch.py", "fetch", 49)]
+    fetch.append(DATASET.at("return self", "__getitem__", index=403))
+    incident = stalls_with(
+        lambda: [running(202, *fetch, DATASET.at("draw", "get_specs", overlap=96, offset0=draw(84), offset1=draw(84)))]
+    )
+    assert (incident.cause, incident.culprit.sample_index, incident.culprit.locals["overlap"]) == ("busy_loop", 403, 96)
+    assert incident.headline.startswith("DataLoader worker 2 (pid 202) has been in one loop for 6")
+    assert incident.headline.endswith("a step usually takes 0.4 s")
+
+
+def test_a_worker_that_waits_for_a_lock_copied_by_fork():
+    stuck = waiting(202, "futex", *worker(2), DATASET.at("with", "__getitem__", index=403), timed=False)
+    incident = stalls_with(lambda: [stuck])
+    assert (incident.cause, incident.culprit.source) == ("deadlock", "with self.lock:")
+    assert "fork" in incident.evidence[0]
+
+
+def test_a_worker_that_has_vanished():
+    assert stalls_with(list).cause == "worker_died"
+
+
+@pytest.mark.parametrize("prints", [True, False])
+def test_test_steps_of_34_s_after_fast_training_are_no_stall(prints):
+    simulation = Simulation()
+    trains(simulation, 600)
+    for index in range(100):
+        simulation.passes(34, lambda index=index: [running(MAIN, TRAIN.at("session", "test", index=index))])
+        if prints:
+            simulation.prints(f"Test epoch | Steps: {index + 1} | Elapsed Time: 0:00:34")
+    assert simulation.opened == []
+
+
+def test_slow_steps_get_ten_times_their_usual_time():
+    simulation = Simulation()
+    for step in range(1, 6):
+        simulation.passes(90, in_backward)
+        simulation.feed(records.Steps({MAIN: step}))
+        simulation.published.clear()  # before two steps have been seen, nothing says how long one takes
+    simulation.passes(1200, in_backward)
+    ((t, _),) = simulation.opened
+    assert 900 <= t - 450 <= 960
+
+
+def test_a_healthy_hour_takes_few_looks():
+    simulation = Simulation()
+    trains(simulation, 3600)
+    assert simulation.looks <= 25
+
+
+def test_stop_waits_for_a_fresh_look_and_spares_a_job_that_has_recovered():
+    def stalled():
+        simulation = Simulation(settings=replace(PRESETS["default"], on={"stall": "stop"}))
+        trains(simulation, 20)
+        while not simulation.opened:
+            simulation.passes(2, in_backward)
+        assert simulation.stops == []
+        return simulation
+
+    stuck, recovered = stalled(), stalled()
+    stuck.passes(20, in_backward)
+    recovered.prints("step 999 loss 0.4")
+    recovered.passes(20, in_backward)
+    assert (len(stuck.stops), recovered.stops) == (1, [])
+
+
+def test_denied_stacks_are_said_at_the_start_and_a_busy_process_is_then_no_evidence():
+    simulation = Simulation()
+    simulation.denied = "sudo sysctl kernel.yama.ptrace_scope=0"
+    simulation.passes(2, lambda: [running(MAIN)])
+    assert simulation.denied in simulation.said[0]
+    simulation.prints("step 1 loss 0.4")
+    simulation.passes(900, lambda: [running(MAIN)])
+    assert (simulation.opened, len(simulation.said)) == ([], 2)
+    assert "no evidence" in simulation.said[1]
+
+
+@pytest.mark.parametrize(("compiles", "stalls"), [(True, 0), (False, 1)])
+def test_compilation_is_no_stall(compiles, stalls):
+    simulation = Simulation()
+    trains(simulation, 20)
+    inner = Frame(f"{SITE}/torch/_inductor/compile_fx.py", "compile_fx", 9) if compiles else BACKWARD[1]
+    simulation.passes(3600, lambda: [running(MAIN, TRAIN.at("model(", "train", step=50), inner)])
+    assert len(simulation.opened) == stalls
