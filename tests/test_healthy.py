@@ -25,6 +25,17 @@ QUIET_WORK = {
                 sum(range(20000)); produced += 1
         train(); generate(10**9)
     """,
+    "a buffer that fills from an endless generator": """
+        def records():
+            while True:
+                time.sleep(0.02)
+                row = random.random()
+                yield row
+        def fill(source, buffer):
+            while len(buffer) < 10**6 and going():
+                buffer.append(next(source))
+        train(); fill(records(), [])
+    """,
     "episodes that sleep": """
         def evaluate():
             episode = 0

@@ -40,7 +40,7 @@ STALLS = {
             return re.compile("(a+)+$").match(text)  # here
         train(); clean("a" * 60 + "b")
     """),
-    "a retry loop that prints": ("polling", "main", "attempt", """
+    "a retry loop that prints": ("polling", "main", "failed, attempt", """
         def connect():
             for attempt in itertools.count():  # here
                 try:
@@ -153,6 +153,35 @@ STALLS = {
         train()
         subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE).wait()  # here
     """),
+    "a manager's queue whose producer has left": ("worker_died", "child", "status 0", """
+        items = mp.Manager().Queue()
+        mp.get_context("fork").Process(target=time.sleep, args=[0.5]).start()
+        train(); items.get()
+    """),
+    "tasks that wait for tasks in a full pool": ("deadlock", "main", "pool of their own", """
+        from concurrent.futures import ThreadPoolExecutor
+        pool, both = ThreadPoolExecutor(2), threading.Barrier(2)
+        def outer(n):
+            both.wait()
+            return pool.submit(abs, n).result()  # here
+        train(); list(pool.map(outer, range(2)))
+    """),
+    "a coroutine that gets no answer": ("blocked_io", "main", "socket to 127.0.0.1", """
+        import asyncio
+        server = socket.create_server(("127.0.0.1", 0))
+        threading.Thread(target=lambda: server.accept()[0].recv(1), daemon=True).start()
+        async def ask():
+            reader, writer = await asyncio.open_connection(*server.getsockname())
+            await reader.readline()
+        train(); asyncio.run(ask())  # here
+    """),
+    "a hang in the middle of a bare progress bar": ("polling", "main", "a step usually takes", """
+        from tqdm import trange
+        for index in trange(100):
+            time.sleep(0.1)
+            while index == 12:  # here
+                time.sleep(0.1)
+    """),
     "a stopped child": ("stopped", "child", "kill -CONT", """
         train(); subprocess.run(["sh", "-c", "kill -STOP $$"])
     """),
@@ -251,6 +280,12 @@ def test_a_job_under_a_shell_is_blamed_and_not_the_shell(lab):
         "main",
         "inner",
     )
+
+
+def test_the_main_process_is_the_one_below_a_launcher_script(lab):
+    job = lab.script("train(60); input()")
+    lab.watch(lab.script(f"subprocess.run({job})", "launch.py"))
+    assert lab.incident()["culprit"]["role"] == "main"
 
 
 def test_a_job_that_is_not_python_is_judged_from_the_kernel(lab):

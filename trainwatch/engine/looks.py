@@ -58,7 +58,7 @@ class LookPlan:
         since_look = (history.now - (self._asked_at or 0.0) + history.settings.sample_interval_s / 2) / limit_s
         since_step = history.now - max(progress.stepped_at or 0.0, progress.excused_until)
         if since_step < FIRST_LOOK * limit_s:
-            fresh = progress.training and since_step <= history.settings.sample_interval_s
+            fresh = (progress.training or progress.midway) and since_step <= history.settings.sample_interval_s
             gap = WHILE_LEARNING if history.routine.looks < ROUTINE_LOOKS else WHILE_HEALTHY
             return pids[:2] if fresh and since_look >= gap else []
         if survey is None or not history.tracks.looks:

@@ -9,7 +9,7 @@ from trainwatch.history.progress import Progress
 from trainwatch.history.routine import Routine
 from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
-from trainwatch.model.stacks import Frame
+from trainwatch.model.stacks import Thread
 from trainwatch.parse.counters import read_counter
 from trainwatch.parse.tracebacks import Death, DeathReader
 
@@ -35,7 +35,7 @@ class History:
         self.available_bytes: int | None = None
         self._clock_offset = started.unix_time - started.t
         self._death_readers: dict[str, DeathReader] = {}
-        self._between_steps: deque[tuple[Frame, ...]] = deque(maxlen=4)
+        self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
         self._leads: set[int] = set()
 
     def feed(self, record: records.Record) -> None:
@@ -64,8 +64,9 @@ class History:
             self.tracks.clear()
             # What was seen between two steps belongs to a step only if the second came on time.
             on_time_s = 2.5 * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
-            for frames in self._between_steps if record.t - (stepped_at or 0.0) <= on_time_s else []:
-                self.routine.saw_healthy(frames)
+            if stepped_at is not None and record.t - stepped_at <= on_time_s:
+                for pid, thread in self._between_steps:
+                    self._learn_routine(pid, thread, stepped_at)
             self._between_steps.clear()
 
     def date(self, t: float) -> str:
@@ -74,6 +75,11 @@ class History:
     def _excuse(self, t: float) -> None:
         self.progress.excused_until = t
         self.tracks.clear()
+
+    def _learn_routine(self, pid: int, main: Thread, last_step_at: float) -> None:
+        self.routine.saw_healthy(own_frames(main.frames or ())[0])
+        if main.wait and (main.wait.call == "child" or "/dev/ptmx" in main.wait.targets):
+            self.processes.saw_waiting_for_child(pid, last_step_at)
 
     def _feed_sample(self, sample: records.Sample) -> None:
         self.processes.feed(sample)
@@ -113,8 +119,8 @@ class History:
             if process is None or main is None:
                 continue
             frames, _ = own_frames(main.frames or ())
-            if self.progress.training:
-                self._between_steps.append(frames)
+            if self.progress.training or self.progress.midway:
+                self._between_steps.append((seen.pid, main))
             for frame in frames:
                 if frame.name == "_worker_loop" and "/utils/data/" in frame.file:
                     process.loader_worker = True

@@ -102,7 +102,11 @@ class _Spin:
         self.sights, self.depth, self.loop = sights, depth, loop
         self.turns = [index for index in range(1, len(sights)) if self._turned(index)]
         inner = [self._inner_loops(each) for each in sights]
-        self.is_innermost = not set.intersection(*(set(each) for each in inner))
+        around_all = set.intersection(*(set(each) for each in inner))
+        # A `for` over nothing is never seen past its header.
+        frames = [each.frames[-1] for each in sights]
+        never_entered = all(frame == frames[0] and frame.text.startswith("for ") for frame in frames)
+        self.is_innermost = len(around_all) <= never_entered
 
     @classmethod
     def of(cls, sights: Sequence[Sight], depth: int, loop: Loop, steps_are_counted: bool) -> "_Spin | None":

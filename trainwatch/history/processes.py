@@ -23,6 +23,7 @@ class Process:
     stopped_since: float | None = None
     steps: int | None = None  # None: no probe in it
     loader_worker: bool = False
+    launcher: bool = False  # steps were made while it only waited for its child
     worker_id: int | None = None
     spawned_rank: int | None = None
 
@@ -76,6 +77,11 @@ class Processes:
     def count_steps(self, pid: int, steps: int) -> None:
         if process := self.live.get(pid):
             process.steps, self._leads = steps, None
+
+    def saw_waiting_for_child(self, pid: int, since: float) -> None:
+        below = [each for each in self.descendants(pid) if each.info.python and each.first_seen < since]
+        if pid in self.live and any(not self.is_python_worker(each) for each in below):
+            self.live[pid].launcher, self._leads = True, None
 
     def children(self, pid: int) -> list[Process]:
         return [each for each in self.live.values() if each.info.parent == pid and each.pid != pid]
@@ -144,7 +150,7 @@ class Processes:
             each
             for each in self.live.values()
             if each.info.python
-            and not each.loader_worker
+            and not (each.loader_worker or each.launcher)
             and not (commands.is_launcher(each.info.command) or commands.is_sidecar(each.info.command))
         ]
         ranks = [each for each in pythons if each.spawned_rank is not None]

@@ -29,6 +29,7 @@ class Progress:
         self.last_step: str | None = None
         self.last_line: str | None = None
         self.training = False  # start-up is over
+        self.midway = False  # in a progress bar, which may be training by another name
         self.probe_counts = False
         self.excused_until = 0.0  # the job, or the watcher, stood still
         self.held_at = 0.0  # something that is no fault kept the job waiting
@@ -66,7 +67,9 @@ class Progress:
 
     def read(self, t: float, reading: Reading, line: str, old: bool) -> None:
         known = reading.name in self._counters
-        times_steps = reading.training and not (self.probe_counts or old)
+        times_steps = (reading.training or (reading.midway and not self.training)) and not (self.probe_counts or old)
+        if reading.training and not self.training:
+            self._step_times.clear()
         if not self._advance(t, reading.name, reading.values, reading.step, times_steps):
             return
         if known or reading.with_loss:
@@ -74,6 +77,7 @@ class Progress:
         if old:
             self._counters[reading.name].at = -1.0
         elif known or reading.with_loss:
+            self.midway = reading.midway
             self._step(t, reading.training and (reading.with_loss or reading.step > 0))
 
     def credit_motion(self, moved_at: dict[tuple[int, int], float | None]) -> None:
@@ -84,7 +88,7 @@ class Progress:
 
     def begin_again(self, t: float) -> None:
         """Another program of the job has started, and has its own start-up and its own pace."""
-        self.training = self.probe_counts = False
+        self.training = self.midway = self.probe_counts = False
         self.excused_until = t
         for kept in (self._gaps, self._step_times, self._counters):
             kept.clear()

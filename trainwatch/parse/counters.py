@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     step: float  # the finest of them
     training: bool  # it is a training step, and not just any work
     with_loss: bool
+    midway: bool  # a bar that has begun and is not full
 
 
 def read_counter(line: str) -> Reading | None:
@@ -41,9 +42,11 @@ def read_counter(line: str) -> Reading | None:
         and not _SETTING.search(text[max(0, match.start() - 14) : match.start()])
     }
     named = bool(counts)
+    midway = False
     if bar := _BAR.search(text):
         try:
             counts[f"bar of {bar[3]}"] = float(bar[1]) * _SCALE[bar[2]]
+            midway = float(bar[1]) > 0 and bar[1] + bar[2] != bar[3]
         except ValueError:
             return None
     elif fraction := _FRACTION.search(text):
@@ -54,4 +57,4 @@ def read_counter(line: str) -> Reading | None:
         return None
     finest = [value for name, value in counts.items() if not name.startswith(("ep", "round"))] or [*counts.values()]
     training = with_loss or ((named or "train" in text) and not _NOT_TRAINING.search(text))
-    return Reading(" ".join(counts), tuple(counts.values()), finest[-1], training, with_loss)
+    return Reading(" ".join(counts), tuple(counts.values()), finest[-1], training, with_loss, midway)

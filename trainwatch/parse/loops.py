@@ -30,6 +30,10 @@ def describe_loop(node: ast.For | ast.AsyncFor | ast.While, header: str) -> Loop
     first, last = node.lineno, node.body[-1].end_lineno or node.lineno
     watches = any(isinstance(each, ast.Attribute) and each.attr in _ASKS_IF_DONE for each in body)
     targets: list[str] = []
+    if any(isinstance(each, ast.Expr) and isinstance(each.value, ast.Yield) for each in node.body):
+        # Every turn hands over an item, so it goes on only while its consumer does.
+        items = tuple(each.id for each in within([getattr(node, "target", ast.Pass())]) if isinstance(each, ast.Name))
+        return Loop(first, last, header, counters=items, assigned=assigned)
     if isinstance(node, ast.While):
         endless = isinstance(node.test, ast.Constant)
         tests += [] if endless else [node.test]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from trainwatch.model.stacks import Frame
 
+REGULAR_EXPRESSION = "the regular expression engine"
+
 _TORCH = re.compile(r"at::_ops::(\w+?)::|at::native::(?:\w+::)*([a-z]\w+)")
 _TENSORFLOW = re.compile(r"tensorflow::(\w+Op)\b")
 _PLUMBING = re.compile(r"^(?:0x|_?Py|_*libc|_start|clone|start_thread|thread_|method_|cfunction|dispatcher_)|^\W")
@@ -18,6 +20,8 @@ def operator_in(frames: Sequence[Frame]) -> str | None:
             return f"aten::{(match[1] or match[2]).removesuffix('_symint')}"
         if match := _TENSORFLOW.search(frame.function):
             return match[1]
+        if frame.function.startswith("sre_"):
+            return REGULAR_EXPRESSION
     named = [frame for frame in below if not _PLUMBING.search(frame.function)]
     if not named or any("torch" in frame.file for frame in named):
         return None  # unwinding stopped short; the next dump may do better

@@ -21,8 +21,10 @@ PROCESS_JOIN = re.compile(r"/multiprocessing/(?:process|spawn)\.py:join$|/subpro
 POOL = re.compile(r"/multiprocessing/pool\.py:(?:wait|next|join)$|/joblib/parallel\.py:_?retrieve$")
 FUTURE = re.compile(r"/concurrent/futures/_base\.py:(?:result|wait|as_completed|exception)$")
 PROCESS_QUEUE = re.compile(
-    r"/multiprocessing/(?:queues\.py:(?:get|put|join)|connection\.py:(?:recv|recv_bytes|poll|wait)|synchronize\.py:wait)$"
+    r"/multiprocessing/(?:queues\.py:(?:get|put|join)|connection\.py:(?:recv|recv_bytes|poll|wait)"
+    r"|synchronize\.py:wait|managers\.py:_callmethod)$"
 )
+MANAGER = re.compile(r"/multiprocessing/managers\.py:serve_forever$")
 QUEUE_GET = re.compile(r"/queue\.py:get$")
 QUEUE_PUT = re.compile(r"/queue\.py:(?:put|join)$")
 EVENT = re.compile(r"/threading\.py:(?:wait|acquire)$")

@@ -34,7 +34,7 @@ def running(trail: Trail, suspect: Suspect) -> list[Finding]:
     finding = Finding(Standing.GUILTY, suspect, "native_call", "has been in one call into compiled code for {for}")
     finding.why = [f"It computes ({_cpu(suspect)}) and is not deadlocked: the same call in {_samples(suspect)}."]
     finding.advice = ["Check the sizes that go into this call, such as a kernel or a sequence far longer than usual."]
-    if not trail.history.routine.includes(suspect.frames):
+    if not trail.is_routine(suspect):
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
     return [finding]
 
@@ -57,16 +57,6 @@ def dozing(trail: Trail, suspect: Suspect) -> list[Finding]:
         if suspect.waiter and suspect.uses("get"):
             return idle(suspect)
     return _polling(trail, suspect, loop, depth)
-
-
-def in_event_loop(trail: Trail, suspect: Suspect) -> list[Finding]:
-    """Suspended coroutines are on no stack."""
-    sights = suspect.motion.sights
-    if sights[0].thread.wakeups != sights[-1].thread.wakeups:
-        return unreadable(suspect)
-    others = [*trail.own_threads(suspect), *trail.mains(trail.helpers(suspect.process), suspect)]
-    findings = not_idle(trail.follow(each for each in others if not (each.motion.dozing or in_cycle(suspect, each))))
-    return findings or unknown(suspect)
 
 
 def unreadable(suspect: Suspect) -> list[Finding]:
@@ -103,6 +93,7 @@ def _busy_loop(trail: Trail, suspect: Suspect, loop: Loop) -> list[Finding]:
         finding.advice = ["This loop has no way out: give it a condition or a break."]
     inner_loops = len(frame.loops) - frame.loops.index(loop)
     in_every_step = trail.history.routine.includes(suspect.frames[: motion.depth + 1], inner_loops)
+    in_every_step |= suspect.waiter is not None and trail.is_routine(suspect.waiter)
     # A search or a simulation that no step runs may be long, and still end.
     if (moving or (frame.name == "<module>" and loop.changes)) and loop.has_exit and not in_every_step:
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"

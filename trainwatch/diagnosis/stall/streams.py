@@ -1,6 +1,7 @@
 """Waits on pipes, sockets, files, file locks and the keyboard."""
 
 import re
+from dataclasses import replace
 
 from trainwatch.diagnosis.stall import calls, code
 from trainwatch.diagnosis.stall.suspect import (
@@ -74,17 +75,32 @@ def waits_for_io(trail: Trail, suspect: Suspect) -> list[Finding]:
     return [_blocked(trail, suspect, targets)]
 
 
+def waits_in_event_loop(trail: Trail, suspect: Suspect) -> list[Finding]:
+    """Suspended coroutines are on no stack, so only what the loop listens to can be named."""
+    sights, wait = suspect.motion.sights, suspect.wait
+    others = [each for each in trail.own_threads(suspect) if passes_through(each.frames, calls.POOL_THREAD)]
+    others += trail.mains(trail.helpers(suspect.process), suspect)
+    trail.credit(others)
+    if sights[0].thread.wakeups != sights[-1].thread.wakeups:
+        return code.unreadable(suspect)
+    if wait and any("socket to" in each for each in wait.targets):
+        return [replace(_blocked(trail, suspect, wait.targets), confidence="medium")]
+    return not_idle(trail.follow(each for each in others if not each.motion.dozing)) or code.unknown(suspect)
+
+
 def waits_for_file_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
     wait = suspect.wait
     assert wait is not None
     file = wait.targets[0] if wait.targets else "a file"
     if owner := trail.history.processes.live.get(wait.pid or 0):
         holders = trail.mains([owner], suspect)
+        trail.credit(trail.threads(owner, suspect))
         if not any(in_cycle(suspect, each) for each in holders) and (findings := not_idle(trail.follow(holders))):
             return findings
         finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
-        holder = "it holds itself" if owner is suspect.process else f"{trail.history.processes.name(owner)} holds"
-        finding.why = [f"It waits for the lock on {file}, which {holder}, and that waits for it in turn."]
+        holder = f"{trail.history.processes.name(owner)} holds while it waits in turn"
+        holder = "it holds itself, through another descriptor" if owner is suspect.process else holder
+        finding.why = [f"It waits for the lock on {file}, which {holder}."]
         finding.advice = ["Release the lock before waiting, or before taking it through another descriptor."]
         return [finding]
     finding = Finding(Standing.GUILTY, suspect, "blocked_io", _BLOCKED.format("a file lock"))
@@ -171,7 +187,7 @@ def _blocked(trail: Trail, suspect: Suspect, targets: tuple[str, ...]) -> Findin
     ]
     # One long write of a checkpoint, or a slow answer that has its own timeout, may well end.
     may_end = wait.timed or suspect.track.last.thread.state == "D"
-    if (may_end and not trail.history.routine.includes(suspect.frames)) or not suspect.frames:
+    if (may_end and not trail.is_routine(suspect)) or not suspect.frames:
         finding.confidence = "medium"
         finding.patience = Patience.NEW_WORK if may_end else Patience.USUAL
     if suspect.motion.loop:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from trainwatch.diagnosis.stall import calls, code, streams, threads, workers
-from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, passes_through, sentence
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through, sentence
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.history import History
 from trainwatch.history.routine import Patience, is_training
@@ -73,6 +73,8 @@ def _examine_python(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _waits_for_ranks(suspect)
     if suspect.runs:
         return code.running(trail, suspect)
+    if suspect.waiter and (suspect.is_in(calls.MANAGER) or (suspect.serves and not suspect.track.is_main)):
+        return idle(suspect)
     if streams.asks_for_input(suspect):
         return streams.waits_for_input(suspect)
     for call, follow in [
@@ -86,7 +88,7 @@ def _examine_python(trail: Trail, suspect: Suspect) -> list[Finding]:
         (calls.QUEUE_PUT, threads.waits_for_room),
         (calls.EXITING, threads.waits_at_exit),
         (calls.EVENT, threads.waits_for_event),
-        (calls.EVENT_LOOP, code.in_event_loop),
+        (calls.EVENT_LOOP, streams.waits_in_event_loop),
     ]:
         if suspect.is_in(call) and not streams.is_writing(suspect):
             return follow(trail, suspect)

@@ -45,6 +45,13 @@ class Suspect:
         return self.motion.running_share > 0.5
 
     @property
+    def serves(self) -> bool:
+        """It is a server that waits for its next client."""
+        wait = self.wait
+        listens = wait is not None and bool(wait.targets) and all("socket on port" in each for each in wait.targets)
+        return listens or (wait is not None and wait.call == "accept")
+
+    @property
     def waiters(self) -> Iterator["Suspect"]:
         each = self.waiter
         while each:

@@ -83,6 +83,9 @@ def as_exit_hang(main: Suspect, finding: Finding) -> Finding:
     culprit = finding.suspect
     if culprit is main:
         why, advice = "The main program is over, and its clean-up does not return.", finding.advice
+    elif passes_through(culprit.frames, calls.POOL_THREAD):
+        why = "The main program is over. Python waits at exit for every task of an executor."
+        advice = ["Tell the task to stop before the program ends, or run it in a thread with daemon=True."]
     elif culprit.process is main.process:
         why = "The main program is over. Python waits at exit for every thread that is no daemon."
         advice = ["Tell the thread to stop before the program ends, or start it with daemon=True."]
@@ -125,7 +128,6 @@ def _waits_for_partner(trail: Trail, suspect: Suspect, act: str, stuck_on: str) 
         return [_thread_died(suspect, death, stuck_on)]
     # Nothing in the source ties these to the wait, so they may only be blamed in doubt.
     busy = [each for each in bystanders if not each.motion.dozing and not in_cycle(suspect, each)]
-    busy = [each for each in busy if not _serves(each)]
     if not partners and (findings := not_idle(trail.follow(busy))):
         return [replace(each, confidence="medium") for each in findings]
     if suspect.waiter:
@@ -207,12 +209,6 @@ def _lock_without_holder(trail: Trail, suspect: Suspect, lock: str) -> Finding:
     if shared or (suspect.wait and suspect.wait.timed and not suspect.motion.loop):
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
     return finding
-
-
-def _serves(suspect: Suspect) -> bool:
-    """A server that waits for its next client."""
-    wait = suspect.wait
-    return bool(wait and (wait.call == "accept" or any("socket on port" in each for each in wait.targets)))
 
 
 def _holds(suspect: Suspect, lock: str | None) -> bool:

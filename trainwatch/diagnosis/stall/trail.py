@@ -79,6 +79,10 @@ class Trail:
                 found.append(child)
         return found
 
+    def is_routine(self, suspect: Suspect) -> bool:
+        """Whether every step passes where it is, or waits for it there."""
+        return any(self.history.routine.includes(each.frames) for each in [suspect, *suspect.waiters])
+
     def helpers(self, process: Process) -> list[Process]:
         return [each for each in self.children(process) if not each.loader_worker]
 

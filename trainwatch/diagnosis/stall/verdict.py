@@ -10,11 +10,13 @@ from trainwatch.history.motion import moving_locals
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, JobFacts
 from trainwatch.model.stacks import Frame, Number
+from trainwatch.parse.operators import REGULAR_EXPRESSION
 from trainwatch.parse.origin import is_users, package_of, where
 
 MAX_LOCALS = 12
 FLAT_WITHIN = 0.03
 SCARCE_BYTES = 300 * 10**6
+_TELLING = re.compile(r"(?i)retry|again|attempt|wait|error|fail|refused|lock|[:?\])>]$")
 _INDEX = re.compile(r"(?i)i|n|k|ix|ind|item|(?:\w+_)?(?:idx|index|id)")
 
 
@@ -24,6 +26,8 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
     advice = list(finding.advice)
     if culprit and culprit.sample_index is not None and finding.cause in ("busy_loop", "native_call", "unknown"):
         advice.insert(0, f"Run dataset[{culprit.sample_index}] alone.")
+    if operator == REGULAR_EXPRESSION:
+        advice[-1] = "The pattern backtracks without end on this input: take out nested repeats such as (a+)+."
     return Incident(
         kind="stall",
         cause=finding.cause,
@@ -106,7 +110,8 @@ def _evidence(history: History, survey: Survey, finding: Finding, culprit: Culpr
         line for t, line in history.output if t > (progress.stepped_at or 0.0) + history.settings.sample_interval_s
     ]
     if quiet and finding.cause in ("polling", "waiting_for_input", "blocked_io", "unknown"):
-        evidence.insert(len(finding.why), f"The last output was: {quiet[-1][:300]}")
+        telling = [line for line in quiet if _TELLING.search(line)]
+        evidence.insert(len(finding.why), f'The job printed: "{(telling or quiet)[-1][:300]}".')
     peers = [
         each.suspect.name
         for each in survey.findings

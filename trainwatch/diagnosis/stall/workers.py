@@ -32,14 +32,16 @@ def waits_for_loader(trail: Trail, suspect: Suspect) -> list[Finding]:
 
 def waits_for_pool(trail: Trail, suspect: Suspect) -> list[Finding]:
     threads = [each for each in trail.own_threads(suspect) if passes_through(each.frames, calls.POOL_THREAD)]
-    if suspect.waiter and any(in_cycle(suspect, each) for each in threads) and not trail.helpers(suspect.process):
-        threads = [each for each in threads if not in_cycle(suspect, each)]
     workers = [each for each in trail.helpers(suspect.process) if trail.history.processes.is_python_worker(each)]
-    if (
-        not (threads or workers)
-        and suspect.is_in(calls.FUTURE)
-        and not passes_through(suspect.frames, calls.POOL_THREAD)
-    ):
+    if passes_through(suspect.frames, calls.POOL_THREAD) and not workers:
+        threads = [each for each in threads if not each.is_in(calls.FUTURE)]
+        if findings := not_idle(trail.follow(threads)):
+            return findings
+        finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
+        finding.why = ["It is a task that waits for another task, and every thread of its pool does the same."]
+        finding.advice = ["Give the inner tasks a pool of their own, or run them directly."]
+        return [finding]
+    if not (threads or workers) and suspect.is_in(calls.FUTURE):
         threads = trail.own_threads(suspect)
     return _waits_for_results(trail, suspect, workers, threads)
 
@@ -165,6 +167,8 @@ def _worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: i
         finding.advice = ["Fix that error, and have the waiting side check that its workers are alive."]
     else:
         ending = words.ending(-(status & 0x7F) or status >> 8) if status is not None else "ended without a word"
+        if status == 0:
+            finding.advice = ["Find the return or sys.exit() that ends it early, and always send an end marker."]
         last_seen = max((usage.rss_bytes for _, usage in dead.recent), default=0)
         how = f"It {ending}" + (f", having used up to {words.size(last_seen)}." if last_seen else ".")
     rest = f", and the {words.count(living, 'living worker')} have nothing to do" if living > 1 else ""
