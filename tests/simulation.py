@@ -26,8 +26,8 @@ def _from_the_top(frames):
     return frames and (Frame("/job/train.py", "<module>", 99), *frames)
 
 
-def running(pid, *frames):
-    return Thread(pid, state="R", wakeups=1, frames=_from_the_top(frames))
+def running(pid, *frames, wakeups=1):
+    return Thread(pid, state="R", wakeups=wakeups, frames=_from_the_top(frames))
 
 
 def waiting(pid, call, *frames, **details):

@@ -102,6 +102,16 @@ def test_backward_that_hangs_at_the_second_batch_on_an_old_torch(sign):
     assert {"not memory: flat at 3.1 GB", "not a deadlock: it computes"} <= set(incident.ruled_out)
 
 
+@pytest.mark.parametrize(("line", "function", "due_s"), [("model(", "train", 60), ("session", "test", 300)])
+def test_a_call_in_the_training_loop_is_overdue_sooner_than_one_outside_it(line, function, due_s):
+    simulation = Simulation()
+    simulation.feed(records.Steps({MAIN: 1}))
+    simulation.passes(600, lambda: [running(MAIN, TRAIN.at(line, function))])
+    ((t, incident),) = simulation.opened
+    assert due_s <= t <= due_s + 10
+    assert "the operator: no native stack reached it" in incident.unseen
+
+
 def test_a_worker_that_redraws_an_offset_for_ever():
     draw = random.Random(0).randrange
     fetch = [*worker(2), Frame(f"{SITE}/torch/utils/data/_utils/fetch.py", "fetch", 49)]
@@ -175,9 +185,18 @@ def test_denied_stacks_are_said_at_the_start_and_a_busy_process_is_then_no_evide
     simulation.passes(2, lambda: [running(MAIN)])
     assert simulation.denied in simulation.said[0]
     simulation.prints("step 1 loss 0.4")
-    simulation.passes(900, lambda: [running(MAIN)])
+    simulation.passes(900, lambda: [running(MAIN, wakeups=int(simulation.t))])
     assert (simulation.opened, len(simulation.said)) == ([], 2)
     assert "no evidence" in simulation.said[1]
+
+
+def test_without_stacks_a_process_that_only_spins_is_named_with_low_confidence():
+    simulation = Simulation()
+    simulation.passes(2, lambda: [running(MAIN)])
+    simulation.prints("step 1 loss 0.4")
+    simulation.passes(900, lambda: [running(MAIN)])
+    ((t, incident),) = simulation.opened
+    assert (incident.cause, incident.confidence, incident.culprit.pid, t >= 300) == ("unknown", "low", MAIN, True)
 
 
 @pytest.mark.parametrize(("compiles", "stalls"), [(True, 0), (False, 1)])

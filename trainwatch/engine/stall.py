@@ -16,7 +16,7 @@ from trainwatch.rules import stall
 
 SIGHTS_NEEDED = 5
 SURVEYS_IN_AGREEMENT = 2
-NATIVE_TRIES = 3  # unwinding often stops short of the operator
+NATIVE_TRIES = 5  # unwinding often stops short of the operator
 MOVES_TO_RECOVER = 2
 
 

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from enum import IntEnum
 
-from trainwatch.model.stacks import Frame
+from trainwatch.model.stacks import Frame, Loop
 from trainwatch.parse.origin import is_users
 
 PLACES_KEPT = 256
 
 _TRAINS = re.compile(r"/torch/(?:autograd/(?:__init__|graph)\.py|optim/)")
 _FETCHES = re.compile(r"/torch/utils/data/(?:_utils/(?:fetch|worker)|dataloader)\.py")
+_STEPS = ("training_step", "train_step")  # Lightning, Transformers and Keras
 
 
 class Patience(IntEnum):
@@ -40,18 +41,21 @@ class Routine:
 
     def includes(self, frames: Sequence[Frame], inner_loops: int = 0) -> bool:
         """Whether every step passes here. `inner_loops` of the innermost frame are themselves in question."""
-        if is_training(frames) or any(_FETCHES.search(frame.file) for frame in frames):
+        if is_training(frames) or any(_FETCHES.search(each.file) or each.name in _STEPS for each in frames):
             return True
         for frame in reversed([each for each in frames if is_users(each.file)]):
-            if frame.loops and (frame.file, frame.loops[-1].first) in self._step_loops:
+            if frame.loops and self._is_step_loop(frame, frame.loops[-1]):
                 return bool(inner_loops) or not (frame.code and frame.code.conditional)
             loops = frame.loops[: len(frame.loops) - inner_loops]
             if frame.code is None or (frame.code.conditional and not inner_loops):
                 return False
-            if loops:
-                return (frame.file, loops[-1].first) in self._step_loops
+            if loops and frame.name != "forward":  # a model's loop over its layers is part of the call
+                return self._is_step_loop(frame, loops[-1])
             inner_loops = 0
         return False
+
+    def _is_step_loop(self, frame: Frame, loop: Loop) -> bool:
+        return loop.trains or (frame.file, loop.first) in self._step_loops
 
     def came_back_from(self, place: Frame, seconds: float) -> None:
         if len(self._took_s) < PLACES_KEPT or (place.file, place.line) in self._took_s:

@@ -25,6 +25,7 @@ class Loop(Struct, frozen=True, omit_defaults=True):
     bounded: bool = False  # open-ended, but every turn brings its end nearer: a count, a shrinking list, the clock
     has_exit: bool = True
     retries: bool = False  # it leaves once something works or has become true
+    trains: bool = False  # it calls backward()
     watches: bool = False  # it asks whether a process, thread or task is done
 
 

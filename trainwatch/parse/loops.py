@@ -29,6 +29,7 @@ def describe_loop(node: ast.For | ast.AsyncFor | ast.While, header: str) -> Loop
     assigned = tuple(sorted(_stored(own) - inner))
     first, last = node.lineno, node.body[-1].end_lineno or node.lineno
     watches = any(isinstance(each, ast.Attribute) and each.attr in _ASKS_IF_DONE for each in body)
+    trains = any(called(each) == "backward" for each in own)
     targets: list[str] = []
     if any(isinstance(each, ast.Expr) and isinstance(each.value, ast.Yield) for each in node.body):
         # Every turn hands over an item, so it goes on only while its consumer does.
@@ -44,7 +45,7 @@ def describe_loop(node: ast.For | ast.AsyncFor | ast.While, header: str) -> Loop
         counted_retry = source == "range" and bool(exits) and _is_retry(targets, body, catches)
         if not (endless or counted_retry):
             ordered = source in ("range", "trange", "enumerate")
-            return Loop(first, last, header, counters=tuple(targets), assigned=assigned, ordered=ordered)
+            return Loop(first, last, header, counters=tuple(targets), assigned=assigned, ordered=ordered, trains=trains)
     tested = {ast.unparse(each) for each in within(tests) if isinstance(each, ast.Name | ast.Attribute)}
     changed = _stored(body) | set(targets) | _grown(body)
     by_clock = any(called(each) in _CLOCKS for each in within(tests))
@@ -61,6 +62,7 @@ def describe_loop(node: ast.For | ast.AsyncFor | ast.While, header: str) -> Loop
         has_exit=bool(exits) or not endless,
         retries=catches or any(_ATTEMPT.search(name.lower()) for name in changed) or bool(targets and not endless),
         watches=watches,
+        trains=trains,
     )
 
 

@@ -1,5 +1,5 @@
 """Finds the culprit of a stall by following waits, from the training loop to the thread that waits for nobody.
 
-`survey` chooses the trail for each thread. `threads`, `workers`, `streams` and `code` each follow one sort of wait.
-`verdict` writes the incident.
+`survey` chooses the trail for each thread. `threads`, `workers`, `streams` and `code` each follow one sort of wait,
+and `blind` does without stacks. `verdict` writes the incident.
 """

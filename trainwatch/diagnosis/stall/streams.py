@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from trainwatch.diagnosis.stall import calls, code
+from trainwatch.diagnosis.stall import blind, calls, code
 from trainwatch.diagnosis.stall.suspect import (
     Finding,
     Standing,
@@ -67,11 +67,12 @@ def waits_for_io(trail: Trail, suspect: Suspect) -> list[Finding]:
         if children := trail.mains(trail.helpers(suspect.process) if wait.call == "poll" else [], suspect):
             return trail.follow(children)  # it relays a terminal to its child
         return waits_for_input(suspect)
-    if "/dev/ptmx" in targets or (not suspect.frames and wait.call == "poll") or targets == ("a local socket",):
-        if findings := not_idle(trail.follow(trail.mains(trail.children(suspect.process), suspect))):
-            return findings
-        if not suspect.frames and wait.call == "poll":
-            return code.unknown(suspect)
+    if not suspect.frames and wait.call == "poll":
+        return blind.may_wait_for_children(trail, suspect)
+    # The other end of these cannot be seen, and is most often a child.
+    peers = trail.children(suspect.process) if "/dev/ptmx" in targets or targets == ("a local socket",) else []
+    if findings := not_idle(trail.follow(trail.mains(peers, suspect))):
+        return findings
     return [_blocked(trail, suspect, targets)]
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from trainwatch.diagnosis.stall import calls, code, streams, threads, workers
+from trainwatch.diagnosis.stall import blind, calls, code, streams, threads, workers
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through, sentence
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.history import History
@@ -100,7 +100,7 @@ def _examine_kernel(trail: Trail, suspect: Suspect) -> list[Finding]:
     if commands.program(suspect.process.info.command) in commands.SHELLS and trail.children(suspect.process):
         return workers.shell_waits(trail, suspect)
     if suspect.runs or code.computes(suspect, share=0.05) or suspect.motion.dozing:
-        return code.unreadable(suspect)
+        return blind.works(trail, suspect)
     return _by_system_call(trail, suspect)
 
 

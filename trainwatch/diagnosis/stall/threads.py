@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trainwatch.diagnosis.stall import calls, code
+from trainwatch.diagnosis.stall import blind, calls, code
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, passes_through, sentence
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.routine import Patience
@@ -175,8 +175,7 @@ def _waits_in_native_code(trail: Trail, suspect: Suspect) -> list[Finding]:
     if suspect.frames and ".get(" in suspect.frames[-1].text:  # SimpleQueue is written in C
         return waits_for_item(trail, suspect)
     if not suspect.frames:
-        children = trail.follow(trail.mains(trail.children(suspect.process), suspect))
-        return not_idle(children) or code.unknown(suspect)
+        return blind.may_wait_for_children(trail, suspect)
     others = trail.own_threads(suspect)
     trail.credit(others)
     # On a card, backward() sleeps while autograd's own threads run the user's hooks.

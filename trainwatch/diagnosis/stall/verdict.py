@@ -37,7 +37,7 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
         evidence=_evidence(history, survey, finding, culprit),
         ruled_out=_ruled_out(history, survey, finding),
         advice=advice,
-        unseen=_unseen(history, survey, finding),
+        unseen=_unseen(history, survey, finding, operator),
         began_at=history.date(progress.last_at),
         opened_at=history.date(history.now),
         stacks=places(history),
@@ -143,12 +143,15 @@ def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
     return ruled_out
 
 
-def _unseen(history: History, survey: Survey, finding: Finding) -> list[str]:
+def _unseen(history: History, survey: Survey, finding: Finding, operator: str | None) -> list[str]:
     unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
     for each in survey.trail.awaited.values():
         look = each.track.last.process
         if look.no_stacks and not each.frames:
             unseen.append(f"the stacks of {each.name}: {look.no_stacks}" + (f". {look.fix}" if look.fix else ""))
+    if finding.cause == "native_call" and operator is None:
+        why = "no native stack reached it" if history.settings.stacks.native else "stacks.native is false"
+        unseen.append(f"the operator: {why}")
     place = finding.suspect.place
     if place and place.code and place.code.edited:
         unseen.append(
