@@ -49,6 +49,15 @@ def test_it_ends_with_the_job(lab):
     assert "exited with status 3" in lab.read("err.log")
 
 
+def test_the_pid_of_a_worker_leads_to_its_job(lab):
+    job = lab.start(
+        lab.script("pool = mp.get_context('fork').Pool(1); print(pool.apply(os.getpid), 'ready', flush=True); input()")
+    )
+    lab.wait_for("ready", "out.log")
+    lab.attach(lab.read("out.log").split()[0])
+    lab.wait_for(f"watching job.py (pid {job.pid})")
+
+
 def test_output_is_never_stolen_from_a_pipe(lab):
     job = lab.start(lab.script(TRAINS), stdout=subprocess.PIPE)
     lab.attach(job.pid)

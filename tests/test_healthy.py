@@ -102,6 +102,16 @@ QUIET_WORK = {
         while child.is_alive():
             time.sleep(0.2)
     """,
+    "a wait for a marker from a child that works": """
+        def prepare():
+            for shard in range(10**9):
+                time.sleep(0.02)
+                if not going():
+                    return open("marker", "w")
+        train(); time.sleep(0.3); mp.get_context("fork").Process(target=prepare).start()
+        while not os.path.exists("marker"):
+            time.sleep(0.4)
+    """,
     "an upload after the program has ended": """
         def upload():
             for part in range(10**9):
@@ -147,6 +157,30 @@ def test_one_long_call_that_no_step_makes_gets_more_time(lab, pause):
     assert lab.incidents() == []
 
 
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "done = threading.Event(); threading.Timer(4, done.set).start(); done.wait()",
+        "results = queue.Queue(); pool.apply_async(work, callback=results.put); results.get()",
+        "pool.apply(time.sleep, [4])",
+    ],
+)
+def test_a_wait_that_a_timer_or_a_sleepy_worker_may_end_gets_more_time(lab, wait):
+    job = lab.script(f"""
+        def work():
+            for shard in range(40):
+                time.sleep(0.1)
+        def monitor():
+            while True:
+                time.sleep(0.3)
+        mp.get_context("fork").Process(target=monitor, daemon=True).start()
+        with mp.get_context("fork").Pool(1) as pool:
+            train(); {wait}; train()
+    """)
+    assert lab.watch(job, "--set", "stall.new_work=80s").wait(80) == 0
+    assert lab.incidents() == []
+
+
 def test_a_slow_start_is_no_stall(lab):
     watcher = lab.watch(lab.script("while going():\n    time.sleep(0.1)\ntrain()"), "--set", "stall.at_start=80s")
     lab.let_watch_for(NEW_WORK_S + 1)
@@ -158,8 +192,9 @@ def test_a_start_that_never_ends_is_one(lab):
     assert "no training step was seen" in lab.incident()["headline"]
 
 
-def test_a_slow_reader_of_the_output_is_no_stall(lab):
-    watcher = lab.watch(lab.script("train(); print('x' * 10**7); train()"), stdout=subprocess.PIPE)
+@pytest.mark.parametrize("floods", ["print('x' * 10**7)", "threading.Thread(target=print, args=['x' * 10**7]).start()"])
+def test_a_slow_reader_of_the_output_is_no_stall(lab, floods):
+    watcher = lab.watch(lab.script(f"train(); {floods}; train()"), stdout=subprocess.PIPE)
     lab.let_watch_for(NEW_WORK_S + 1)
     assert watcher.poll() is None
     watcher.stdout.read()

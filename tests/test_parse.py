@@ -64,13 +64,25 @@ def test_any_bytes_give_short_lines_that_cannot_steer_a_terminal():
         "https://me:hunter22@example.org/x",
         "https://example.org/x?X-Amz-Signature=hunter22&y=1",
         "running --hf-token hunter22",
+        "HF_TOKEN_WRITE=hunter22",
+        "OPENAI_KEY2=hunter22",
+        "AWS_SECRET_ACCESS_KEY      : hunter22",
+        "| password | hunter22 |",
     ],
 )
 def test_secrets_are_hidden(line):
     assert "hunter22" not in Redactor().text(line)
 
 
-@pytest.mark.parametrize("line", ["step 5 tokens=1024 loss 0.3", "class BertForSequenceClassificationWithPooling"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step 5 tokens=1024 loss 0.3",
+        "forward pass: 0.3s",
+        "token_file=/a/b",
+        "class BertForSequenceClassificationWithPooling",
+    ],
+)
 def test_ordinary_text_is_not(line):
     assert Redactor().text(line) == line
 

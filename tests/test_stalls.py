@@ -182,6 +182,50 @@ STALLS = {
             while index == 12:  # here
                 time.sleep(0.1)
     """),
+    "a pool's task beside a monitor": ("busy_loop", "child", "", """
+        def monitor():
+            while True:
+                time.sleep(0.2)
+        def task():
+            while True:  # here
+                pass
+        mp.get_context("fork").Process(target=monitor).start()
+        pool = mp.get_context("fork").Pool(1)
+        train(); pool.apply(task)
+    """),
+    "a producer beside a monitor that fills another queue": ("busy_loop", "main", "", """
+        loads, items = queue.Queue(), queue.Queue()
+        def monitor():
+            while True:
+                loads.put(os.getloadavg()); time.sleep(0.2)
+        def produce():
+            while items:  # here
+                pass
+            items.put(1)
+        threading.Thread(target=monitor).start()
+        train(); threading.Thread(target=produce).start(); items.get()
+    """),
+    "a log handler that hangs in another thread": ("blocked_io", "main", "only waits for it", """
+        import logging
+        ours, theirs = socket.socketpair()
+        entered = threading.Event()
+        class Upload(logging.Handler):
+            def emit(self, record):
+                entered.set(); ours.recv(1)  # here
+        logging.root.addHandler(Upload())
+        threading.Thread(target=logging.error, args=["first"]).start()
+        train(); entered.wait(); logging.error("second")
+    """),
+    "a retry by recursion": ("polling", "main", "", """
+        def load():
+            time.sleep(0.3); return load()  # here
+        train(); load()
+    """),
+    "a locked database": ("polling", "main", "locked database", """
+        import sqlite3
+        holder = sqlite3.connect("db", isolation_level=None); holder.execute("begin exclusive")
+        train(); sqlite3.connect("db", timeout=9999).execute("create table t(x)")  # here
+    """),
     "a stopped child": ("stopped", "child", "kill -CONT", """
         train(); subprocess.run(["sh", "-c", "kill -STOP $$"])
     """),

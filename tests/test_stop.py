@@ -1,5 +1,8 @@
 """--on stall=stop"""
 
+import shlex
+
+import pytest
 from support import is_alive, wait_until
 
 LEAVES_ORPHANS = """
@@ -24,6 +27,25 @@ def test_term_comes_first_then_kill_and_no_orphan_is_left(lab):
     incident = lab.incident()
     assert (incident["status"], bool(incident["stacks"])) == ("open", True)
     assert "KILL" in incident["outcome"][-1]
+
+
+@pytest.mark.parametrize("line", ["{watch} sh -c 'python job.py | tee log'", "exec {watch} python job.py > >(tee log)"])
+def test_a_tee_outlives_the_job_that_prints_to_it(lab, line):
+    lab.script("""
+        def save(*_):
+            time.sleep(0.4); print("saved a checkpoint"); sys.exit(0)
+        signal.signal(signal.SIGTERM, save)
+        train(); threading.Event().wait()
+    """)
+    watch = shlex.join(lab.watching([], "--on", "stall=stop", "--set", "stop.grace=20s"))
+    assert lab.start(["bash", "-c", line.format(watch=watch)]).wait(80) == 124
+    lab.wait_for("saved a checkpoint", "log")
+
+
+def test_a_child_that_the_shell_left_to_trainwatch_is_not_the_job(lab):
+    watch = shlex.join(lab.watching(lab.script("train(); threading.Event().wait()"), "--on", "stall=stop"))
+    assert lab.start(["sh", "-c", f"sleep 600 & echo $! >pid; exec {watch}"]).wait(80) == 124
+    assert is_alive(int(lab.read("pid")))
 
 
 def test_a_verdict_in_doubt_stops_nothing(lab):

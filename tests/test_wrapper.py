@@ -42,6 +42,18 @@ def test_stdout_and_stderr_keep_their_order_in_one_pipe(lab):
     assert done.stdout.split() == [b"%d" % n for n in range(2000)]
 
 
+def test_the_lines_of_two_processes_are_not_mixed(lab):
+    job = lab.script("os.fork()\nfor n in range(3000): print('step', n, 'done', flush=True)")
+    lines = lab.complete(quietly(lab, job), text=True).stdout.splitlines()
+    assert sorted(lines) == sorted([f"step {n} done" for n in range(3000)] * 2)
+
+
+def test_the_jobs_pythonpath_does_not_break_trainwatch(lab):
+    (lab.folder / "libs").mkdir()
+    (lab.folder / "libs" / "click.py").write_text("raise SyntaxError")
+    assert lab.complete(quietly(lab, ["echo", "hi"]), env=lab.env | {"PYTHONPATH": "libs"}).stdout == b"hi\n"
+
+
 def test_a_healthy_job_gets_one_line_at_the_start_and_one_at_the_end(lab):
     done = lab.complete(lab.watching(lab.script("train()")), text=True)
     first, last = done.stderr.splitlines()
@@ -214,7 +226,9 @@ def test_ctrl_c_reaches_the_job_once(lab):
 
 
 def test_ctrl_c_repeats_an_open_verdict_below_the_traceback(lab):
-    terminal = Terminal(lab, lab.watching(lab.script("train(); print('bar', end=''); threading.Event().wait()")))
+    terminal = Terminal(
+        lab, lab.watching(lab.script("train(); print('bar', end='', flush=True); threading.Event().wait()"))
+    )
     terminal.expect("bar\r\ntrainwatch: STALL")
     terminal.type("\x03")
     assert terminal.finish() == -signal.SIGINT

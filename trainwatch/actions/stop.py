@@ -27,7 +27,12 @@ def stop_job(living: Callable[[], Sequence[ProcessInfo]], grace_s: float) -> str
             left = ", ".join(str(each.pid) for each in processes)
             return f"These processes outlived KILL, being stuck in the kernel or another user's: {left}."
         pids = {each.pid for each in processes}
+        outputs = {_target(pid, fd) for pid in pids for fd in (1, 2)}
         for process in processes:
+            # A tee must outlive the process that prints to it, or that one's checkpoint ends in a broken pipe.
+            source = _target(process.pid, 0)
+            if not process.python and source.startswith("pipe:") and source in outputs and elapsed_s < grace_s:
+                continue
             if (process.pid, process.start_ticks) not in asked:
                 if process.parent not in pids or elapsed_s >= grace_s / 2:
                     asked.add((process.pid, process.start_ticks))
@@ -44,6 +49,13 @@ def stop_job(living: Callable[[], Sequence[ProcessInfo]], grace_s: float) -> str
             f"TERM did not end {len(killed)} of its processes in {words.duration(grace_s)}, so KILL did. None is left."
         )
     return "All of its processes ended on TERM."
+
+
+def _target(pid: int, fd: int) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/fd/{fd}")
+    except OSError:
+        return ""
 
 
 def _wake_if_stopped(pid: int) -> None:

@@ -1,4 +1,4 @@
-"""The entry point. Every error that the user can put right ends here as one line."""
+"""The commands. Every error that the user can put right ends here as one line."""
 
 import os
 import sys
@@ -43,4 +43,7 @@ def main() -> None:
         status = 130
     except BrokenPipeError:
         os._exit(141)
+    except OSError as error:
+        say(f"error: {error.strerror or error}. Check the disk, and the limits that `ulimit -a` shows")
+        os._exit(status)  # a flush at exit would fail again
     sys.exit(status)

@@ -6,7 +6,7 @@ Python code that runs is taken for finite work unless an open-ended loop is seen
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from trainwatch.history.routine import is_training
 from trainwatch.history.tracks import Sight, Track
@@ -290,7 +290,8 @@ def _place(sight: Sight) -> tuple[tuple[str, int], ...]:
     frames = list(sight.frames)
     while len(frames) > 1 and is_standard(frames[-1].file) and _WAITS.search(frames[-1].file):
         frames.pop()
-    return tuple((frame.file, frame.line) for frame in frames)
+    # A function that retries by calling itself goes deeper, but not further.
+    return tuple(place for place, _ in groupby((frame.file, frame.line) for frame in frames))
 
 
 def _changed(a: Frame, b: Frame) -> set[str]:

@@ -221,11 +221,11 @@ def main() -> None:
     os.close(placeholder)
     spawn.name_this_process("trainwatch")
     spawn.adopt_orphans()
+    strangers = spawn.children_so_far()
     environment = plan["environment"]
-    if plan["relay"] or plan["probe"]:
-        injection.unbuffer(environment)
+    by_line = (plan["relay"] or plan["probe"]) and injection.unbuffer(environment)
     try:
-        step_table = injection.add_probe(environment) if plan["probe"] else -1
+        step_table = injection.add_probe(environment, by_line) if plan["probe"] else -1
         channels = open_channels() if plan["relay"] else []
         outputs = {target: channel.job_end for channel in channels for target in channel.targets}
         job = spawn.start_job(plan["command"], environment, outputs, plan["mask"])
@@ -238,6 +238,8 @@ def main() -> None:
         os.close(channel.job_end)
     front = Front(job, channels)
     front.keep_helpers_running()
+    for pid in strangers:
+        front.tell(f"helper {pid}")
     front.tell("begin")
     front.start_analyser([*plan["analyser"], ",".join(names)], plan["assignment"], step_table)
     status = front.wait_for_job()

@@ -8,12 +8,14 @@ from trainwatch.job.spawn import PACKAGE
 STEP_TABLE_BYTES = 1 << 16  # its layout is in probe/sitecustomize.py
 
 
-def unbuffer(environment: dict[bytes, bytes]) -> None:
-    """Python holds back output to a pipe or file, and a healthy job would look silent."""
+def unbuffer(environment: dict[bytes, bytes]) -> bool:
+    """Python holds back output to a pipe or file, and a healthy job would look silent. False if the user chose."""
+    was_unset = b"PYTHONUNBUFFERED" not in environment
     environment.setdefault(b"PYTHONUNBUFFERED", b"1")
+    return was_unset
 
 
-def add_probe(environment: dict[bytes, bytes]) -> int:
+def add_probe(environment: dict[bytes, bytes], by_line: bool) -> int:
     """Returns the table in which the probe counts steps."""
     name = f"trainwatch-steps-{os.urandom(4).hex()}"
     table = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
@@ -22,5 +24,5 @@ def add_probe(environment: dict[bytes, bytes]) -> int:
     fcntl.fcntl(table, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
     folders = [os.fsencode(os.path.join(PACKAGE, "probe")), environment.get(b"PYTHONPATH", b"")]
     environment[b"PYTHONPATH"] = b":".join(filter(None, folders))
-    environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{name}".encode()
+    environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{name}:{int(by_line)}".encode()
     return table

@@ -30,6 +30,15 @@ def adopt_orphans() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
+def children_so_far() -> list[str]:
+    """A shell that execs trainwatch leaves it its children, such as the tee of `> >(tee log)`. They are not the job."""
+    try:
+        with open(f"/proc/self/task/{os.getpid()}/children") as children:
+            return children.read().split()
+    except OSError:
+        return []
+
+
 def say(text: str) -> None:
     try:
         os.write(2, f"trainwatch: {text}\n".encode(errors="replace"))

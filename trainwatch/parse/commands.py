@@ -39,11 +39,13 @@ def script(command: Sequence[str]) -> str:
 
 
 def is_launcher(command: Sequence[str]) -> bool:
-    return script(command) in _LAUNCHERS
+    return script(command) in _LAUNCHERS or "trainwatch-front" in command
 
 
 def is_sidecar(command: Sequence[str]) -> bool:
     """It serves the job for as long as that runs, and training never waits for it."""
+    if "trainwatch-analyser" in command or ("-I" in command and script(command) in ("relay.py", "witness.py")):
+        return True
     inline = command[command.index("-c") + 1 :][:1] if "-c" in command else []
     return bool(_SIDECARS.match(script(command)) or any("_tracker import main" in each for each in inline))
 

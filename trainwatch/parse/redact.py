@@ -11,19 +11,23 @@ _NAME = (
     r"(?:token|secret|passw(?:or)?d|passphrase|passcode|(?<![a-z])(?:pass|pwd|pin|otp|auth)|credentials?|cookie"
     r"|authorization|signature|(?<![a-z])sig|(?:api|access|secret|private|auth|account|license|wandb)[_-]?key(?:_id)?)"
 )
-_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|[_-]key|^-*key|webhook(?:_url)?|_dsn)$")
+# HF_TOKEN_WRITE and API_KEYS hold secrets; TOKEN_FILE and max_tokens do not.
+_NOT_THE_SECRET = r"file|path|dir|name|ids?\b|len|size|count|limit|type|drop|sock|rate|mask|loss|acc"
+_SUFFIX = rf"(?:(?<=key)s|\d{{1,2}}|[_-](?!{_NOT_THE_SECRET})[a-z\d]{{1,12}})?"
+_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|[_-]key|^-*key|webhook(?:_url)?|_dsn|_pat){_SUFFIX}$")
 _ORDINARY_NAME = re.compile(r"(?i)^PWD$|(?:eos|bos|pad|unk|sep|cls|mask|per|next|last)[_-]token$")
 _ASSIGNED = re.compile(
-    rf"""(?i)({_NAME}["']?\]?\s{{0,3}}(?:[:=]|\sis\b)\s{{0,3}}(?:(?:bearer|basic|token)\s)?)"""
-    r"""(b?"[^"]*"|b?'[^']*'|[^\s,;&]+)"""
+    rf"""(?i)((?<!ward )(?:{_NAME}|[a-z]_key){_SUFFIX}["']?\]?\s{{0,40}}(?:[:=|]|\sis\b)\s{{0,40}}"""
+    r"""(?:(?:bearer|basic|token)\s)?)(b?"[^"]*"|b?'[^']*'|[^\s,;&]+)"""
 )
-_FLAG = re.compile(rf"""(?i)(--[\w-]{{0,40}}{_NAME}\s+)("[^"]*"|'[^']*'|[^\s-]\S*)""")
+_FLAG = re.compile(rf"""(?i)(--[\w-]{{0,40}}{_NAME}{_SUFFIX}\s+)("[^"]*"|'[^']*'|[^\s-]\S*)""")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{16,500}(?=@)")
 _KNOWN_FORM = re.compile(
     r"\b(?:(?:hf|gh[pousr]|github_pat|wandb_v1)_\w{16,}|(?:sk|glpat|xox[a-z])-[\w-]{16,}|A[KS]IA[A-Z0-9]{16}"
     r"|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)|(?<=[Bb]earer )[\w.~+/=-]{8,}"
     r"|(?<=hooks\.slack\.com/)\S+|(?<=/api/webhooks/)\S+"
 )
+_KEY_BLOCK_LINE = re.compile(r"(?!/)(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{60,76}={0,2}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9+]{32,}={0,2}")
 # Most lines hold none of these, and then cost one search.
 _WORTH_A_LOOK = re.compile(r"token|secret|pass|pwd|pin|otp|auth|cred|cookie|sig|key|://|bearer|[\w+-]{19}")
@@ -52,6 +56,9 @@ class Redactor:
             if before.startswith("-") and "=" not in before and is_secret_name(before) and not word.startswith("--"):
                 self.learn([word])
                 word = HIDDEN
+            elif before in ("-u", "--user") and ":" in word:
+                self.learn([word.partition(":")[2]])
+                word = f"{word.partition(':')[0]}:{HIDDEN}"
             elif equals and " " not in name and is_secret_name(name):
                 self.learn([value])
                 word = f"{name}={HIDDEN}"
@@ -65,6 +72,8 @@ class Redactor:
             text = text.replace(secret, HIDDEN)
         if not _WORTH_A_LOOK.search(text.lower()):
             return text
+        if _KEY_BLOCK_LINE.fullmatch(text):
+            return HIDDEN
         text = _URL_PASSWORD.sub(lambda match: (match[1] or match[2]) + HIDDEN, text)
         text = _KNOWN_FORM.sub(HIDDEN, text)
         text = _FLAG.sub(rf"\1{HIDDEN}", text)

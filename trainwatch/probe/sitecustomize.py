@@ -20,7 +20,7 @@ _PR_SET_PTRACER = 0x59616D61
 
 def _open_table():
     # type: () -> int
-    front, fd, name = os.environ["TRAINWATCH_PROBE"].split(":")
+    front, fd, name = os.environ["TRAINWATCH_PROBE"].split(":")[:3]
     path = "/proc/%s/fd/%s" % (front, fd)
     if name not in os.readlink(path):  # trainwatch has gone, and its pid is someone else's
         raise OSError(path)
@@ -67,6 +67,14 @@ def _allow_stack_dumps():
         return pid
 
     os.fork = fork
+
+
+def _write_whole_lines():
+    # type: () -> None
+    """Unbuffered, print() writes each of its parts alone, and the lines of two processes would get mixed."""
+    if os.environ["TRAINWATCH_PROBE"].endswith(":1"):
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr,unused-ignore]
 
 
 def _dump_on_fatal_signals():
@@ -201,7 +209,7 @@ def _run_the_hidden_sitecustomize():
 
 
 if __name__ == "sitecustomize":
-    for _part in (_allow_stack_dumps, _announce, _dump_on_fatal_signals, _look_out_for_torch):
+    for _part in (_allow_stack_dumps, _announce, _write_whole_lines, _dump_on_fatal_signals, _look_out_for_torch):
         try:
             _part()
         except Exception:

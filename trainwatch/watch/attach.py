@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from trainwatch.model import records
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.parse import commands
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.looks import Looker
@@ -31,10 +32,13 @@ def check_process(pid: int) -> None:
 
 
 def job_behind(pid: int) -> int:
-    """The shell knows a watched job by the pid of `trainwatch run`, whose oldest child it is."""
-    if "trainwatch-front" not in procfs.command_of(pid):
-        return pid
-    return int(next(iter(procfs.read(f"{pid}/task/{pid}/children").split()), pid))
+    """A worker alone would seem to wait for nobody, so its parent is watched."""
+    while (stat := procfs.stat_of(pid)) and commands.program(command := procfs.command_of(pid)).startswith("python"):
+        is_worker = command == procfs.command_of(stat.parent) or "--multiprocessing-fork" in command
+        if not (is_worker and "python" in procfs.link(f"{stat.parent}/exe")):
+            break
+        pid = stat.parent
+    return pid
 
 
 def attach(pid: int, assignment: Assignment, redactor: Redactor, named_logs: Sequence[str]) -> bool:

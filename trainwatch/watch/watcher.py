@@ -136,7 +136,7 @@ class Watcher:
             ending = f"detached after {words.duration(self._t)}; the job goes on."
         else:
             how = "ended" if ended.status is None else words.ending(ended.status)
-            ending = f"the job {how} after {words.duration(self._t)}."
+            ending = f"the job {how}" + (f" after {words.duration(self._t)}." if self._t >= 1 else ".")
         if not self._incidents:
             return f"{ending} No incidents."
         state = "" if any(self._incidents.values()) else ", resolved"

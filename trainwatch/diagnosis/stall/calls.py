@@ -31,6 +31,7 @@ EVENT = re.compile(r"/threading\.py:(?:wait|acquire)$")
 EVENT_LOOP = re.compile(r"/asyncio/base_events\.py:_run_once$")
 INTERACTIVE = re.compile(r"/ipykernel/kernelapp\.py:start$|/IPython/terminal/|/_pyrepl/|/jupyter_\w+/\w*app\.py:start$")
 RUNS_A_CELL = re.compile(r"/interactiveshell\.py:run_code$|/code\.py:runcode$")
+POOL_PROCESS = re.compile(r"/multiprocessing/pool\.py:worker$|/(?:process|process_executor)\.py:_process_worker$")
 POOL_THREAD = re.compile(r"/concurrent/futures/thread\.py:_worker$|/multiprocessing/pool\.py:worker$")
 # Threads that libraries keep for themselves. They are daemons, and feed no queue of the user's.
 HOUSEKEEPING = re.compile(

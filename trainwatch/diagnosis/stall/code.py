@@ -59,6 +59,17 @@ def dozing(trail: Trail, suspect: Suspect) -> list[Finding]:
     return _polling(trail, suspect, loop, depth)
 
 
+def retries_unseen(suspect: Suspect) -> list[Finding]:
+    """The loop is in compiled code, in a coroutine, or a recursion."""
+    finding = Finding(Standing.GUILTY, suspect, "polling", "has slept and tried again for {for}", confidence="medium")
+    finding.why, finding.patience = (
+        ["It wakes again and again inside this call, and gets no further."],
+        Patience.NEW_WORK,
+    )
+    finding.advice = ["Check what the call waits for, such as a locked database or a missing file."]
+    return [finding]
+
+
 def unreadable(suspect: Suspect) -> list[Finding]:
     doing = f"computes ({_cpu(suspect)})" if suspect.runs or computes(suspect, 0.05) else "sleeps and wakes"
     notice = f"{suspect.name} {doing}, and nothing shows whether it gets further. That is no evidence of a stall"
@@ -117,7 +128,13 @@ def _sleeps(trail: Trail, suspect: Suspect) -> list[Finding]:
     """One sleep, in no loop. It may be meant, so the verdict is never a confident one."""
     sights = suspect.motion.sights
     if (sights[-1].thread.wakeups or 0) - (sights[0].thread.wakeups or 0) > 1:
-        return unreadable(suspect)  # many sleeps, in a loop whose variables cannot be seen
+        # The variables of a loop at module level cannot be seen, so it may well get further.
+        hidden = any(
+            each.code is None or (each.name == "<module>" and each.loops)
+            for each in suspect.frames
+            if is_users(each.file)
+        )
+        return unreadable(suspect) if hidden else retries_unseen(suspect)
     left_s = suspect.wait.timeout_s if suspect.wait else None
     finding = Finding(Standing.GUILTY, suspect, "unknown", "has been asleep for {for}", confidence="medium")
     finding.why = [f"It is in one sleep{f', with up to {words.duration(left_s)} to go' if left_s else ''}."]

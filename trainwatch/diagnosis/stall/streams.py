@@ -12,7 +12,6 @@ from trainwatch.diagnosis.stall.suspect import (
     idle,
     not_idle,
     passes_through,
-    sentence,
 )
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.processes import Process
@@ -20,6 +19,7 @@ from trainwatch.history.routine import Patience
 from trainwatch.parse import commands
 
 _INPUT_CALL = re.compile(r"(?<![\w.])(?:raw_)?input\(")
+_IS_REMOTE = re.compile(r"socket to (?!127\.|::1:)")
 _BLOCKED = "has been blocked on {} for {{for}}"
 
 
@@ -29,6 +29,13 @@ def is_terminal(target: str) -> bool:
 
 def is_writing(suspect: Suspect) -> bool:
     return suspect.wait is not None and suspect.wait.call == "write"
+
+
+def output_is_blocked(trail: Trail, suspect: Suspect) -> bool:
+    """A slow reader, a pager or Ctrl-S. The thread that prints holds locks that the others then wait for."""
+    waits = [each.sights[-1].thread.wait for each in trail.history.tracks.of(suspect.process.pid)]
+    targets = [target for each in waits if each and each.call == "write" for target in each.targets]
+    return any(each in trail.history.started.outputs or is_terminal(each) for each in targets)
 
 
 def asks_for_input(suspect: Suspect) -> bool:
@@ -61,6 +68,8 @@ def waits_for_io(trail: Trail, suspect: Suspect) -> list[Finding]:
     if writes and any(each in trail.history.started.outputs or is_terminal(each) for each in targets):
         return held(suspect)  # a slow reader, a pager or Ctrl-S
     pipes = [each for each in targets if each.startswith("pipe:")]
+    if wait.call == "read" and wait.fds == (0,) and commands.program(suspect.process.info.command) in commands.SHELLS:
+        return waits_for_input(suspect)
     if pipes and (findings := _follow_pipes(trail, suspect, pipes, writes)):
         return findings
     if not writes and any(map(is_terminal, targets)):
@@ -73,6 +82,9 @@ def waits_for_io(trail: Trail, suspect: Suspect) -> list[Finding]:
     peers = trail.children(suspect.process) if "/dev/ptmx" in targets or targets == ("a local socket",) else []
     if findings := not_idle(trail.follow(trail.mains(peers, suspect))):
         return findings
+    # What is at the other end of a socket or a named pipe may be part of the job.
+    if suspect.track.last.thread.state != "D" and not any(_IS_REMOTE.search(each) for each in targets):
+        trail.credit([*trail.own_threads(suspect), *trail.mains(trail.helpers(suspect.process), suspect)])
     return [_blocked(trail, suspect, targets)]
 
 
@@ -83,7 +95,9 @@ def waits_in_event_loop(trail: Trail, suspect: Suspect) -> list[Finding]:
     others += trail.mains(trail.helpers(suspect.process), suspect)
     trail.credit(others)
     if sights[0].thread.wakeups != sights[-1].thread.wakeups:
-        return code.unreadable(suspect)
+        has_peers = bool(others) or wait is None or any(each != "a local socket" for each in wait.targets)
+        does_io = sights[0].thread.io_bytes != sights[-1].thread.io_bytes or code.computes(suspect, 0.05)
+        return code.unreadable(suspect) if has_peers or does_io else code.retries_unseen(suspect)
     if wait and any("socket to" in each for each in wait.targets):
         return [replace(_blocked(trail, suspect, wait.targets), confidence="medium")]
     return not_idle(trail.follow(each for each in others if not each.motion.dozing)) or code.unknown(suspect)
@@ -191,6 +205,9 @@ def _blocked(trail: Trail, suspect: Suspect, targets: tuple[str, ...]) -> Findin
     if (may_end and not trail.is_routine(suspect)) or not suspect.frames:
         finding.confidence = "medium"
         finding.patience = Patience.NEW_WORK if may_end else Patience.USUAL
-    if suspect.motion.loop:
-        finding.why.append(f"{sentence(suspect.name)} tries it again and again.")
+    elif kind == "a socket" and not trail.is_routine(suspect):
+        finding.confidence = "medium"  # the other side may be at work on a long request
+    if suspect.motion.loop and wait.timed:
+        finding.why.append("It times out and is tried again, without end.")
+        finding.advice = ["Check that the other side is up and answers, and limit the number of tries."]
     return finding

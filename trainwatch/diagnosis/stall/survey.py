@@ -73,6 +73,8 @@ def _examine_python(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _waits_for_ranks(suspect)
     if suspect.runs:
         return code.running(trail, suspect)
+    if streams.output_is_blocked(trail, suspect):
+        return held(suspect)
     if suspect.waiter and (suspect.is_in(calls.MANAGER) or (suspect.serves and not suspect.track.is_main)):
         return idle(suspect)
     if streams.asks_for_input(suspect):

@@ -52,6 +52,12 @@ class Suspect:
         return listens or (wait is not None and wait.call == "accept")
 
     @property
+    def is_monitor(self) -> bool:
+        """It sleeps in a loop that was never meant to end, as a heartbeat does."""
+        loop = self.motion.loop
+        return self.motion.dozing and loop is not None and not loop.retries and not (loop.has_exit and loop.counters)
+
+    @property
     def waiters(self) -> Iterator["Suspect"]:
         each = self.waiter
         while each:

@@ -30,6 +30,14 @@ def waits_for_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
     if not holders and _holds(suspect, lock):
         why = f"It waits for {lock}, which it holds itself."
         return [_deadlock(suspect, why, "Release the lock before this call, or make it an RLock.")]
+    # A library takes its lock under other names: logging's `handle` holds what its `acquire` waits for.
+    library = suspect.frames[-1].file if not is_users(suspect.frames[-1].file) else None
+    inside = [
+        each
+        for each in others
+        if any(frame.file == library and frame.code and frame.code.holds for frame in each.frames)
+    ]
+    holders = holders or [each for each in inside if each.frames[-1:] != suspect.frames[-1:]]
     holders = holders or [each for each in others if _holds(each, None)]
     for holder in holders:
         if first := in_cycle(suspect, holder):
@@ -47,7 +55,9 @@ def waits_for_item(trail: Trail, suspect: Suspect) -> list[Finding]:
 
 
 def waits_for_room(trail: Trail, suspect: Suspect) -> list[Finding]:
-    return _waits_for_partner(trail, suspect, "get", "a queue that nothing empties")
+    joins_queue = any(each.name == "join" for each in suspect.frames[-3:])
+    stuck_on = "a queue that lacks a task_done() for some item" if joins_queue else "a queue that nothing empties"
+    return _waits_for_partner(trail, suspect, "get", stuck_on)
 
 
 def waits_for_event(trail: Trail, suspect: Suspect) -> list[Finding]:
@@ -122,9 +132,11 @@ def _waits_for_partner(trail: Trail, suspect: Suspect, act: str, stuck_on: str) 
     bystanders = [each for each in others if each not in partners]
     helpers = trail.mains(trail.helpers(suspect.process), suspect)
     trail.credit([*bystanders, *helpers])
-    if findings := not_idle(trail.follow(each for each in partners if not in_cycle(suspect, each))):
+    death = _printed_death(trail)
+    awaited = [each for each in partners if not (in_cycle(suspect, each) or (death and each.is_monitor))]
+    if findings := trail.follow_likeliest(awaited):
         return findings
-    if death := _printed_death(trail):
+    if death:
         return [_thread_died(suspect, death, stuck_on)]
     # Nothing in the source ties these to the wait, so they may only be blamed in doubt.
     busy = [each for each in bystanders if not each.motion.dozing and not in_cycle(suspect, each)]
@@ -139,7 +151,7 @@ def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: 
     if partners:
         why = f"It waits on {stuck_on}: {partners[0].name} waits too{partners[0].at}."
         return _deadlock(suspect, why, "Make one of the two send before it waits.", Patience.USUAL)
-    why = f"It waits on {stuck_on}; no other thread is left that would."
+    why = f"It waits on {stuck_on}; no other thread is {'left' if alone else 'seen'} that would."
     finding = _deadlock(suspect, why, "Find the thread that should end this wait, and why it ended or never started.")
     if suspect.is_in(calls.QUEUE_GET) and trail.history.progress.training:
         finding.cause, finding.what = "worker_died", "has waited {for} for a thread that has ended"
@@ -205,6 +217,8 @@ def _lock_without_holder(trail: Trail, suspect: Suspect, lock: str) -> Finding:
     why = f"It waits for {lock}, and no other thread is seen to hold it."
     advice = "Look for an acquire() with no release(), as after an exception, and use `with`."
     finding = _deadlock(suspect, why, advice, Patience.USUAL if others or shared else Patience.NONE)
+    if others:
+        finding.confidence = "medium"
     if shared or (suspect.wait and suspect.wait.timed and not suspect.motion.loop):
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
     return finding

@@ -1,12 +1,14 @@
 """The state of one walk along the waits."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from trainwatch.diagnosis.stall import calls
-from trainwatch.diagnosis.stall.suspect import Finding, Suspect, idle, passes_through
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, passes_through
 from trainwatch.history.history import History
 from trainwatch.history.motion import Motion, motion_of
 from trainwatch.history.processes import Process
+from trainwatch.history.routine import Patience
 from trainwatch.history.tracks import Track
 from trainwatch.parse import commands
 
@@ -21,6 +23,7 @@ class Trail:
         self.incomplete = False  # a process on the trail has not been looked at yet
         self._examine = examine
         self._motions: dict[Track, Motion] = {}
+        self._may_be_served: dict[Track, Suspect] = {}
         self._findings: dict[Track, list[Finding]] = {}
 
     def follow(self, suspects: Iterable[Suspect]) -> list[Finding]:
@@ -29,15 +32,43 @@ class Trail:
             if suspect.track not in self.awaited and len(list(suspect.waiters)) < MAX_DEPTH:
                 self.awaited[suspect.track] = suspect
                 self.wanted[suspect.process.pid] = None
-                self._findings[suspect.track] = self._examine(self, suspect)
+                found = self._examine(self, suspect)
+                self._findings[suspect.track] = [
+                    self._in_doubt(each) if each.suspect is suspect else each for each in found
+                ]
             findings += self._findings.get(suspect.track) or idle(suspect)
         return findings
 
+    def follow_likeliest(self, suspects: list[Suspect]) -> list[Finding]:
+        """Any of them may be the one that is awaited. A monitor is taken for it only if no other could be."""
+        if others := [each for each in suspects if not each.is_monitor]:
+            return not_idle(self.follow(others))
+        return [replace(each, confidence="medium") for each in not_idle(self.follow(suspects))]
+
     def credit(self, bystanders: Iterable[Suspect]) -> None:
-        """They may be working for a thread that waits, so their headway counts. They are never blamed."""
+        """They may be working for their waiter. They are never blamed.
+
+        Plain headway counts as the job's. That of one that mostly sleeps, as a monitor does too, only buys time.
+        """
+        stepped_at = self.history.progress.stepped_at or 0.0
         for each in bystanders:
-            if each.motion.moved_at is not None and not each.motion.dozing and not _only_ticks(each):
+            moves = each.motion.moved_at is not None and not _only_ticks(each)
+            is_new = each.track.is_main and each.process.born_while_watched and each.process.first_seen >= stepped_at
+            if moves and (is_new or not each.motion.dozing):
                 self.awaited.setdefault(each.track, each)
+            elif each.waiter and (moves or _sleeps_once(each)):
+                self._may_be_served[each.waiter.track] = each
+
+    def _in_doubt(self, finding: Finding) -> Finding:
+        helper = self._may_be_served.get(finding.suspect.track)
+        if (
+            helper is None
+            or finding.standing is not Standing.GUILTY
+            or (finding.cause == "worker_died" and (finding.dead or finding.subject))
+        ):
+            return finding
+        why = [*finding.why, f"It may be waiting for {helper.name}, which is still at work{helper.at}."]
+        return replace(finding, why=why, confidence="medium", patience=max(finding.patience, Patience.NEW_WORK))
 
     def suspect(self, process: Process, track: Track, waiter: Suspect | None) -> Suspect:
         if track not in self._motions:
@@ -90,6 +121,12 @@ class Trail:
 def in_cycle(suspect: Suspect, other: Suspect) -> Suspect | None:
     """The same thread as `other`, where that is already waiting for the suspect."""
     return next((each for each in [suspect, *suspect.waiters] if each.track is other.track), None)
+
+
+def _sleeps_once(suspect: Suspect) -> bool:
+    """As a timer does."""
+    in_loop = any(loop.open_ended for frame in suspect.frames for loop in frame.loops)
+    return suspect.motion.dozing and bool(suspect.frames) and not in_loop
 
 
 def _only_ticks(suspect: Suspect) -> bool:

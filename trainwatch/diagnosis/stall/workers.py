@@ -33,6 +33,8 @@ def waits_for_loader(trail: Trail, suspect: Suspect) -> list[Finding]:
 def waits_for_pool(trail: Trail, suspect: Suspect) -> list[Finding]:
     threads = [each for each in trail.own_threads(suspect) if passes_through(each.frames, calls.POOL_THREAD)]
     workers = [each for each in trail.helpers(suspect.process) if trail.history.processes.is_python_worker(each)]
+    seen = {each.process.pid: each.frames for each in trail.mains(workers, suspect)}
+    workers = [each for each in workers if not seen.get(each.pid) or passes_through(seen[each.pid], calls.POOL_PROCESS)]
     if passes_through(suspect.frames, calls.POOL_THREAD) and not workers:
         threads = [each for each in threads if not each.is_in(calls.FUTURE)]
         if findings := not_idle(trail.follow(threads)):
@@ -77,6 +79,8 @@ def waits_for_child(trail: Trail, suspect: Suspect) -> list[Finding]:
         return findings
     if not awaited:
         return code.dozing(trail, suspect) if suspect.motion.loop else code.unknown(suspect)
+    if not awaited[0].frames:
+        return code.unknown(awaited[0])
     if passes_through(suspect.frames, calls.EXITING):
         why = "It waits for more work, and nobody tells it to stop."
         return [Finding(Standing.GUILTY, awaited[0], "deadlock", why=[why], patience=Patience.NONE)]
@@ -105,7 +109,10 @@ def _waits_for_results(
     trail: Trail, suspect: Suspect, workers: list[Process], threads: list[Suspect], loader: bool = False
 ) -> list[Finding]:
     partners = [each for each in [*trail.mains(workers, suspect), *threads] if not in_cycle(suspect, each)]
-    findings = not_idle(trail.follow(partners))
+    # Whatever a loader's or a pool's worker does, it does for the one that waits.
+    surely = loader or suspect.is_in(calls.POOL) or suspect.is_in(calls.FUTURE)
+    findings = not_idle(trail.follow(partners)) if surely else trail.follow_likeliest(partners)
+    partners.sort(key=lambda each: each.is_monitor)
     dead = _lost_worker(trail, suspect, workers, loader)
     # A worker that only sleeps between chores, or that cannot be read, does not explain a result that is missing.
     if findings and not (
