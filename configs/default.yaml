@@ -8,6 +8,12 @@ stall:
   at_start: 10min # the same, before the first step
   new_work: 5min # the same, for a long call or loop that no step makes and that may yet end
 
+loss:
+  hold: 3min # a climb counts once it has lasted this long; NaN after half of it
+
+output:
+  pattern: "" # for output that is misread, such as 'it=(?P<step>\d+) L=(?P<loss>\S+)'
+
 stacks:
   enabled: true # false: no py-spy at all, and verdicts without lines
   native: true # on a confirmed native_call, pause the process briefly to name the operator

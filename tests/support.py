@@ -26,7 +26,13 @@ NEW_WORK_S = 4
 # The same logic on a clock that is shorter still.
 FAST = ["--preset", "quick"] + [
     word
-    for setting in ["sample_interval=0.1s", f"stall.after={AFTER_S}s", f"stall.new_work={NEW_WORK_S}s", "stop.grace=1s"]
+    for setting in [
+        "sample_interval=0.1s",
+        f"stall.after={AFTER_S}s",
+        f"stall.new_work={NEW_WORK_S}s",
+        "stop.grace=1s",
+        "loss.hold=1s",
+    ]
     for word in ("--set", setting)
 ]
 

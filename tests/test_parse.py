@@ -3,32 +3,10 @@ import random
 
 import pytest
 
-from trainwatch.parse.counters import read_counter
 from trainwatch.parse.lines import LineSplitter
 from trainwatch.parse.origin import is_users
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import ptrace
-
-
-@pytest.mark.parametrize(
-    ("line", "step"),
-    [
-        ("step 120 loss 0.41", 120),
-        ("Epoch 3, iter 1,200: loss=0.2", 1200),
-        ("{'loss': 0.4, 'epoch': 1.25}", 1.25),
-        ("Train Epoch: 1 [640/60000]\tLoss: 1.2", 640),
-        (" 42%|████▏     | 42/100 [00:04<00:05,  9.9it/s]", 42),
-        ("  17/469 [>.............] - ETA: 3s - loss: 2.1", 17),
-        ("retrying step 5 (attempt 3)", None),
-        ("heartbeat at step 12", None),
-        ("max_steps: 1000", None),
-        ("step 0.41s", None),
-        ("saved to /data/step/", None),
-    ],
-)
-def test_counters(line, step):
-    reading = read_counter(line)
-    assert (reading and reading.step) == step
 
 
 def test_lines_do_not_depend_on_how_the_bytes_were_cut():
@@ -43,7 +21,7 @@ def test_lines_do_not_depend_on_how_the_bytes_were_cut():
 
 def test_a_flood_is_thinned_but_keeps_its_odd_line_and_its_end():
     flood = b"".join(b"step %d\n" % n if n != 500 else b"it broke\n" for n in range(10000))
-    assert LineSplitter().feed(flood) == ["it broke", "step 9997", "step 9998", "step 9999"]
+    assert LineSplitter().feed(flood) == ["step 0", "it broke", *(f"step {n}" for n in range(9994, 10000))]
 
 
 def test_any_bytes_give_short_lines_that_cannot_steer_a_terminal():
@@ -51,7 +29,6 @@ def test_any_bytes_give_short_lines_that_cannot_steer_a_terminal():
     lines = [line for _ in range(100) for line in splitter.feed(chance.randbytes(chance.randrange(3000)))]
     assert lines
     for line in map(redactor.text, lines):
-        read_counter(line)
         assert "\x1b" not in line and len(line) < 3000
 
 

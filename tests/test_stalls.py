@@ -274,8 +274,10 @@ def test_the_cause_and_the_line_are_named(lab, name):
         lab.start(["flock", "cache.lock", "sh", "-c", "echo locked; sleep 600"])
         lab.wait_for("locked", "out.log")
     lab.watch(job)
-    incident = lab.incident()
-    lab.wait_for("  More ")
+    lab.wait_for("-stall.json")
+    *crashes, incident = lab.incidents()
+    assert [each["kind"] for each in crashes] == ["crash"] * ("Traceback" in lab.read("err.log"))
+    assert incident["caused_by"] == ("001-crash" if crashes else None)
     culprit = incident["culprit"]
     assert (incident["kind"], incident["cause"], culprit["role"]) == ("stall", cause, role), lab.read("err.log")
     assert mention in lab.read("err.log") + json.dumps(incident["evidence"])

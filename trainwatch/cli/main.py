@@ -12,16 +12,19 @@ from trainwatch.cli.options import say
 from trainwatch.cli.replay import replay
 from trainwatch.cli.report import report
 from trainwatch.cli.run import run
+from trainwatch.cli.scan import scan
 from trainwatch.model.errors import TrainwatchError
 
 ERROR = 2
 ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
 
 
-@click.group(commands=[run, attach, report, replay, config], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[run, attach, scan, report, replay, config], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, "--version", prog_name="trainwatch", message="%(prog)s %(version)s")
 def trainwatch() -> None:
-    """Watch a training job, and name the process, the line and the cause when it stalls."""
+    """Watch a training job, and name the process, the line and the cause when it stalls, goes NaN or crashes."""
 
 
 def main() -> None:

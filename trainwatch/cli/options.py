@@ -42,7 +42,7 @@ def load_settings(preset: str | None, config: Path | None, sets: Sequence[str], 
 
 def require_linux() -> None:
     if sys.platform != "linux":
-        hint = "Watch the job on Linux, or in WSL 2. `report` and `replay` work here"
+        hint = "Watch the job on Linux, or in WSL 2. `scan`, `report` and `replay` work here"
         raise TrainwatchError(f"watching a job needs Linux, and this is {sys.platform}", hint)
 
 
@@ -55,3 +55,13 @@ def emit(text: str) -> None:
     """In any locale, and whatever the job's text holds."""
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()
+
+
+def write_report(text: str, output: Path | None) -> None:
+    if output is None:
+        emit(text)
+        return
+    try:
+        output.write_bytes(text.encode())
+    except OSError as error:
+        raise TrainwatchError(f"cannot write {output}: {error.strerror}", "Name another file with -o") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from trainwatch.cli.options import PATH, emit, say
+from trainwatch.cli.options import PATH, say, write_report
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.report import text
@@ -41,11 +41,5 @@ def report(paths: tuple[Path, ...], form: str, output: Path | None) -> int:
     else:
         body = "\n".join(text.render(incident) for incident, _ in incidents)
         body = body if files else as_lines([f"No incidents in {', '.join(map(str, paths))}."])
-    if output is None:
-        emit(body)
-        return status
-    try:
-        output.write_bytes(body.encode())
-    except OSError as error:
-        raise TrainwatchError(f"cannot write {output}: {error.strerror}", "Name another file with -o") from None
+    write_report(body, output)
     return status

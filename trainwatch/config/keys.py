@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -84,6 +85,8 @@ def _parse(name: str, current: object, text: str) -> object:
         return units.parse_duration(text)
     if name.endswith("_bytes"):
         return units.parse_size(text)
+    if name == "pattern":
+        return _checked_pattern(text)
     if isinstance(current, bool):
         if text.lower() not in _BOOLEANS:
             raise ValueError("true or false")
@@ -94,6 +97,17 @@ def _parse(name: str, current: object, text: str) -> object:
     except ValueError:
         pass
     raise ValueError("a number")
+
+
+def _checked_pattern(text: str) -> str:
+    example = r"such as 'it=(?P<step>\d+) L=(?P<loss>\S+)'"
+    try:
+        groups = set(re.compile(text).groupindex)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"a regular expression ({error}), {example}") from None
+    if text and not (groups and groups <= {"step", "epoch", "loss"}):
+        raise ValueError(f"a regular expression with groups named step, epoch or loss, {example}")
+    return text
 
 
 def _leaves(tree: dict[str, Any]) -> Iterator[tuple[str, ...]]:

@@ -14,6 +14,14 @@ class Stall(Struct, frozen=True):
     new_work_s: Seconds = 300.0
 
 
+class Loss(Struct, frozen=True):
+    hold_s: Seconds = 180.0
+
+
+class Output(Struct, frozen=True):
+    pattern: str = ""
+
+
 class Stacks(Struct, frozen=True):
     enabled: bool = True
     native: bool = True
@@ -30,6 +38,8 @@ class Recording(Struct, frozen=True):
 class Settings(Struct, frozen=True):
     sample_interval_s: Annotated[float, Meta(ge=0.05, le=3600)] = 2.0
     stall: Stall = field(default_factory=Stall)
+    loss: Loss = field(default_factory=Loss)
+    output: Output = field(default_factory=Output)
     stacks: Stacks = field(default_factory=Stacks)
     stop: Stop = field(default_factory=Stop)
     recording: Recording = field(default_factory=Recording)
@@ -48,6 +58,7 @@ PRESETS = {
     "quick": Settings(
         sample_interval_s=0.25,
         stall=Stall(after_s=5.0, at_start_s=25.0, new_work_s=20.0),
+        loss=Loss(hold_s=6.0),
         stop=Stop(grace_s=4.0),
     ),
 }

@@ -1,4 +1,4 @@
-"""The life of one open incident, and whether to act on it."""
+"""The life of an incident, and whether to act on it."""
 
 from msgspec.structs import replace
 
@@ -12,18 +12,18 @@ REPEAT_AFTER_S = 1.0
 
 
 class Case:
-    def __init__(self, number: int, incident: Incident, history: History) -> None:
+    def __init__(self, number: int, incident: Incident, history: History, job_is_over: bool) -> None:
         self.number, self.incident, self.opened_at = number, incident, history.now
         self.is_stopping = False
         self._history = history
-        self._quiet_since = history.progress.last_at
+        self._job_is_over = job_is_over
         self._interrupted = False
         self._repeat_at: float | None = None
 
     @property
     def is_ending(self) -> bool:
         """A job that has been told to end moves again, which is no recovery."""
-        return self.is_stopping or self._interrupted
+        return self.is_stopping or self._interrupted or self._job_is_over
 
     @property
     def awaits_recheck(self) -> bool:
@@ -34,18 +34,20 @@ class Case:
         return [Publish(self.number, self.incident, "opened", self._next())]
 
     def revise(self, incident: Incident) -> list[Effect]:
-        self.incident = replace(incident, opened_at=self.incident.opened_at, outcome=self.incident.outcome)
+        earlier = self.incident
+        self.incident = replace(
+            incident, opened_at=earlier.opened_at, outcome=earlier.outcome, caused_by=earlier.caused_by
+        )
         return self.open()
 
     def still_holds(self) -> list[Effect]:
         if not self.awaits_recheck:
             return []
         self.is_stopping = True
-        return [*self._note("A fresh look showed the same stall, so trainwatch stopped the job."), StopJob(self.number)]
+        return [*self._note("A fresh look showed the same, so trainwatch stopped the job."), StopJob(self.number)]
 
-    def resolve(self) -> list[Effect]:
+    def resolve(self, outcome: str) -> list[Effect]:
         history = self._history
-        outcome = f"The job went on after {words.duration(history.now - self._quiet_since)}."
         self.incident = replace(self.incident, status="resolved", resolved_at=history.date(history.now))
         self._note(outcome)
         return [Publish(self.number, self.incident, "resolved")]
@@ -58,7 +60,7 @@ class Case:
             case records.Acted():
                 effects += self._note(record.result)
             case records.Ended(detached=True):
-                effects += self._note("The watching ended, with the job still stalled.")
+                effects += self._note("The watching ended, and the job went on.")
             case records.Ended() if not self.is_stopping:
                 effects += self._note(f"The job {'ended' if record.status is None else words.ending(record.status)}.")
         if self._repeat_at is not None and (record.t >= self._repeat_at or isinstance(record, records.Ended)):
@@ -67,6 +69,8 @@ class Case:
         return effects
 
     def _next(self) -> str:
+        if self._job_is_over:
+            return ""
         if self.awaits_recheck:
             return "If a fresh look shows the same, the job is stopped."
         if self._history.settings.action_for(self.incident.kind) == "stop":
@@ -78,3 +82,29 @@ class Case:
     def _note(self, outcome: str) -> list[Effect]:
         self.incident = replace(self.incident, outcome=[*self.incident.outcome, outcome])
         return [Publish(self.number, self.incident, "changed")]
+
+
+class Docket:
+    """Numbers the incidents, and knows which are open."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._cases: list[Case] = []
+        self._count = 0
+
+    @property
+    def is_stopping(self) -> bool:
+        return any(each.is_stopping for each in self._cases)
+
+    def add(self, incident: Incident, job_is_over: bool = False, caused_by: Case | None = None) -> Case:
+        self._count += 1
+        if caused_by:
+            incident.caused_by = f"{caused_by.number:03}-{caused_by.incident.kind}"
+        self._cases = [each for each in self._cases if each.incident.status == "open"]
+        self._cases.append(Case(self._count, incident, self._history, job_is_over))
+        return self._cases[-1]
+
+    def open_of(self, *kinds: str) -> Case | None:
+        return next(
+            (each for each in self._cases if each.incident.status == "open" and each.incident.kind in kinds), None
+        )

@@ -1,7 +1,10 @@
 """The way in."""
 
 from trainwatch.config.settings import Settings
+from trainwatch.engine.cases import Docket
+from trainwatch.engine.crash import CrashWatch
 from trainwatch.engine.looks import LookPlan
+from trainwatch.engine.loss import LossWatch
 from trainwatch.engine.notices import Notices
 from trainwatch.engine.stall import StallWatch
 from trainwatch.history.history import History
@@ -13,11 +16,15 @@ class Engine:
     def __init__(self, started: records.Started, settings: Settings) -> None:
         self.history = History(started, settings)
         self._notices = Notices(self.history)
-        self._stalls = StallWatch(self.history)
+        docket = Docket(self.history)
+        self._stalls = StallWatch(self.history, docket)
+        self._losses = LossWatch(self.history, docket)
+        self._crashes = CrashWatch(self.history, docket)
         self._looks = LookPlan(self.history)
 
     def feed(self, record: records.Record) -> list[Effect]:
         self.history.feed(record)
         effects = self._stalls.feed(record)
         survey = self._stalls.survey
+        effects += [*self._losses.feed(record), *self._crashes.feed(record, survey)]
         return [*self._notices.feed(record, survey), *effects, *self._looks.feed(record, survey, self._stalls.urgency)]

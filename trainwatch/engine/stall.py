@@ -1,14 +1,16 @@
 """From surveys to incidents: a verdict must hold before it is given, and is resolved when the job recovers."""
 
+import math
 from dataclasses import dataclass
 
 from trainwatch.diagnosis.stall.survey import Survey, survey
 from trainwatch.diagnosis.stall.suspect import Finding, Standing
 from trainwatch.diagnosis.stall.verdict import write_incident
-from trainwatch.engine.cases import Case
+from trainwatch.engine.cases import Case, Docket
 from trainwatch.engine.looks import Urgency
 from trainwatch.history.history import History
-from trainwatch.model import records
+from trainwatch.history.routine import Patience
+from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, TakeNativeStack
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.operators import operator_in
@@ -35,13 +37,14 @@ class _Candidate:
 
 
 class StallWatch:
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, docket: Docket) -> None:
         self.survey: Survey | None = None
-        self._history = history
+        self._history, self._docket = history, docket
         self._candidate: _Candidate | None = None
         self._case: Case | None = None
         self._case_key: tuple[object, ...] = ()
-        self._opened = 0
+        self._quiet_since = 0.0
+        self._helped_at = -math.inf
         self._moves: set[float] = set()
 
     @property
@@ -75,6 +78,12 @@ class StallWatch:
             progress.training = True
         if self.survey.findings and self.survey.findings[0].standing is Standing.HELD:
             progress.held_at = history.now
+        if (
+            self.survey.verdict
+            and self.survey.verdict.suspect.track in self.survey.trail.may_be_served
+            and stall.quiet_s(history) >= history.settings.stall.after_s / 2
+        ):
+            self._helped_at = history.now
         finding = self.survey.verdict
         key = finding and (finding.cause, finding.suspect.process.pid, finding.suspect.track.key)
         if self._candidate and (self._candidate.key != key or progress.last_at > self._candidate.seen_at):
@@ -93,7 +102,14 @@ class StallWatch:
             self._history.routine.came_back_from(candidate.place, candidate.seen_at - candidate.quiet_since)
 
     def _is_due(self, finding: Finding) -> bool:
-        limit_s = stall.limit_s(self._history, finding.patience, finding.place or finding.suspect.place)
+        # A helper that has just finished may have left its result, and the waiter not have woken yet.
+        just_helped = self._history.now - self._helped_at < self._history.settings.stall.after_s
+        patience = (
+            max(finding.patience, Patience.NEW_WORK)
+            if just_helped and finding.cause != "worker_died"
+            else finding.patience
+        )
+        limit_s = stall.limit_s(self._history, patience, finding.place or finding.suspect.place)
         return stall.quiet_s(self._history) >= limit_s
 
     def _is_muted(self, finding: Finding) -> bool:
@@ -118,8 +134,9 @@ class StallWatch:
                 candidate.native_tries += 1
                 candidate.native_asked_at = history.now
                 return [TakeNativeStack(finding.suspect.process.pid, finding.suspect.track.key)]
-        self._opened += 1
-        self._case = Case(self._opened, write_incident(history, self.survey, finding, candidate.operator), history)
+        incident = write_incident(history, self.survey, finding, candidate.operator)
+        self._case = self._docket.add(incident, caused_by=self._docket.open_of("crash"))
+        self._quiet_since = history.progress.last_at
         self._case_key, self._moves = candidate.key, set()
         return self._case.open()
 
@@ -134,7 +151,7 @@ class StallWatch:
         stuck_anew = bool(self._moves and finding)
         if not case.is_stopping and (stepped or finished or stuck_anew or len(self._moves) >= MOVES_TO_RECOVER):
             self._case = None
-            return case.resolve()
+            return case.resolve(f"The job went on after {words.duration(self._history.now - self._quiet_since)}.")
         if isinstance(record, records.Look) and finding and self._candidate and self.survey:
             if self._candidate.key == self._case_key:
                 return case.still_holds()

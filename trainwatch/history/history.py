@@ -4,18 +4,16 @@ from collections import deque
 from datetime import datetime, timezone
 
 from trainwatch.config.settings import Settings
+from trainwatch.history.output import OutputHistory
 from trainwatch.history.processes import Processes
 from trainwatch.history.progress import Progress
 from trainwatch.history.routine import Routine
 from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
 from trainwatch.model.stacks import Thread
-from trainwatch.parse.counters import read_counter
-from trainwatch.parse.tracebacks import Death, DeathReader
 
-OUTPUT_KEPT = 30
-DEATHS_KEPT = 16
-SOURCES_KEPT = 64
+RESOURCES_KEPT = 6  # what ran out may be given back as the job dies
+CRASH_LINES_KEPT = 1000
 # A longer gap between ticks means that the watcher stood still: the machine slept, or the whole job was frozen.
 MISSED_TICKS = 4
 SHORTEST_GAP_S = 2.0
@@ -29,12 +27,14 @@ class History:
         self.progress = Progress()
         self.tracks = Tracks()
         self.routine = Routine()
-        self.output: deque[tuple[float, str]] = deque(maxlen=OUTPUT_KEPT)
-        self.printed_deaths: deque[tuple[float, Death]] = deque(maxlen=DEATHS_KEPT)
+        self.output = OutputHistory(self.progress, settings.output.pattern, is_live=started.mode != "scan")
+        self.resources: deque[records.Resources] = deque(maxlen=RESOURCES_KEPT)
+        self.context: records.Context | None = None
+        self.crash_lines: dict[tuple[str, int], records.CrashLine] = {}
+        self.oom_killed_at: float | None = None
         self.failing_sensors: dict[str, str] = {}
         self.available_bytes: int | None = None
         self._clock_offset = started.unix_time - started.t
-        self._death_readers: dict[str, DeathReader] = {}
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
         self._leads: set[int] = set()
 
@@ -53,7 +53,15 @@ class History:
                     self.processes.count_steps(pid, steps)
                     self.progress.count_optimizer_steps(record.t, pid, steps)
             case records.Output():
-                self._feed_output(record)
+                self.output.feed(record)
+            case records.Resources():
+                if self.resources and (record.oom_kills or 0) > (self.resources[-1].oom_kills or 0):
+                    self.oom_killed_at = record.t
+                self.resources.append(record)
+            case records.Context():
+                self.context = record
+            case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
+                self.crash_lines |= {(each.file, each.line): each for each in record.lines}
             case records.Look():
                 self._feed_look(record)
             case records.SensorState(failure=None):
@@ -62,6 +70,7 @@ class History:
                 self.failing_sensors[record.sensor] = failure
         if self.progress.stepped_at != stepped_at:
             self.tracks.clear()
+            self.output.failures.job_went_on(lambda each: record.t - each.t > 1.5 * self.settings.sample_interval_s)
             # What was seen between two steps belongs to a step only if the second came on time.
             on_time_s = 2.5 * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
             if stepped_at is not None and record.t - stepped_at <= on_time_s:
@@ -69,7 +78,9 @@ class History:
                     self._learn_routine(pid, thread, stepped_at)
             self._between_steps.clear()
 
-    def date(self, t: float) -> str:
+    def date(self, t: float) -> str | None:
+        if self.started.mode == "scan":
+            return None
         return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
 
     def _excuse(self, t: float) -> None:
@@ -93,20 +104,8 @@ class History:
         if all_ended or (born and not (self.progress.training and self._leads & leads)):
             self.progress.begin_again(sample.t)
         self._leads = leads
-
-    def _feed_output(self, output: records.Output) -> None:
-        if len(self._death_readers) > SOURCES_KEPT:
-            self._death_readers.clear()
-        reader = self._death_readers.setdefault(output.source, DeathReader())
-        for line in output.lines:
-            if reading := read_counter(line):
-                self.progress.read(output.t, reading, line, output.old)
-                last = read_counter(self.output[-1][1]) if self.output and "[" in line else None
-                if last and last.name == reading.name and reading.name.count("bar of"):
-                    self.output.pop()  # a bar is redrawn in place
-            if death := reader.feed(line):
-                self.printed_deaths.append((output.t, death))
-            self.output.append((output.t, line))
+        for each in self.processes.leads():
+            each.was_lead = each.info.python
 
     def _feed_look(self, look: records.Look) -> None:
         self.tracks.feed(look)

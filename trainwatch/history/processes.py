@@ -23,6 +23,7 @@ class Process:
     stopped_since: float | None = None
     steps: int | None = None  # None: no probe in it
     loader_worker: bool = False
+    was_lead: bool = False
     launcher: bool = False  # steps were made while it only waited for its child
     worker_id: int | None = None
     spawned_rank: int | None = None
@@ -82,6 +83,14 @@ class Processes:
         below = [each for each in self.descendants(pid) if each.info.python and each.first_seen < since]
         if pid in self.live and any(not self.is_python_worker(each) for each in below):
             self.live[pid].launcher, self._leads = True, None
+
+    def known(self, pid: int) -> Process | None:
+        return self.live.get(pid) or next((each for each in reversed(self.dead) if each.pid == pid), None)
+
+    def lead_that_was(self, rank: int | None) -> int | None:
+        """The pid of the latest process that ran the training loop, living or not."""
+        leads = [each for each in [*self.dead, *self.live.values()] if each.was_lead and each.info.rank == rank]
+        return max(leads, key=lambda each: each.info.start_ticks).pid if leads else None
 
     def children(self, pid: int) -> list[Process]:
         return [each for each in self.live.values() if each.info.parent == pid and each.pid != pid]

@@ -8,7 +8,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
 
-from trainwatch.parse.counters import Reading
+from trainwatch.parse.metrics import Reading
 
 GAPS_KEPT = 50
 COUNTERS_KEPT = 64
@@ -20,7 +20,7 @@ class _Counter:
     step: float
     at: float
     earlier: tuple[float, float] | None = None  # time and step
-    seen: deque[tuple[float, ...]] = field(default_factory=lambda: deque(maxlen=VALUES_KEPT))
+    seen: deque[tuple[object, ...]] = field(default_factory=lambda: deque(maxlen=VALUES_KEPT))
 
 
 class Progress:
@@ -35,6 +35,7 @@ class Progress:
         self.held_at = 0.0  # something that is no fault kept the job waiting
         self._motion: dict[tuple[int, int], float] = {}
         self._settled_at = 0.0
+        self._has_real_steps = False
         self._counters: dict[str, _Counter] = {}
         self._gaps: deque[float] = deque(maxlen=GAPS_KEPT)
         self._step_times: dict[float, float] = {}
@@ -65,20 +66,29 @@ class Progress:
             self._step(t, training=True)
             self.last_step = f"optimizer step {steps}"
 
-    def read(self, t: float, reading: Reading, line: str, old: bool) -> None:
-        known = reading.name in self._counters
-        times_steps = (reading.training or (reading.midway and not self.training)) and not (self.probe_counts or old)
+    def read(self, t: float, reading: Reading, line: str, old: bool) -> bool:
+        """True if a counter that was known has advanced."""
+        name, with_loss = reading.counter, reading.loss is not None
+        known, step = name in self._counters, reading.epoch if reading.step is None else reading.step
+        paced = reading.training or (reading.midway and not self.training)
         if reading.training and not self.training:
             self._step_times.clear()
-        if not self._advance(t, reading.name, reading.values, reading.step, times_steps):
-            return
-        if known or reading.with_loss:
+        # Once real steps are seen, a bare count is not trusted: a monitor thread prints one for ever.
+        self._has_real_steps |= with_loss
+        if (self._has_real_steps or self.probe_counts) and not (with_loss or reading.other_work or "of " in name):
+            return False
+        # With no counter, a loss that changes is one.
+        values = (reading.step, reading.epoch) if reading.step is not None else (reading.epoch, repr(reading.loss))
+        if not self._advance(t, name, values, step or 0.0, paced and not (self.probe_counts or old)):
+            return False
+        if known or with_loss:
             self.last_line = line
         if old:
-            self._counters[reading.name].at = -1.0
-        elif known or reading.with_loss:
+            self._counters[name].at = -1.0
+        elif known or with_loss:
             self.midway = reading.midway
-            self._step(t, reading.training and (reading.with_loss or reading.step > 0))
+            self._step(t, reading.training and (with_loss or bool(step)))
+        return known
 
     def credit_motion(self, moved_at: dict[tuple[int, int], float | None]) -> None:
         """For each thread that the job now waits for. None keeps the thread's earlier credit."""
@@ -88,12 +98,12 @@ class Progress:
 
     def begin_again(self, t: float) -> None:
         """Another program of the job has started, and has its own start-up and its own pace."""
-        self.training = self.midway = self.probe_counts = False
+        self.training = self.midway = self.probe_counts = self._has_real_steps = False
         self.excused_until = t
         for kept in (self._gaps, self._step_times, self._counters):
             kept.clear()
 
-    def _advance(self, t: float, name: str, values: tuple[float, ...], step: float, times_steps: bool) -> bool:
+    def _advance(self, t: float, name: str, values: tuple[object, ...], step: float, times_steps: bool) -> bool:
         counter = self._counters.pop(name, None) or _Counter(step, t)
         self._counters[name] = counter
         if len(self._counters) > COUNTERS_KEPT:

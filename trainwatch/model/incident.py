@@ -25,6 +25,18 @@ CAUSES: dict[str, tuple[str, ...]] = {
         "busy_loop",
         "unknown",
     ),
+    "loss": ("non_finite", "diverging"),
+    "crash": (
+        "gpu_oom",
+        "shm_full",
+        "disk_full",
+        "fd_limit",
+        "native_crash",
+        "exception",
+        "oom_kill",
+        "killed",
+        "unknown",
+    ),
 }
 
 
@@ -42,6 +54,7 @@ class Culprit(Struct):
     locals: dict[str, Number | str] = {}
     sample_index: int | None = None
     operator: str | None = None
+    package_version: str | None = None
 
 
 class ThreadStack(Struct):
@@ -59,6 +72,11 @@ class JobFacts(Struct):
     pid: int | None = None
     mode: str = ""
     trainwatch: str = ""
+    system: str = ""
+    python: str = ""
+    packages: dict[str, str] = {}
+    driver: str | None = None
+    git_commit: str | None = None
 
 
 class Incident(Struct, kw_only=True):
@@ -77,6 +95,8 @@ class Incident(Struct, kw_only=True):
     began_at: str | None = None
     opened_at: str | None = None
     resolved_at: str | None = None
+    first_bad_step: float | None = None
+    last_good_step: float | None = None
     outcome: list[str] = []  # what happened afterwards
     stacks: list[ThreadStack] = []
     output: list[str] = []

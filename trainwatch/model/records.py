@@ -14,7 +14,7 @@ class _Record(Struct, tag_field="type", tag=str.lower, omit_defaults=True, kw_on
 
 
 class Started(_Record, omit_defaults=False):
-    mode: Literal["run", "attach"]
+    mode: Literal["run", "attach", "scan"]
     pid: int
     command: list[str]
     settings: dict[str, Any]
@@ -25,6 +25,7 @@ class Started(_Record, omit_defaults=False):
     outputs: list[str] = []  # what the job's stdout and stderr lead to, as /proc names it
     version: str = ""
     format: int = FORMAT
+    system: str = ""
 
 
 class ProcessInfo(Struct, frozen=True, omit_defaults=True):
@@ -74,6 +75,7 @@ class Output(_Record):
     source: str
     lines: list[str]
     old: bool = False  # written before the watching began
+    scalars: bool = False  # from TensorBoard's files: the job did not print it
 
 
 class Look(_Record):
@@ -84,6 +86,42 @@ class NativeStack(_Record):
     pid: int
     frames: list[Frame] = []  # outermost first
     failure: str | None = None
+
+
+class Space(Struct, frozen=True, array_like=True):
+    path: str
+    free_bytes: int
+    total_bytes: int
+
+
+class Resources(_Record):
+    """As the job sees them."""
+
+    spaces: list[Space] = []
+    open_files: int | None = None  # of the process that is nearest to its limit
+    open_files_limit: int | None = None
+    oom_kills: int | None = None
+    oom_kills_are_ours: bool = False  # counted in the job's cgroup, and not for the whole machine
+    memory_limit_bytes: int | None = None
+
+
+class Context(_Record):
+    python: str = ""
+    packages: dict[str, str] = {}
+    driver: str | None = None
+    git_commit: str | None = None
+
+
+class CrashLine(Struct, frozen=True):
+    file: str
+    line: int
+    text: str
+    package: str | None  # that the line lies in, or calls
+    version: str | None
+
+
+class CrashLines(_Record):
+    lines: list[CrashLine]
 
 
 class SensorState(_Record):
@@ -105,4 +143,19 @@ class Ended(_Record):
     detached: bool = False  # the watching ended, and the job goes on
 
 
-Record = Started | Sample | Tick | Steps | Output | Look | NativeStack | SensorState | Interrupted | Acted | Ended
+Record = (
+    Started
+    | Sample
+    | Tick
+    | Steps
+    | Output
+    | Look
+    | NativeStack
+    | Resources
+    | Context
+    | CrashLines
+    | SensorState
+    | Interrupted
+    | Acted
+    | Ended
+)

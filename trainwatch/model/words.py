@@ -27,7 +27,11 @@ def ending(status: int) -> str:
     """How a process ended. A negative status is a signal."""
     if status >= 0:
         return f"exited with status {status}"
+    return f"was ended by {signal_name(-status)}"
+
+
+def signal_name(number: int) -> str:
     try:
-        return f"was ended by {signal.Signals(-status).name}"
+        return signal.Signals(number).name
     except ValueError:
-        return f"was ended by signal {-status}"
+        return f"signal {number}"

@@ -29,8 +29,9 @@ _KNOWN_FORM = re.compile(
 )
 _KEY_BLOCK_LINE = re.compile(r"(?!/)(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{60,76}={0,2}")
 _LONG_WORD = re.compile(r"[A-Za-z0-9+]{32,}={0,2}")
-# Most lines hold none of these, and then cost one search.
-_WORTH_A_LOOK = re.compile(r"token|secret|pass|pwd|pin|otp|auth|cred|cookie|sig|key|://|bearer|[\w+-]{19}")
+# Most lines hold neither, and are then spared the slow patterns.
+_HAS_A_NAME = re.compile(r"token(?!s|iz)|secret|pass|pwd|pin(?!g)|otp|auth|cred|cookie|sig(?!m)|key")
+_HAS_A_FORM = re.compile(r"[\w+-]{12}|earer |hooks")
 
 
 def is_secret_name(name: str) -> bool:
@@ -70,15 +71,14 @@ class Redactor:
     def text(self, text: str) -> str:
         for secret in self.known:
             text = text.replace(secret, HIDDEN)
-        if not _WORTH_A_LOOK.search(text.lower()):
-            return text
-        if _KEY_BLOCK_LINE.fullmatch(text):
-            return HIDDEN
-        text = _URL_PASSWORD.sub(lambda match: (match[1] or match[2]) + HIDDEN, text)
-        text = _KNOWN_FORM.sub(HIDDEN, text)
-        text = _FLAG.sub(rf"\1{HIDDEN}", text)
-        text = _ASSIGNED.sub(rf"\1{HIDDEN}", text)
-        return _LONG_WORD.sub(lambda match: HIDDEN if _looks_random(match[0]) else match[0], text)
+        if "://" in text:
+            text = _URL_PASSWORD.sub(lambda match: (match[1] or match[2]) + HIDDEN, text)
+        if _HAS_A_FORM.search(text):
+            text = HIDDEN if _KEY_BLOCK_LINE.fullmatch(text) else _KNOWN_FORM.sub(HIDDEN, text)
+            text = _LONG_WORD.sub(lambda match: HIDDEN if _looks_random(match[0]) else match[0], text)
+        if _HAS_A_NAME.search(text.lower()):
+            text = _ASSIGNED.sub(rf"\1{HIDDEN}", _FLAG.sub(rf"\1{HIDDEN}", text))
+        return text
 
     def learn(self, values: Iterable[str]) -> None:
         lines = {line for value in values for line in value.splitlines() if len(line) >= SHORTEST_KNOWN_SECRET}

@@ -164,19 +164,45 @@ def _wrap_step(base, count):
     base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[arg-type,unused-ignore]
 
 
-class _TorchLookout(object):
-    """On sys.meta_path, where it finds nothing: each import is only a moment to see whether torch.optim is there."""
+def _dump_in_loader_workers(signal_handling):
+    # type: (Any) -> None
+    """torch replaces a worker's handlers with some that print no stack. Ours go on top, and then call them."""
+    import faulthandler
 
-    done = False
+    set_handlers = signal_handling._set_worker_signal_handlers
+
+    def set_both():
+        # type: () -> None
+        was_enabled = faulthandler.is_enabled()
+        faulthandler.disable()
+        set_handlers()
+        if was_enabled:
+            try:
+                faulthandler.enable(2)
+            except Exception:
+                pass
+
+    signal_handling._set_worker_signal_handlers = set_both
+
+
+class _TorchLookout(object):
+    """On sys.meta_path, where it finds nothing: each import is only a moment to see what of torch is there."""
+
+    def __init__(self):
+        # type: () -> None
+        self.waiting = [
+            ("torch.optim.optimizer", "Optimizer", _count_steps_of),
+            ("torch.utils.data._utils.signal_handling", "_set_worker_signal_handlers", _dump_in_loader_workers),
+        ]
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> None
-        if not self.done and "torch.optim.optimizer" in sys.modules:
+        for entry in list(self.waiting):
             try:
-                optimizers = sys.modules["torch.optim.optimizer"]
-                if hasattr(optimizers, "Optimizer"):
-                    self.done = True
-                    _count_steps_of(optimizers)
+                module = sys.modules.get(entry[0])
+                if hasattr(module, entry[1]):
+                    self.waiting.remove(entry)
+                    entry[2](module)
             except Exception:
                 pass
 

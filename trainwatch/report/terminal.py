@@ -23,7 +23,7 @@ def announce(event: Publish, path: Path | None) -> str:
     if event.event == "changed":
         return ""
     if event.event == "resolved":
-        return notice(f"resolved: the {incident.kind} is over. {incident.outcome[-1]}")
+        return notice(f"resolved: {incident.kind}. {incident.outcome[-1]}")
     return verdict(incident, path, event.job_note)
 
 

@@ -38,6 +38,7 @@ def _facts(incident: Incident) -> dict[str, str | None]:
     return {
         "Cause": f"{incident.cause} ({incident.confidence} confidence)",
         "Status": incident.status,
+        "Caused by": incident.caused_by,
         "Culprit": ", ".join(f"{name} {value}" for name, value in who.items() if value is not None) or "not known",
         "Operator": culprit.operator if culprit else None,
         "Began": incident.began_at,
@@ -45,4 +46,9 @@ def _facts(incident: Incident) -> dict[str, str | None]:
         "Resolved": incident.resolved_at,
         "Command": shlex.join(job.command) if job else None,
         "Folder": job.cwd if job else None,
+        "Commit": job.git_commit if job else None,
+        "System": job.system if job else None,
+        "Python": job.python if job else None,
+        "Packages": ", ".join(f"{name} {version}" for name, version in sorted(job.packages.items())) if job else None,
+        "Driver": job.driver if job else None,
     }

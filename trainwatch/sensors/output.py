@@ -8,35 +8,44 @@ from trainwatch.model.records import Output, ProcessInfo
 from trainwatch.parse.lines import LineSplitter
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
+from trainwatch.sensors.tensorboard import EventFile, event_files_of
 
 READ_BYTES = 1 << 20
 OLD_BYTES = 1 << 15
 MAX_FOLLOWED = 16
 PROCESSES_SEARCHED = 16
 
-_LOG_NAME = re.compile(r"(?i)(?:\.(?:log|out|err)(?:\.\d+)?|(?:log|progress|metrics)[^/]*\.(?:txt|jsonl?)|/log)$")
+_LOG_NAME = re.compile(
+    r"(?i)(?:\.(?:log|out|err)(?:\.\d+)?|(?:log|progress|metrics)[^/]*\.(?:txt|jsonl?|csv)|/log|tfevents.*)$"
+)
 _COPIERS = ("tee", "cat", "ts", "multilog", "rotatelogs")
 _OUR_LINE = re.compile(r"trainwatch: ")
+_OUR_DETAIL = re.compile(r"  (?:\S+:\d+ in |(?:where|Why|Not|Next|More|Unseen) )")
+
+
+class OwnLines:
+    """A verdict lands in the same log, and quotes the job's last step and its error."""
+
+    def __init__(self) -> None:
+        self._in_message = False
+
+    def includes(self, line: str) -> bool:
+        self._in_message = bool((self._in_message and _OUR_DETAIL.match(line)) or _OUR_LINE.search(line))
+        return self._in_message
 
 
 class _Source:
     def __init__(self, name: str, redactor: Redactor) -> None:
         self.name, self._redactor = redactor.text(name), redactor
         self._splitter = LineSplitter()
-        self._in_our_message = False
+        self._own = OwnLines()
         self.line_is_open = False
 
     def _record(self, data: bytes, old: bool = False) -> list[Output]:
         if data:
             self.line_is_open = not data.endswith(b"\n")
-        lines = [self._redactor.text(line) for line in self._splitter.feed(data) if self._is_the_jobs(line)]
+        lines = [self._redactor.text(line) for line in self._splitter.feed(data) if not self._own.includes(line)]
         return [Output(source=self.name, lines=lines, old=old)] if lines else []
-
-    def _is_the_jobs(self, line: str) -> bool:
-        """A verdict lands in the same log, and quotes the job's last step."""
-        continues = self._in_our_message and re.match(r"  (?:\S+:\d+ in |(?:where|Why|Not|Next|More|Unseen) )", line)
-        self._in_our_message = bool(continues or _OUR_LINE.search(line))
-        return not self._in_our_message
 
 
 class Tap(_Source):
@@ -81,7 +90,8 @@ class LogFiles:
 
     def __init__(self, redactor: Redactor, named: Sequence[str] = ()) -> None:
         self._redactor, self._named = redactor, named
-        self._tails: dict[tuple[int, int], Tail] = {}
+        self._tails: dict[tuple[int, int], Tail | EventFile] = {}
+        self._searches = 0
 
     def follow(self, path: str, name: str, start: int | None = None) -> None:
         """Regular files only: to read a pipe or a terminal is to steal from it."""
@@ -90,7 +100,11 @@ class LogFiles:
         try:
             status = os.stat(path)
             if (identity := (status.st_dev, status.st_ino)) not in self._tails:
-                self._tails[identity] = Tail(os.open(path, os.O_RDONLY | os.O_NONBLOCK), name, self._redactor, start)
+                fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+                is_events = "tfevents" in name
+                self._tails[identity] = (
+                    EventFile(fd, name, self._redactor) if is_events else Tail(fd, name, self._redactor, start)
+                )
         except OSError:
             return
         if len(self._tails) > MAX_FOLLOWED:
@@ -99,6 +113,12 @@ class LogFiles:
     def search(self, processes: Sequence[ProcessInfo]) -> None:
         for path in self._named:
             self.follow(path, path)
+        self._searches += 1
+        pythons = [each.pid for each in processes if each.python]
+        # Listing folders can be slow on a shared file system, so it is done ever more rarely.
+        if pythons and (self._searches <= 12 or self._searches & (self._searches - 1) == 0):
+            for path in event_files_of(pythons, procfs.link(f"{pythons[0]}/cwd")):
+                self.follow(path, path)
         for process in [each for each in processes if each.name != "pt_data_worker"][:PROCESSES_SEARCHED]:
             for file in procfs.open_files(process.pid):
                 is_output = file.fd in (1, 2) or process.name in _COPIERS
@@ -113,7 +133,7 @@ class LogFiles:
                     if file.writes:
                         self.follow(f"/proc/{pid}/fd/{file.fd}", file.target)
 
-    def of_our_stderr(self) -> list[Tail]:
+    def of_our_stderr(self) -> list[Tail | EventFile]:
         try:
             ours = os.fstat(2)
         except OSError:

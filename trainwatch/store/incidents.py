@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
@@ -21,6 +23,8 @@ class IncidentFiles:
     def write(self, number: int, incident: Incident) -> Path:
         """Raises OSError, and then leaves the earlier version whole."""
         make_private(self._folder)
+        if incident.caused_by and (earlier := self._paths.get(_number(Path(incident.caused_by)))):
+            incident = replace(incident, caused_by=earlier.stem)  # the folder's numbers may be further on
         draft = self._folder / f".draft-{os.urandom(4).hex()}"
         try:
             with open(open_private(draft, os.O_EXCL), "wb") as file:

@@ -1,6 +1,6 @@
 """The recording: every record that the engine was fed, as JSON lines.
 
-recording/NNN-HOST/journal.jsonl           the start, the end, Ctrl-C and actions; never pruned
+recording/NNN-HOST/journal.jsonl           the start, the job's context, the end, Ctrl-C and actions; never pruned
 recording/NNN-HOST/samples-NNNNNN.jsonl    all else; gzipped once full, and pruned to a cap
 """
 
@@ -21,7 +21,7 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.store.folder import PRIVATE_FOLDER, make_private, open_private
 
 SEGMENT_BYTES = 4 * 10**6
-_PERMANENT = (records.Started, records.Ended, records.Acted, records.Interrupted)
+_PERMANENT = (records.Started, records.Ended, records.Context, records.Acted, records.Interrupted)
 
 
 class Recorder:

@@ -45,6 +45,7 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: s
         Tree(pid, redactor, adopter=os.getppid()),
         Looker(assignment.py_spy, assignment.settings.stacks.enabled, False, redactor),
         logs,
+        redactor,
         [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
         StepTable(int(table)) if int(table) >= 0 else None,
     )

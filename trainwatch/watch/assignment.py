@@ -23,4 +23,6 @@ class Assignment(msgspec.Struct):
 
     def started(self, mode: Literal["run", "attach"], pid: int, cwd: str, outputs: list[str]) -> Started:
         settings, host = msgspec.to_builtins(self.settings), os.uname().nodename
-        return Started(mode, pid, self.command, settings, host, cwd, time.time(), self.probe, outputs, __version__)
+        started = Started(mode, pid, self.command, settings, host, cwd, time.time(), self.probe, outputs, __version__)
+        started.system = " ".join([os.uname().sysname, os.uname().release, os.uname().machine])
+        return started

@@ -47,7 +47,7 @@ def attach(pid: int, assignment: Assignment, redactor: Redactor, named_logs: Seq
     logs = LogFiles(redactor, named_logs)
     logs.follow_copiers_of(outputs)
     looker = Looker(assignment.py_spy, assignment.settings.stacks.enabled, True, redactor)
-    senses = Senses(Tree(pid, redactor), looker, logs)
+    senses = Senses(Tree(pid, redactor), looker, logs, redactor)
     watcher = Watcher(
         assignment, assignment.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs), senses
     )

@@ -6,10 +6,13 @@ from msgspec.structs import replace
 
 from trainwatch.model import records
 from trainwatch.model.effects import TakeLook, TakeNativeStack
+from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
+from trainwatch.sensors.context import ContextSensor
 from trainwatch.sensors.errand import Errand
 from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.resources import ResourceSensor
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
 
@@ -21,13 +24,22 @@ Deliver = Callable[[records.Record], None]
 
 class Senses:
     def __init__(
-        self, tree: Tree, looker: Looker, logs: LogFiles, taps: Sequence[Tap] = (), steps: StepTable | None = None
+        self,
+        tree: Tree,
+        looker: Looker,
+        logs: LogFiles,
+        redactor: Redactor,
+        taps: Sequence[Tap] = (),
+        steps: StepTable | None = None,
     ) -> None:
         self.tree, self.logs, self.taps = tree, logs, taps
         self._looker, self._steps = looker, steps
-        self._errands = {name: Errand(name) for name in ("process", "log", "stacks", "native stack")}
+        self._errands = {
+            name: Errand(name) for name in ("process", "log", "resource", "context", "stacks", "native stack")
+        }
         self._failures: dict[str, str | None] = {}
         self._samples = 0
+        self._resources, self._context = ResourceSensor(redactor.text), ContextSensor(redactor.text)
         self._sees_processes = procfs.shows_our_processes()
 
     def sample(self, deliver: Deliver, within_s: float) -> None:
@@ -35,6 +47,8 @@ class Senses:
         self._errands["process"].start(lambda: self._sample_processes(deliver))
         self._errands["process"].wait(within_s)
         self.read_output(deliver, within_s)
+        self.read_resources(deliver, 0.0)
+        self._errands["context"].start(lambda: self._read_context(deliver))
         for name, errand in self._errands.items():
             failure = "it does not return" if errand.busy_for_s > STUCK_AFTER_S else errand.failure
             if failure != self._failures.get(name):
@@ -42,11 +56,16 @@ class Senses:
                 deliver(records.SensorState(name, failure))
 
     def read_output(self, deliver: Deliver, within_s: float) -> None:
-        for tap in self.taps:
-            for record in tap.read():
-                deliver(record)
-        self._errands["log"].start(lambda: self._read_logs(deliver))
+        outputs = [record for tap in self.taps for record in tap.read()]
+        for record in outputs:
+            deliver(record)
+        self._errands["log"].start(lambda: self._read_logs(deliver, outputs))
         self._errands["log"].wait(within_s)
+
+    def read_resources(self, deliver: Deliver, within_s: float) -> None:
+        self._errands["resource"].wait(within_s)
+        self._errands["resource"].start(lambda: deliver(self._resources.read(self.tree.living)))
+        self._errands["resource"].wait(within_s)
 
     def look(self, request: TakeLook, deliver: Deliver) -> None:
         def take() -> None:
@@ -76,8 +95,15 @@ class Senses:
         if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
             deliver(steps)
 
-    def _read_logs(self, deliver: Deliver) -> None:
+    def _read_context(self, deliver: Deliver) -> None:
+        if context := self._context.read(self.tree.living):
+            deliver(context)
+
+    def _read_logs(self, deliver: Deliver, outputs: list[records.Output]) -> None:
         if self._samples % SEARCH_LOGS_EVERY == 1:
             self.logs.search(self.tree.living)
         for record in self.logs.read():
             deliver(record)
+            outputs.append(record)
+        if crash_lines := self._context.crash_lines([line for each in outputs for line in each.lines]):
+            deliver(crash_lines)

@@ -64,7 +64,9 @@ class Watcher:
     def finish(self, ended: records.Ended) -> None:
         if self._stopper:
             self._stopper.join()
-        self._senses.read_output(self.deliver, SENSE_WITHIN_S)
+        for _ in range(2):  # the second gives a last line that has no end
+            self._senses.read_output(self.deliver, SENSE_WITHIN_S)
+        self._senses.read_resources(self.deliver, SENSE_WITHIN_S)
         self.deliver(ended)
         self._drain()
         if not self._assignment.quiet:
@@ -88,7 +90,7 @@ class Watcher:
         except Exception as error:  # the next record may well go through
             if not self._has_failed:
                 self._has_failed = True
-                problem = f"warning: a bug in trainwatch ({error!r}) may hide a stall. The job is not affected"
+                problem = f"warning: a bug in trainwatch ({error!r}) may hide an incident. The job is not affected"
                 self._outlets.say(terminal.notice(f"{problem}; `trainwatch replay` on this run shows where it is"))
 
     def _carry_out(self, effect: effects.Effect) -> None:

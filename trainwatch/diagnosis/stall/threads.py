@@ -6,8 +6,8 @@ from trainwatch.diagnosis.stall import blind, calls, code
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, passes_through, sentence
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.routine import Patience
+from trainwatch.parse.failures import Failure
 from trainwatch.parse.origin import is_users, place_of, users_depth, where
-from trainwatch.parse.tracebacks import Death
 
 _DEADLOCKED = "has been deadlocked for {for}"
 _AVOID_FORK = 'Start the workers with spawn (multiprocessing_context="spawn"), or make the lock anew in each worker.'
@@ -163,14 +163,15 @@ def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: 
     return finding
 
 
-def _printed_death(trail: Trail) -> Death | None:
-    return next((death for _, death in reversed(trail.history.printed_deaths) if death.is_thread), None)
+def _printed_death(trail: Trail) -> Failure | None:
+    sighting = trail.history.output.failures.last_thread_death
+    return sighting.failure if sighting else None
 
 
-def _thread_died(suspect: Suspect, death: Death, stuck_on: str) -> Finding:
+def _thread_died(suspect: Suspect, death: Failure, stuck_on: str) -> Finding:
     place = place_of(death.frames)
     finding = Finding(Standing.GUILTY, suspect, "worker_died", patience=Patience.NONE, place=place)
-    finding.subject, finding.what = f"thread {death.name}", "has died, and the job has waited {for} for it"
+    finding.subject, finding.what = f"thread {death.thread}", "has died, and the job has waited {for} for it"
     finding.why = [
         f"It ended with {death.error or 'an exception'}.",
         f"{sentence(suspect.name)} waits{suspect.at} on {stuck_on} any more.",

@@ -23,7 +23,7 @@ class Trail:
         self.incomplete = False  # a process on the trail has not been looked at yet
         self._examine = examine
         self._motions: dict[Track, Motion] = {}
-        self._may_be_served: dict[Track, Suspect] = {}
+        self.may_be_served: dict[Track, Suspect] = {}
         self._findings: dict[Track, list[Finding]] = {}
 
     def follow(self, suspects: Iterable[Suspect]) -> list[Finding]:
@@ -57,10 +57,10 @@ class Trail:
             if moves and (is_new or not each.motion.dozing):
                 self.awaited.setdefault(each.track, each)
             elif each.waiter and (moves or _sleeps_once(each)):
-                self._may_be_served[each.waiter.track] = each
+                self.may_be_served[each.waiter.track] = each
 
     def _in_doubt(self, finding: Finding) -> Finding:
-        helper = self._may_be_served.get(finding.suspect.track)
+        helper = self.may_be_served.get(finding.suspect.track)
         if (
             helper is None
             or finding.standing is not Standing.GUILTY

@@ -2,13 +2,14 @@
 
 import re
 
+from trainwatch.diagnosis.context import job_facts, last_output
 from trainwatch.diagnosis.stall.places import places
 from trainwatch.diagnosis.stall.survey import Survey
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, sentence
 from trainwatch.history.history import History
 from trainwatch.history.motion import moving_locals
 from trainwatch.model import words
-from trainwatch.model.incident import Culprit, Incident, JobFacts
+from trainwatch.model.incident import Culprit, Incident
 from trainwatch.model.stacks import Frame, Number
 from trainwatch.parse.operators import REGULAR_EXPRESSION
 from trainwatch.parse.origin import is_users, package_of, where
@@ -21,7 +22,7 @@ _INDEX = re.compile(r"(?i)i|n|k|ix|ind|item|(?:\w+_)?(?:idx|index|id)")
 
 
 def write_incident(history: History, survey: Survey, finding: Finding, operator: str | None) -> Incident:
-    started, progress = history.started, history.progress
+    progress = history.progress
     culprit = _culprit(history, finding, operator)
     advice = list(finding.advice)
     if culprit and culprit.sample_index is not None and finding.cause in ("busy_loop", "native_call", "unknown"):
@@ -41,8 +42,8 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
         began_at=history.date(progress.last_at),
         opened_at=history.date(history.now),
         stacks=places(history),
-        output=[line for _, line in history.output],
-        job=JobFacts(started.command, started.cwd, started.host, started.pid, started.mode, started.version),
+        output=last_output(history),
+        job=job_facts(history),
     )
 
 
@@ -107,7 +108,9 @@ def _evidence(history: History, survey: Survey, finding: Finding, culprit: Culpr
     if finding.cause != "exit_hang":
         evidence += [f"{sentence(each.name)} only waits for it{each.at}." for each in suspect.waiters]
     quiet = [
-        line for t, line in history.output if t > (progress.stepped_at or 0.0) + history.settings.sample_interval_s
+        line
+        for t, line in history.output.last_lines
+        if t > (progress.stepped_at or 0.0) + history.settings.sample_interval_s
     ]
     if quiet and finding.cause in ("polling", "waiting_for_input", "blocked_io", "unknown"):
         telling = [line for line in quiet if _TELLING.search(line)]

@@ -163,7 +163,8 @@ def _was_replaced(workers: list[Process]) -> bool:
 def _worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: int) -> Finding:
     finding = Finding(Standing.GUILTY, suspect, "worker_died", "has died, and the job has waited {for} for its result")
     finding.dead, finding.patience = dead, Patience.NONE
-    printed = next((death for _, death in reversed(trail.history.printed_deaths) if not death.is_thread), None)
+    sighting = trail.history.output.failures.last_process_death
+    printed = sighting.failure if sighting else None
     status = dead.usage.wait_status if dead else None
     finding.advice = ["Look for an out-of-memory kill (dmesg, the scheduler's log) or a crash in compiled code."]
     if dead is None:

@@ -1,0 +1,196 @@
+"""Real jobs that crash or go NaN, and their healthy look-alikes. `# here` marks the guilty line."""
+
+import shlex
+import signal
+
+import pytest
+from simulation import MAIN, Simulation, running
+from support import wait_until
+
+from trainwatch.model import records
+
+CRASHES = {
+    "an exception in a library": ("exception", "main", """
+        import json
+        train(); json.loads("{")  # here
+    """),
+    "one that was wrapped in another": ("exception", "main", """
+        def load():
+            return {}["label"]  # here
+        try:
+            train(); load()
+        except KeyError as error:
+            raise RuntimeError("the batch failed") from error
+    """),
+    "one after another that was caught": ("exception", "main", """
+        import logging
+        def sample():
+            try:
+                int("x")
+            except ValueError:
+                logging.exception("skipping")
+        train(); sample(); 1 / 0  # here
+    """),
+    "one in a pool's worker": ("exception", "child", """
+        def task(n):
+            return 1 / n  # here
+        train(); mp.get_context("fork").Pool(1).map(task, [0])
+    """),
+    "one in a thread, which ends the job": ("exception", "main", """
+        def produce():
+            raise ValueError("bad record")  # here
+        train(); threading.Thread(target=produce).start()
+        queue.Queue().get(timeout=0.3)
+    """),
+    "a segmentation fault": ("native_crash", "main", """
+        import ctypes
+        train(); ctypes.string_at(0)  # here
+    """),
+    "too many open files": ("fd_limit", "main", """
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        train(); files = [open(__file__) for _ in range(99)]  # here
+    """),
+    "a full device": ("disk_full", "main", """
+        train(); open("/dev/full", "wb", 0).write(b"x")  # here
+    """),
+    "a kill": ("killed", "main", "train(); os.kill(os.getpid(), signal.SIGKILL)"),
+}  # fmt: skip
+
+
+def the_one_incident(lab, watcher):
+    watcher.wait(80)
+    (incident,) = lab.incidents()
+    return incident
+
+
+@pytest.mark.parametrize("name", CRASHES)
+def test_the_first_cause_and_its_line_are_named(lab, name):
+    cause, role, source = CRASHES[name]
+    incident = the_one_incident(lab, lab.watch(lab.script(source)))
+    assert (incident["kind"], incident["cause"], incident["culprit"]["role"]) == ("crash", cause, role)
+    assert incident["culprit"]["line"] == (lab.line_marked() if "# here" in source else None)
+    assert "trainwatch: CRASH" in lab.read("err.log")
+
+
+def test_a_bare_exit_status_is_unknown(lab):
+    incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit(3)")))
+    assert (incident["cause"], incident["culprit"], "status 3" in incident["headline"]) == ("unknown", None, True)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import traceback\ntrain()\ntry: 1 / 0\nexcept Exception: traceback.print_exc()",
+        "threading.Thread(target=lambda: 1 / 0).start(); train()",
+        "subprocess.run([sys.executable, '-c', '1 / 0']); train()",
+        "train(); raise KeyboardInterrupt",
+    ],
+)
+def test_what_the_job_survives_and_ctrl_c_are_no_crash(lab, source):
+    lab.watch(lab.script(source)).wait(80)
+    assert ("Traceback" in lab.read("err.log"), lab.incidents()) == (True, [])
+
+
+def test_a_job_that_answers_ctrl_c_with_status_1_has_not_crashed(lab):
+    watcher = lab.watch(lab.script("signal.signal(2, lambda *_: sys.exit(1)); train(9999)"))
+    lab.wait_for("step 5", "out.log")
+    watcher.send_signal(signal.SIGINT)
+    assert (watcher.wait(80), lab.incidents()) == (1, [])
+
+
+@pytest.mark.parametrize("how", ["a thread", "a shell"])
+def test_a_job_that_lingers_after_its_failure_gets_its_verdict_and_can_be_stopped(lab, how):
+    stays = "threading.Thread(target=time.sleep, args=[600]).start()" if how == "a thread" else "pass"
+    job = lab.script(f"{stays}; train(20); 1 / 0  # here")
+    watcher = lab.watch(job if how == "a thread" else ["sh", "-c", "python job.py; sleep 600"], "--on", "crash=stop")
+    assert watcher.wait(80) == 124
+    assert (lab.incident()["cause"], lab.incident()["culprit"]["line"]) == ("exception", lab.line_marked())
+
+
+def test_a_shell_that_hides_the_status_does_not_hide_the_crash(lab):
+    lab.script("train(); 1 / 0")
+    assert the_one_incident(lab, lab.watch(["sh", "-c", "python job.py; echo finished"]))["cause"] == "exception"
+
+
+def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_context(lab):
+    job = lab.script("""
+        import numpy, torch
+        class Rows(torch.utils.data.Dataset):
+            def __len__(self):
+                return 9
+            def __getitem__(self, index):
+                time.sleep(0.3)
+                wild = numpy.lib.stride_tricks.as_strided(numpy.ones(1), (2,), (1 << 45,))
+                return numpy.array(wild)  # here
+        list(torch.utils.data.DataLoader(Rows(), num_workers=1))
+    """)
+    git = "git -c user.name=t -c user.email=t@example.org"
+    commit = lab.complete(["sh", "-c", f"git init -q; {git} commit -q --allow-empty -m x; git rev-parse HEAD"]).stdout
+    incident = the_one_incident(lab, lab.watch(job, "--set", "stall.at_start=80s"))
+    culprit, facts = incident["culprit"], incident["job"]
+    assert (incident["cause"], culprit["role"], culprit["line"]) == (
+        "native_crash",
+        "dataloader_worker",
+        lab.line_marked(),
+    )
+    assert (culprit["package"], culprit["package_version"]) == ("numpy", facts["packages"]["numpy"])
+    assert (facts["git_commit"], facts["packages"]["torch"][:4]) == (commit.decode().strip(), "2.13")
+    assert "SIGSEGV" in incident["headline"]
+
+
+@pytest.mark.parametrize(("fills", "cause"), [(True, "shm_full"), (False, "native_crash")])
+def test_a_bus_error_is_put_down_to_shared_memory_only_if_the_jobs_own_is_full(lab, fills, cause):
+    unshare = ["unshare", "--user", "--map-root-user", "--mount"]
+    if lab.complete([*unshare, "true"]).returncode:
+        pytest.skip("this machine allows no mount namespace")
+    job = lab.script(f"""
+        import mmap
+        train(30)
+        file = open("/dev/shm/cache", "w+b"); file.truncate(1 << 26)
+        mapped = mmap.mmap(file.fileno(), 1 << 26)
+        file.truncate({fills} << 26)
+        mapped.write(bytes(1 << 26))
+    """)
+    watcher = lab.watch([*unshare, "sh", "-c", f"mount -t tmpfs -o size=8m shm /dev/shm && exec {shlex.join(job)}"])
+    assert the_one_incident(lab, watcher)["cause"] == cause
+
+
+@pytest.mark.parametrize(("kills", "cause"), [((3, 3, 4), "oom_kill"), ((3, 4, 4), "killed"), ((3, 3, 3), "killed")])
+def test_a_kill_is_for_memory_only_if_the_kernel_counted_one_then(kills, cause):
+    simulation = Simulation()
+    for step, count in enumerate(kills):
+        simulation.passes(30, lambda: [running(MAIN)])
+        simulation.prints(f"step {step} loss 0.5")
+        simulation.feed(records.Resources(oom_kills=count, oom_kills_are_ours=True))
+    simulation.feed(records.Ended(-9))
+    assert [incident.cause for _, incident in simulation.opened] == [cause]
+
+
+GOES_NAN = """
+    for step in itertools.count(1):
+        loss = float("nan") if step >= 8 and going() else 1 / step
+        {report}
+        time.sleep(0.05)
+"""
+
+
+def test_a_nan_that_stays_is_reported_and_is_resolved_if_it_ends(lab):
+    lab.watch(lab.script(GOES_NAN.format(report="print(f'\\rSteps: {step} | Loss: {loss}', end='')")))
+    incident = lab.incident()
+    assert (incident["cause"], incident["first_bad_step"], incident["last_good_step"]) == ("non_finite", 8, 7)
+    lab.say_enough()
+    wait_until(lambda: lab.incident()["status"] == "resolved")
+
+
+def test_a_nan_can_stop_the_job_and_that_is_no_crash(lab):
+    watcher = lab.watch(lab.script(GOES_NAN.format(report="print('step', step, 'loss', loss)")), "--on", "loss=stop")
+    assert (the_one_incident(lab, watcher)["kind"], watcher.returncode) == ("loss", 124)
+
+
+def test_a_nan_that_only_tensorboard_gets_is_seen(lab):
+    setup = """
+    from tensorboard.summary import Writer
+    writer = Writer("logs/first")"""
+    lab.watch(lab.script(setup + GOES_NAN.format(report="writer.add_scalar('train/loss', loss, step); writer.flush()")))
+    assert lab.incident()["first_bad_step"] == 8

@@ -1,0 +1,128 @@
+"""Which of the failures in the output came first, and whether the job failed at all."""
+
+from dataclasses import dataclass, field
+
+from trainwatch.history.failures import Sighting
+from trainwatch.history.history import History
+from trainwatch.parse.failures import Failure, signal_in
+from trainwatch.parse.origin import users_depth
+from trainwatch.parse.signatures import Signature, signature_of
+
+INTERRUPTED = (-2, 130)
+READER_LEFT = (-13, 141)
+NEAR_THE_END_LINES = 12
+
+
+@dataclass
+class Crash:
+    status: int | None  # negative for a signal
+    first: Sighting | None = None
+    others: list[Failure] = field(default_factory=list)
+    certain: bool = True  # that the job failed, and did not just print this
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.first.failure if self.first else None
+
+
+def telling_part(failure: Failure) -> Failure:
+    """Of a chain, the exception that says what went wrong."""
+    for each in failure.chain:
+        signature = signature_of(each.text)
+        is_specific = signature and signature.cause not in ("exception", "unknown")
+        if is_specific or signal_in(each.text):
+            return each
+    while failure.origin and failure.wraps and users_depth(failure.origin.frames) is not None:
+        failure = failure.origin
+    return failure
+
+
+def signature_for(failure: Failure) -> Signature | None:
+    part = telling_part(failure)
+    return signature_of(part.error) or signature_of(part.text)
+
+
+def find_crash(history: History, status: int | None) -> Crash | None:
+    """`status` is None where it is not known: in a log, or while the job lingers."""
+    standing = history.output.failures.standing
+    if status in INTERRUPTED + READER_LEFT:
+        return None
+    confirmed = bool(status) or any(each.failure.form != "exception" for each in standing)
+    counted = [each for each in standing if confirmed or _shows_failure(history, each, status)]
+    if status == 0:
+        root = history.processes.known(history.processes.root)
+        if root is None or root.info.python:
+            return None
+        counted = [each for each in counted if each.failure.ends_program or each.failure.status]
+    if not counted and not status:
+        return None
+    first = min(counted, key=lambda each: _precedence(history, each), default=None)
+    crash = Crash(status, first, [each.failure for each in counted if each is not first])
+    crash.certain = confirmed or (status is None and first is not None and first.failure.ends_program)
+    if first and _is_stale(history, first, status):
+        crash.first, crash.others = None, []
+    return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
+
+
+def _shows_failure(history: History, sighting: Sighting, status: int | None) -> bool:
+    """With nothing else to say that the job failed."""
+    failure = sighting.failure
+    if failure.ends_program or failure.thread or failure.process:
+        return True
+    if history.started.mode != "scan":
+        return False
+    signature = signature_for(failure)
+    ran_out = signature is not None and signature.cause not in ("exception", "unknown")
+    return (ran_out or len(history.output.streams) == 1) and _is_near_the_end(history, sighting, 1 + 9 * ran_out)
+
+
+def _is_near_the_end(history: History, sighting: Sighting, leeway: int = 1) -> bool:
+    stream = history.output.streams.get(sighting.source)
+    return not sighting.steps_since and (stream is None or stream.lines - sighting.line <= NEAR_THE_END_LINES * leeway)
+
+
+def _is_stale(history: History, sighting: Sighting, status: int | None) -> bool:
+    """An exception that was caught does not explain a signal, or an exit long after it."""
+    failure = sighting.failure
+    if failure.form != "exception" or failure.thread or failure.process or history.started.mode == "scan":
+        return False
+    if status is not None and status < 0 and _role(failure) != "cascade":
+        return not failure.ends_program or sighting.steps_since > 0
+    return not failure.ends_program and not _is_near_the_end(history, sighting, 10)
+
+
+def _role(failure: Failure) -> str:
+    signature = signature_for(failure)
+    return signature.role if signature else "root"
+
+
+def _precedence(history: History, sighting: Sighting) -> tuple[int, bool]:
+    """Among equals, the first to be printed wins."""
+    failure, role = sighting.failure, _role(sighting.failure)
+    died_of = signal_in(telling_part(failure).text) or -min(failure.status or 0, 0)
+    if role == "verdict":
+        signature = signature_for(failure)
+        return (0 if signature and signature.cause == "oom_kill" else 1), False
+    if failure.form == "report" and role == "root" and not failure.wraps:  # it only gives a status
+        return (3 if died_of not in (0, 15) else 7), failure.summary is None
+    if role == "cascade":
+        return (2 if died_of not in (0, 15) else 6), "ChildFailedError" in failure.error
+    if role == "timeout":
+        return 1 if failure.form == "report" else 2, False
+    uncaught = (
+        failure.form != "exception" or failure.ends_program or failure.thread or failure.process or failure.summary
+    )
+    if not uncaught:
+        return 4, not _is_near_the_end(history, sighting, 10)
+    return 1, failure.summary == "other"
+
+
+def _is_no_fault(failure: Failure, others: list[Failure]) -> bool:
+    """Ctrl-C, or `| head`."""
+    if any(each.error.startswith("KeyboardInterrupt") or signal_in(each.text) == 2 for each in failure.chain):
+        return True
+    if _role(failure) == "cascade" and any("KeyboardInterrupt" in each.error for each in others):
+        return True
+    line = failure.frames[-1].text if failure.frames else ""
+    prints = any(each in line for each in ("print(", "stdout", "stream.")) or not line
+    return failure.error.startswith("BrokenPipeError") and prints and failure.rank is None

@@ -1,0 +1,223 @@
+"""Writes the incident for a crash."""
+
+import re
+
+from trainwatch.diagnosis.context import job_facts, last_output, position
+from trainwatch.diagnosis.crash.cause import Cause, cause_of
+from trainwatch.diagnosis.crash.first import Crash, signature_for, telling_part
+from trainwatch.history.history import History
+from trainwatch.model import words
+from trainwatch.model.incident import Culprit, Incident, ThreadStack
+from trainwatch.model.stacks import Frame
+from trainwatch.parse.failures import Failure
+from trainwatch.parse.origin import package_of, users_depth, where
+
+_RAN_OUT = {
+    "gpu_oom": "ran out of GPU memory",
+    "shm_full": "ran out of shared memory (/dev/shm)",
+    "disk_full": "ran out of disk space",
+    "fd_limit": "ran out of file descriptors",
+    "oom_kill": "was killed for lack of memory",
+}
+
+
+def write_incident(history: History, crash: Crash) -> Incident:
+    signature = signature_for(crash.failure) if crash.failure else None
+    incident = (
+        _timed_out(crash, signature.advice) if signature and signature.role == "timeout" else _crashed(history, crash)
+    )
+    last = history.output.losses.position
+    if reached := position(last.step, last.epoch):
+        incident.evidence.append(f"The last progress was: {reached}")
+    incident.began_at = history.date(crash.first.t if crash.first else history.now)
+    incident.opened_at = history.date(history.now)
+    incident.output, incident.job = last_output(history), job_facts(history)
+    return incident
+
+
+def _crashed(history: History, crash: Crash) -> Incident:
+    cause, failure = cause_of(history, crash), crash.failure
+    frames, alike = _frames(crash), _ranks_alike(crash)
+    culprit = _culprit(history, crash, cause, frames, alike)
+    subject = _subject(crash, culprit, alike)
+    incident = Incident(
+        kind="crash",
+        cause=cause.name,
+        confidence="medium" if cause.confidence == "high" and not crash.certain else cause.confidence,
+        headline=f"{subject} {_what(crash, cause, culprit)}",
+        culprit=culprit,
+        evidence=[*cause.evidence, *_evidence(crash, cause, alike)],
+        ruled_out=cause.ruled_out,
+        advice=[cause.advice],
+    )
+    if frames:
+        lines = [f"{each.file}:{each.line} in {each.name}" for each in reversed(frames)]
+        incident.stacks = [ThreadStack([subject], "failed", lines)]
+    elif cause.name == "native_crash":
+        fix = "PYTHONFAULTHANDLER=1 prints it" + ("" if history.started.probe else ", as does `trainwatch run`")
+        incident.unseen.append(f"the stacks of the crash: none was printed. {fix}")
+    if failure and not crash.certain:
+        incident.unseen.append("whether the job caught this: nothing else says that it failed, but no step follows")
+    return incident
+
+
+def _frames(crash: Crash) -> list[Frame]:
+    if crash.failure is None:
+        return []
+    failure = crash.failure
+    if failure.form == "report":  # the abort that follows has the stack
+        dumps = [each for each in crash.others if each.form == "dump" and each.rank in (None, failure.rank)]
+        return dumps[0].frames if dumps and failure.wraps else []
+    parts = [telling_part(failure), *reversed(failure.chain)]
+    return next((each.frames for each in parts if users_depth(each.frames) is not None), parts[0].frames)
+
+
+def _ranks_alike(crash: Crash) -> list[int]:
+    """Those that failed in the same way. If there are several, none of them is the culprit."""
+
+    def kind(failure: Failure) -> str:
+        return re.sub(r"[\d.]+( \wiB)?", "", telling_part(failure).error)[:40]
+
+    first = crash.failure
+    return sorted(
+        {
+            each.rank
+            for each in [first, *crash.others]
+            if first and each and each.rank is not None and kind(each) == kind(first)
+        }
+    )
+
+
+def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], alike: list[int]) -> Culprit | None:
+    failure = crash.failure
+    signature = signature_for(failure) if failure else None
+    if signature and (signature.role == "verdict" or (signature.role == "cascade" and not cause.signal)):
+        return None
+    chain = failure.chain if failure else []
+    rank = alike[0] if len(alike) == 1 else None
+    named_first = [each.rank for each in crash.others if each.summary == "first" and each.rank is not None]
+    if (
+        not alike
+        and named_first
+        and sum(each.ends_program and each.error == chain[-1].error for each in crash.others) == 0
+    ):
+        rank = named_first[0]
+    culprit = Culprit(history.started.host or None, rank=rank, role="rank" if alike or named_first else "main")
+    in_worker = any(each.name == "_worker_loop" for each in frames) or any(
+        "DataLoader worker" in each.error for each in chain
+    )
+    if in_worker:
+        culprit.role = "dataloader_worker"
+    elif any(each.process for each in chain) or any(each.file.endswith("/popen_fork.py") for each in frames):
+        culprit.role = "child"
+    culprit.thread = failure.thread if failure else None
+    if pid := re.search(r"\(pid(?:\(s\))?:? (\d{1,9})", " ".join(each.error for each in chain)):
+        culprit.pid = int(pid[1])
+    elif culprit.role == "main" or (culprit.role == "rank" and rank is not None):
+        culprit.pid = history.processes.lead_that_was(rank)
+    _place(history, culprit, frames)
+    if failure and failure.form == "report":
+        culprit.package = culprit.package_version = None
+    return culprit if frames or failure or cause.signal else None
+
+
+def _place(history: History, culprit: Culprit, frames: list[Frame]) -> None:
+    depth = users_depth(frames)
+    if depth is not None:
+        frame = frames[depth]
+        culprit.file, culprit.function, culprit.line = frame.file, frame.name or "<module>", frame.line
+        read = history.crash_lines.get((frame.file, frame.line))
+        culprit.source = frame.text or (read and read.text) or None
+    for frame in reversed(frames[depth or 0 :]):
+        read = history.crash_lines.get((frame.file, frame.line))
+        if package := read.package if read else package_of(frame.file):
+            culprit.package, culprit.package_version = package, read.version if read else None
+            return
+
+
+def _subject(crash: Crash, culprit: Culprit | None, alike: list[int]) -> str:
+    if culprit is None:
+        return "The job"
+    of_rank = "" if culprit.rank is None else f" of rank {culprit.rank}"
+    if culprit.role == "dataloader_worker":
+        number = (
+            next((each.loader_worker for each in crash.failure.chain if each.loader_worker is not None), None)
+            if crash.failure
+            else None
+        )
+        return f"{'A DataLoader worker' if number is None else f'DataLoader worker {number}'}{of_rank}"
+    if culprit.thread or culprit.role == "child":
+        return f"Thread {culprit.thread}{of_rank}" if culprit.thread else f"A worker process{of_rank}"
+    return f"{len(alike)} ranks" if len(alike) > 1 else f"Rank {culprit.rank}" if of_rank else "The job"
+
+
+def _what(crash: Crash, cause: Cause, culprit: Culprit | None) -> str:
+    if cause.name in _RAN_OUT:
+        return _RAN_OUT[cause.name]
+    if cause.name == "native_crash" and crash.failure and crash.failure.form == "report" and crash.failure.wraps:
+        return f"was aborted by {crash.failure.error[:200]}"  # any thread may have noticed it, so no package is blamed
+    if cause.name == "native_crash":
+        package = " ".join(filter(None, [culprit.package, culprit.package_version])) if culprit else ""
+        return f"crashed with {words.signal_name(cause.signal or 0)} in {package or 'compiled code'}"
+    if cause.name == "killed":
+        return f"was ended by the scheduler: {cause.means}" if cause.means else words.ending(-(cause.signal or 0))
+    if cause.name == "exception" and crash.failure:
+        return f"failed with {telling_part(crash.failure).error[:200]}"
+    status = crash.status or (crash.failure.status if crash.failure else None)
+    return f"{words.ending(status) if status else 'failed'}, and its output does not say why"
+
+
+def _evidence(crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
+    failure = crash.failure
+    if failure is None:
+        return ["It printed no error." if cause.signal else "No traceback came before the exit."]
+    part, evidence = telling_part(failure), []
+    if part.form == "dump":
+        inner = f", whose innermost Python call was {where(part.frames[-1])}" if part.frames else ""
+        evidence.append(f"{part.error} in a thread{inner}.")
+    elif (cause.name != "exception" and not (part.form == "report" and part.wraps)) or len(part.error) > 200:
+        evidence.append(f'It said: "{part.error[:500]}".')
+    if cause.means and cause.name != "killed":
+        evidence.append(f"{cause.means[0].upper()}{cause.means[1:]}.")
+    if part.error.endswith(":") and part.detail:
+        evidence.append(" ".join(part.detail)[:500])
+    if part is not failure and "Caught " not in failure.error and failure.error != part.error:
+        evidence.append(f'That led to "{failure.error[:200]}".')
+    elif part.origin:
+        evidence.append(f'It came while handling "{part.origin.error[:200]}".')
+    if len(alike) > 1:
+        evidence.append(f"Ranks {_listed(alike)} failed in the same way, so no one rank is to blame.")
+    later = sorted(
+        {each.rank for each in crash.others if each.rank is not None and each.form == "exception"} - {*alike}
+    )
+    if later and alike:
+        evidence.append(f"It failed first; the errors of rank{'s' * (len(later) > 1)} {_listed(later)} follow from it.")
+    return evidence
+
+
+def _timed_out(crash: Crash, advice: str) -> Incident:
+    """The rank that reports a timeout is the one that waited."""
+    assert crash.failure is not None
+    timeouts = [each for each in [crash.failure, *crash.others] if (s := signature_for(each)) and s.role == "timeout"]
+    waited = sorted({each.rank for each in timeouts if each.rank is not None})
+    text = telling_part(crash.failure).error
+    operation = re.search(r"OpType=_?(\w+)", text)
+    limit = re.search(r"Timeout\(ms\)=(\d{1,12})|(\d{1,12}) ?ms", text)
+    headline = f"A collective{f' ({operation[1]})' if operation else ''} timed out"
+    headline += f" after {words.duration(int(limit[1] or limit[2]) / 1000)}" if limit else ""
+    incident = Incident(
+        kind="stall", cause="unknown", confidence="medium", headline=f"{headline}: not every rank arrived"
+    )
+    if waited:
+        incident.evidence.append(
+            f"Rank{'s' * (len(waited) > 1)} {_listed(waited)} only waited, whatever the launcher calls the root cause."
+        )
+    if missing := re.search(r"Ranks? (\d{1,6}) failed to pass", text):
+        incident.culprit = Culprit(role="rank", rank=int(missing[1]))
+    incident.evidence.append(f'It said: "{text[:400]}".')
+    incident.advice, incident.unseen = [advice], ["where the missing rank was: a timeout leaves no stack of it"]
+    return incident
+
+
+def _listed(ranks: list[int]) -> str:
+    return ", ".join(map(str, ranks[:12])) + (" and more" if len(ranks) > 12 else "")

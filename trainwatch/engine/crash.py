@@ -1,0 +1,76 @@
+"""One incident for the first failure: when the job ends, or sooner if it lingers."""
+
+from trainwatch.diagnosis.crash.first import Crash, find_crash
+from trainwatch.diagnosis.crash.verdict import write_incident
+from trainwatch.diagnosis.stall.calls import EXITING
+from trainwatch.diagnosis.stall.survey import Survey
+from trainwatch.diagnosis.stall.suspect import passes_through
+from trainwatch.engine.cases import Case, Docket
+from trainwatch.history.history import History
+from trainwatch.model import records
+from trainwatch.model.effects import Effect
+from trainwatch.rules import stall
+
+# A traceback, and the launcher's word on it, take a moment to come out.
+SETTLE_SHARE = 0.5
+
+
+class CrashWatch:
+    def __init__(self, history: History, docket: Docket) -> None:
+        self._history, self._docket = history, docket
+        self._case: Case | None = None
+        self._was_stopped = False
+        self._interrupted_at: float | None = None
+
+    def feed(self, record: records.Record, survey: Survey | None) -> list[Effect]:
+        history, case = self._history, self._case
+        stepped_at = history.progress.stepped_at or 0.0
+        if isinstance(record, records.Interrupted):
+            self._interrupted_at = record.t
+        self._was_stopped |= isinstance(record, records.Acted)  # in a replay, by other settings than these
+        if case and stepped_at > case.opened_at and not case.is_stopping:
+            self._case = None
+            return case.resolve("The job went on, or was started again.")
+        if case:
+            return case.still_holds() if isinstance(record, records.Tick) and case.awaits_recheck else case.feed(record)
+        if isinstance(record, records.Ended) and not record.detached:
+            return self._open(find_crash(history, record.status), job_is_over=True)
+        if isinstance(record, records.Tick):
+            return self._open(self._lingers_after(survey), job_is_over=False)
+        return []
+
+    def _lingers_after(self, survey: Survey | None) -> Crash | None:
+        history, failures = self._history, self._history.output.failures
+        settle_s, slack_s = SETTLE_SHARE * history.settings.stall.after_s, 2 * history.settings.sample_interval_s
+        if history.now - (history.progress.stepped_at or 0.0) < settle_s:
+            return None
+        finding = survey.verdict if survey else None
+        if finding and finding.cause == "worker_died" and finding.place and stall.quiet_s(history) >= settle_s:
+            return Crash(None, failures.last_process_death if finding.dead else failures.last_thread_death)
+        crash = find_crash(history, None) if failures.standing else None
+        if not (crash and crash.first and crash.certain and history.now - crash.first.t >= settle_s):
+            return None
+        # The training process is on its way out, or has gone and left a shell or a launcher behind.
+        mains = filter(None, (history.tracks.main_of(each.pid) for each in history.processes.leads()))
+        exiting = any(passes_through(each.last.frames, EXITING) for each in mains) and crash.first.failure.ends_program
+        died = any(
+            each.was_lead and (each.died_at or 0.0) >= crash.first.t - slack_s for each in history.processes.dead
+        )
+        return crash if exiting or died else None
+
+    def _open(self, crash: Crash | None, job_is_over: bool) -> list[Effect]:
+        history = self._history
+        if crash is None or self._docket.is_stopping or self._was_stopped or self._follows_ctrl_c(crash):
+            return []
+        incident = write_incident(history, crash)
+        if history.settings.mutes(incident.kind, incident.cause) or self._docket.open_of(incident.kind):
+            return []
+        self._case = self._docket.add(incident, job_is_over, caused_by=self._docket.open_of("loss", "stall"))
+        return self._case.open()
+
+    def _follows_ctrl_c(self, crash: Crash) -> bool:
+        """Unless the job took it as a request and trained on."""
+        history, at = self._history, self._interrupted_at
+        if at is None or (crash.first and crash.first.t < at - history.settings.sample_interval_s):
+            return False
+        return (history.progress.stepped_at or 0.0) - at < history.settings.stall.after_s

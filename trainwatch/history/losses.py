@@ -1,0 +1,136 @@
+"""What became of the loss."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
+
+from trainwatch.history.position import Position
+from trainwatch.model.records import Output
+from trainwatch.parse.metrics import Reading
+
+SERIES_KEPT = 32
+WINDOW = 5
+# Diverged: this far above its best, and above where it began. 0.00001 to 0.001 is noise.
+TIMES_BEST = 100.0
+TIMES_FIRST = 10.0
+
+
+class Point(NamedTuple):
+    t: float
+    step: float | None
+    epoch: float | None
+    value: float
+    line: str
+
+
+@dataclass
+class Episode:
+    """Bad values, with no good one between them."""
+
+    first: Point
+    last: Point
+    before: Point | None
+    count: int = 1
+    hidden: bool = False  # the loss itself is printed as finite
+    confirmed: bool = False  # by the validation loss
+
+
+@dataclass
+class Series:
+    name: str
+    rank: int | None
+    last: Point | None = None
+    earlier: Point | None = None
+    non_finite: Episode | None = None
+    high: Episode | None = None
+    zeros: Episode | None = None
+    good_in_a_row: int = 0
+    first_value: float = math.inf
+    first_level: float | None = None
+    best_level: float = math.inf
+    may_climb: bool = False
+    recent: deque[float] = field(default_factory=lambda: deque(maxlen=WINDOW))
+
+    def add(self, point: Point, reading: Reading) -> None:
+        value, last = point.value, self.last
+        # A bar is redrawn with the new step before it gets the new loss.
+        if last and point.step is not None and last[1:3] == point[1:3]:
+            last = self.earlier
+        self.earlier = last
+        # The Transformers Trainer leaves NaN out of its mean, which then is 0 or stands still.
+        hidden = (
+            math.isfinite(value)
+            and reading.bad_gradients
+            and (value == 0 or (last is not None and value == last.value))
+        )
+        if self.non_finite and self.non_finite.hidden and value == 0:
+            hidden = True
+        if value == 0 and not hidden and (point.step == 0 or self.non_finite):
+            return  # a running mean of no values yet
+        self.zeros = _extend(self.zeros, point, last) if value == 0 else None
+        self.last = point
+        if hidden or not math.isfinite(value):
+            self.non_finite, self.good_in_a_row = _extend(self.non_finite, point, last), 0
+            self.non_finite.hidden = hidden
+            return
+        self.non_finite = None
+        self.may_climb |= value < 0 or reading.adversarial
+        is_high = value > max(TIMES_BEST * self.best_level, TIMES_FIRST * (self.first_level or math.inf))
+        self.high = _extend(self.high, point, last) if is_high and not self.may_climb else None
+        self.good_in_a_row = 0 if self.high else self.good_in_a_row + 1
+        self.first_value = self.first_value if self.recent else value
+        self.recent.append(value)
+        if len(self.recent) >= 3:
+            self.first_level = self.first_level or max(median(self.recent), self.recent[0])
+            self.best_level = min(self.best_level, median(self.recent))
+
+    def validation_was_not_finite(self) -> None:
+        if self.zeros and not self.non_finite:
+            self.non_finite, self.zeros.hidden, self.good_in_a_row = self.zeros, True, 0
+        if self.non_finite:
+            self.non_finite.confirmed = True
+
+
+class Losses:
+    def __init__(self) -> None:
+        self.series: dict[tuple[str, str, int | None], Series] = {}
+        # TensorBoard's files come late, and count their steps in their own way.
+        self._printed, self._logged = Position(), Position()
+
+    @property
+    def position(self) -> Position:
+        return self._logged if self._printed.loss is None and self._logged.loss is not None else self._printed
+
+    def read(self, output: Output, reading: Reading, line: str) -> None:
+        position = self._logged if output.scalars else self._printed
+        if reading.loss is None and reading.training and reading.nan_steps:
+            reading = reading._replace(loss=math.nan)  # Megatron leaves the loss out when every step was NaN
+        position.read(reading, line)
+        if (loss := reading.loss) is not None:
+            position.loss = loss
+            series = self._series(output.source, reading)
+            point, last = Point(output.t, position.step, position.epoch, loss, line), series.last
+            redrawn = last and reading.step is not None and repr(last[1:4]) == repr(point[1:4])
+            if not redrawn:
+                series.add(point, reading)
+        if reading.validation_loss is not None and not math.isfinite(reading.validation_loss):
+            for series in self.series.values():
+                series.validation_was_not_finite()
+
+    def _series(self, source: str, reading: Reading) -> Series:
+        name = reading.loss_name or next(reversed(self.series), ("", "loss"))[1]
+        key = (source, name, reading.rank)
+        series = self.series.pop(key) if key in self.series else Series(name, reading.rank)
+        self.series[key] = series
+        if len(self.series) > SERIES_KEPT:
+            del self.series[next(iter(self.series))]
+        return series
+
+
+def _extend(episode: Episode | None, point: Point, before: Point | None) -> Episode:
+    if episode is None:
+        return Episode(point, point, before)
+    episode.last, episode.count = point, episode.count + 1
+    return episode

@@ -1,0 +1,232 @@
+"""Known errors, as data. The first that matches an error's text wins."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+# root: a failure in its own right. cascade: what a process says when another has failed.
+# verdict: the kernel or the scheduler says why it ended the job. timeout: a rank gave up waiting for others.
+Role = Literal["root", "cascade", "verdict", "timeout"]
+
+
+@dataclass(frozen=True)
+class Signature:
+    pattern: str
+    cause: str
+    advice: str
+    role: Role = "root"
+    alone: bool = False  # it counts on a line of its own, outside any traceback
+    means: str = ""  # where the text misleads
+    sure: bool = True
+
+
+_SMALLER = "Lower the batch size or the sequence length, or use gradient checkpointing or mixed precision."
+_SHM = "Give the job more shared memory (docker run --shm-size=8g, or --ipc=host), or use fewer DataLoader workers."
+_DISK = "Free some space or raise the quota, keep fewer checkpoints, and check TMPDIR too."
+_FILES = "Close the files that the job opens, or raise `ulimit -n`."
+_MEMORY = "Ask for more memory, or use less: fewer DataLoader workers, smaller caches."
+_BLOCKING = "CUDA reports errors late, so the line may be a later one: run again with CUDA_LAUNCH_BLOCKING=1."
+_PEER = "Another process failed first. Look for its error, in its own log or on its node."
+
+SIGNATURES = [
+    # The scheduler and the kernel
+    Signature(
+        r"Detected \d+ oom[-_]kill event|task \d+: Out Of Memory|Exceeded (?:job|step) memory limit|OOMKilled"
+        r"|[Oo]ut of memory: Kill(?:ed)? process|TERM_MEMLIMIT|job killed: v?mem",
+        "oom_kill",
+        _MEMORY,
+        "verdict",
+        True,
+    ),
+    Signature(
+        r"CANCELLED AT \S+ DUE TO TIME LIMIT|job killed: walltime|TERM_RUNLIMIT",
+        "killed",
+        "Ask for more time, or resume from the last checkpoint.",
+        "verdict",
+        True,
+        "it reached its time limit",
+    ),
+    Signature(
+        r"CANCELLED AT \S+ DUE TO (?:PREEMPTION|JOB REQUEUE)",
+        "killed",
+        "Resume from the last checkpoint.",
+        "verdict",
+        True,
+        "it was preempted or requeued",
+    ),
+    Signature(
+        r"CANCELLED AT \S+ DUE TO NODE FAILURE",
+        "killed",
+        "Tell the cluster's administrators, and resume on another node.",
+        "verdict",
+        True,
+        "its node failed",
+    ),
+    Signature(
+        r"\*\*\* JOB \S+ ON \S+ CANCELLED AT",
+        "killed",
+        "`sacct -j JOB -o state%30` says who cancelled it.",
+        "verdict",
+        True,
+        "it was cancelled",
+    ),
+    # Ranks that waited
+    Signature(
+        r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send) operation"
+        r"|failed to pass monitoredBarrier",
+        "unknown",
+        "Find the rank that did not arrive: one that skips a collective, runs out of batches sooner, or is stuck"
+        " loading or saving. Under `trainwatch run` its stack is taken before the timeout.",
+        "timeout",
+        True,
+    ),
+    # Something ran out
+    Signature(
+        r"CUDA out of memory|CUDA error: out of memory|HIP out of memory|CUDA_ERROR_OUT_OF_MEMORY"
+        r"|cuda runtime error \(2\)|Cuda failure (?:2 )?'out of memory'|cudaErrorMemoryAllocation",
+        "gpu_oom",
+        _SMALLER,
+    ),
+    Signature(
+        r"CU(?:BLAS|DNN)_STATUS_ALLOC_FAILED", "gpu_oom", _SMALLER, means="the card had no memory left for a library"
+    ),
+    Signature(
+        r"OOM when allocating tensor(?!.*device:CPU)|RESOURCE_EXHAUSTED: (?:Out of memory|.*allocat)",
+        "gpu_oom",
+        _SMALLER,
+    ),
+    Signature(
+        r"Unable to find a valid cuDNN algorithm",
+        "gpu_oom",
+        _SMALLER,
+        means="cuDNN most often says this when the card's memory is full",
+        sure=False,
+    ),
+    Signature(
+        r"No space left on device.*/dev/shm|(?:/dev/shm|</torch_|shared memory).*No space left on device"
+        r"|unable to write to file </torch_|Error while creating shared memory segment",
+        "shm_full",
+        _SHM,
+    ),
+    Signature(r"out of shared memory|insufficient shared memory", "shm_full", _SHM, sure=False),
+    Signature(
+        r"No space left on device|Disk quota exceeded|Not enough (?:free )?disk space|database or disk is full",
+        "disk_full",
+        _DISK,
+    ),
+    Signature(
+        r"PytorchStreamWriter failed writing|unexpected pos \d+ vs \d+",
+        "disk_full",
+        _DISK,
+        means="torch.save says this when it cannot write, most often on a full disk",
+        sure=False,
+    ),
+    Signature(r"Too many open files", "fd_limit", _FILES),
+    Signature(
+        r"received 0 items of ancdata",
+        "fd_limit",
+        "Keep copies of batches, not the batches themselves, or raise `ulimit -n`.",
+        means="each tensor from a worker holds a descriptor, and they ran out",
+    ),
+    Signature(
+        r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|^MemoryError"
+        r"|Unable to allocate [\d.]+ \w+ for an array"
+        r"|Cannot allocate memory|std::bad_alloc",
+        "exception",
+        f"Check the size that was asked for. {_MEMORY}",
+    ),
+    # CUDA and cuDNN
+    Signature(
+        r"device-side assert triggered",
+        "exception",
+        f"Check that labels and indices are in range, and that probabilities are not NaN. {_BLOCKING}",
+    ),
+    Signature(
+        r"illegal memory access|misaligned address|unspecified launch failure",
+        "exception",
+        f"Suspect a custom kernel or an index out of range. {_BLOCKING}",
+    ),
+    Signature(
+        r"uncorrectable (?:ECC|NVLink) error",
+        "exception",
+        "The hardware is at fault: use another card, and report this one.",
+    ),
+    Signature(
+        r"no kernel image is available",
+        "exception",
+        "This build does not support the card: install one for its architecture.",
+    ),
+    Signature(
+        r"driver version is insufficient|NVIDIA driver on your system is too old",
+        "exception",
+        "Update the driver, or install a build for an older CUDA.",
+    ),
+    Signature(
+        r"invalid device ordinal", "exception", "Start no more ranks than there are cards; check CUDA_VISIBLE_DEVICES."
+    ),
+    Signature(
+        r"No CUDA GPUs are available|Found no NVIDIA driver|Torch not compiled with CUDA",
+        "exception",
+        "Check that the job was given a card, that nvidia-smi works here, and that this is a CUDA build.",
+    ),
+    Signature(
+        r"Cannot re-initialize CUDA in forked subprocess",
+        "exception",
+        "Keep CUDA out of the workers, or start them with spawn.",
+    ),
+    Signature(
+        r"CU(?:BLAS|DNN)_STATUS_|Failed to get convolution algorithm|DNN library (?:initialization failed"
+        r"|is not found)",
+        "exception",
+        f"Check that the card has memory free, and that cuDNN fits the framework's build. {_BLOCKING}",
+    ),
+    Signature(
+        r"Expected all tensors to be on the same device", "exception", "Move the inputs and the model to one device."
+    ),
+    # Distributed set-up
+    Signature(
+        r"[Aa]ddress already in use|EADDRINUSE",
+        "exception",
+        "Another job has that port: choose another, as with --master-port.",
+    ),
+    Signature(
+        r"Duplicate GPU detected", "exception", "Give each rank its own card: torch.cuda.set_device(local_rank)."
+    ),
+    Signature(
+        r"Expected to have finished reduction in the prior iteration",
+        "exception",
+        "Some parameters get no gradient: use them in the loss, or set find_unused_parameters=True.",
+    ),
+    # Bystanders
+    Signature(
+        r"Connection (?:closed|reset) by peer|remote process exited|ncclRemoteError|NCCL communicator was aborted"
+        r"|gloo.*(?:Read error|Broken pipe|Socket closed)|[Ff]ailed to recv, got 0 bytes|^(?:BrokenPipe|EOF)Error",
+        "exception",
+        _PEER,
+        "cascade",
+        sure=False,
+    ),
+    Signature(
+        r"DataLoader worker \(pid.*(?:is killed by signal|exited unexpectedly)|BrokenProcessPool"
+        r"|Pin memory thread exited",
+        "unknown",
+        "Run with no workers to see the error itself.",
+        "cascade",
+    ),
+    Signature(
+        r"ChildFailedError|ProcessExitedException|SignalException|CalledProcessError", "unknown", _PEER, "cascade"
+    ),
+    Signature(
+        r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",
+        "exception",
+        "Run again with NCCL_DEBUG=INFO; check NCCL_SOCKET_IFNAME and the size of /dev/shm.",
+    ),
+]
+
+ADVICE = {"shm_full": _SHM, "disk_full": _DISK, "fd_limit": _FILES, "oom_kill": _MEMORY}
+_COMPILED = [(re.compile(each.pattern, re.MULTILINE), each) for each in SIGNATURES]
+ALONE = re.compile("|".join(each.pattern for each in SIGNATURES if each.alone))
+
+
+def signature_of(text: str) -> Signature | None:
+    return next((signature for pattern, signature in _COMPILED if pattern.search(text)), None)

@@ -1,0 +1,87 @@
+"""A finished log, in blocks of UTF-8: from a file or stdin, gzipped or not, in whatever encoding it was saved."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+
+from trainwatch.model.errors import TrainwatchError
+
+BLOCK_BYTES = 2 << 20
+SNIFF_BYTES = 4096
+_PACKED = {b"PK\x03\x04": "unzip -p", b"\xfd7zXZ": "xzcat", b"BZh9": "bzcat", b"\x28\xb5\x2f\xfd": "zstdcat"}
+
+
+class LogFile:
+    def __init__(self, path: str) -> None:
+        self.name = "stdin" if path == "-" else os.fsencode(path).decode(errors="replace")
+        self.was_cut_off = False
+        self._path = path
+        try:
+            self.size = 0 if path == "-" else os.path.getsize(path)
+        except OSError as error:
+            raise TrainwatchError(f"cannot read {self.name}: {error.strerror}", "Check the path") from None
+
+    def blocks(self, advance: Callable[[int], object]) -> Iterator[bytes]:
+        """`advance` is told of each further piece of the file as it lies on disk."""
+        try:
+            with open(sys.stdin.fileno() if self._path == "-" else self._path, "rb", closefd=self._path != "-") as file:
+                done, decoder, is_first = 0, None, True
+                for block in self._unpacked(file):
+                    if is_first:
+                        decoder, block, is_first = self._decoder_for(block), block.removeprefix(codecs.BOM_UTF8), False
+                    yield decoder.decode(block).encode(errors="replace") if decoder else block
+                    position = file.tell() if file.seekable() else done + len(block)
+                    advance(position - done)
+                    done = position
+        except OSError as error:
+            hint = (
+                f"Name the logs in it: trainwatch scan {self.name}/*.log"
+                if os.path.isdir(self._path)
+                else "Check the file"
+            )
+            raise TrainwatchError(f"cannot read {self.name}: {error.strerror}", hint) from None
+        if is_first:
+            raise TrainwatchError(f"{self.name} is empty", "Errors go to stderr: give that log too, or run with 2>&1")
+
+    def _unpacked(self, file: io.BufferedReader) -> Iterator[bytes]:
+        if not file.peek(2).startswith(b"\x1f\x8b"):
+            yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+            return
+        block = bytearray()
+        try:
+            with gzip.GzipFile(fileobj=file) as unpacked:
+                while piece := unpacked.read1(1 << 16):
+                    block += piece
+                    if len(block) >= BLOCK_BYTES:
+                        yield bytes(block)
+                        block.clear()
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            self.was_cut_off = True
+        if block:
+            yield bytes(block)
+
+    def _decoder_for(self, block: bytes) -> codecs.IncrementalDecoder | None:
+        start = block[:SNIFF_BYTES]
+        if tool := next((tool for magic, tool in _PACKED.items() if start.startswith(magic)), None):
+            raise TrainwatchError(
+                f"{self.name} is packed, and not with gzip", f"Use: {tool} {self.name} | trainwatch scan -"
+            )
+        even, odd = (start[offset::2].count(0) > len(start) / 4 for offset in (0, 1))
+        if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+            return codecs.getincrementaldecoder("utf-32")("replace")
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return codecs.getincrementaldecoder("utf-16")("replace")
+        if even != odd:
+            return codecs.getincrementaldecoder("utf-16-be" if even else "utf-16-le")("replace")
+        # A log that was truncated under its writer begins with a run of NULs.
+        text = block.lstrip(b"\0")[:SNIFF_BYTES]
+        control = sum(byte < 7 or 13 < byte < 27 or 27 < byte < 32 for byte in text)
+        if control > max(3, len(text) / 20) or (not text and len(block) < BLOCK_BYTES):
+            raise TrainwatchError(
+                f"{self.name} is binary, not a text log", "Give the file that holds what the job printed"
+            )
+        return None
