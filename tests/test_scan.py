@@ -93,6 +93,10 @@ def test_a_healthy_log_has_no_incident(scanned, name):
         (traceback("OSError: [Errno 122] Disk quota exceeded"), "disk_full"),
         (traceback("RuntimeError: received 0 items of ancdata"), "fd_limit"),
         ("run.sh: line 4: 4242 Segmentation fault      (core dumped) python train.py\n", "native_crash"),
+        (
+            "mpirun noticed that process rank 1 with PID 41 on node n4 exited on signal 11 (Segmentation fault).\n",
+            "native_crash",
+        ),
         ("Killed\n", "killed"),
         ("run.sh: line 4: 4242 Killed    python x.py\nslurmstepd: error: Detected 1 oom-kill event(s)\n", "oom_kill"),
         (" 9%|█ | 9/99 [00:01<00:09]" + TIME_LIMIT + traceback("RuntimeError: torn down"), "killed"),
@@ -125,6 +129,44 @@ def test_the_rank_that_times_out_is_not_blamed(scanned):
     (incident,) = scanned(TRAINS + TIMEOUT + summary).incidents
     assert (incident.kind, incident.culprit) == ("stall", None)
     assert "Rank 0 only waited" in incident.evidence[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        """KeyError          Traceback (most recent call last)
+Cell In[3], line 1
+----> 1 fit()
+File /job/model.py:14, in Net.forward(self, x)
+     13 def forward(self, x):
+---> 14     return x["a"]
+KeyError: 'a'""",
+        """KeyError          Traceback (most recent call last)
+<ipython-input-3-ab12> in <module>
+----> 1 fit()
+/job/model.py in forward(self, x)
+---> 14     return x["a"]
+     15
+KeyError: 'a'""",
+        """╭─── Traceback (most recent call last) ───╮
+│ /job/train.py:9 in <module>             │
+│ ❱  9 fit()                              │
+│ /job/model.py:14 in                     │
+│ forward                                 │
+│   13 def forward(self, x):              │
+│ ❱ 14 │   return x["a"]                  │
+╰─────────────────────────────────────────╯
+KeyError: 'a'""",
+        traceback("ProcessRaisedException:", ("/job/train.py", 9, "<module>"))
+        + "-- Process 1 terminated with the following error:\n"
+        + traceback("KeyError: 'a'", (f"{SITE}/torch/spawn.py", 8, "_wrap"), ("/job/model.py", 14, "forward")),
+    ],
+    ids=["notebook", "older notebook", "rich", "spawn"],
+)
+def test_other_forms_of_traceback(scanned, text):
+    (incident,) = scanned(TRAINS + text).incidents
+    assert (incident.culprit.file, incident.culprit.line, incident.culprit.function) == ("/job/model.py", 14, "forward")
+    assert "KeyError" in incident.headline
 
 
 def test_a_dump_pasted_into_a_forum(scanned):

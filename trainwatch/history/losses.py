@@ -109,7 +109,6 @@ class Losses:
             reading = reading._replace(loss=math.nan)  # Megatron leaves the loss out when every step was NaN
         position.read(reading, line)
         if (loss := reading.loss) is not None:
-            position.loss = loss
             series = self._series(output.source, reading)
             point, last = Point(output.t, position.step, position.epoch, loss, line), series.last
             redrawn = last and reading.step is not None and repr(last[1:4]) == repr(point[1:4])

@@ -15,6 +15,7 @@ class Position:
         self.step: float | None = None
         self.epoch: float | None = None
         self.loss: float | None = None
+        self._loss_is_whole = False
         self._trusted_counter: str | None = None
         self._last_counter: tuple[str, float] | None = None
         self._counters_seen: set[str] = set()
@@ -22,6 +23,10 @@ class Position:
     def read(self, reading: Reading, line: str) -> None:
         if reading.other_work:
             return
+        # In a table with one value to a line, the parts of the loss follow the loss itself.
+        is_alone = reading.step is None and reading.epoch is None
+        if reading.loss is not None and not (is_alone and self._loss_is_whole and reading.loss_name != "loss"):
+            self.loss, self._loss_is_whole = reading.loss, is_alone and reading.loss_name == "loss"
         known = reading.counter in self._counters_seen or (reading.training and "of " in reading.counter)
         if len(self._counters_seen) < COUNTERS_KEPT:
             self._counters_seen.add(reading.counter)

@@ -20,6 +20,7 @@ _LAUNCHER = re.compile(
     r"failed \(exitcode: (-?\d{1,3})\) local_rank|exits with return code = (-?\d{1,3})"
     r"|srun: error: .*Exited with exit code (\d{1,3})"
 )
+_MPI = re.compile(r"process rank (\d{1,6}) with PID \d+ on node \S+ exited on signal (\d{1,2}).*")
 _SIGNAL = re.compile(
     rf"killed by signal: ({_DESCRIBED})|(?:terminated with signal|died with <Signals\.)\s?SIG([A-Z]+)"
     r"|got signal: (\d{{1,2}})"
@@ -28,7 +29,7 @@ _UNCAUGHT_IN_CPP = re.compile(
     r"what\(\): +(.+)|terminated with exception: (.+)|(^LLVM ERROR: .+|^F\d{4} .*Check failed.+)"
 )
 _WORTH_A_LOOK = re.compile(
-    rf"{_DESCRIBED}|exitcode|exit code|return code|what\(\)|with exception|LLVM|Check failed|CANCELLED"
+    rf"{_DESCRIBED}|exit ?code|on signal|return code|what\(\)|with exception|LLVM|Check failed|CANCELLED"
     r"|emory|[kK]ill|TERM_|imeout|Timed out|monitoredBarrier"
 )
 
@@ -82,6 +83,8 @@ def report_in(line: str, rank: int | None) -> Failure | None:
     if match := _UNCAUGHT_IN_CPP.search(line):
         error = next(filter(None, match.groups())).rpartition("terminated with exception: ")[2]
         return Failure("report", error, rank=rank, status=-6, wraps=True)
+    if match := _MPI.search(line):
+        return Failure("report", match[0], rank=int(match[1]), status=-int(match[2]))
     if match := _LAUNCHER.search(line):
         return Failure("report", line[match.start() :].strip(), status=int(next(filter(None, match.groups()))))
     if match := _SHELL.search(line):

@@ -123,6 +123,9 @@ def layout_of(labels: tuple[str, ...]) -> Layout:
             layout.gradient_norm = index
         elif name.endswith("nan_iterations"):
             layout.nan_count = index
+    fractions = sorted(-index for rank, index, _ in steps if rank == _FRACTION)
+    if layout.epoch is None and len(fractions) > 1 and labels[fractions[0] + 2].strip(" ") == "][":  # [2/25][50/1583]
+        layout.epoch = fractions[0]
     layout.steps = [(-index, name) for _, index, name in sorted(steps)]
     _choose_loss(layout, losses, names)
     _read_phase(layout, labels, names)
@@ -183,7 +186,9 @@ def _read_phase(layout: Layout, labels: tuple[str, ...], names: list[str]) -> No
         for word in _WORD.findall(re.sub(r"\S*(?:/\S*/|\.py\b)\S*", "", label.replace(name, "") if own else label)):
             if word in _EVALUATION or word in _TRAINING:
                 layout.evaluates, layout.says_training = word in _EVALUATION, word in _TRAINING
-            layout.is_chore |= word in _CHORES and (layout.loss is None or word in ("best", "namespace"))
+            layout.is_chore |= word in _CHORES and (
+                layout.loss is None or word in ("best", "namespace", "saving", "saved")
+            )
             layout.is_average |= word in ("averaged", "average", "avg", "mean")
     layout.is_chore |= layout.loss is None and "best" in _WORD.findall(labels[0])
     text = " ".join(labels)

@@ -18,6 +18,8 @@ _NUMBER = re.compile(
     r"(?:(?<![\w.@])|(?<=epoch)|(?<=step)|(?<=iter))"
     r"([-+]?(?:\d+(?:[.,]\d+)*(?:\.(?![\w.]))?|\.\d+)(?:e[-+]?\d{1,3})?|[-+]?(?:nan|inf(?:inity)?)(?![\w-]))"
 )
+_LOSS_AT = re.compile(r"(loss) (?:at|after|in|for|@) (step|iter\w*|batch|epoch) #?([\d,/]+)(?: ?[:=]| is| was)")
+_NAMED_AFTER = re.compile(r"(?<![\w.])(\d+)(epoch|batch)(?=:)")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _SCALE = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
@@ -53,7 +55,8 @@ class MetricReader:
         text = self._table.spell_out(text.lower())
         if not _WORTH_READING.search(text) or text.lstrip().startswith(('file "', "wandb:")):
             return None
-        bar = _TQDM.search(text)
+        text = _LOSS_AT.sub(r"\2 \3 | \1 ", _NAMED_AFTER.sub(r"\2 \1 ", text))
+        *_, bar = None, *_TQDM.finditer(text)  # the last, where redrawn ones are glued together
         plain = re.sub(" +", " ", _CLOCK.sub(" ", _DRAWN.sub(f" {BAR} ", text)))
         parts = _NUMBER.split(plain.replace(" nan iterations", " nan_iterations"))
         layout, numbers = layout_of(tuple(parts[::2])), parts[1::2]

@@ -32,7 +32,8 @@ SIGNATURES = [
     # The scheduler and the kernel
     Signature(
         r"Detected \d+ oom[-_]kill event|task \d+: Out Of Memory|Exceeded (?:job|step) memory limit|OOMKilled"
-        r"|[Oo]ut of memory: Kill(?:ed)? process|TERM_MEMLIMIT|job killed: v?mem",
+        r"|[Oo]ut of memory: Kill(?:ed)? process|TERM_MEMLIMIT|job killed: v?mem"
+        r"|killed due to (?:the node running low on memory|memory pressure)",
         "oom_kill",
         _MEMORY,
         "verdict",
@@ -83,7 +84,8 @@ SIGNATURES = [
     # Something ran out
     Signature(
         r"CUDA out of memory|CUDA error: out of memory|HIP out of memory|CUDA_ERROR_OUT_OF_MEMORY"
-        r"|cuda runtime error \(2\)|Cuda failure (?:2 )?'out of memory'|cudaErrorMemoryAllocation",
+        r"|cuda runtime error \(2\)|Cuda failure (?:2 )?'out of memory'|cudaErrorMemoryAllocation"
+        r"|Out of memory error on GPU",
         "gpu_oom",
         _SMALLER,
     ),
@@ -119,6 +121,13 @@ SIGNATURES = [
         "disk_full",
         _DISK,
         means="torch.save says this when it cannot write, most often on a full disk",
+        sure=False,
+    ),
+    Signature(
+        r"OSError: (?:Not enough free space|\d+ requested and \d+ written)",
+        "disk_full",
+        _DISK,
+        means="NumPy says this when a write is cut short, most often on a full disk",
         sure=False,
     ),
     Signature(r"Too many open files", "fd_limit", _FILES),
@@ -214,7 +223,10 @@ SIGNATURES = [
         "cascade",
     ),
     Signature(
-        r"ChildFailedError|ProcessExitedException|SignalException|CalledProcessError", "unknown", _PEER, "cascade"
+        r"ChildFailedError|Process(?:Exited|Raised)Exception|SignalException|CalledProcessError",
+        "unknown",
+        _PEER,
+        "cascade",
     ),
     Signature(
         r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",

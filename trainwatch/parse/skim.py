@@ -38,7 +38,8 @@ def skim(block: bytes) -> bytes:
 def _last_losses(block: bytes) -> list[int]:
     """Where the last lines with a loss are, the very last first."""
     for word in (b"loss", b"Loss"):
-        found, at = [], len(block)
+        found: list[int] = []
+        at = len(block)
         for _ in range(4 * LOSSES_TO_SURVIVE):
             if len(found) == LOSSES_TO_SURVIVE or (at := block.rfind(word, 0, at)) < 0:
                 break

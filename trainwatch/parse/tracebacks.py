@@ -3,13 +3,14 @@
 import re
 
 from trainwatch.model.stacks import Code, Frame
+from trainwatch.parse.dialects import Dialects
 from trainwatch.parse.failures import SIGNALS, Failure, report_in
 from trainwatch.parse.origin import is_standard
 from trainwatch.parse.prefixes import without_prefix
 
 MAX_FRAMES = 200
 MAX_CHAIN = 8
-MAX_DETAIL_LINES = 6
+MAX_DETAIL_LINES = 12
 MAX_STRAY_LINES = 40
 MAX_RANKS = 256
 
@@ -39,7 +40,8 @@ class FailureReader:
         if rank not in self._readers and len(self._readers) >= MAX_RANKS:
             del self._readers[next(iter(self._readers))]
         reader = self._readers.get(rank) or self._readers.setdefault(rank, _RankReader(rank))
-        return reader.feed(text)
+        found = [reader.feed(each) for each in reader.dialects.respell(text, reader.is_open)]
+        return next(filter(None, found), None)
 
     def is_in_traceback(self, line: str) -> bool:
         """Whether this, the next line, is the source under a frame. `step = 0` there is no step."""
@@ -49,6 +51,7 @@ class FailureReader:
 
 class _RankReader:
     def __init__(self, rank: int | None) -> None:
+        self.dialects = Dialects()
         self._rank = rank
         self._open: Failure | None = None  # its frames are being read
         self._last: Failure | None = None  # its message may go on
@@ -57,6 +60,10 @@ class _RankReader:
         self.after_frame = self._ignoring = self._quoted = False
         self._summary: Failure | None = None
         self._dump: _Dump | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
 
     def feed(self, line: str) -> Failure | None:
         text = line.strip().removeprefix("| ").strip()
@@ -125,6 +132,7 @@ class _RankReader:
             self._next = Failure(
                 "exception", thread=owner[1], process=owner[2], rank=int(owner[3]) if owner[3] else None
             )
+            self._next.summary = "first" if owner[3] else None
         elif text.endswith("RemoteTraceback:"):
             self._next = Failure("exception", process="worker")
         else:

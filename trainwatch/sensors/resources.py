@@ -40,7 +40,9 @@ class ResourceSensor:
             self._folders = dict.fromkeys([procfs.link(f"{pid}/cwd"), procfs.environment_of(pid).get("TMPDIR", "/tmp")])
             self._pid, self._cgroups = pid, _memory_cgroups(pid) or self._cgroups
         written = [each.target for each in procfs.open_files(pid) if each.writes and each.position is not None]
-        self._folders = dict.fromkeys([*self._folders, *map(os.path.dirname, written)][:FOLDERS_KEPT])
+        self._folders = dict.fromkeys(
+            [*self._folders, *map(os.path.dirname, written), *_mounts_in_cwd(pid)][:FOLDERS_KEPT]
+        )
         with contextlib.suppress(OSError):
             earlier, self._shm = self._shm, os.open(f"/proc/{pid}/root/dev/shm", os.O_PATH)
             if earlier is not None:
@@ -73,6 +75,13 @@ class ResourceSensor:
                 resources.memory_limit_bytes = int(limit)
         if resources.oom_kills is None and (kills := re.search(r"^oom_kill (\d+)", _text("/proc/vmstat"), re.M)):
             resources.oom_kills = int(kills[1])
+
+
+def _mounts_in_cwd(pid: int) -> list[str]:
+    """A checkpoint is open too briefly to be seen, and its folder is often a volume of its own."""
+    below = procfs.link(f"{pid}/cwd") + "/"
+    points = [line.split()[1] for line in procfs.read(f"{pid}/mounts").decode(errors="replace").splitlines()]
+    return [each for each in points if each.startswith(below)]
 
 
 def _memory_cgroups(pid: int) -> list[str]:

@@ -18,7 +18,9 @@ FULL_BELOW_SHARE = 0.1  # of /dev/shm: the allocation that failed has been given
 SPARE_DESCRIPTORS = 0.05
 SLACK_S = 5.0
 
-_ABOUT_FILES = re.compile(r"(?i)OSError|IOError|I/O|writ|sav|flush|open|creat|clos|file|stream|database")
+_ABOUT_FILES = re.compile(
+    r"(?i)OSError|IOError|I/O|read|load|socket|writ|sav|flush|open|creat|clos|file|stream|database"
+)
 
 
 @dataclass
@@ -96,7 +98,11 @@ def _checked(history: History, cause: Cause) -> Cause:
     if measured:
         cause.name, cause.advice = measured.name, cause.advice if measured.name == cause.name else measured.advice
         cause.confidence, cause.evidence = "high", measured.evidence
-    elif cause.confidence != "high" and (spaces := _tightest(history)):
+    elif (
+        cause.confidence != "high"
+        and (spaces := [each for each in _tightest(history) if each.path == "/dev/shm"])
+        and cause.name == "shm_full"
+    ):
         cause.name = "native_crash" if cause.signal else "exception"
         cause.means, cause.advice = "", "Check for a file that was cut short or changed while the job used it."
         cause.ruled_out = [f"not {each.path}: {words.size(each.free_bytes)} free" for each in spaces[:2]]

@@ -39,7 +39,9 @@ def telling_part(failure: Failure) -> Failure:
 
 def signature_for(failure: Failure) -> Signature | None:
     part = telling_part(failure)
-    return signature_of(part.error) or signature_of(part.text)
+    first_line, whole = signature_of(part.error), signature_of(part.text)
+    # Some frameworks give the reason only further down.
+    return whole if not first_line or (whole and whole.cause == "gpu_oom") else first_line
 
 
 def find_crash(history: History, status: int | None) -> Crash | None:
