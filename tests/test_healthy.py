@@ -112,6 +112,13 @@ QUIET_WORK = {
         while not os.path.exists("marker"):
             time.sleep(0.4)
     """,
+    "a new script that is polled while it works at module level": """
+        loop = "import os, time\\nfor case in range(10**9):\\n time.sleep(0.05)\\n if os.path.exists('enough'): break"
+        train(); time.sleep(0.3)
+        scorer = subprocess.Popen([sys.executable, "-c", loop])
+        while scorer.poll() is None:
+            time.sleep(0.4)
+    """,
     "an upload after the program has ended": """
         def upload():
             for part in range(10**9):

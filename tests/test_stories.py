@@ -206,3 +206,19 @@ def test_compilation_is_no_stall(compiles, stalls):
     inner = Frame(f"{SITE}/torch/_inductor/compile_fx.py", "compile_fx", 9) if compiles else BACKWARD[1]
     simulation.passes(3600, lambda: [running(MAIN, TRAIN.at("model(", "train", step=50), inner)])
     assert len(simulation.opened) == stalls
+
+
+def test_a_poller_is_not_blamed_in_the_moment_after_its_helper_has_finished():
+    source = Source("run.py", "def score():\n    while scorer.poll() is None:\n        time.sleep(30)")
+    simulation = Simulation()
+    trains(simulation, 20)
+
+    def polls():
+        sleeping = waiting(MAIN, "sleep", source.at("sleep", "score"), timed=True)
+        return replace(sleeping, wakeups=int(simulation.t))
+
+    simulation.passes(900, lambda: [polls(), running(200, wakeups=int(simulation.t))])
+    simulation.passes(30, lambda: [polls()])  # one nap
+    assert simulation.opened == []
+    simulation.passes(60, lambda: [polls()])
+    assert [incident.cause for _, incident in simulation.opened] == ["polling"]

@@ -1,6 +1,5 @@
 """From surveys to incidents: a verdict must hold before it is given, and is resolved when the job recovers."""
 
-import math
 from dataclasses import dataclass
 
 from trainwatch.diagnosis.stall.survey import Survey, survey
@@ -10,6 +9,7 @@ from trainwatch.engine.cases import Case, Docket
 from trainwatch.engine.looks import Urgency
 from trainwatch.history.history import History
 from trainwatch.history.routine import Patience
+from trainwatch.history.tracks import Track
 from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, TakeNativeStack
 from trainwatch.model.stacks import Frame
@@ -44,7 +44,8 @@ class StallWatch:
         self._case: Case | None = None
         self._case_key: tuple[object, ...] = ()
         self._quiet_since = 0.0
-        self._helped_at = -math.inf
+        self._helped_at = 0.0
+        self._helped: list[Track] = []
         self._moves: set[float] = set()
 
     @property
@@ -78,12 +79,7 @@ class StallWatch:
             progress.training = True
         if self.survey.findings and self.survey.findings[0].standing is Standing.HELD:
             progress.held_at = history.now
-        if (
-            self.survey.verdict
-            and self.survey.verdict.suspect.track in self.survey.trail.may_be_served
-            and stall.quiet_s(history) >= history.settings.stall.after_s / 2
-        ):
-            self._helped_at = history.now
+        self._note_help(self.survey)
         finding = self.survey.verdict
         key = finding and (finding.cause, finding.suspect.process.pid, finding.suspect.track.key)
         if self._candidate and (self._candidate.key != key or progress.last_at > self._candidate.seen_at):
@@ -93,6 +89,16 @@ class StallWatch:
             self._candidate.place = finding.place or finding.suspect.place
             self._candidate.quiet_since, self._candidate.seen_at = progress.last_at, history.now
             self._candidate.surveys += 1
+
+    def _note_help(self, survey: Survey) -> None:
+        """Remembers who has long been waiting for something that may be at work."""
+        if not survey.findings or stall.quiet_s(self._history) < self._history.settings.stall.after_s / 2:
+            return
+        first = survey.findings[0]
+        if first.standing is Standing.UNREADABLE or first.patience >= Patience.NEW_WORK:
+            served = [first.suspect] if first.suspect.track in survey.trail.may_be_served else []
+            if waiters := [*served, *first.suspect.waiters]:
+                self._helped_at, self._helped = self._history.now, [each.track for each in waiters]
 
     def _forget_candidate(self) -> None:
         candidate, self._candidate = self._candidate, None
@@ -104,12 +110,10 @@ class StallWatch:
     def _is_due(self, finding: Finding) -> bool:
         # A helper that has just finished may have left its result, and the waiter not have woken yet.
         just_helped = self._history.now - self._helped_at < self._history.settings.stall.after_s
-        patience = (
-            max(finding.patience, Patience.NEW_WORK)
-            if just_helped and finding.cause != "worker_died"
-            else finding.patience
-        )
-        limit_s = stall.limit_s(self._history, patience, finding.place or finding.suspect.place)
+        just_helped &= finding.suspect.track in self._helped
+        if just_helped and finding.patience < Patience.NEW_WORK and finding.cause != "worker_died":
+            return False
+        limit_s = stall.limit_s(self._history, finding.patience, finding.place or finding.suspect.place)
         return stall.quiet_s(self._history) >= limit_s
 
     def _is_muted(self, finding: Finding) -> bool:

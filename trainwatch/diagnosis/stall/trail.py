@@ -29,8 +29,8 @@ class Trail:
     def follow(self, suspects: Iterable[Suspect]) -> list[Finding]:
         findings = []
         for suspect in suspects:
-            if suspect.track not in self.awaited and len(list(suspect.waiters)) < MAX_DEPTH:
-                self.awaited[suspect.track] = suspect
+            if suspect.track not in self._findings and len(list(suspect.waiters)) < MAX_DEPTH:
+                self.awaited[suspect.track], self._findings[suspect.track] = suspect, []
                 self.wanted[suspect.process.pid] = None
                 found = self._examine(self, suspect)
                 self._findings[suspect.track] = [
@@ -56,7 +56,7 @@ class Trail:
             is_new = each.track.is_main and each.process.born_while_watched and each.process.first_seen >= stepped_at
             if moves and (is_new or not each.motion.dozing):
                 self.awaited.setdefault(each.track, each)
-            elif each.waiter and (moves or _sleeps_once(each)):
+            if each.waiter and (moves or _sleeps_once(each)):
                 self.may_be_served[each.waiter.track] = each
 
     def _in_doubt(self, finding: Finding) -> Finding:
