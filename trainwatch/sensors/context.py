@@ -47,10 +47,14 @@ class ContextSensor:
         self._sites: list[str] = []
         self._cwd = ""
 
+    @property
+    def is_complete(self) -> bool:
+        return bool(self._read_for and self._read_for[1])
+
     def read(self, processes: Sequence[ProcessInfo]) -> Context | None:
         """Once for the job's first Python, and again when a framework has been loaded."""
         pythons = sorted((each for each in processes if each.python), key=lambda each: not each.framework)
-        if not pythons or (self._read_for and (self._read_for[1] or not pythons[0].framework)):
+        if not pythons or self.is_complete or (self._read_for and not pythons[0].framework):
             return None
         pid = pythons[0].pid
         self._read_for, self._cwd = (pid, pythons[0].framework), procfs.link(f"{pid}/cwd")

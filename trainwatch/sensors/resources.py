@@ -13,6 +13,10 @@ FOLDERS_KEPT = 6
 SEARCH_EVERY = 8  # reads
 NO_LIMIT_ABOVE = 1 << 60
 
+_WHOLE_MACHINE = "/proc/vmstat"
+_LIMIT_FILES = ("memory.max", "memory.limit_in_bytes")
+_OOM_KILLS = re.compile(r"^oom_kill (\d+)", re.MULTILINE)
+
 
 class ResourceSensor:
     def __init__(self, clean: Callable[[str], str]) -> None:
@@ -20,7 +24,8 @@ class ResourceSensor:
         self._pid: int | None = None
         self._folders: dict[str, None] = {}
         self._shm: int | None = None  # kept open, since a container's goes with its last process
-        self._cgroups: list[str] = []
+        self._kill_counter = _WHOLE_MACHINE
+        self._memory_limit: int | None = None
         self._reads = 0
 
     def read(self, processes: Sequence[ProcessInfo]) -> Resources:
@@ -29,16 +34,19 @@ class ResourceSensor:
             self._search(pythons[0].pid)
         self._reads += 1
         resources = Resources(spaces=self._spaces())
-        counts = [_descriptors(each.pid) for each in pythons[:PROCESSES_COUNTED]]
+        counts = [_descriptors(each.pid) for each in pythons[: PROCESSES_COUNTED if self._reads % 4 == 0 else 1]]
         if known := [each for each in counts if each]:
             resources.open_files, resources.open_files_limit = max(known, key=lambda each: each[0] / each[1])
-        self._read_memory(resources)
+        if kills := _OOM_KILLS.search(_text(self._kill_counter)):
+            resources.oom_kills, resources.oom_kills_are_ours = int(kills[1]), self._kill_counter != _WHOLE_MACHINE
+        resources.memory_limit_bytes = self._memory_limit
         return resources
 
     def _search(self, pid: int) -> None:
         if pid != self._pid:
             self._folders = dict.fromkeys([procfs.link(f"{pid}/cwd"), procfs.environment_of(pid).get("TMPDIR", "/tmp")])
-            self._pid, self._cgroups = pid, _memory_cgroups(pid) or self._cgroups
+            self._pid = pid
+            self._find_memory_files(pid)
         written = [each.target for each in procfs.open_files(pid) if each.writes and each.position is not None]
         self._folders = dict.fromkeys(
             [*self._folders, *map(os.path.dirname, written), *_mounts_in_cwd(pid)][:FOLDERS_KEPT]
@@ -62,19 +70,15 @@ class ResourceSensor:
                     spaces.setdefault((status.f_fsid, status.f_blocks), space)
         return list(spaces.values())
 
-    def _read_memory(self, resources: Resources) -> None:
+    def _find_memory_files(self, pid: int) -> None:
         """Kills are counted in the job's own cgroup, but the limit may be any ancestor's."""
-        for folder in self._cgroups:
-            kills = re.search(
-                r"^oom_kill (\d+)", _text(f"{folder}/memory.events") or _text(f"{folder}/memory.oom_control"), re.M
-            )
-            if kills and resources.oom_kills is None:
-                resources.oom_kills, resources.oom_kills_are_ours = int(kills[1]), True
-            limit = (_text(f"{folder}/memory.max") or _text(f"{folder}/memory.limit_in_bytes")).strip()
-            if limit.isdigit() and int(limit) < (resources.memory_limit_bytes or NO_LIMIT_ABOVE):
-                resources.memory_limit_bytes = int(limit)
-        if resources.oom_kills is None and (kills := re.search(r"^oom_kill (\d+)", _text("/proc/vmstat"), re.M)):
-            resources.oom_kills = int(kills[1])
+        folders = _memory_cgroups(pid)
+        counters = [f"{folder}/{name}" for folder in folders for name in ("memory.events", "memory.oom_control")]
+        self._kill_counter = next((each for each in counters if _OOM_KILLS.search(_text(each))), self._kill_counter)
+        limits = [_text(f"{folder}/{name}").strip() for folder in folders for name in _LIMIT_FILES]
+        self._memory_limit = min(
+            (int(each) for each in limits if each.isdigit() and int(each) < NO_LIMIT_ABOVE), default=None
+        )
 
 
 def _mounts_in_cwd(pid: int) -> list[str]:
@@ -107,7 +111,7 @@ def _descriptors(pid: int) -> tuple[int, int] | None:
 
 def _text(path: str) -> str:
     try:
-        with open(path) as file:
-            return file.read()
+        with open(path, "rb", buffering=0) as file:
+            return file.read(1 << 15).decode()
     except OSError:
         return ""

@@ -48,7 +48,8 @@ class Senses:
         self._errands["process"].wait(within_s)
         self.read_output(deliver, within_s)
         self.read_resources(deliver, 0.0)
-        self._errands["context"].start(lambda: self._read_context(deliver))
+        if not self._context.is_complete:
+            self._errands["context"].start(lambda: self._read_context(deliver))
         for name, errand in self._errands.items():
             failure = "it does not return" if errand.busy_for_s > STUCK_AFTER_S else errand.failure
             if failure != self._failures.get(name):

@@ -1,0 +1,2 @@
+python train.py 2>&1 | tee train.out
+echo "job finished"

@@ -1,0 +1,5 @@
+python train.py &
+pid=$!
+sleep 4
+kill -9 $pid
+wait $pid
