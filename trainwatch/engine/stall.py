@@ -111,7 +111,7 @@ class StallWatch:
         # A helper that has just finished may have left its result, and the waiter not have woken yet.
         just_helped = self._history.now - self._helped_at < self._history.settings.stall.after_s
         just_helped &= finding.suspect.track in self._helped
-        if just_helped and finding.patience < Patience.NEW_WORK and finding.cause != "worker_died":
+        if just_helped and finding.patience < Patience.NEW_WORK and not finding.saw_death:
             return False
         limit_s = stall.limit_s(self._history, finding.patience, finding.place or finding.suspect.place)
         return stall.quiet_s(self._history) >= limit_s

@@ -99,6 +99,11 @@ class Finding:
     place: Frame | None = None  # where it is not the suspect's innermost
     notice: str | None = None  # said once, although there is no stall
 
+    @property
+    def saw_death(self) -> bool:
+        """The culprit is known to have ended, and the suspect only waits for it."""
+        return self.cause == "worker_died" and bool(self.dead or self.subject)
+
 
 def held(suspect: Suspect, notice: str | None = None) -> list[Finding]:
     return [Finding(Standing.HELD, suspect, notice=notice)]

@@ -159,7 +159,7 @@ def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: 
     if suspect.wait and suspect.wait.timed and not suspect.motion.loop:
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
     elif not alone:
-        finding.patience = Patience.USUAL
+        finding.patience, finding.confidence = Patience.USUAL, "medium"
     return finding
 
 

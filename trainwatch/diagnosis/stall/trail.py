@@ -11,6 +11,7 @@ from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
 from trainwatch.history.tracks import Track
 from trainwatch.parse import commands
+from trainwatch.parse.origin import is_standard
 
 MAX_DEPTH = 12
 
@@ -61,11 +62,7 @@ class Trail:
 
     def _in_doubt(self, finding: Finding) -> Finding:
         helper = self.may_be_served.get(finding.suspect.track)
-        if (
-            helper is None
-            or finding.standing is not Standing.GUILTY
-            or (finding.cause == "worker_died" and (finding.dead or finding.subject))
-        ):
+        if helper is None or finding.standing is not Standing.GUILTY or finding.saw_death:
             return finding
         why = [*finding.why, f"It may be waiting for {helper.name}, which is still at work{helper.at}."]
         return replace(finding, why=why, confidence="medium", patience=max(finding.patience, Patience.NEW_WORK))
@@ -125,10 +122,15 @@ def in_cycle(suspect: Suspect, other: Suspect) -> Suspect | None:
 
 def _sleeps_once(suspect: Suspect) -> bool:
     """As a timer does."""
-    in_loop = any(loop.open_ended for frame in suspect.frames for loop in frame.loops)
-    return suspect.motion.dozing and bool(suspect.frames) and not in_loop
+    return suspect.motion.dozing and bool(suspect.frames) and not _is_in_open_loop(suspect)
 
 
 def _only_ticks(suspect: Suspect) -> bool:
     """A heartbeat or a server's loop moves for ever."""
-    return suspect.motion.doubtful and not suspect.runs and not suspect.motion.counts_work
+    motion = suspect.motion
+    return motion.doubtful and _is_in_open_loop(suspect) and not (suspect.runs or motion.counts_work)
+
+
+def _is_in_open_loop(suspect: Suspect) -> bool:
+    """A pool's own loop around the task says nothing about the task."""
+    return any(loop.open_ended for frame in suspect.frames if not is_standard(frame.file) for loop in frame.loops)

@@ -69,8 +69,7 @@ def _culprit(history: History, finding: Finding, operator: str | None) -> Culpri
     suspect, processes = finding.suspect, history.processes
     process = finding.dead or suspect.process
     culprit = Culprit(history.started.host, process.pid, processes.role(process), processes.rank(process))
-    # Where the culprit has ended, the suspect is only the one that waits for it.
-    has_ended = finding.cause == "worker_died" and bool(finding.dead or finding.subject)
+    has_ended = finding.saw_death
     if has_ended and not finding.dead and not (finding.subject or "").startswith("thread "):
         culprit.pid, culprit.role = None, "child"
     place = finding.place or (None if has_ended else suspect.place)
