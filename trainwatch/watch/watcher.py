@@ -66,7 +66,7 @@ class Watcher:
             self._stopper.join()
         for _ in range(2):  # the second gives a last line that has no end
             self._senses.read_output(self.deliver, SENSE_WITHIN_S)
-        self._senses.read_resources(self.deliver, SENSE_WITHIN_S)
+        self._senses.read_resources(self.deliver, 2 * SENSE_WITHIN_S)
         self.deliver(ended)
         self._drain()
         if not self._assignment.quiet:

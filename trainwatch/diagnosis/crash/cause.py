@@ -76,7 +76,14 @@ def _killed(history: History, signal: int) -> Cause:
     # The counter names no victim, so the kill must fall in with the job's end.
     quiet_since = max(history.progress.stepped_at or 0.0, history.now - history.settings.stall.after_s)
     killed_then = history.oom_killed_at is not None and history.oom_killed_at >= quiet_since - SLACK_S
-    if not history.resources or history.resources[-1].oom_kills is None:
+    # A count from before the job's last sign of life rules nothing out.
+    alive_at = max((each.recent[-1][0] for each in history.processes.live.values()), default=0.0)
+    is_stale = (
+        bool(history.resources)
+        and history.now - history.resources[-1].t > 0.1
+        and history.resources[-1].t < alive_at + 0.1
+    )
+    if not history.resources or history.resources[-1].oom_kills is None or (is_stale and not killed_then):
         cause.evidence = ["SIGKILL alone does not show whether it was for memory."]
         cause.advice = "Look for an out-of-memory kill in dmesg or the scheduler's log (sacct -j JOB -o state,maxrss)."
     elif not killed_then:

@@ -144,7 +144,9 @@ def _waits_for_partner(trail: Trail, suspect: Suspect, act: str, stuck_on: str) 
         return [replace(each, confidence="medium") for each in findings]
     if suspect.waiter:
         return idle(suspect)
-    return [_starved(trail, suspect, partners, stuck_on, alone=not (bystanders or helpers))]
+    # Another process can end this wait only through a thread here, such as a pool's callback.
+    relayed = helpers and trail.threads(suspect.process, suspect)
+    return [_starved(trail, suspect, partners, stuck_on, alone=not (bystanders or relayed))]
 
 
 def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: str, alone: bool) -> Finding:
