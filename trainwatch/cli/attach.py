@@ -10,8 +10,6 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.commands import script
 from trainwatch.parse.redact import Redactor
 
-STOPPED_BY_TRAINWATCH = 124
-
 
 @click.command()
 @watching_options
@@ -30,6 +28,7 @@ def attach(
     """Watch a job that is running already. Ctrl-C leaves it running."""
     require_linux()
     from trainwatch.cli.begin import begin  # these import what only Linux has
+    from trainwatch.job.front import STOPPED_BY_TRAINWATCH
     from trainwatch.sensors import procfs
     from trainwatch.watch import attach as attaching
 

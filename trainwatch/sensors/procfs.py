@@ -119,6 +119,11 @@ def open_files(pid: int) -> list[OpenFile]:
     return files
 
 
+def output_pipes(pid: int) -> list[str]:
+    """What its stdout and stderr lead to, where that has a reader."""
+    return [target for fd in (1, 2) if (target := link(f"{pid}/fd/{fd}")).startswith(("pipe:", "socket:"))]
+
+
 def is_regular_file(path: str) -> bool:
     try:
         return stat.S_ISREG(os.stat(path).st_mode)

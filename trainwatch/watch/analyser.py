@@ -7,6 +7,7 @@ import sys
 import msgspec
 
 from trainwatch.actions.stop import KILL_TAKES_S
+from trainwatch.job import spawn
 from trainwatch.model import records
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
@@ -21,12 +22,10 @@ from trainwatch.watch.watcher import CLOSE_WITHIN_S, Watcher
 
 def main() -> None:
     try:
-        with contextlib.suppress(OSError), open("/proc/self/comm", "w") as comm:
-            comm.write("trainwatch")
+        spawn.name_this_process("trainwatch")
         _watch(*sys.argv[2:])
     except Exception as error:
-        with contextlib.suppress(OSError):
-            os.write(2, f"trainwatch: the watcher failed ({error!r}). The job goes on, unwatched\n".encode())
+        spawn.say(f"the watcher failed ({error!r}). The job goes on, unwatched")
     os._exit(0)  # a sensor's thread may be stuck
 
 
@@ -49,7 +48,7 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: s
         [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
         StepTable(int(table)) if int(table) >= 0 else None,
     )
-    outputs += [target for fd in (1, 2) if (target := procfs.link(f"{pid}/fd/{fd}")).startswith(("pipe:", "socket:"))]
+    outputs += procfs.output_pipes(pid)
     cwd = redactor.text(procfs.link("self/cwd"))
     watcher = Watcher(assignment, assignment.started("run", pid, cwd, list(dict.fromkeys(outputs))), senses)
     stop_takes_s = assignment.settings.stop.grace_s + KILL_TAKES_S + CLOSE_WITHIN_S

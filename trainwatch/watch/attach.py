@@ -43,7 +43,7 @@ def job_behind(pid: int) -> int:
 
 def attach(pid: int, assignment: Assignment, redactor: Redactor, named_logs: Sequence[str]) -> bool:
     """Returns when the job ends or the user detaches. True if the job was stopped."""
-    outputs = [target for fd in (1, 2) if (target := procfs.link(f"{pid}/fd/{fd}")).startswith(("pipe:", "socket:"))]
+    outputs = procfs.output_pipes(pid)
     logs = LogFiles(redactor, named_logs)
     logs.follow_copiers_of(outputs)
     looker = Looker(assignment.py_spy, assignment.settings.stacks.enabled, True, redactor)

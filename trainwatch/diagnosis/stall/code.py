@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, sentence
+from trainwatch.diagnosis.stall.suspect import POLLS, Finding, Standing, Suspect, idle, not_idle, sentence
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.motion import moving_locals
 from trainwatch.history.routine import Patience
@@ -61,7 +61,7 @@ def dozing(trail: Trail, suspect: Suspect) -> list[Finding]:
 
 def retries_unseen(suspect: Suspect) -> list[Finding]:
     """The loop is in compiled code, in a coroutine, or a recursion."""
-    finding = Finding(Standing.GUILTY, suspect, "polling", "has slept and tried again for {for}", confidence="medium")
+    finding = Finding(Standing.GUILTY, suspect, "polling", POLLS, confidence="medium")
     finding.why, finding.patience = (
         ["It wakes again and again inside this call, and gets no further."],
         Patience.NEW_WORK,
@@ -113,7 +113,7 @@ def _busy_loop(trail: Trail, suspect: Suspect, loop: Loop) -> list[Finding]:
 
 def _polling(trail: Trail, suspect: Suspect, loop: Loop, depth: int) -> list[Finding]:
     frame, sights = suspect.frames[depth], suspect.motion.sights
-    finding = Finding(Standing.GUILTY, suspect, "polling", "has slept and tried again for {for}")
+    finding = Finding(Standing.GUILTY, suspect, "polling", POLLS)
     finding.place = _at_header(frame, loop) if is_users(frame.file) else None
     finding.why = [f"It is in the loop `{loop.header}`, mostly asleep, in {_samples(suspect)}."]
     finding.advice = ["Check what the loop waits for, such as a stale lock file or a server, and give it a deadline."]

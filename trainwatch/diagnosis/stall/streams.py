@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trainwatch.diagnosis.stall import blind, calls, code
 from trainwatch.diagnosis.stall.suspect import (
+    DEADLOCKED,
     Finding,
     Standing,
     Suspect,
@@ -112,7 +113,7 @@ def waits_for_file_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
         trail.credit(trail.threads(owner, suspect))
         if not any(in_cycle(suspect, each) for each in holders) and (findings := not_idle(trail.follow(holders))):
             return findings
-        finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
+        finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED)
         holder = f"{trail.history.processes.name(owner)} holds while it waits in turn"
         holder = "it holds itself, through another descriptor" if owner is suspect.process else holder
         finding.why = [f"It waits for the lock on {file}, which {holder}."]
@@ -156,7 +157,7 @@ def _threads_on(trail: Trail, suspect: Suspect, process: Process, pipes: list[st
 
 
 def _pipe_deadlock(first: Suspect, last: Suspect, writes: bool) -> Finding:
-    finding = Finding(Standing.GUILTY, first, "deadlock", "has been deadlocked for {for}", patience=Patience.NONE)
+    finding = Finding(Standing.GUILTY, first, "deadlock", DEADLOCKED, patience=Patience.NONE)
     # A reader that comes back to the pipe between timed waits is only slow.
     if first.wait is None or first.wait.timed or not first.frames:
         finding.patience = Patience.USUAL

@@ -13,6 +13,9 @@ from trainwatch.model.incident import Confidence
 from trainwatch.model.stacks import Frame, Wait
 from trainwatch.parse.origin import is_standard, place_of, users_depth, where
 
+DEADLOCKED = "has been deadlocked for {for}"
+POLLS = "has slept and tried again for {for}"
+
 
 @dataclass(eq=False)
 class Suspect:

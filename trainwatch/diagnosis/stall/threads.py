@@ -3,13 +3,21 @@
 from dataclasses import replace
 
 from trainwatch.diagnosis.stall import blind, calls, code
-from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, idle, not_idle, passes_through, sentence
+from trainwatch.diagnosis.stall.suspect import (
+    DEADLOCKED,
+    Finding,
+    Standing,
+    Suspect,
+    idle,
+    not_idle,
+    passes_through,
+    sentence,
+)
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.routine import Patience
 from trainwatch.parse.failures import Failure
 from trainwatch.parse.origin import is_users, place_of, users_depth, where
 
-_DEADLOCKED = "has been deadlocked for {for}"
 _AVOID_FORK = 'Start the workers with spawn (multiprocessing_context="spawn"), or make the lock anew in each worker.'
 
 
@@ -244,4 +252,4 @@ def _cycle(first: Suspect, last: Suspect, closing: str) -> Finding:
 
 
 def _deadlock(suspect: Suspect, why: str, advice: str, patience: Patience = Patience.NONE) -> Finding:
-    return Finding(Standing.GUILTY, suspect, "deadlock", _DEADLOCKED, [why], [advice], patience)
+    return Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED, [why], [advice], patience)

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from trainwatch.diagnosis.stall import calls, code
 from trainwatch.diagnosis.stall.suspect import (
+    DEADLOCKED,
+    POLLS,
     Finding,
     Standing,
     Suspect,
@@ -39,7 +41,7 @@ def waits_for_pool(trail: Trail, suspect: Suspect) -> list[Finding]:
         threads = [each for each in threads if not each.is_in(calls.FUTURE)]
         if findings := not_idle(trail.follow(threads)):
             return findings
-        finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
+        finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED)
         finding.why = ["It is a task that waits for another task, and every thread of its pool does the same."]
         finding.advice = ["Give the inner tasks a pool of their own, or run them directly."]
         return [finding]
@@ -84,7 +86,7 @@ def waits_for_child(trail: Trail, suspect: Suspect) -> list[Finding]:
     if passes_through(suspect.frames, calls.EXITING):
         why = "It waits for more work, and nobody tells it to stop."
         return [Finding(Standing.GUILTY, awaited[0], "deadlock", why=[why], patience=Patience.NONE)]
-    finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}")
+    finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED)
     finding.why = [f"It waits for {awaited[0].name} to end, which waits on a queue or a pipe{awaited[0].at}."]
     finding.advice = ["Empty the workers' queues, and send them a signal to stop, before joining them."]
     return [finding]
@@ -99,7 +101,7 @@ def shell_waits(trail: Trail, suspect: Suspect) -> list[Finding]:
     naps = [each for each in trail.history.processes.dead if each.parent == suspect.process.pid]
     if [each.info.name for each in naps[-NAPS_TO_BELIEVE:]] != ["sleep"] * NAPS_TO_BELIEVE:
         return held(suspect)
-    finding = Finding(Standing.GUILTY, suspect, "polling", "has slept and tried again for {for}", confidence="medium")
+    finding = Finding(Standing.GUILTY, suspect, "polling", POLLS, confidence="medium")
     finding.why, finding.patience = ["It runs `sleep` again and again, and nothing else for long."], Patience.NEW_WORK
     finding.advice = ["Check the condition that the script's loop waits for."]
     return [finding]
@@ -123,7 +125,7 @@ def _waits_for_results(
         return [_worker_died(trail, suspect, dead, len(workers))]
     if suspect.waiter and not threads and not workers:
         return idle(suspect)
-    finding = Finding(Standing.GUILTY, suspect, "deadlock", "has been deadlocked for {for}", confidence="medium")
+    finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED, confidence="medium")
     if partners:
         finding.why = [
             f"It waits for a result, while all its workers wait too, such as {partners[0].name}{partners[0].at}."
