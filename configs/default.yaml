@@ -11,6 +11,14 @@ stall:
 loss:
   hold: 3min # a climb counts once it has lasted this long; NaN after half of it
 
+growth:
+  from: 256MB # memory or a disk must rise by this much...
+  from_count: 64 # ...and descriptors, threads or processes by this many
+  hold: 6min # for at least this long, unless the limit is closer than that
+  patience: 3h # and for at most this long, however far away the limit is
+  disk_horizon: 6h # a disk counts only if it will be full within this time
+  variables: true # have the probe measure the job's containers, to name the one that grows
+
 output:
   pattern: "" # for output that is misread, such as 'it=(?P<step>\d+) L=(?P<loss>\S+)'
 

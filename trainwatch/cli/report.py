@@ -2,12 +2,15 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
+import msgspec
 
 from trainwatch.cli.options import PATH, say, write_report
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.model.incident import Incident
 from trainwatch.report import text
 from trainwatch.report.plain import as_lines
 from trainwatch.store.folder import latest_run
@@ -24,15 +27,17 @@ def report(paths: tuple[Path, ...], form: str, output: Path | None) -> int:
     files = [file for path in paths for file in (incidents_of(path) if os.path.isdir(path) else [path])]
     if output and any(os.path.realpath(output) == os.path.realpath(file) for file in files):
         raise TrainwatchError(f"-o {output} would overwrite the incident", "Name another file")
-    incidents, status = [], 0
+    read: dict[Path, tuple[Incident, dict[str, Any]]] = {}
+    status = 0
     for file in files:
         try:
-            incidents.append(read_incident(file))
+            read[file] = read_incident(file)
         except TrainwatchError as error:
             if len(files) == 1:
                 raise
             say(f"error: {error}")  # the others are still shown
             status = 2
+    incidents = [*read.values(), *(ending for path in paths if (ending := _missing_ending(path, read)))]
     if form == "json":
         documents = [document for _, document in incidents]
         body = codec.encode_pretty(
@@ -40,6 +45,18 @@ def report(paths: tuple[Path, ...], form: str, output: Path | None) -> int:
         ).decode()
     else:
         body = "\n".join(text.render(incident) for incident, _ in incidents)
-        body = body if files else as_lines([f"No incidents in {', '.join(map(str, paths))}."])
+        body = body if files or incidents else as_lines([f"No incidents in {', '.join(map(str, paths))}."])
     write_report(body, output)
     return status
+
+
+def _missing_ending(
+    run: Path, read: dict[Path, tuple[Incident, dict[str, Any]]]
+) -> tuple[Incident, dict[str, Any]] | None:
+    if not os.path.isdir(run / "recording"):
+        return None
+    from trainwatch.watch.ending import missing_ending  # the engine takes long to import, and `run` loads this file
+
+    earlier = [(file.stem, each) for file, (each, _) in read.items() if run in file.parents and each.status == "open"]
+    ending = missing_ending(run, earlier)
+    return (ending, msgspec.to_builtins(ending)) if ending else None

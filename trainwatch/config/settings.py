@@ -18,6 +18,15 @@ class Loss(Struct, frozen=True):
     hold_s: Seconds = 180.0
 
 
+class Growth(Struct, frozen=True):
+    from_bytes: Annotated[int, Meta(ge=10**6)] = 256 * 10**6
+    from_count: Annotated[float, Meta(ge=8)] = 64.0
+    hold_s: Seconds = 360.0
+    patience_s: Seconds = 3 * 3600.0
+    disk_horizon_s: Seconds = 6 * 3600.0
+    variables: bool = True
+
+
 class Output(Struct, frozen=True):
     pattern: str = ""
 
@@ -39,6 +48,7 @@ class Settings(Struct, frozen=True):
     sample_interval_s: Annotated[float, Meta(ge=0.05, le=3600)] = 2.0
     stall: Stall = field(default_factory=Stall)
     loss: Loss = field(default_factory=Loss)
+    growth: Growth = field(default_factory=Growth)
     output: Output = field(default_factory=Output)
     stacks: Stacks = field(default_factory=Stacks)
     stop: Stop = field(default_factory=Stop)
@@ -59,6 +69,7 @@ PRESETS = {
         sample_interval_s=0.25,
         stall=Stall(after_s=5.0, at_start_s=25.0, new_work_s=20.0),
         loss=Loss(hold_s=6.0),
+        growth=Growth(from_bytes=50 * 10**6, hold_s=12.0, patience_s=13.0, disk_horizon_s=720.0),
         stop=Stop(grace_s=4.0),
     ),
 }

@@ -22,6 +22,8 @@ def parse_size(text: str) -> int:
 
 
 def show_duration(seconds: float) -> str:
+    if seconds >= 7200 and seconds % 3600 == 0:
+        return f"{seconds / 3600:.12g}h"
     return f"{seconds / 60:.12g}min" if seconds >= 120 and seconds % 60 == 0 else f"{seconds:.12g}s"
 
 

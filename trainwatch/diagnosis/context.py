@@ -1,7 +1,28 @@
 """What every incident carries, so that whoever gets it need not ask."""
 
 from trainwatch.history.history import History
-from trainwatch.model.incident import JobFacts
+from trainwatch.history.processes import Process
+from trainwatch.model.incident import Culprit, Incident, JobFacts
+from trainwatch.model.stacks import Frame
+
+
+def new_incident(history: History, kind: str, cause: str, headline: str, began_at: float | None = None) -> Incident:
+    incident = Incident(kind=kind, cause=cause, confidence="high", headline=headline)
+    incident.began_at = history.date(history.now if began_at is None else began_at)
+    incident.opened_at = history.date(history.now)
+    incident.unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
+    incident.output, incident.job = last_output(history), job_facts(history)
+    return incident
+
+
+def culprit_of(history: History, process: Process) -> Culprit:
+    return Culprit(history.started.host, process.pid, history.processes.role(process), history.processes.rank(process))
+
+
+def place_culprit(culprit: Culprit, place: Frame | None) -> None:
+    if place:
+        culprit.file, culprit.function, culprit.line = place.file, place.name, place.line
+        culprit.source = place.text or None
 
 
 def job_facts(history: History) -> JobFacts:
@@ -21,3 +42,9 @@ def last_output(history: History) -> list[str]:
 def position(step: float | None, epoch: float | None) -> str:
     parts = [f"{name} {value:.10g}" for name, value in [("step", step), ("epoch", epoch)] if value is not None]
     return ", ".join(parts)
+
+
+def sentence(text: str) -> str:
+    """A name such as build_vocab.py keeps its case."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank") else text

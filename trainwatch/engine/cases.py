@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from trainwatch.diagnosis import story
 from trainwatch.history.history import History
 from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, Publish, StopJob
@@ -15,6 +16,8 @@ class Case:
     def __init__(self, number: int, incident: Incident, history: History, job_is_over: bool) -> None:
         self.number, self.incident, self.opened_at = number, incident, history.now
         self.is_stopping = False
+        self.may_act = True  # false while a limit is far away
+        self.root = self  # the first incident of its story
         self._history = history
         self._job_is_over = job_is_over
         self._interrupted = False
@@ -28,17 +31,24 @@ class Case:
     @property
     def awaits_recheck(self) -> bool:
         action = self._history.settings.action_for(self.incident.kind)
-        return action == "stop" and self.incident.confidence == "high" and not self.is_ending
+        return action == "stop" and self.incident.confidence == "high" and self.may_act and not self.is_ending
 
     def open(self) -> list[Effect]:
         return [Publish(self.number, self.incident, "opened", self._next())]
 
     def revise(self, incident: Incident) -> list[Effect]:
         earlier = self.incident
+        if self.root is not self:
+            story.retell(incident, self.root.incident, self._history.now - self.root.opened_at)
         self.incident = replace(
             incident, opened_at=earlier.opened_at, outcome=earlier.outcome, caused_by=earlier.caused_by
         )
         return self.open()
+
+    def update_forecast(self, fresh: Incident) -> list[Effect]:
+        """The verdict stays as it was given."""
+        self.incident = replace(self.incident, forecast=fresh.forecast)
+        return [Publish(self.number, self.incident, "changed")]
 
     def still_holds(self) -> list[Effect]:
         if not self.awaits_recheck:
@@ -74,7 +84,10 @@ class Case:
         if self.awaits_recheck:
             return "If a fresh look shows the same, the job is stopped."
         if self._history.settings.action_for(self.incident.kind) == "stop":
-            return "The job is still running: trainwatch stops it only on a confident verdict."
+            when = "once the limit is near" if self.incident.confidence == "high" else "on a confident verdict"
+            return f"The job is still running: trainwatch stops it only {when}."
+        if self.incident.confidence == "high" and not self.may_act:
+            return "The job is still running; --on resource=stop would end it just before the limit."
         if self.incident.confidence == "high":
             return f"The job is still running; --on {self.incident.kind}=stop would end it."
         return "The job is still running."
@@ -98,13 +111,18 @@ class Docket:
 
     def add(self, incident: Incident, job_is_over: bool = False, caused_by: Case | None = None) -> Case:
         self._count += 1
+        caused_by = caused_by or self.open_of(*story.may_lie_behind(incident))
         if caused_by:
+            story.retell(incident, caused_by.root.incident, self._history.now - caused_by.root.opened_at)
             incident.caused_by = f"{caused_by.number:03}-{caused_by.incident.kind}"
         self._cases = [each for each in self._cases if each.incident.status == "open"]
         self._cases.append(Case(self._count, incident, self._history, job_is_over))
+        self._cases[-1].root = (caused_by or self._cases[-1]).root
         return self._cases[-1]
 
     def open_of(self, *kinds: str) -> Case | None:
+        """A kind may come with its cause, as in "resource.disk". The first that is open wins."""
+        cases = [each for each in self._cases if each.incident.status == "open"]
         return next(
-            (each for each in self._cases if each.incident.status == "open" and each.incident.kind in kinds), None
+            (each for kind in kinds for each in cases if kind in (each.incident.kind, story.alarm(each.incident))), None
         )

@@ -65,7 +65,7 @@ class CrashWatch:
         incident = write_incident(history, crash)
         if history.settings.mutes(incident.kind, incident.cause) or self._docket.open_of(incident.kind):
             return []
-        self._case = self._docket.add(incident, job_is_over, caused_by=self._docket.open_of("loss", "stall"))
+        self._case = self._docket.add(incident, job_is_over)
         return self._case.open()
 
     def _follows_ctrl_c(self, crash: Crash) -> bool:

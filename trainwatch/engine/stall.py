@@ -139,7 +139,7 @@ class StallWatch:
                 candidate.native_asked_at = history.now
                 return [TakeNativeStack(finding.suspect.process.pid, finding.suspect.track.key)]
         incident = write_incident(history, self.survey, finding, candidate.operator)
-        self._case = self._docket.add(incident, caused_by=self._docket.open_of("crash"))
+        self._case = self._docket.add(incident, caused_by=self._docket.open_of("crash", "resource.memory"))
         self._quiet_since = history.progress.last_at
         self._case_key, self._moves = candidate.key, set()
         return self._case.open()

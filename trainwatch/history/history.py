@@ -4,6 +4,7 @@ from collections import deque
 from datetime import datetime, timezone
 
 from trainwatch.config.settings import Settings
+from trainwatch.history.gauges import Gauges
 from trainwatch.history.output import OutputHistory
 from trainwatch.history.processes import Processes
 from trainwatch.history.progress import Progress
@@ -25,6 +26,7 @@ class History:
         self.now = started.t
         self.processes = Processes(started.pid)
         self.progress = Progress()
+        self.gauges = Gauges(settings.growth, self.processes)
         self.tracks = Tracks()
         self.routine = Routine()
         self.output = OutputHistory(self.progress, settings.output.pattern, is_live=started.mode != "scan")
@@ -58,6 +60,8 @@ class History:
                 if self.resources and (record.oom_kills or 0) > (self.resources[-1].oom_kills or 0):
                     self.oom_killed_at = record.t
                 self.resources.append(record)
+            case records.Holdings():
+                self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.progress.training)
             case records.Context():
                 self.context = record
             case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:

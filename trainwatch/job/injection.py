@@ -5,7 +5,7 @@ import os
 
 from trainwatch.job.spawn import PACKAGE
 
-STEP_TABLE_BYTES = 1 << 16  # its layout is in probe/sitecustomize.py
+TABLE_BYTES = 1 << 18  # its layout is in probe/sitecustomize.py
 
 
 def unbuffer(environment: dict[bytes, bytes]) -> bool:
@@ -16,11 +16,11 @@ def unbuffer(environment: dict[bytes, bytes]) -> bool:
 
 
 def add_probe(environment: dict[bytes, bytes], by_line: bool) -> int:
-    """Returns the table in which the probe counts steps."""
+    """Returns the table through which the probe and the watcher talk."""
     name = f"trainwatch-steps-{os.urandom(4).hex()}"
     table = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
     # Allocated and sealed: writing to a mapping that has shrunk, or has no pages behind it, raises SIGBUS in the job.
-    os.write(table, bytes(STEP_TABLE_BYTES))
+    os.write(table, bytes(TABLE_BYTES))
     fcntl.fcntl(table, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
     folders = [os.fsencode(os.path.join(PACKAGE, "probe")), environment.get(b"PYTHONPATH", b"")]
     environment[b"PYTHONPATH"] = b":".join(filter(None, folders))

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from trainwatch.model.holdings import Topic
 from trainwatch.model.incident import Incident, ThreadStack
 
 
@@ -16,6 +17,15 @@ class TakeNativeStack(Struct, frozen=True):
 
     pid: int
     thread: int
+
+
+class Inspect(Struct, frozen=True):
+    """What lies behind something that grows."""
+
+    topic: Topic
+    subject: int | str  # a pid, or a path on the file system
+    within_s: float
+    anew: bool = False  # forget the earlier walk
 
 
 class Publish(Struct, frozen=True):
@@ -37,4 +47,4 @@ class StopJob(Struct, frozen=True):
     incident: int
 
 
-Effect = TakeLook | TakeNativeStack | Publish | Say | ShowPlaces | StopJob
+Effect = TakeLook | TakeNativeStack | Inspect | Publish | Say | ShowPlaces | StopJob

@@ -25,6 +25,8 @@ CAUSES: dict[str, tuple[str, ...]] = {
         "busy_loop",
         "unknown",
     ),
+    "memory_growth": ("heap", "copy_on_write", "shared_memory", "process_count"),
+    "resource": ("memory", "file_descriptors", "threads", "shm", "disk"),
     "loss": ("non_finite", "diverging"),
     "crash": (
         "gpu_oom",
@@ -55,6 +57,17 @@ class Culprit(Struct):
     sample_index: int | None = None
     operator: str | None = None
     package_version: str | None = None
+    variable: str | None = None
+
+
+class Forecast(Struct):
+    unit: str  # "bytes", "descriptors", "threads", "processes" or "inodes"
+    per_minute: float
+    per_step: float | None = None
+    limit: str | None = None  # which one applies, in words
+    room: float | None = None
+    seconds_left: float | None = None  # None: it ends by itself, or no limit is known
+    full_at: str | None = None
 
 
 class ThreadStack(Struct):
@@ -97,6 +110,7 @@ class Incident(Struct, kw_only=True):
     resolved_at: str | None = None
     first_bad_step: float | None = None
     last_good_step: float | None = None
+    forecast: Forecast | None = None
     outcome: list[str] = []  # what happened afterwards
     stacks: list[ThreadStack] = []
     output: list[str] = []

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from trainwatch.model.holdings import Group, Headroom, Held, Holder, Topic
 from trainwatch.model.stacks import Frame, ProcessLook
 
 FORMAT = 1
@@ -26,6 +27,7 @@ class Started(_Record, omit_defaults=False):
     version: str = ""
     format: int = FORMAT
     system: str = ""
+    watcher: tuple[str, int, int] | None = None  # its boot and PID namespace, pid and start time
 
 
 class ProcessInfo(Struct, frozen=True, omit_defaults=True):
@@ -40,6 +42,7 @@ class ProcessInfo(Struct, frozen=True, omit_defaults=True):
     python: bool = False
     framework: str | None = None
     rank: int | None = None
+    forked: bool = False  # with no exec since, so it began with its parent's memory
 
 
 class Usage(Struct, frozen=True, array_like=True):
@@ -92,6 +95,8 @@ class Space(Struct, frozen=True, array_like=True):
     path: str
     free_bytes: int
     total_bytes: int
+    free_inodes: int = 0
+    total_inodes: int = 0  # 0 where the file system does not count them
 
 
 class Resources(_Record):
@@ -103,6 +108,27 @@ class Resources(_Record):
     oom_kills: int | None = None
     oom_kills_are_ours: bool = False  # counted in the job's cgroup, and not for the whole machine
     memory_limit_bytes: int | None = None
+
+
+class Holdings(_Record):
+    """What each process holds, and how much is left."""
+
+    processes: list[Held]
+    memory: Headroom | None = None
+    tasks: tuple[str, int] | None = None  # the nearest limit on threads and processes, and how many more it allows
+    machine_shared_bytes: int | None = None
+    unseen: list[str] = []
+
+
+class Inspection(_Record):
+    """The answer to `Inspect`."""
+
+    topic: Topic
+    subject: int | str
+    holders: list[Holder] = []
+    since_s: float | None = None  # the time between the two walks that `holders` compares
+    groups: list[Group] = []  # the largest first
+    failure: str | None = None
 
 
 class Context(_Record):
@@ -152,6 +178,8 @@ Record = (
     | Look
     | NativeStack
     | Resources
+    | Holdings
+    | Inspection
     | Context
     | CrashLines
     | SensorState

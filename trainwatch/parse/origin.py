@@ -16,7 +16,7 @@ _FRAMEWORK_TREE = re.compile(
 )
 _GENERATED = re.compile(
     r"^<(?!stdin>|string>|ipython-input)|/torchinductor_|/__autograph_generated|/\.triton/|/bin/[^/.]+$"
-    r"|/trainwatch/probe/sitecustomize\.py$"
+    r"|/trainwatch/probe/\w+\.py$"
 )
 
 

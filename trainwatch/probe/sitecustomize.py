@@ -1,9 +1,11 @@
 """trainwatch's probe. Every Python of the job imports it at start-up, because its folder is first on PYTHONPATH.
 
-It allows stack dumps under Yama, turns on faulthandler, and counts optimizer steps. It never raises, blocks, prints
-or imports torch, and the sitecustomize that it hides still runs. The syntax is that of Python 2.7 and 3.6.
+It allows stack dumps under Yama, turns on faulthandler, counts optimizer steps, and on request measures the job's
+containers. It never raises, blocks, prints or imports torch, and the sitecustomize that it hides still runs. The syntax
+is that of Python 2.7 and 3.6.
 
-Steps go into a table in memory that the watcher reads: 4096 slots of two native 64-bit numbers, pid and count.
+It shares a table in memory with the watcher, in native 64-bit numbers: 4096 slots of pid and step count; a request of
+pid and serial number; and the answer's serial number, length and text.
 """
 
 import os
@@ -15,6 +17,10 @@ if MYPY:
 
 _SLOTS = 4096
 _SLOT_BYTES = 16
+_REQUEST_AT = _SLOTS * _SLOT_BYTES
+_ANSWER_AT = _REQUEST_AT + 16
+_LISTEN_EVERY_S = 0.5
+_HERE = os.path.dirname(os.path.abspath(__file__))
 _PR_SET_PTRACER = 0x59616D61
 
 
@@ -113,10 +119,84 @@ class _StepCounter(object):
             pass
 
 
+class _Listener(object):
+    """Answers the watcher, but only at a moment that is safe: in the job's own thread, between two of its calls."""
+
+    def __init__(self):
+        # type: () -> None
+        import time
+
+        self.clock = getattr(time, "monotonic", None)  # type: Any
+        self.due = 0.0
+        self.answered = b""
+
+    def listen(self):
+        # type: () -> None
+        try:
+            if self.clock() >= self.due:
+                self.due = self.clock() + _LISTEN_EVERY_S
+                table = _open_table()
+                try:
+                    self.answer(table, os.pread(table, 16, _REQUEST_AT))
+                finally:
+                    os.close(table)
+        except Exception:
+            pass
+
+    def answer(self, table, request):
+        # type: (int, bytes) -> None
+        if request == self.answered or int.from_bytes(request[:8], sys.byteorder) != os.getpid():
+            return
+        frame = sys._getframe()  # type: Any
+        while frame is not None:
+            if frame.f_code.co_filename.endswith("/_dynamo/eval_frame.py"):  # it would compile the walk
+                return
+            frame = frame.f_back
+        self.answered = request
+        path = os.path.join(_HERE, "trainwatch_walk.py")
+        module = {"__name__": "trainwatch_walk"}  # type: Any
+        with open(path, "rb") as source:
+            exec(compile(source.read(), path, "exec"), module)
+        text = ascii(module["walk"](sys._getframe(1))).encode()
+        os.pwrite(table, text, _ANSWER_AT + 16)
+        os.pwrite(table, request[8:] + len(text).to_bytes(8, sys.byteorder), _ANSWER_AT)
+
+
+_listen = _Listener().listen
+
+
+def _listen_when_printing():
+    # type: () -> None
+    """For a job with no optimizer of torch's. An unbuffered file's flush() does nothing, so nothing is replaced."""
+    import io
+
+    for stream in (sys.stdout, sys.stderr):
+        if type(stream.buffer) is io.FileIO:
+            stream.buffer.flush = _listen  # type: ignore[method-assign,unused-ignore]
+
+
+def _listen_in_loader_workers(worker):
+    # type: (Any) -> None
+    """A worker asks between two batches whether its parent is alive."""
+    is_alive = worker.ManagerWatchdog.is_alive
+
+    def listen_too(self):
+        # type: (Any) -> Any
+        _listen()
+        return is_alive(self)
+
+    worker.ManagerWatchdog.is_alive = listen_too
+
+
 def _count_steps_of(optimizers):
     # type: (Any) -> None
-    count = _StepCounter().count
+    counter = _StepCounter()
     torch = sys.modules["torch"]
+
+    def count():
+        # type: () -> None
+        counter.count()
+        _listen()
 
     def never():
         # type: () -> bool
@@ -193,6 +273,7 @@ class _TorchLookout(object):
         self.waiting = [
             ("torch.optim.optimizer", "Optimizer", _count_steps_of),
             ("torch.utils.data._utils.signal_handling", "_set_worker_signal_handlers", _dump_in_loader_workers),
+            ("torch.utils.data._utils.worker", "ManagerWatchdog", _listen_in_loader_workers),
         ]
 
     def find_spec(self, name, path=None, target=None):
@@ -221,8 +302,7 @@ def _look_out_for_torch():
 
 def _run_the_hidden_sitecustomize():
     # type: () -> None
-    here = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [each for each in sys.path if os.path.abspath(each) != here]
+    sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _HERE]
     this = sys.modules.pop("sitecustomize")
     sys.modules["_trainwatch_probe"] = this
     try:
@@ -235,7 +315,14 @@ def _run_the_hidden_sitecustomize():
 
 
 if __name__ == "sitecustomize":
-    for _part in (_allow_stack_dumps, _announce, _write_whole_lines, _dump_on_fatal_signals, _look_out_for_torch):
+    for _part in (
+        _allow_stack_dumps,
+        _announce,
+        _write_whole_lines,
+        _dump_on_fatal_signals,
+        _listen_when_printing,
+        _look_out_for_torch,
+    ):
         try:
             _part()
         except Exception:

@@ -39,7 +39,9 @@ def verdict(incident: Incident, path: Path | None, job_note: str = "") -> str:
     rows = {
         "Why": " ".join([*why[:EVIDENCE_SHOWN], *doubt]),
         "Not": ", ".join(f"{suspect} ({measured})" for suspect, _, measured in suspects),
-        "Unseen": next((each for each in incident.unseen if each.startswith(("the stacks", "the source"))), ""),
+        "Unseen": next(
+            (each for each in incident.unseen if each.startswith(("the stacks", "the source", "the variables"))), ""
+        ),
         "Next": " ".join([*incident.advice, job_note]).strip(),
         "More": f"trainwatch report {shlex.quote(str(path))}" if path else "",
     }

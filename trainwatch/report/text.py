@@ -41,6 +41,8 @@ def _facts(incident: Incident) -> dict[str, str | None]:
         "Caused by": incident.caused_by,
         "Culprit": ", ".join(f"{name} {value}" for name, value in who.items() if value is not None) or "not known",
         "Operator": culprit.operator if culprit else None,
+        "Variable": culprit.variable if culprit else None,
+        "Full at": incident.forecast.full_at if incident.forecast else None,
         "Began": incident.began_at,
         "Opened": incident.opened_at,
         "Resolved": incident.resolved_at,

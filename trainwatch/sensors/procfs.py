@@ -119,6 +119,25 @@ def open_files(pid: int) -> list[OpenFile]:
     return files
 
 
+def count_descriptors(pid: int) -> int | None:
+    try:
+        # From Linux 6.2 on, the folder's size is the count.
+        return os.stat(f"/proc/{pid}/fd").st_size or len(os.listdir(f"/proc/{pid}/fd"))
+    except OSError:
+        return None
+
+
+def limit(pid: int, name: bytes) -> int | None:
+    """The soft one. None where there is none."""
+    words = read(f"{pid}/limits", 4096).partition(b"Max " + name)[2].split(maxsplit=1)
+    return int(words[0]) if words and words[0].isdigit() else None
+
+
+def this_system() -> str:
+    """Changes when the machine restarts. Pids mean the same to two processes that agree on it."""
+    return f"{read('sys/kernel/random/boot_id').decode().strip()} {link('self/ns/pid')}"
+
+
 def output_pipes(pid: int) -> list[str]:
     """What its stdout and stderr lead to, where that has a reader."""
     return [target for fd in (1, 2) if (target := link(f"{pid}/fd/{fd}")).startswith(("pipe:", "socket:"))]

@@ -40,13 +40,13 @@ class Sources:
             if not is_users(file) and all(function == "<module>" for _, _, function in wanted):
                 self._known.update(dict.fromkeys(wanted, _AN_IMPORT))
                 continue
-            lines, edited = _read(pid, file)
+            lines, edited = read_source(pid, file)
             for place in wanted:
                 code = describe_line(lines, place[1], place[2], self._clean)
                 self._known[place] = replace(code, edited=True) if code and edited else code
 
 
-def _read(pid: int, file: str) -> tuple[list[str], bool]:
+def read_source(pid: int, file: str) -> tuple[list[str], bool]:
     """The lines, and whether they changed after the process had started."""
     if file == "<string>":
         command = procfs.command_of(pid)

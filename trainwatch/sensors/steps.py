@@ -5,10 +5,13 @@ from collections.abc import Iterable
 
 from trainwatch.model.records import Steps
 
+STEP_TABLE_BYTES = 1 << 16
+
 
 class StepTable:
     def __init__(self, fd: int) -> None:
-        self._table = memoryview(mmap.mmap(fd, 0, access=mmap.ACCESS_READ)).cast("q")
+        self._table = memoryview(mmap.mmap(fd, STEP_TABLE_BYTES, access=mmap.ACCESS_READ)).cast("q")
+        self.fd = fd
         self._counts: dict[int, int] = {}
 
     def read(self, pids: Iterable[int]) -> Steps | None:

@@ -91,13 +91,16 @@ class Tree:
         words = self._redactor.command(procfs.command_of(pid)[:MAX_WORDS])
         command = tuple(word[:MAX_WORD_CHARS] for word in words)
         python = bool(_PYTHON.match(program([procfs.link(f"{pid}/exe")]) or program(command)))
-        if parent and parent.stat.arguments_at == stat.arguments_at and parent.info.framework:
+        forked = parent is not None and parent.stat.arguments_at == stat.arguments_at
+        if parent and forked and parent.info.framework:
             framework: str | None = parent.info.framework
         else:
             framework = _framework_of(pid) if python else None
         name = self._redactor.text(stat.name)
         rank = _rank_in(environment)
-        return ProcessInfo(pid, stat.start_ticks, stat.parent, stat.group, name, command, python, framework, rank)
+        return ProcessInfo(
+            pid, stat.start_ticks, stat.parent, stat.group, name, command, python, framework, rank, forked
+        )
 
 
 def _listed_children(pid: int, threads: int) -> Iterable[int]:

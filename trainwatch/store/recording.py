@@ -114,6 +114,22 @@ def recordings_of(run: Path) -> list[Path]:
 
 def read_recording(folder: Path) -> tuple[records.Started, Iterator[records.Record]]:
     """The start, and all records from it on. Torn lines and damaged segments are skipped."""
+    started, journal = _read_journal(folder)
+    samples = itertools.chain.from_iterable(map(_read, _segments(folder)))
+    return started, heapq.merge(journal, samples, key=lambda record: record.t)
+
+
+def read_end(folder: Path, count: int) -> tuple[records.Started, Iterator[records.Record]] | None:
+    """The last records of a recording that has no ending, and the earlier ones that describe its processes."""
+    started, journal = _read_journal(folder)
+    if any(isinstance(each, records.Ended) for each in journal):
+        return None
+    lines = [line for segment in _segments(folder)[-2:] for line in _lines(segment)]
+    wanted = [*(each for each in lines[:-count] if b'"described"' in each), *lines[-count:]]
+    return started, heapq.merge(journal, filter(None, map(codec.decode_record, wanted)), key=lambda record: record.t)
+
+
+def _read_journal(folder: Path) -> tuple[records.Started, list[records.Record]]:
     journal = list(_read(folder / "journal.jsonl"))
     if not journal or not isinstance(started := journal[0], records.Started):
         raise TrainwatchError(f"{folder / 'journal.jsonl'} is damaged or unreadable", "Copy the run's folder again")
@@ -122,15 +138,21 @@ def read_recording(folder: Path) -> tuple[records.Started, Iterator[records.Reco
             f"{folder} has format {started.format}, and this trainwatch reads up to {records.FORMAT}",
             "Upgrade trainwatch from its clone: git pull, then pip install .",
         )
-    segments = {each.name.removesuffix(".gz"): each for each in sorted(folder.glob("samples-*.jsonl*"))}
-    samples = itertools.chain.from_iterable(map(_read, segments.values()))
-    return started, heapq.merge(journal, samples, key=lambda record: record.t)
+    return started, journal
+
+
+def _segments(folder: Path) -> list[Path]:
+    return list({each.name.removesuffix(".gz"): each for each in sorted(folder.glob("samples-*.jsonl*"))}.values())
 
 
 def _read(path: Path) -> Iterator[records.Record]:
+    return filter(None, map(codec.decode_record, _lines(path)))
+
+
+def _lines(path: Path) -> Iterator[bytes]:
     try:
         with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
-            yield from filter(None, map(codec.decode_record, file))
+            yield from file
     except (OSError, EOFError, zlib.error):
         return
 

@@ -9,6 +9,7 @@ import msgspec
 from trainwatch import __version__
 from trainwatch.config.settings import Settings
 from trainwatch.model.records import Started
+from trainwatch.sensors import procfs
 
 
 class Assignment(msgspec.Struct):
@@ -25,4 +26,6 @@ class Assignment(msgspec.Struct):
         settings, host = msgspec.to_builtins(self.settings), os.uname().nodename
         started = Started(mode, pid, self.command, settings, host, cwd, time.time(), self.probe, outputs, __version__)
         started.system = " ".join([os.uname().sysname, os.uname().release, os.uname().machine])
+        if own := procfs.stat_of(os.getpid()):
+            started.watcher = (procfs.this_system(), os.getpid(), own.start_ticks)
         return started

@@ -9,17 +9,22 @@ from trainwatch.config.settings import Settings
 from trainwatch.engine.engine import Engine
 from trainwatch.model.effects import Publish
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.model.records import Started
 from trainwatch.store.recording import read_recording
 
 
 def replay(recording: Path, adjust: Callable[[Settings], Settings] = lambda recorded: recorded) -> Iterator[Publish]:
     started, records = read_recording(recording)
-    try:
-        recorded = msgspec.convert(started.settings, Settings)
-    except msgspec.ValidationError as error:
-        raise TrainwatchError(f"the settings in {recording} are damaged ({error})", "Copy the run again") from None
+    recorded = recorded_settings(started, recording)
     settings = adjust(recorded)
     # What was sampled every two seconds stays so, whatever a preset says.
     engine = Engine(started, msgspec.structs.replace(settings, sample_interval_s=recorded.sample_interval_s))
     for record in records:
         yield from (effect for effect in engine.feed(record) if isinstance(effect, Publish))
+
+
+def recorded_settings(started: Started, recording: Path) -> Settings:
+    try:
+        return msgspec.convert(started.settings, Settings)
+    except msgspec.ValidationError as error:
+        raise TrainwatchError(f"the settings in {recording} are damaged ({error})", "Copy the run again") from None

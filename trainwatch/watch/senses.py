@@ -10,14 +10,17 @@ from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.context import ContextSensor
 from trainwatch.sensors.errand import Errand
+from trainwatch.sensors.holdings import HoldingsSensor
 from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles, Tap
 from trainwatch.sensors.resources import ResourceSensor
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
+from trainwatch.watch.inspections import Inspections
 
 STUCK_AFTER_S = 30.0
 SEARCH_LOGS_EVERY = 8  # samples
+HOLDINGS_EVERY = 2
 
 Deliver = Callable[[records.Record], None]
 
@@ -35,11 +38,13 @@ class Senses:
         self.tree, self.logs, self.taps = tree, logs, taps
         self._looker, self._steps = looker, steps
         self._errands = {
-            name: Errand(name) for name in ("process", "log", "resource", "context", "stacks", "native stack")
+            name: Errand(name) for name in ("process", "log", "resource", "memory", "context", "stacks", "native stack")
         }
         self._failures: dict[str, str | None] = {}
         self._samples = 0
         self._resources, self._context = ResourceSensor(redactor.text), ContextSensor(redactor.text)
+        self._holdings = HoldingsSensor()
+        self.inspections = Inspections(tree, looker, self._resources, steps.fd if steps else None, redactor.text)
         self._sees_processes = procfs.shows_our_processes()
 
     def sample(self, deliver: Deliver, within_s: float) -> None:
@@ -48,6 +53,10 @@ class Senses:
         self._errands["process"].wait(within_s)
         self.read_output(deliver, within_s)
         self.read_resources(deliver, 0.0)
+        if self._samples % HOLDINGS_EVERY == 0 and self._sees_processes:
+            self._errands["memory"].start(
+                lambda: deliver(self._holdings.read(self.tree.living, self._resources.cgroups))
+            )
         if not self._context.is_complete:
             self._errands["context"].start(lambda: self._read_context(deliver))
         for name, errand in self._errands.items():

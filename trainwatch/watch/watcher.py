@@ -99,6 +99,8 @@ class Watcher:
                 self._senses.look(effect, self.deliver)
             case effects.TakeNativeStack():
                 self._senses.native_stack(effect, self.deliver)
+            case effects.Inspect():
+                self._senses.inspections.start(effect, self.deliver)
             case effects.Publish():
                 self._incidents[effect.number] = effect.incident.status == "open"
                 self._outlets.publish(effect)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from trainwatch.diagnosis.crash.first import Crash, signature_for, telling_part
+from trainwatch.history.gauges import SHM
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence
@@ -19,7 +20,7 @@ SPARE_DESCRIPTORS = 0.05
 SLACK_S = 5.0
 
 _ABOUT_FILES = re.compile(
-    r"(?i)OSError|IOError|I/O|read|load|socket|writ|sav|flush|open|creat|clos|file|stream|database"
+    r"(?i)OSError|IOError|I/O|(?<!th)(?<!al)(?<!sp)read(?!y)|(?<!over)load|socket|writ|sav|flush|open|creat|clos|file|stream|database"
 )
 
 
@@ -47,7 +48,7 @@ def cause_of(history: History, crash: Crash) -> Cause:
             "Check that the package was built for these versions of Python, NumPy and the framework, and its input."
         )
         cause = Cause("native_crash", signature.advice if signature and signature.role == "root" else advice, signal)
-        return (_ran_out(history, "", signal) if signal == SIGBUS else None) or cause
+        return (_out_of_space(history, True, signal) if signal == SIGBUS else None) or cause
     if signal:
         return _killed(history, signal)
     if failure is None or failure.form == "report" or (signature and signature.cause == "unknown"):
@@ -56,7 +57,9 @@ def cause_of(history: History, crash: Crash) -> Cause:
     cause = Cause("exception", signature.advice if signature else "Fix the error at this line.")
     if signature and not signature.sure:
         cause.confidence = "low"
-    return _ran_out(history, telling_part(failure).error, None) or cause
+    if _is_about_files(telling_part(failure).error):
+        return _out_of_descriptors(history) or _out_of_space(history, shm_was_given_back=False) or cause
+    return cause
 
 
 def _signal(crash: Crash) -> int | None:
@@ -99,38 +102,45 @@ def _killed(history: History, signal: int) -> Cause:
 
 def _checked(history: History, cause: Cause) -> Cause:
     """The error's text against what was measured."""
-    if cause.name not in ("shm_full", "disk_full", "fd_limit"):
+    if cause.name == "fd_limit":
+        measured = _out_of_descriptors(history)
+    elif cause.name in ("shm_full", "disk_full"):
+        measured = _out_of_space(history, shm_was_given_back=cause.name == "shm_full")
+    else:
         return cause
-    measured = _ran_out(history, "file", SIGBUS if cause.name != "fd_limit" else None, cause.name)
     if measured:
         cause.name, cause.advice = measured.name, cause.advice if measured.name == cause.name else measured.advice
         cause.confidence, cause.evidence = "high", measured.evidence
-    elif (
-        cause.confidence != "high"
-        and (spaces := [each for each in _tightest(history) if each.path == "/dev/shm"])
-        and cause.name == "shm_full"
-    ):
-        cause.name = "native_crash" if cause.signal else "exception"
-        cause.means, cause.advice = "", "Check for a file that was cut short or changed while the job used it."
-        cause.ruled_out = [f"not {each.path}: {words.size(each.free_bytes)} free" for each in spaces[:2]]
+    elif cause.confidence != "high" and cause.name == "shm_full":
+        for shm in (each for each in _tightest(history) if each.path == SHM):
+            cause.name = "native_crash" if cause.signal else "exception"
+            cause.means, cause.advice = "", "Check for a file that was cut short or changed while the job used it."
+            cause.ruled_out = [f"not {SHM}: {words.size(shm.free_bytes)} free"]
     return cause
 
 
-def _ran_out(history: History, error: str, signal: int | None, suspected: str = "") -> Cause | None:
-    """An error about a file, or a bus error, while something was exhausted."""
-    if signal != SIGBUS and not _ABOUT_FILES.search(error):
-        return None
-    if re.match(r"FileNotFoundError|PermissionError|(?:Key|Value|Type|Name|Attribute|Assertion)Error", error):
-        return None
-    for each in history.resources if suspected in ("", "fd_limit") and signal is None else []:
+def _is_about_files(error: str) -> bool:
+    has_own_reason = re.match(
+        r"FileNotFoundError|PermissionError|(?:Key|Value|Type|Name|Attribute|Assertion)Error", error
+    )
+    return bool(_ABOUT_FILES.search(error)) and not has_own_reason
+
+
+def _out_of_descriptors(history: History) -> Cause | None:
+    for each in history.resources:
         if each.open_files_limit and (each.open_files or 0) >= (1 - SPARE_DESCRIPTORS) * each.open_files_limit:
             evidence = f"A process had {each.open_files} files open, and its limit is {each.open_files_limit}."
             return Cause("fd_limit", ADVICE["fd_limit"], evidence=[evidence])
-    for space in _tightest(history) if suspected != "fd_limit" else []:
-        is_shm = space.path == "/dev/shm"
-        nearly = FULL_BELOW_SHARE * space.total_bytes if is_shm and suspected != "disk_full" and signal else 0
+    return None
+
+
+def _out_of_space(history: History, shm_was_given_back: bool, signal: int | None = None) -> Cause | None:
+    for space in _tightest(history):
+        name = "shm_full" if space.path == SHM else "disk_full"
+        nearly = FULL_BELOW_SHARE * space.total_bytes if space.path == SHM and shm_was_given_back else 0
+        if space.total_inodes and not space.free_inodes:
+            return Cause(name, ADVICE[name], signal, evidence=[f"{space.path} had no inodes left: too many files."])
         if space.free_bytes < max(FULL_BELOW_BYTES, nearly):
-            name = "shm_full" if is_shm else "disk_full"
             evidence = f"{space.path} had {words.size(space.free_bytes)} of {words.size(space.total_bytes)} free."
             return Cause(name, ADVICE[name], signal, evidence=[evidence])
     return None

@@ -4,7 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from trainwatch.diagnosis.stall.suspect import POLLS, Finding, Standing, Suspect, idle, not_idle, sentence
+from trainwatch.diagnosis.context import sentence
+from trainwatch.diagnosis.stall.suspect import POLLS, Finding, Standing, Suspect, idle, not_idle
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.motion import moving_locals
 from trainwatch.history.routine import Patience

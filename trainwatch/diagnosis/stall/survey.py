@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from trainwatch.diagnosis.context import sentence
 from trainwatch.diagnosis.stall import blind, calls, code, streams, threads, workers
-from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through, sentence
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.history import History
 from trainwatch.history.routine import Patience, is_training

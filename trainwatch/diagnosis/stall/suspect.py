@@ -122,9 +122,3 @@ def not_idle(findings: Sequence[Finding]) -> list[Finding]:
 
 def passes_through(frames: Sequence[Frame], pattern: re.Pattern[str]) -> bool:
     return any(pattern.search(f"{frame.file}:{frame.name}") for frame in frames)
-
-
-def sentence(text: str) -> str:
-    """A name such as build_vocab.py keeps its case."""
-    first = text.partition(" ")[0]
-    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank") else text

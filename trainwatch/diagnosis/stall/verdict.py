@@ -2,10 +2,10 @@
 
 import re
 
-from trainwatch.diagnosis.context import job_facts, last_output
+from trainwatch.diagnosis.context import culprit_of, job_facts, last_output, place_culprit, sentence
 from trainwatch.diagnosis.stall.places import places
 from trainwatch.diagnosis.stall.survey import Survey
-from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, sentence
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
 from trainwatch.history.history import History
 from trainwatch.history.motion import moving_locals
 from trainwatch.model import words
@@ -66,16 +66,13 @@ def _headline(history: History, finding: Finding, operator: str | None) -> str:
 def _culprit(history: History, finding: Finding, operator: str | None) -> Culprit | None:
     if finding.standing is not Standing.GUILTY:
         return None
-    suspect, processes = finding.suspect, history.processes
-    process = finding.dead or suspect.process
-    culprit = Culprit(history.started.host, process.pid, processes.role(process), processes.rank(process))
+    suspect = finding.suspect
+    culprit = culprit_of(history, finding.dead or suspect.process)
     has_ended = finding.saw_death
     if has_ended and not finding.dead and not (finding.subject or "").startswith("thread "):
         culprit.pid, culprit.role = None, "child"
     place = finding.place or (None if has_ended else suspect.place)
-    if place:
-        culprit.file, culprit.function, culprit.line = place.file, place.name, place.line
-        culprit.source = place.text or None
+    place_culprit(culprit, place)
     if not has_ended:
         culprit.thread = None if suspect.track.is_main else suspect.track.last.thread.name
         culprit.package = next(filter(None, (package_of(each.file) for each in suspect.frames[-1:])), None)

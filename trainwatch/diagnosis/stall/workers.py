@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from trainwatch.diagnosis.context import sentence
 from trainwatch.diagnosis.stall import calls, code
 from trainwatch.diagnosis.stall.suspect import (
     DEADLOCKED,
@@ -13,7 +14,6 @@ from trainwatch.diagnosis.stall.suspect import (
     idle,
     not_idle,
     passes_through,
-    sentence,
 )
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.processes import Process

@@ -1,0 +1,144 @@
+"""Growth and shortage, fed as records under the default preset."""
+
+import math
+
+import pytest
+from days import DAY, GB, HOUR, MB, MINUTE, Machine, healthy_day, noisy
+from msgspec.structs import replace
+
+from trainwatch.config.settings import PRESETS
+from trainwatch.model import records
+
+STOPS = replace(PRESETS["default"], on={"any": "stop"})
+
+
+def story_3(seed=0, **options):
+    noise = noisy(seed)
+    return Machine(lambda t: 4.5 * GB + 27.5 * GB * t / (2 * HOUR) + noise(), **options)
+
+
+def alarms(machine):
+    return [f"{incident.kind}.{incident.cause}" for _, incident in machine.opened]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_story_3_is_told_within_15_minutes_with_a_forecast_within_15_percent(seed):
+    ((t, incident),) = story_3(seed).run(15 * MINUTE).opened
+    assert (incident.kind, incident.cause, incident.culprit.role) == ("memory_growth", "heap", "main")
+    assert incident.forecast.seconds_left == pytest.approx(2 * HOUR - t, rel=0.15)
+    assert incident.forecast.per_minute == pytest.approx(229 * MB, rel=0.15)
+    assert incident.forecast.per_step == pytest.approx(1.9 * MB, rel=0.15)
+
+
+def test_a_leak_of_three_days_is_told_with_a_day_to_spare_under_teeth_and_checkpoints():
+    noise = noisy(1)
+    machine = Machine(
+        lambda t: 4 * GB + 28 * GB * t / (3 * DAY) + GB * (t % 1200) / 1200 + 3 * GB * (t % HOUR < 60) + noise()
+    )
+    ((t, incident),) = machine.run(2 * DAY, until=lambda: machine.opened).opened
+    assert t + incident.forecast.seconds_left == pytest.approx(3 * DAY, rel=0.25)
+
+
+def test_a_leak_by_the_epoch_is_found():
+    machine = Machine(lambda t: 4 * GB + 400 * MB * (t // 600))
+    assert alarms(machine.run(4 * HOUR)) == ["memory_growth.heap"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_healthy_day_raises_nothing(seed):
+    assert healthy_day(seed).run(DAY).opened == []
+
+
+@pytest.mark.parametrize(
+    "memory",
+    [
+        lambda t: 4 * GB + 10 * GB * (1 - math.exp(-t / 300)),
+        lambda t: 4 * GB + 10 * GB * min(1, t / 240),
+        lambda t: 4 * GB + 20 * GB * (t % 300) / 300,
+        lambda t: 4 * GB + 12 * GB * (t > 1000),
+        lambda t: 4 * GB + 3 * GB * ((t > 60) + (t > 300) + (t > 600)),
+    ],
+    ids=["cache", "straight fill", "sawtooth", "jump", "three jumps"],
+)
+def test_what_only_looks_like_a_leak(memory):
+    assert Machine(memory, settings=STOPS).run(2 * HOUR).opened == []
+
+
+def test_loading_is_no_growth():
+    machine = Machine(lambda t: GB + 20 * GB * min(1, t / 1800))
+    machine.trains_from = 1800
+    assert machine.run(2 * HOUR).opened == []
+
+
+def test_growth_that_levels_off_is_resolved_and_a_tooth_is_told_only_once():
+    machine = Machine(lambda t: 4 * GB + 10 * GB * (t % 1800) / 1800).run(4 * HOUR)
+    assert alarms(machine) == ["memory_growth.heap"]
+    assert machine.published[-1][1].incident.status == "resolved"
+
+
+def test_the_stop_comes_only_when_the_limit_is_near_and_leaves_the_whole_grace():
+    machine = story_3(settings=STOPS)
+    machine.run(2 * HOUR, until=lambda: machine.stops)
+    assert 2 * HOUR - 5 * MINUTE < machine.stops[0] < 2 * HOUR - STOPS.stop.grace_s
+    assert alarms(machine) == ["memory_growth.heap", "resource.memory"]
+    assert machine.opened[1][1].caused_by == "001-memory_growth"
+
+
+def test_a_leak_that_kills_in_three_minutes_is_stopped_in_time():
+    machine = Machine(lambda t: 4 * GB + 28 * GB * t / 180, settings=replace(STOPS, on={"resource": "stop"}))
+    machine.run(180, until=lambda: machine.stops)
+    assert 90 < machine.stops[0] <= 180 - STOPS.stop.grace_s
+
+
+def test_a_job_that_lives_just_under_its_limit_is_warned_and_not_stopped():
+    machine = Machine(lambda t: 31.8 * GB, settings=STOPS).run(HOUR)
+    assert (alarms(machine), machine.opened[0][1].confidence, machine.stops) == (["resource.memory"], "medium", [])
+
+
+def test_loading_up_to_the_limit_is_not_stopped():
+    machine = Machine(lambda t: GB + 29 * GB * min(1, t / 200), settings=STOPS)
+    machine.trains_from = 220
+    assert machine.run(HOUR).stops == []
+
+
+def test_a_neighbour_that_takes_the_memory_is_not_the_jobs_fault():
+    machine = Machine(lambda t: 4 * GB, settings=STOPS)
+    machine.neighbour = lambda t: 28 * GB * t / HOUR
+    ((_, incident),) = machine.run(HOUR).opened
+    assert (incident.cause, incident.culprit, machine.stops) == ("memory", None, [])
+    assert "other than the job" in incident.evidence[0]
+
+
+@pytest.mark.parametrize(("private", "stops"), [(30 * GB, True), (10 * GB, False)])
+def test_pressure_is_thrashing_only_with_little_room(private, stops):
+    machine = Machine(lambda t: private, settings=STOPS)
+    machine.stalled_s = lambda t: 0.6 * max(0, t - 600)
+    assert bool(machine.run(700).stops) == stops
+    assert ["thrashing" in incident.headline for _, incident in machine.opened] == [True] * stops
+
+
+def test_the_kill_is_told_as_the_end_of_the_same_story():
+    machine = story_3().run(2 * HOUR)
+    machine.feed(records.Resources(oom_kills=1, oom_kills_are_ours=True))
+    machine.feed(records.Ended(-9))
+    growth, emergency, crash = (incident for _, incident in machine.opened)
+    assert (crash.cause, crash.caused_by, emergency.caused_by) == ("oom_kill", "002-resource", "001-memory_growth")
+    assert growth.headline in crash.evidence[0]
+
+
+def test_an_unrelated_crash_is_not_put_down_to_the_growth():
+    machine = story_3().run(20 * MINUTE)
+    machine.feed(
+        records.Output(
+            "stderr",
+            ["Traceback (most recent call last):", '  File "/job/train.py", line 3, in <module>', "KeyError: 'x'"],
+        )
+    )
+    machine.feed(records.Ended(1))
+    assert (machine.opened[-1][1].cause, machine.opened[-1][1].caused_by) == ("exception", None)
+
+
+@pytest.mark.parametrize(("full_in", "expected"), [(4 * HOUR, ["resource.disk"]), (10 * DAY, [])])
+def test_a_disk_counts_only_if_it_is_soon_full(full_in, expected):
+    machine = Machine(lambda t: 4 * GB, disk=lambda t: 1900 * GB + 100 * GB * t / full_in)
+    assert alarms(machine.run(3 * HOUR)) == expected

@@ -1,0 +1,277 @@
+"""Real jobs that leak, and their healthy look-alikes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import textwrap
+
+import pytest
+from support import wait_until
+
+from trainwatch.model import records
+
+SOON = [
+    word
+    for each in ["hold=2.5s", "patience=2.5s", "from=15MB", "from_count=20"]
+    for word in ("--set", f"growth.{each}")
+]
+SOON += ["--set", "mute=stall"]
+TORCH_JOB = """
+import ctypes, functools, numpy as np, torch
+{setup}
+def main():
+    model = torch.nn.Linear(256, 256)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    kept, table, harmless, total = [], {{}}, [], 0
+    for step in range(2000):
+        x = torch.ones(512, 256)
+        loss = model(x).tanh().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        harmless.append(loss.item())
+        {leak}
+        time.sleep(0.04)
+main()
+"""
+CACHED = "@functools.lru_cache(maxsize={})  # here\ndef load(index):\n    return np.ones(100_000)"
+LEAKS = {
+    "arrays in a dict": ("", "table[step] = np.ones(100_000)  # here", "table"),
+    "lru_cache": (CACHED.format(None), "load(step)", "load"),
+    "detached tensors": ("", "kept.append(model(x).detach())  # here", "kept"),
+    "losses with graphs": ("", "kept.append(model(x).tanh().mean())  # here", "kept"),
+    "a running total": ("", "total = total + model(x).tanh().mean()  # here", "total"),
+    "small dicts": ("", "kept.extend({'step': step, 'n': n / 3} for n in range(2500))  # here", "kept"),
+    "hooks": ("", "model.register_forward_hook(lambda *_, x=x: None)  # here", "model._forward_hooks"),
+}
+MALLOC = (
+    "libc = ctypes.CDLL(None)\nlibc.malloc.restype = ctypes.c_void_p",
+    "ctypes.memset(libc.malloc(800_000), 1, 800_000)",
+)
+
+
+def steps(body, setup="", count=2000):
+    loop = f"for step in range({count}):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
+    return f"{textwrap.dedent(setup)}\n{loop}    print('step', step, 'loss', 0.5)\n    time.sleep(0.04)\n"
+
+
+def on_small_disk(command, options, at="out"):
+    if not shutil.which("unshare") or subprocess.call(["unshare", "-rm", "true"]):
+        pytest.skip("needs user namespaces")
+    return [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        f'mkdir -p {at} && mount -t tmpfs -o {options} t {at} && exec "$@"',
+        "sh",
+        *command,
+    ]
+
+
+def named(lab, source):
+    lab.watch(lab.script(source), *SOON)
+    return wait_until(lambda: [each for each in lab.incidents() if each["culprit"]["variable"]], lab.incidents)[0]
+
+
+def alarm(incident):
+    return f"{incident['kind']}.{incident['cause']}"
+
+
+@pytest.mark.parametrize(("setup", "leak", "variable"), LEAKS.values(), ids=LEAKS)
+def test_the_variable_and_its_line_are_named(lab, setup, leak, variable):
+    incident = named(lab, TORCH_JOB.format(setup=setup, leak=leak))
+    assert alarm(incident) == "memory_growth.heap"
+    assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == (variable, lab.line_marked())
+
+
+def test_where_no_variable_explains_it_the_verdict_says_so(lab):
+    lab.watch(lab.script(TORCH_JOB.format(setup=MALLOC[0], leak=MALLOC[1])), *SOON)
+    incident = lab.incident()
+    assert incident["culprit"]["variable"] is None
+    assert "No Python variable explains it" in " ".join(incident["evidence"])
+    assert "memray" in " ".join(incident["advice"])
+
+
+def test_a_leak_in_a_loader_worker(lab):
+    incident = named(
+        lab,
+        """
+        import numpy as np, torch
+        class Clips(torch.utils.data.Dataset):
+            decoded = {}
+            def __len__(self):
+                return 2000
+            def __getitem__(self, index):
+                self.decoded[index] = np.ones(100_000)  # here
+                return index
+        for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers=1)):
+            print("step", step, "loss", 0.5)
+            time.sleep(0.04)
+    """,
+    )
+    culprit = incident["culprit"]
+    assert (culprit["role"], culprit["variable"], culprit["line"]) == (
+        "dataloader_worker",
+        "Clips.decoded",
+        lab.line_marked(),
+    )
+
+
+def test_a_job_without_torch_is_walked_and_none_of_its_code_is_called(lab):
+    setup = """
+        def called(*_):
+            open("called", "w").close()
+        class Nosy(dict):
+            __len__ = __iter__ = __getattribute__ = __repr__ = __hash__ = __sizeof__ = values = items = called
+            __class__ = __dict__ = property(called)
+        nosy, by_user = [Nosy(a=[1, 2], b=[3]), Nosy()], {"someone@example.org": [], "other": []}
+    """
+    incident = named(lab, steps("by_user['someone@example.org'].append(os.urandom(800_000))  # here", setup))
+    assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == ("by_user[...]", lab.line_marked())
+    assert not (lab.folder / "called").exists()
+
+
+def test_a_walk_keeps_nothing_alive_and_leaves_a_copy_of_locals_alone(lab):
+    incident = named(
+        lab,
+        """
+        import weakref
+        class Batch:
+            pass
+        def step(number, kept):
+            batch = Batch()
+            gone = weakref.ref(batch)
+            kept.append(os.urandom(800_000))
+            print("step", number, "loss", 0.5)
+            del batch
+            assert gone() is None
+        def main(rate=0.1):
+            config = locals()
+            for number in range(2000):
+                step(number, KEPT)
+                assert config == {"rate": 0.1}
+                time.sleep(0.04)
+        KEPT = []
+        main()
+    """,
+    )
+    assert incident["culprit"]["variable"] == "KEPT"
+    lab.let_watch_for(0.5)
+    assert "AssertionError" not in lab.read("err.log")
+
+
+def test_copied_pages_are_found_although_rss_is_flat(lab):
+    setup = """
+        rows = [bytes(4000) + bytes([n % 256]) for n in range(150_000)]
+        def read():
+            for first in range(0, len(rows), 100):
+                rows[first : first + 100]
+                time.sleep(0.03)
+            time.sleep(1000)
+        mp.get_context("fork").Process(target=read).start()
+    """
+    lab.watch(lab.script(steps("pass", setup)), *SOON)
+    assert (alarm(lab.incident()), lab.incident()["culprit"]["role"]) == ("memory_growth.copy_on_write", "child")
+
+
+@pytest.mark.parametrize(
+    ("body", "expected", "mention"),
+    [
+        (
+            "kept.append(mmap.mmap(-1, 800_000)); kept[-1].write(bytes(800_000))",
+            "memory_growth.shared_memory",
+            "shared",
+        ),
+        ("kept.append(subprocess.Popen(['sleep', '200'])) if step % 2 else 0", "memory_growth.process_count", "sleep"),
+        ("kept.append(open(f'{step}.txt', 'w'))", "resource.file_descriptors", "files in"),
+        ("kept.append(socket.socket())", "resource.file_descriptors", "sockets"),
+        ("threading.Thread(target=idle, name=f'uploader-{step}', daemon=True).start()", "resource.threads", "in idle"),
+    ],
+)
+def test_each_thing_that_grows_has_its_own_cause(lab, body, expected, mention):
+    lab.watch(lab.script(steps(body, "import mmap\nkept = []\ndef idle():\n    time.sleep(1000)", 900)), *SOON)
+    incident = lab.incident()
+    assert (alarm(incident), incident["culprit"]["role"]) == (expected, "main")
+    assert mention in incident["headline"] + " ".join(incident["evidence"])
+
+
+@pytest.mark.parametrize(
+    ("options", "at", "size", "cause", "mention"),
+    [
+        ("size=400m", "out", 400_000, "disk", "filling"),
+        ("size=400m,nr_inodes=1000", "out", 0, "disk", "inodes"),
+        ("size=400m", "/dev/shm", 400_000, "shm", "filling"),
+    ],
+)
+def test_a_file_system_that_fills(lab, options, at, size, cause, mention):
+    job = lab.script(steps(f"with open(f'{at}/dump-{{step}}', 'wb') as file:\n    file.write(bytes({size}))"))
+    lab.watch(on_small_disk(job, options, at), *SOON)
+    incident = lab.incident()
+    assert (alarm(incident), incident["confidence"]) == (f"resource.{cause}", "high")
+    assert mention in incident["headline"]
+    assert f"{at}/dump-" in incident["evidence"][0]
+
+
+@pytest.mark.parametrize(("name", "warns"), [("epoch-1.pt", True), ("last.pt", False)])
+def test_the_next_checkpoint_will_not_fit_unless_it_replaces_the_last(lab, name, warns):
+    job = lab.script(
+        steps(f"if not going() and not os.listdir('out'):\n    open('out/{name}', 'wb').write(bytes(60_000_000))")
+    )
+    lab.watch(on_small_disk(job, "size=100m"), *SOON)
+    lab.wait_for("step 50", "out.log")
+    lab.let_watch_for(0.5)
+    lab.say_enough()
+    wait_until(lambda: lab.recorded(records.Inspection))
+    lab.let_watch_for(1)
+    assert ["will not fit" in each["headline"] for each in lab.incidents()] == [True] * warns
+
+
+@pytest.mark.parametrize(
+    ("setup", "body"),
+    [
+        ("import collections\nkept = collections.deque(maxlen=400)", "kept.append(os.urandom(600_000))"),
+        ("import functools, numpy as np\n" + CACHED.format(400), "load(step)"),
+        ("import numpy as np\nbuffer = np.zeros((400, 100_000))", "buffer[step % 400] = 1"),
+        (
+            "import numpy as np\nrows = np.memmap('data', float, 'w+', shape=(400, 100_000))",
+            "rows[step % 400].sum()",
+        ),
+        ("", "with open(f'{step}.txt', 'w'):\n    (thread := threading.Thread(target=int)).start()"),
+    ],
+    ids=[
+        "a deque with a limit",
+        "a cache with a limit",
+        "a buffer allocated whole",
+        "a mapped file",
+        "files and threads that end",
+    ],
+)
+def test_what_fills_and_will_fit_is_no_leak(lab, setup, body):
+    lab.watch(lab.script(steps(body, setup)), *SOON)
+    lab.wait_for("step 5", "out.log")
+    lab.let_watch_for(7)
+    assert lab.incidents() == []
+
+
+def test_the_crash_at_the_limit_points_to_the_warning(lab):
+    job = lab.script(steps("kept.append(open(f'{step}.txt', 'w'))", "kept = []"))
+    lab.watch(["sh", "-c", 'ulimit -n 300 && exec "$@"', "sh", *job], *SOON).wait()
+    warning, crash = lab.incidents()
+    assert (crash["cause"], crash["caused_by"]) == ("fd_limit", "001-resource")
+    assert warning["headline"] in crash["evidence"][0]
+
+
+def test_report_tells_the_end_of_a_run_whose_watcher_was_killed_too(lab):
+    lab.watch(lab.script(steps("pass")))
+    lab.wait_for("step 5", "out.log")
+    lab.let_watch_for(1)
+    assert "No incidents" in lab.cli("report", lab.run_folder).stdout
+    os.kill(lab.recorded(records.Started)[0].watcher[1], signal.SIGKILL)
+    lab.close()
+    (ending,) = json.loads(lab.cli("report", "--format", "json", lab.run_folder).stdout)["incidents"]
+    assert (ending["cause"], "has no ending" in ending["headline"]) == ("unknown", True)
+    assert "loss 0.5" in ending["evidence"][0]
+    assert "memory was not running out" in ending["evidence"][1]

@@ -1,0 +1,1 @@
+"""The incidents for what grows and what runs out."""

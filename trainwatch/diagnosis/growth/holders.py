@@ -1,0 +1,113 @@
+"""Which variables explain the growth, and what to try where none does."""
+
+from trainwatch.diagnosis.context import place_culprit
+from trainwatch.history.history import History
+from trainwatch.history.symptoms import Growth
+from trainwatch.model import words
+from trainwatch.model.holdings import Holder
+from trainwatch.model.incident import Incident
+from trainwatch.model.records import Inspection
+from trainwatch.parse.origin import where
+
+# Of what the process gained between the two walks.
+EXPLAINS_FROM = 0.35
+PART_FROM = 0.1
+
+_NATIVE = (
+    "Suspect compiled code, or a library's own store: run `memray run --native` on a short run, "
+    "and try MALLOC_ARENA_MAX=2 or tcmalloc in case the heap is only fragmented."
+)
+_ON_THE_CARD = "Record torch.cuda.memory._record_memory_history() for a few steps, and compare two snapshots."
+
+
+def gain(holder: Holder, growth: Growth) -> int:
+    return holder.more_card_bytes if growth.gauge.name == "card" else holder.more_bytes
+
+
+def explaining(growth: Growth, inspection: Inspection | None) -> list[Holder]:
+    """Bytes decide. The size of a kept graph cannot be measured, so it is blamed where bytes explain nothing."""
+    if inspection is None or not inspection.since_s:
+        return []
+    expected = _rate_of_process(growth) * inspection.since_s
+    parts = [each for each in inspection.holders if gain(each, growth) >= PART_FROM * expected]
+    if sum(gain(each, growth) for each in parts) >= EXPLAINS_FROM * expected:
+        return sorted(parts, key=lambda each: -gain(each, growth))
+    return [each for each in inspection.holders if each.has_graph and each.more_entries > 0]
+
+
+def will_fit(growth: Growth, inspection: Inspection | None) -> bool:
+    """All that explains it is a cache or a queue with a size of its own, and there is room for that."""
+    holders = explaining(growth, inspection)
+    if not holders or not all(each.max_entries and each.entries and not each.has_graph for each in holders):
+        return False
+    rests = (
+        ((each.max_entries or 0) - each.entries) * gain(each, growth) / max(1, each.more_entries) for each in holders
+    )
+    return sum(rests) < growth.gauge.room
+
+
+def name_holders(history: History, incident: Incident, growth: Growth, inspection: Inspection | None) -> None:
+    holders = explaining(growth, inspection)
+    if inspection is None or not inspection.since_s:
+        incident.unseen.append(f"the variables: {_why_unseen(history, inspection)}")
+        incident.advice.append("Look for a list, dict or cache that every step adds to.")
+        return
+    during = f"in {words.duration(inspection.since_s)}"
+    if not holders:
+        growing = [each for each in inspection.holders if each.more_entries > 0][:3]
+        gained = ", ".join(f"`{each.path}` ({_more(each, growth)})" for each in growing)
+        incident.evidence.append(
+            "No Python variable explains it" + (f": {during} only {gained} grew." if gained else ".")
+        )
+        if growing:
+            incident.advice.append("Check whether the entries of those hold more than Python can see.")
+        incident.advice.append(_ON_THE_CARD if growth.gauge.name == "card" else _NATIVE)
+        return
+    first = holders[0]
+    incident.headline += f". `{first.path}` holds it"
+    incident.evidence.insert(
+        0, " ".join(f"`{each.path}` gained {_more(each, growth)} {during}." for each in holders[:3])
+    )
+    if len(first.lines) > 1:
+        incident.evidence.append(f"Other lines that add to it: {', '.join(map(where, first.lines[1:]))}.")
+    if incident.culprit:
+        incident.culprit.variable = first.path
+        place_culprit(incident.culprit, first.lines[0] if first.lines else None)
+    incident.advice.insert(0, _advice(first, growth))
+
+
+def _rate_of_process(growth: Growth) -> float:
+    before, after, pid = growth.trend.first.detail.by_pid, growth.trend.last.detail.by_pid, growth.pid
+    if pid not in before or pid not in after or after[pid] <= before[pid]:
+        return growth.trend.rate
+    return min(growth.trend.rate, (after[pid] - before[pid]) / growth.trend.span_s)
+
+
+def _more(holder: Holder, growth: Growth) -> str:
+    if holder.has_graph and holder.more_entries and gain(holder, growth) < 10**6:
+        return "the autograd graphs of more steps"
+    entries = f"{holder.more_entries:,} more {'entry' if holder.more_entries == 1 else 'entries'}"
+    size = f"about {words.size(gain(holder, growth))}" if gain(holder, growth) else ""
+    return ", ".join(filter(None, [entries if holder.more_entries else "", size]))
+
+
+def _advice(holder: Holder, growth: Growth) -> str:
+    if holder.has_graph:
+        return f"`{holder.path}` keeps tensors with their graphs: store .item() or .detach() instead."
+    if holder.path.endswith("_hooks"):
+        return "Register the hook once, or call remove() on its handle."
+    if holder.max_entries:
+        return f"`{holder.path}` may hold {holder.max_entries:,} entries, which will not fit: lower that."
+    if growth.gauge.name == "shared":
+        return f"Store .clone() in `{holder.path}`: even a slice of a batch keeps the whole batch, and a descriptor."
+    if growth.gauge.name == "card":
+        return f"Store .cpu() or .item() in `{holder.path}`, or clear it."
+    return f"Limit `{holder.path}` or clear it; if all of it is needed, keep it on disk."
+
+
+def _why_unseen(history: History, inspection: Inspection | None) -> str:
+    if not history.settings.growth.variables:
+        return "growth.variables is false"
+    if not history.started.probe:
+        return "they are measured by the probe, which only `trainwatch run` loads"
+    return (inspection and inspection.failure) or "there was no time to measure them twice"

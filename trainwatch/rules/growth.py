@@ -1,0 +1,72 @@
+"""Growth counts once it has lasted. The further away the limit, the longer it is given to level off."""
+
+import math
+
+from trainwatch.history.gauges import SHM, Gauge, Shares
+from trainwatch.history.history import History
+from trainwatch.history.symptoms import OWN_SHARE, Growth, fills_reserve, is_copying
+from trainwatch.stats.climb import Trend
+
+# Growth is watched for this share of the time that it leaves.
+WATCHED_SHARE = 1 / 10
+WATCHED_SHARE_WITHOUT_STEPS = 1 / 3  # validation gives back what it gathers
+OF_HORIZON_IF_OTHERS_FILL = 1 / 12
+LEVEL_BELOW = 0.2  # of the rate that was reported
+
+
+def ripest(history: History, gauge: Gauge) -> Growth | None:
+    """Of the windows that are ripe, the longest."""
+    found = [growth for trend in gauge.climb.trends() if (growth := _judge(history, gauge, trend))]
+    return max(found, key=lambda each: (min(each.ripeness, 1), each.trend.span_s), default=None)
+
+
+def soonest(history: History, gauge: Gauge) -> Growth | None:
+    """Of the windows that are ripe, the one that says the least time is left."""
+    found = [growth for trend in gauge.climb.trends() if (growth := _judge(history, gauge, trend))]
+    return min((each for each in found if each.ripeness >= 1), key=lambda each: each.left_s, default=None)
+
+
+def near_s(history: History) -> float:
+    """The job must get all of its grace, and it takes a few readings to be sure."""
+    return 1.5 * history.settings.stop.grace_s + 8 * history.settings.sample_interval_s
+
+
+def has_levelled_off(growth: Growth, gauge: Gauge) -> bool:
+    trend = growth.trend
+    rate = gauge.climb.rate_over(trend.span_s, since=trend.last.t - trend.span_s / 4)
+    return rate is not None and rate < LEVEL_BELOW * trend.rate
+
+
+def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | None:
+    settings, first, last = history.settings.growth, trend.first.detail, trend.last.detail
+    rest = _bound(history, gauge, trend)
+    # A spike, such as a checkpoint's, is not the level.
+    recent = list(gauge.climb.recent)[-8:]
+    level = min(each.value + trend.rate * (history.now - each.t) for each in recent)
+    room = gauge.room + recent[-1].value - level
+    left_s = math.inf if rest < room else max(0.0, room) / trend.rate
+    is_own = gauge.name in ("private", "processes", "descriptors", "threads") or (
+        last.supply - first.supply >= OWN_SHARE * trend.rise
+    )
+    if gauge.name == "shared" and not is_own:
+        return None  # it only touches what was there
+    if gauge.name == "private" and fills_reserve(trend) and left_s == math.inf:
+        return None  # a buffer that was allocated whole, and will fit
+    horizon_s = settings.disk_horizon_s * (1 if is_own else OF_HORIZON_IF_OTHERS_FILL)
+    if gauge.path and not (gauge.path == SHM and is_own) and left_s > horizon_s:
+        return None  # disks are there to be written to
+    trains = history.progress.trained_at >= trend.last.t - trend.span_s / 2
+    watched_s = left_s * (WATCHED_SHARE if trains else WATCHED_SHARE_WITHOUT_STEPS)
+    if trend.rest < room:  # it is slowing, which earns it time but promises nothing
+        watched_s = math.inf
+    needed_s = min(max(watched_s, min(settings.hold_s, 2 * left_s)), max(settings.patience_s, settings.hold_s))
+    return Growth(gauge, trend, left_s, rest, is_own, trend.span_s / max(needed_s, 1e-3))
+
+
+def _bound(history: History, gauge: Gauge, trend: Trend[Shares]) -> float:
+    held = history.gauges.latest.processes if history.gauges.latest and gauge.name == "private" else []
+    if held and is_copying(trend):
+        return sum(each.inherited_bytes or 0 for each in held)
+    if held and fills_reserve(trend):
+        return sum(max(0, each.reserved_bytes - each.private_bytes) for each in held)
+    return math.inf

@@ -1,0 +1,51 @@
+"""Something is about to run out: memory, or the room for the next checkpoint."""
+
+from trainwatch.history.bursts import Burst
+from trainwatch.history.gauges import HEADROOMS_KEPT
+from trainwatch.history.history import History
+from trainwatch.history.symptoms import Emergency
+from trainwatch.rules import growth
+
+# A machine begins to freeze before its last page is taken.
+RESERVE_SHARE = 0.02
+LARGEST_RESERVE_BYTES = 512 * 10**6
+THRASHING_ROOM_SHARE = 0.1
+THRASHING_FROM = 0.2  # of the time
+SETTLE_SHARE = 1 / 6  # of growth.hold: an old checkpoint is deleted after the new one is written
+
+
+def memory_emergency(history: History) -> Emergency | None:
+    headrooms = history.gauges.headrooms
+    if len(headrooms) < 2:
+        return None
+    (first_at, first), (last_at, last) = headrooms[0], headrooms[-1]
+    reserve = min(RESERVE_SHARE * last.limit_bytes, LARGEST_RESERVE_BYTES)
+    most_room = max(each.room_bytes for _, each in headrooms)
+    climbs = [
+        found
+        for name in ("private", "shared", "used")
+        if (gauge := history.gauges.get(name))
+        and gauge.room == last.room_bytes
+        and (found := growth.soonest(history, gauge))
+    ]
+    near = [each for each in climbs if each.left_s - reserve / each.trend.rate <= growth.near_s(history)]
+    if near:
+        return Emergency("running out", last, near[0])
+    # On a machine that thrashes, readings come late.
+    if len(headrooms) < HEADROOMS_KEPT and last_at - first_at < 2 * HEADROOMS_KEPT * history.settings.sample_interval_s:
+        return None
+    if first.stalled_s is not None and last.stalled_s is not None and first.cgroup == last.cgroup:
+        share = (last.stalled_s - first.stalled_s) / (last_at - first_at)
+        if share >= THRASHING_FROM and most_room < THRASHING_ROOM_SHARE * last.limit_bytes:
+            return Emergency("thrashing", last, next(iter(climbs), None), min(share, 1.0))
+    return Emergency("nearly gone", last) if most_room < reserve else None
+
+
+def will_not_fit(history: History, path: str) -> Burst | None:
+    """The last large write, if there is no room for its like."""
+    bursts, gauge = history.gauges.bursts[path], history.gauges.get("disk", path)
+    if not (gauge and bursts.ended) or bursts.size_so_far:
+        return None
+    last = bursts.ended[-1]
+    has_settled = history.now - last.ended_at >= SETTLE_SHARE * history.settings.growth.hold_s
+    return last if has_settled and gauge.room < last.size_bytes else None

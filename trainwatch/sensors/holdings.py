@@ -1,0 +1,100 @@
+"""What each process holds, and what is left under the limits. No read takes a lock that the job waits long for."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Sequence
+
+from trainwatch.model.holdings import Headroom, Held
+from trainwatch.model.records import Holdings, ProcessInfo
+from trainwatch.sensors import procfs
+from trainwatch.sensors.cgroups import Cgroups, stalled_s
+from trainwatch.sensors.inherited import InheritedPages
+
+FEW = 32  # with fewer threads or processes, their limits are not worth reading
+
+_STATUS = re.compile(rb"^(RssAnon|RssShmem|VmData|VmSwap|Threads):\s*(\d+)", re.MULTILINE)
+
+
+class _Fork:
+    def __init__(self, pid: int) -> None:
+        self.pages = InheritedPages(pid)
+        self.inherited_bytes: int | None = None
+        self.is_unreadable = False
+
+
+class HoldingsSensor:
+    def __init__(self) -> None:
+        self._forks: dict[tuple[int, int], _Fork] = {}
+        self._turns: deque[tuple[int, int]] = deque()
+
+    def read(self, processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> Holdings:
+        self._measure_one_fork(processes)
+        holdings = Holdings([held for each in processes if (held := self._held(each))])
+        meminfo = procfs.read("meminfo", 4096)
+        holdings.memory = machine_headroom(meminfo)
+        holdings.machine_shared_bytes = _bytes(meminfo, b"Shmem")
+        if holdings.memory is None:
+            holdings.unseen.append("the machine's free memory: /proc/meminfo does not give it")
+        if cgroups:
+            holdings.memory, unseen = cgroups.headroom(holdings.memory)
+            holdings.unseen += [*cgroups.unseen, *unseen]
+        if any(each.is_unreadable for each in self._forks.values()):
+            holdings.unseen.append("the pages that forked workers copy: their pagemap cannot be read")
+        if (tasks := sum(each.threads for each in holdings.processes)) > FEW:
+            holdings.tasks = _tasks_left(processes[0].pid, tasks, cgroups)
+        return holdings
+
+    def _measure_one_fork(self, processes: Sequence[ProcessInfo]) -> None:
+        keys = [(each.pid, each.start_ticks) for each in processes if each.forked and each.python]
+        self._forks = {key: self._forks.get(key) or _Fork(key[0]) for key in keys}
+        self._turns = deque(key for key in self._turns if key in self._forks) or deque(keys)
+        if self._turns:
+            fork = self._forks[self._turns.popleft()]
+            inherited = fork.pages.measure()
+            fork.is_unreadable = inherited is None and fork.inherited_bytes is None
+            fork.inherited_bytes = fork.inherited_bytes if inherited is None else inherited
+
+    def _held(self, process: ProcessInfo) -> Held | None:
+        pid = process.pid
+        status = {name: int(value) for name, value in _STATUS.findall(procfs.read(f"{pid}/status", 4096))}
+        if b"RssAnon" not in status:
+            return None
+        fork, files = self._forks.get((pid, process.start_ticks)), procfs.count_descriptors(pid)
+        return Held(
+            pid,
+            private_bytes=(status[b"RssAnon"] + status.get(b"VmSwap", 0)) * 1024,
+            shared_bytes=status.get(b"RssShmem", 0) * 1024,
+            reserved_bytes=status.get(b"VmData", 0) * 1024,
+            threads=status.get(b"Threads", 1),
+            files=files,
+            files_limit=procfs.limit(pid, b"open files") if (files or 0) > FEW else None,
+            written_bytes=procfs.number(procfs.read(f"{pid}/io", 64), b"wchar"),
+            inherited_bytes=fork.inherited_bytes if fork else None,
+        )
+
+
+def machine_headroom(meminfo: bytes) -> Headroom | None:
+    total, available = _bytes(meminfo, b"MemTotal"), _bytes(meminfo, b"MemAvailable")
+    if total is None or available is None:
+        return None
+    return Headroom(
+        None, total, available, _bytes(meminfo, b"SwapFree"), stalled_s(procfs.read("pressure/memory").decode())
+    )
+
+
+def _bytes(meminfo: bytes, name: bytes) -> int | None:
+    kibibytes = procfs.number(meminfo, name)
+    return None if kibibytes is None else kibibytes * 1024
+
+
+def _tasks_left(pid: int, tasks: int, cgroups: Cgroups | None) -> tuple[str, int] | None:
+    limits = {
+        "`ulimit -u`": procfs.limit(pid, b"processes") if os.geteuid() else None,
+        "kernel.threads-max": int(procfs.read("sys/kernel/threads-max") or 0),
+        "kernel.pid_max": int(procfs.read("sys/kernel/pid_max") or 0),
+    }
+    left = {name: limit - tasks for name, limit in limits.items() if limit}
+    if cgroups and (in_cgroup := cgroups.tasks_left()) is not None:
+        left["the cgroup's pids.max"] = in_cgroup
+    return min(left.items(), key=lambda each: each[1], default=None)

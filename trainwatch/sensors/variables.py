@@ -1,0 +1,136 @@
+"""Asks the probe to measure a process's containers, and compares that with its earlier answer."""
+
+import ast
+import os
+import struct
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from trainwatch.model.effects import Inspect
+from trainwatch.model.holdings import Holder
+from trainwatch.model.records import Inspection
+from trainwatch.model.stacks import Code, Frame
+from trainwatch.parse.additions import lines_that_add
+from trainwatch.parse.source import MAX_PARSED_LINES, MAX_TEXT_CHARS
+from trainwatch.sensors.source import read_source
+from trainwatch.sensors.steps import STEP_TABLE_BYTES
+
+GROWN_KEPT = 6
+LARGEST_KEPT = 3
+LINES_KEPT = 3
+WALKS_KEPT = 4
+MAX_CHAIN = 3000  # where the walk stops following a graph
+CHECK_EVERY_S = 0.1
+
+_PAIR = struct.Struct("qq")
+_REQUEST_AT, _ANSWER_AT = STEP_TABLE_BYTES, STEP_TABLE_BYTES + _PAIR.size
+
+
+class _Row(NamedTuple):
+    path: str
+    file: str
+    function: str
+    identity: int
+    entries: int
+    host_bytes: int
+    card_bytes: int
+    has_graph: bool
+    max_entries: int
+
+
+class Variables:
+    def __init__(self, table: int, clean: Callable[[str], str]) -> None:
+        self._table, self._clean = table, clean
+        self._serial = 0
+        self._first_walks: dict[int, tuple[float, list[_Row]]] = {}
+
+    def inspect(self, request: Inspect) -> Inspection:
+        pid = int(request.subject)
+        inspection = Inspection("variables", pid)
+        answer = self._ask(pid, request.within_s)
+        if answer is None:
+            inspection.failure = "the process made no optimizer step, fetched no batch and printed nothing meanwhile"
+            return inspection
+        files, rows = answer
+        if request.anew or pid not in self._first_walks:
+            self._first_walks = dict(list(self._first_walks.items())[1 - WALKS_KEPT :])
+            self._first_walks[pid] = (time.monotonic(), rows)
+        walked_at, earlier = self._first_walks[pid]
+        inspection.since_s = time.monotonic() - walked_at
+        # Another name may lead to it this time.
+        by_identity, by_name = (
+            {each.identity: each for each in earlier if each.identity},
+            {each[:3]: each for each in earlier},
+        )
+        holders = {row: self._holder(row, by_identity.get(row.identity) or by_name.get(row[:3])) for row in rows}
+        earlier += [row for row in rows if row[:3] not in by_name and row.identity not in by_identity][
+            : len(rows) - len(earlier) + 64
+        ]
+        grown = [row for row in rows if max(holders[row].more_entries, _gain(holders[row])) > 0]
+        largest = sorted((row for row in rows if row not in grown), key=lambda row: -row.entries)[:LARGEST_KEPT]
+        grown = [row for row in grown if not any(_accounts_for(holders[other], holders[row]) for other in grown)]
+        grown = sorted(grown, key=lambda row: -_gain(holders[row]))[:GROWN_KEPT]
+        inspection.holders = [
+            *(msgspec.structs.replace(holders[row], lines=self._lines(pid, row, files)) for row in grown),
+            *(holders[row] for row in largest),
+        ]
+        return inspection
+
+    def _ask(self, pid: int, within_s: float) -> tuple[list[str], list[_Row]] | None:
+        self._serial += 1
+        deadline = time.monotonic() + within_s
+        os.pwrite(self._table, _PAIR.pack(pid, self._serial), _REQUEST_AT)
+        try:
+            while time.monotonic() < deadline:
+                time.sleep(CHECK_EVERY_S)
+                serial, length = _PAIR.unpack(os.pread(self._table, _PAIR.size, _ANSWER_AT))
+                if serial == self._serial:
+                    text = os.pread(self._table, min(length, 1 << 18), _ANSWER_AT + _PAIR.size).decode()
+                    return msgspec.convert(ast.literal_eval(text), tuple[list[str], list[_Row]])
+        finally:
+            os.pwrite(self._table, _PAIR.pack(0, 0), _REQUEST_AT)
+        return None
+
+    def _holder(self, row: _Row, earlier: _Row | None) -> Holder:
+        earlier = earlier or row
+        more = row.entries - earlier.entries
+        is_container = bool(row.identity) or ("[...]" in row.path and row.entries > 0)
+        if is_container:  # by its new entries, since a sample's size varies
+            host, card = (each * more // row.entries for each in (row.host_bytes, row.card_bytes))
+        else:
+            host, card = row.host_bytes - earlier.host_bytes, row.card_bytes - earlier.card_bytes
+            more = max(more, int(row.entries >= MAX_CHAIN))
+        path = self._clean(row.path)
+        return Holder(path, row.entries, row.host_bytes, more, host, card, row.has_graph, row.max_entries or None)
+
+    def _lines(self, pid: int, row: _Row, files: list[str]) -> tuple[Frame, ...]:
+        is_local = bool(row.function) and "." not in row.path
+        for file in dict.fromkeys([row.file] if is_local else [row.file, *files]):
+            lines, _ = read_source(pid, file)
+            found = lines_that_add("\n".join(lines), row.path, row.function) if len(lines) <= MAX_PARSED_LINES else []
+            if found:
+                return tuple(
+                    Frame(
+                        self._clean(file),
+                        function,
+                        line,
+                        Code(self._clean(lines[line - 1].strip()[:2000])[:MAX_TEXT_CHARS]),
+                    )
+                    for line, function in found[:LINES_KEPT]
+                )
+        return ()
+
+
+def _accounts_for(outer: Holder, inner: Holder) -> bool:
+    """The parts of a container's entries grow in number with the entries."""
+    if not inner.path.startswith(f"{outer.path}[...]") or outer.more_entries <= 0:
+        return False
+    return 2 * outer.more_entries * inner.entries >= inner.more_entries * outer.entries
+
+
+def _gain(holder: Holder) -> int:
+    """A graph's size cannot be measured, and is seldom small."""
+    return holder.more_bytes + holder.more_card_bytes + holder.has_graph * holder.more_entries * 100_000

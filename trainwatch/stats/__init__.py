@@ -1,0 +1,1 @@
+"""Robust statistics on bounded series. Nothing here knows what is measured."""
