@@ -19,6 +19,15 @@ growth:
   disk_horizon: 6h # a disk counts only if it will be full within this time
   variables: true # have the probe measure the job's containers, to name the one that grows
 
+speed:
+  baseline: 3min # steady work for this long is the yardstick
+  hold: 3min # a slowdown, or a throttled or idle card, counts once it has lasted this long
+  slower_by: 0.15 # the least that counts; twice this against earlier runs
+  remember: true # keep each command's pace, to compare the next run with
+
+gpu:
+  enabled: true # false: NVML is never loaded
+
 output:
   pattern: "" # for output that is misread, such as 'it=(?P<step>\d+) L=(?P<loss>\S+)'
 

@@ -8,6 +8,7 @@ import click
 from trainwatch import __version__
 from trainwatch.cli.attach import attach
 from trainwatch.cli.config import config
+from trainwatch.cli.doctor import doctor
 from trainwatch.cli.options import say
 from trainwatch.cli.replay import replay
 from trainwatch.cli.report import report
@@ -20,7 +21,8 @@ ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
 
 
 @click.group(
-    commands=[run, attach, scan, report, replay, config], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, attach, scan, report, replay, doctor, config],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, "--version", prog_name="trainwatch", message="%(prog)s %(version)s")
 def trainwatch() -> None:

@@ -27,6 +27,17 @@ class Growth(Struct, frozen=True):
     variables: bool = True
 
 
+class Speed(Struct, frozen=True):
+    baseline_s: Seconds = 180.0
+    hold_s: Seconds = 180.0
+    slower_by: Annotated[float, Meta(ge=0.02)] = 0.15
+    remember: bool = True
+
+
+class Gpu(Struct, frozen=True):
+    enabled: bool = True
+
+
 class Output(Struct, frozen=True):
     pattern: str = ""
 
@@ -49,6 +60,8 @@ class Settings(Struct, frozen=True):
     stall: Stall = field(default_factory=Stall)
     loss: Loss = field(default_factory=Loss)
     growth: Growth = field(default_factory=Growth)
+    speed: Speed = field(default_factory=Speed)
+    gpu: Gpu = field(default_factory=Gpu)
     output: Output = field(default_factory=Output)
     stacks: Stacks = field(default_factory=Stacks)
     stop: Stop = field(default_factory=Stop)
@@ -70,6 +83,7 @@ PRESETS = {
         stall=Stall(after_s=5.0, at_start_s=25.0, new_work_s=20.0),
         loss=Loss(hold_s=6.0),
         growth=Growth(from_bytes=50 * 10**6, hold_s=12.0, patience_s=13.0, disk_horizon_s=720.0),
+        speed=Speed(baseline_s=6.0, hold_s=6.0),
         stop=Stop(grace_s=4.0),
     ),
 }

@@ -11,6 +11,7 @@ def new_incident(history: History, kind: str, cause: str, headline: str, began_a
     incident.began_at = history.date(history.now if began_at is None else began_at)
     incident.opened_at = history.date(history.now)
     incident.unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
+    incident.unseen += history.cards.unseen
     incident.output, incident.job = last_output(history), job_facts(history)
     return incident
 
@@ -25,6 +26,11 @@ def place_culprit(culprit: Culprit, place: Frame | None) -> None:
         culprit.source = place.text or None
 
 
+def name_card(incident: Incident, title: str, uuid: str) -> None:
+    incident.culprit = incident.culprit or Culprit(incident.job.host if incident.job else None)
+    incident.culprit.gpu, incident.culprit.gpu_uuid = title, uuid
+
+
 def job_facts(history: History) -> JobFacts:
     started, context = history.started, history.context
     facts = JobFacts(started.command, started.cwd, started.host, started.pid or None, started.mode, started.version)
@@ -32,6 +38,7 @@ def job_facts(history: History) -> JobFacts:
     if context:
         facts.python, facts.packages = context.python, context.packages
         facts.driver, facts.git_commit = context.driver, context.git_commit
+    facts.driver = facts.driver or (history.cards.latest and history.cards.latest.driver) or None
     return facts
 
 

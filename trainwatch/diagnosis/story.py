@@ -15,6 +15,12 @@ _MEMORY = (
 # What may lie behind each, the nearest first.
 _BEHIND = {
     "crash.oom_kill": _MEMORY,
+    "crash.gpu_oom": ("memory_growth.gpu_memory",),
+    "slowdown.gpu_power": ("gpu_fault.power",),
+    "slowdown.gpu_thermal": ("gpu_fault.thermal",),
+    "slowdown.memory_pressure": _MEMORY,
+    "gpu_fault.power": ("slowdown.gpu_power",),
+    "gpu_fault.thermal": ("slowdown.gpu_thermal",),
     "crash.killed": ("resource.memory",),
     "crash.shm_full": ("resource.shm", "memory_growth.shared_memory"),
     "crash.disk_full": ("resource.disk",),
@@ -24,7 +30,9 @@ _BEHIND = {
     "resource.file_descriptors": ("memory_growth.shared_memory", "memory_growth.process_count"),
     "resource.threads": ("memory_growth.process_count",),
 }
+CARD_ERRORS = ("gpu_fault.lost", "gpu_fault.xid", "gpu_fault.ecc")
 _BEHIND_ERRORS = {
+    r"CUDA|CUBLAS|CUDNN|cuDNN|NCCL|ECC|SIGABRT": CARD_ERRORS,
     r"MemoryError|allocate memory|bad_alloc|not enough memory|Unable to allocate": _MEMORY,
     r"start new thread|pthread_create|BlockingIOError": ("resource.threads", "memory_growth.process_count"),
 }
@@ -45,7 +53,7 @@ def may_lie_behind(incident: Incident) -> tuple[str, ...]:
 
 def retell(later: Incident, first: Incident, seconds_between: float) -> None:
     """So that the later one is the whole story, and can be sent alone."""
-    if first.kind not in ("memory_growth", "resource"):
+    if first.kind not in ("memory_growth", "resource") and alarm(first) not in CARD_ERRORS:
         return
     earlier = f", said {words.duration(seconds_between)} earlier" if seconds_between >= 1 else ""
     later.evidence.insert(0, f"It follows from this{earlier}: {first.headline}.")

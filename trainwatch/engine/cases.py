@@ -45,9 +45,9 @@ class Case:
         )
         return self.open()
 
-    def update_forecast(self, fresh: Incident) -> list[Effect]:
-        """The verdict stays as it was given."""
-        self.incident = replace(self.incident, forecast=fresh.forecast)
+    def update(self, **figures: object) -> list[Effect]:
+        """Keeps its figures current. The verdict stays as it was given."""
+        self.incident = replace(self.incident, **figures)
         return [Publish(self.number, self.incident, "changed")]
 
     def still_holds(self) -> list[Effect]:

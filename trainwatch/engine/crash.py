@@ -1,5 +1,6 @@
 """One incident for the first failure: when the job ends, or sooner if it lingers."""
 
+from trainwatch.diagnosis.crash import victim
 from trainwatch.diagnosis.crash.first import Crash, find_crash
 from trainwatch.diagnosis.crash.verdict import write_incident
 from trainwatch.diagnosis.stall.calls import EXITING
@@ -9,10 +10,12 @@ from trainwatch.engine.cases import Case, Docket
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect
+from trainwatch.model.incident import Incident
 from trainwatch.rules import stall
 
 # A traceback, and the launcher's word on it, take a moment to come out.
 SETTLE_SHARE = 0.5
+VICTIM_AFTER_SAMPLES = 5
 
 
 class CrashWatch:
@@ -20,6 +23,7 @@ class CrashWatch:
         self._history, self._docket = history, docket
         self._case: Case | None = None
         self._was_stopped = False
+        self._told_kill_at: float | None = None
         self._interrupted_at: float | None = None
 
     def feed(self, record: records.Record, survey: Survey | None) -> list[Effect]:
@@ -34,9 +38,12 @@ class CrashWatch:
         if case:
             return case.still_holds() if isinstance(record, records.Tick) and case.awaits_recheck else case.feed(record)
         if isinstance(record, records.Ended) and not record.detached:
-            return self._open(find_crash(history, record.status), job_is_over=True)
+            crash = find_crash(history, record.status)
+            return self._open(crash, job_is_over=True) if crash else self._open_for_victim(job_is_over=True)
         if isinstance(record, records.Tick):
-            return self._open(self._lingers_after(survey), job_is_over=False)
+            return self._open_for_victim(job_is_over=False) or self._open(
+                self._lingers_after(survey), job_is_over=False
+            )
         return []
 
     def _lingers_after(self, survey: Survey | None) -> Crash | None:
@@ -62,7 +69,22 @@ class CrashWatch:
         history = self._history
         if crash is None or self._docket.is_stopping or self._was_stopped or self._follows_ctrl_c(crash):
             return []
-        incident = write_incident(history, crash)
+        return self._add(write_incident(history, crash), job_is_over)
+
+    def _open_for_victim(self, job_is_over: bool) -> list[Effect]:
+        """A job that dies of the kill, or prints an error about it, is explained by that."""
+        history, killed_at = self._history, self._history.oom_killed_at
+        if killed_at is None or killed_at == self._told_kill_at or self._docket.is_stopping:
+            return []
+        if not job_is_over and history.now - killed_at < VICTIM_AFTER_SAMPLES * history.settings.sample_interval_s:
+            return []
+        self._told_kill_at, killed = killed_at, history.oom_victim
+        if killed is None or history.output.failures.standing:
+            return []
+        return self._add(victim.write_incident(history, killed), job_is_over)
+
+    def _add(self, incident: Incident, job_is_over: bool) -> list[Effect]:
+        history = self._history
         if history.settings.mutes(incident.kind, incident.cause) or self._docket.open_of(incident.kind):
             return []
         self._case = self._docket.add(incident, job_is_over)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from trainwatch.diagnosis.growth import holders, memory, resources
 from trainwatch.engine.cases import Case, Docket
-from trainwatch.history.gauges import SHM, Gauge
+from trainwatch.history.gauges import MEMORIES, SHM, Gauge
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import Growth
 from trainwatch.model import records
@@ -20,6 +20,7 @@ MAX_ASKS = 12
 _TOPICS: dict[str, Topic] = {
     "private": "variables",
     "shared": "variables",
+    "card": "variables",
     "descriptors": "descriptors",
     "threads": "threads",
     "disk": "folders",
@@ -76,7 +77,8 @@ class GrowthWatch:
             return self._ask(inquiry, anew=inquiry.asks == 0)
         if growth.ripeness < 1:
             return []
-        if holders.will_fit(growth, inquiry.answer):
+        is_ours = rule.concerns_the_job(history, growth, resources.is_in_own_folders(growth, inquiry.answer))
+        if not is_ours or holders.will_fit(growth, inquiry.answer):
             inquiry.asks, inquiry.awaited_until, inquiry.next_at = 0, None, history.now + growth.trend.span_s / 2
             return []
         inquiry.case = self._docket.add(self._write(inquiry))
@@ -99,7 +101,7 @@ class GrowthWatch:
         inquiry.awaited_until, inquiry.next_at = None, now + min(growth.trend.span_s, growth.left_s) / 2 + 1
         incident = self._write(_Inquiry(growth, answer=inquiry.answer))
         is_explained = bool(incident.culprit and incident.culprit.variable)
-        return case.revise(incident) if is_explained and not was_explained else case.update_forecast(incident)
+        return case.revise(incident) if is_explained and not was_explained else case.update(forecast=incident.forecast)
 
     def _ask(self, inquiry: _Inquiry, anew: bool, then_wait: bool = True) -> list[Effect]:
         history, growth, topic = self._history, inquiry.growth, self._topic(inquiry.growth)
@@ -122,7 +124,7 @@ class GrowthWatch:
         return None if topic == "variables" and not (can_walk and self._alarm(growth)[1] != "process_count") else topic
 
     def _alarm(self, growth: Growth) -> tuple[str, str]:
-        if growth.gauge.name in ("private", "shared", "processes"):
+        if growth.gauge.name in MEMORIES:
             return memory.KIND, memory.cause_of(growth)
         return resources.KIND, resources.cause_of(growth.gauge)
 

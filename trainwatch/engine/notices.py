@@ -1,5 +1,6 @@
 """What is said once and is no incident: what cannot be seen, and where an attached job is."""
 
+from trainwatch.diagnosis.speed.runs import machine_went_down
 from trainwatch.diagnosis.stall.places import places
 from trainwatch.diagnosis.stall.survey import Survey, client_notice
 from trainwatch.diagnosis.stall.suspect import Standing
@@ -23,6 +24,10 @@ class Notices:
                 return self._once("client", client_notice(commands.script(record.command), belongs))
             case records.SensorState(failure=str(failure)):
                 return self._once(record.sensor, f"the {record.sensor} sensor is out ({failure}). The rest goes on")
+            case records.Gpus() if unseen := self._history.cards.unseen:
+                return self._once("GPUs", f"cannot read {unseen[0]}. The rest goes on")
+            case records.EarlierRuns():
+                return [Say(machine_went_down(name, run)) for name, run in record.cut_short[-3:]]
             case records.Look():
                 return [*self._denied(record), *self._places(), *self._no_verdict(survey)]
         return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from trainwatch.diagnosis.stall.survey import Survey, survey
 from trainwatch.diagnosis.stall.suspect import Finding, Standing
 from trainwatch.diagnosis.stall.verdict import write_incident
+from trainwatch.diagnosis.story import CARD_ERRORS
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.engine.looks import Urgency
 from trainwatch.history.history import History
@@ -139,7 +140,9 @@ class StallWatch:
                 candidate.native_asked_at = history.now
                 return [TakeNativeStack(finding.suspect.process.pid, finding.suspect.track.key)]
         incident = write_incident(history, self.survey, finding, candidate.operator)
-        self._case = self._docket.add(incident, caused_by=self._docket.open_of("crash", "resource.memory"))
+        self._case = self._docket.add(
+            incident, caused_by=self._docket.open_of("crash", "resource.memory", *CARD_ERRORS)
+        )
         self._quiet_since = history.progress.last_at
         self._case_key, self._moves = candidate.key, set()
         return self._case.open()

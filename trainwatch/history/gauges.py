@@ -1,4 +1,4 @@
-"""Everything that can grow towards a limit, from the first training step on."""
+"""Everything that can grow towards a limit."""
 
 import heapq
 import math
@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 from trainwatch.config.settings import Growth
 from trainwatch.history.bursts import Bursts
+from trainwatch.history.cards import CardHistory
 from trainwatch.history.processes import Processes
 from trainwatch.model import words
+from trainwatch.model.cards import Card
 from trainwatch.model.holdings import Headroom, Held
 from trainwatch.model.records import Holdings, Space
 from trainwatch.stats.climb import Climb
@@ -17,6 +19,7 @@ PIDS_KEPT = 16
 HEADROOMS_KEPT = 8
 DISKS_KEPT = 16
 SHM = "/dev/shm"
+MEMORIES = ("private", "shared", "used", "processes", "card")  # what start-up adds to these is no growth
 SMALL_SHARE = 0.05  # of a limit so small that the usual threshold is most of it
 INODES_FROM = 1000
 
@@ -34,7 +37,7 @@ class Shares:
 
 @dataclass
 class Gauge:
-    name: str  # "private", "shared", "used", "processes", "descriptors", "threads", "disk" or "inodes"
+    name: str  # one of MEMORIES, or "descriptors", "threads", "disk" or "inodes"
     unit: str
     climb: Climb[Shares]
     path: str = ""
@@ -60,6 +63,7 @@ class Gauges:
         self.bursts: dict[str, Bursts] = {}
         self.own_bytes: dict[int, int] = {}  # by pid, with no page counted twice
         self.written_bytes = 0
+        self.fullest_card: Card | None = None
         self._settings, self._processes = settings, processes
         self._origins: dict[int, _Origin] = {}
         self._was_training = False
@@ -75,8 +79,7 @@ class Gauges:
         if not held:
             return
         if training and not self._was_training:
-            self.all.clear()
-            self.bursts.clear()
+            self.all = {key: each for key, each in self.all.items() if each.name not in MEMORIES}
         self.latest, self._was_training = holdings, training
         t, memory = holdings.t, holdings.memory
         private, shares = self._private(held)
@@ -87,6 +90,9 @@ class Gauges:
             self.headrooms.append((t, memory))
             supply = private + sum(shared.values())
             self._add(t, "used", "bytes", -room, Shares(shares.by_pid, supply=supply), least, room, limit)
+        self._count(t, held, holdings.tasks)
+        for space in spaces:
+            self._fill(t, space, max(shared.values()))
         if not training:
             return
         self._add(t, "private", "bytes", private, shares, least, room, limit)
@@ -95,9 +101,28 @@ class Gauges:
             room, limit = shm.free_bytes, f"{SHM} ({words.size(shm.total_bytes)})"
         shares = Shares(shared, supply=holdings.machine_shared_bytes or 0)
         self._add(t, "shared", "bytes", max(shared.values()), shares, least, room, limit)
-        self._count(t, held, holdings.tasks)
-        for space in spaces:
-            self._fill(t, space, max(shared.values()))
+
+    def feed_cards(self, t: float, cards: list[CardHistory]) -> None:
+        """The job's memory on the card with the least room. Without a figure of its own, only where it is alone."""
+        known = [each for each in cards if each.last.used_bytes is not None and each.last.total_bytes]
+        if not known:
+            return
+        history = min(known, key=lambda each: (each.last.total_bytes or 0) - (each.last.used_bytes or 0))
+        card = history.last
+        own = {
+            each.pid: each.memory_bytes
+            for each in card.processes or ()
+            if each.pid in history.own_pids and each.memory_bytes
+        }
+        if own or not history.neighbours():
+            room, limit = (
+                (card.total_bytes or 0) - (card.used_bytes or 0),
+                f"the {words.size(card.total_bytes or 0)} of {card.title}",
+            )
+            by_pid = own if history.is_proven else {each.pid: sum(own.values()) for each in self._processes.leads()[:1]}
+            value = sum(own.values()) or card.used_bytes or 0
+            self._add(t, "card", "bytes", value, Shares(_largest(by_pid)), self._settings.from_bytes, room, limit)
+            self.fullest_card = card
 
     def _private(self, held: list[Held]) -> tuple[float, Shares]:
         origins, self._origins, self.own_bytes, copied = self._origins, {}, {}, 0

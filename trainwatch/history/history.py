@@ -4,13 +4,18 @@ from collections import deque
 from datetime import datetime, timezone
 
 from trainwatch.config.settings import Settings
+from trainwatch.history.cards import Cards
+from trainwatch.history.conditions import Conditions
+from trainwatch.history.counts import Counts
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.output import OutputHistory
-from trainwatch.history.processes import Processes
+from trainwatch.history.processes import Process, Processes
 from trainwatch.history.progress import Progress
 from trainwatch.history.routine import Routine
+from trainwatch.history.speed import Speed, step_time
 from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
+from trainwatch.model.pace import RunSummary
 from trainwatch.model.stacks import Thread
 
 RESOURCES_KEPT = 6  # what ran out may be given back as the job dies
@@ -29,7 +34,12 @@ class History:
         self.gauges = Gauges(settings.growth, self.processes)
         self.tracks = Tracks()
         self.routine = Routine()
-        self.output = OutputHistory(self.progress, settings.output.pattern, is_live=started.mode != "scan")
+        self.cards = Cards(2 * settings.speed.hold_s, is_attached=started.mode == "attach")
+        self.counts = Counts(restless_s=settings.speed.hold_s / 2)
+        self.conditions = Conditions(self.processes)
+        self.speed = Speed(settings, self.counts, self.conditions)
+        self.earlier_runs: list[RunSummary] = []
+        self.output = OutputHistory(self.progress, self.counts, settings.output.pattern, is_live=started.mode != "scan")
         self.resources: deque[records.Resources] = deque(maxlen=RESOURCES_KEPT)
         self.context: records.Context | None = None
         self.crash_lines: dict[tuple[str, int], records.CrashLine] = {}
@@ -39,6 +49,38 @@ class History:
         self._clock_offset = started.unix_time - started.t
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
         self._leads: set[int] = set()
+        self._training_since: float | None = None
+
+    @property
+    def is_training(self) -> bool:
+        return self.progress.training or self.counts.best is not None
+
+    @property
+    def trained_at(self) -> float:
+        """The last step that was one of training."""
+        return self.counts.best.at if self.counts.best else -1.0
+
+    @property
+    def step_s(self) -> float | None:
+        phase = self.speed.phase
+        return (
+            step_time(list(phase.blocks)[-12:])
+            if phase and phase.blocks and phase.unit == "step"
+            else self.progress.usual_step_s
+        )
+
+    @property
+    def oom_victim(self) -> Process | None:
+        """The count of kills names nobody. The kernel takes the largest, so: a large one that vanished just then."""
+        if self.oom_killed_at is None:
+            return None
+        sizes = {
+            each.recent[-1][1].rss_bytes: each
+            for each in self.processes.dead
+            if each.recent and abs((each.died_at or 0.0) - self.oom_killed_at) <= 3 * self.settings.sample_interval_s
+        }
+        largest_living = max((each.usage.rss_bytes for each in self.processes.live.values()), default=0)
+        return sizes[max(sizes)] if sizes and max(sizes) >= largest_living / 2 else None
 
     def feed(self, record: records.Record) -> None:
         if record.t - self.now > max(MISSED_TICKS * self.settings.sample_interval_s, SHORTEST_GAP_S):
@@ -48,12 +90,14 @@ class History:
         match record:
             case records.Tick():
                 self._clock_offset = record.unix_time - record.t
+                self.speed.tick(record.t, self.progress.excused_until)
             case records.Sample():
                 self._feed_sample(record)
             case records.Steps():
                 for pid, steps in record.counts.items():
                     self.processes.count_steps(pid, steps)
                     self.progress.count_optimizer_steps(record.t, pid, steps)
+                    self.counts.count_optimizer_steps(record.t, pid, steps)
             case records.Output():
                 self.output.feed(record)
             case records.Resources():
@@ -61,7 +105,13 @@ class History:
                     self.oom_killed_at = record.t
                 self.resources.append(record)
             case records.Holdings():
-                self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.progress.training)
+                self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.is_training)
+            case records.Gpus():
+                self._feed_gpus(record)
+            case records.Delays():
+                self.conditions.feed_delays(record)
+            case records.EarlierRuns():
+                self.earlier_runs = record.runs
             case records.Context():
                 self.context = record
             case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
@@ -107,9 +157,20 @@ class History:
         born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads())
         if all_ended or (born and not (self.progress.training and self._leads & leads)):
             self.progress.begin_again(sample.t)
+            self.counts.begin_again()
+        self.conditions.feed_sample()
         self._leads = leads
         for each in self.processes.leads():
             each.was_lead = each.info.python
+
+    def _feed_gpus(self, gpus: records.Gpus) -> None:
+        self._training_since = (self._training_since or gpus.t) if self.is_training else None
+        self.cards.feed(
+            gpus, self.processes.live, None if self._training_since is None else gpus.t - self._training_since
+        )
+        self.conditions.feed_cards(self.cards)
+        if self.is_training:
+            self.gauges.feed_cards(gpus.t, self.cards.ours)
 
     def _feed_look(self, look: records.Look) -> None:
         self.tracks.feed(look)

@@ -4,6 +4,7 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
+from trainwatch.history.counts import Counts
 from trainwatch.history.failures import Failures, Sighting
 from trainwatch.history.losses import Losses
 from trainwatch.history.progress import Progress
@@ -27,12 +28,13 @@ class _Stream:
 
 
 class OutputHistory:
-    def __init__(self, progress: Progress, pattern: str, is_live: bool) -> None:
+    def __init__(self, progress: Progress, counts: Counts, pattern: str, is_live: bool) -> None:
         self.last_lines: deque[tuple[float, str]] = deque(maxlen=LINES_KEPT)
         self.losses = Losses()
         self.failures = Failures()
         self.streams: dict[str, _Stream] = {}
         self._progress, self._pattern, self._is_live = progress, pattern, is_live
+        self._counts = counts
         self._last_bar: str | None = None
 
     def feed(self, output: Output) -> None:
@@ -46,6 +48,8 @@ class OutputHistory:
     def _read(self, output: Output, stream: _Stream, line: str) -> None:
         stream.lines += 1
         reading = None if stream.failures.is_in_traceback(line) else stream.metrics.read(line)
+        if self._is_live and not output.old:
+            self._counts.read(output.t, reading, line)
         if reading:
             self.losses.read(output, reading, line)
             # Only within one stream is the order certain.

@@ -26,7 +26,6 @@ class _Counter:
 class Progress:
     def __init__(self) -> None:
         self.stepped_at: float | None = None
-        self.trained_at = -1.0  # the last step that was one of training
         self.last_step: str | None = None
         self.last_line: str | None = None
         self.training = False  # start-up is over
@@ -132,5 +131,4 @@ class Progress:
         ):
             self._gaps.append(t - self.stepped_at)
         self.stepped_at = t
-        self.trained_at = t if training else self.trained_at
         self.training |= training

@@ -1,10 +1,12 @@
-"""What the rules find in the gauges, and the diagnosis explains."""
+"""What the rules find in the history, and the diagnosis explains."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from trainwatch.history.gauges import Gauge, Shares
+from trainwatch.history.speed import Block, Phase
 from trainwatch.model.holdings import Headroom
+from trainwatch.model.pace import RunSummary
 from trainwatch.stats.climb import Trend
 
 OWN_SHARE = 0.5
@@ -42,6 +44,15 @@ class Emergency:
     memory: Headroom
     growth: Growth | None = None
     stalled_share: float = 0.0
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    phase: Phase
+    window: list[Block]
+    since: float
+    is_sudden: bool
+    earlier: RunSummary | None = None  # where it is that run, and not its own baseline, that it is slower than
 
 
 def is_copying(trend: Trend[Shares]) -> bool:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trainwatch.model.holdings import Topic
 from trainwatch.model.incident import Incident, ThreadStack
+from trainwatch.model.pace import RunSummary
 
 
 class TakeLook(Struct, frozen=True):
@@ -28,6 +29,15 @@ class Inspect(Struct, frozen=True):
     anew: bool = False  # forget the earlier walk
 
 
+class TakeProfile(Struct, frozen=True):
+    pids: tuple[int, ...]
+    seconds: int
+
+
+class Remember(Struct, frozen=True):
+    summary: RunSummary
+
+
 class Publish(Struct, frozen=True):
     number: int  # within this watching; the store numbers the files
     incident: Incident
@@ -47,4 +57,4 @@ class StopJob(Struct, frozen=True):
     incident: int
 
 
-Effect = TakeLook | TakeNativeStack | Inspect | Publish | Say | ShowPlaces | StopJob
+Effect = TakeLook | TakeNativeStack | TakeProfile | Inspect | Remember | Publish | Say | ShowPlaces | StopJob

@@ -29,6 +29,8 @@ class Headroom(Struct, frozen=True, array_like=True):
     room_bytes: int
     swap_bytes: int | None = None  # free, and allowed
     stalled_s: float | None = None  # so far, with every task waiting for memory
+    io_stalled_s: float | None = None  # the same, for storage
+    refaulted_bytes: int | None = None  # so far: evicted, and needed again
 
 
 class Holder(Struct, frozen=True, omit_defaults=True):

@@ -21,11 +21,26 @@ CAUSES: dict[str, tuple[str, ...]] = {
         "deadlock",
         "blocked_io",
         "polling",
+        "gpu_wait",
         "native_call",
         "busy_loop",
         "unknown",
     ),
-    "memory_growth": ("heap", "copy_on_write", "shared_memory", "process_count"),
+    "slowdown": (
+        "gpu_power",
+        "gpu_thermal",
+        "gpu_contention",
+        "cpu_contention",
+        "cpu_quota",
+        "memory_pressure",
+        "io_wait",
+        "input_pipeline",
+        "code",
+        "unknown",
+    ),
+    "gpu_idle": ("cpu_phase", "input_pipeline", "gpu_unused"),
+    "gpu_fault": ("xid", "ecc", "lost", "power", "thermal"),
+    "memory_growth": ("heap", "copy_on_write", "shared_memory", "process_count", "gpu_memory"),
     "resource": ("memory", "file_descriptors", "threads", "shm", "disk"),
     "loss": ("non_finite", "diverging"),
     "crash": (
@@ -58,6 +73,8 @@ class Culprit(Struct):
     operator: str | None = None
     package_version: str | None = None
     variable: str | None = None
+    gpu: str | None = None
+    gpu_uuid: str | None = None
 
 
 class Forecast(Struct):
@@ -111,6 +128,8 @@ class Incident(Struct, kw_only=True):
     first_bad_step: float | None = None
     last_good_step: float | None = None
     forecast: Forecast | None = None
+    usual_step_s: float | None = None
+    step_s: float | None = None
     outcome: list[str] = []  # what happened afterwards
     stacks: list[ThreadStack] = []
     output: list[str] = []

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from trainwatch.model.cards import Card
 from trainwatch.model.holdings import Group, Headroom, Held, Holder, Topic
+from trainwatch.model.pace import Delay, RunSummary, Spot
 from trainwatch.model.stacks import Frame, ProcessLook
 
 FORMAT = 1
@@ -131,11 +133,51 @@ class Inspection(_Record):
     failure: str | None = None
 
 
+class Gpus(_Record):
+    cards: list[Card] = []
+    driver: str | None = None
+    are_chosen: bool = False  # the job has CUDA_VISIBLE_DEVICES
+    job_has_cuda: bool = False  # a context on some card, whatever pid NVML lists
+    is_starting: bool = False
+    stuck_in: str | None = None  # a call that concerns no one card
+    failure: str | None = None
+    is_absent: bool = False  # the failure says only that this machine has no NVIDIA driver
+
+
+class Delays(_Record):
+    """Totals so far."""
+
+    processes: list[Delay]
+    quota_cores: float | None = None
+    throttled_s: float | None = None
+    memory_s: float | None = None  # some task waited for memory
+    memory_is_ours: bool = False  # counted in the job's cgroup, and not for the whole machine
+    refaulted_bytes: int | None = None
+    stolen_ticks: int = 0  # by the hypervisor
+    busy_ticks: int = 0
+
+
+class Profile(_Record):
+    """The answer to `TakeProfile`."""
+
+    spots: dict[int, list[Spot]] = {}  # by pid
+    seconds: float = 0.0
+    failure: str | None = None
+
+
+class EarlierRuns(_Record):
+    """Of this command in this folder on this machine, oldest first."""
+
+    runs: list[RunSummary] = []
+    cut_short: list[tuple[str, RunSummary]] = []  # any command's, by the machine going down
+
+
 class Context(_Record):
     python: str = ""
     packages: dict[str, str] = {}
     driver: str | None = None
     git_commit: str | None = None
+    script_digest: str | None = None
 
 
 class CrashLine(Struct, frozen=True):
@@ -180,6 +222,10 @@ Record = (
     | Resources
     | Holdings
     | Inspection
+    | Gpus
+    | Delays
+    | Profile
+    | EarlierRuns
     | Context
     | CrashLines
     | SensorState

@@ -27,6 +27,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def each(noun: str) -> str:
+    return f"{'an' if noun[0] in 'aeiou' else 'a'} {noun}"
+
+
 def ending(status: int) -> str:
     """How a process ended. A negative status is a signal."""
     if status >= 0:

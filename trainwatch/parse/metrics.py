@@ -38,6 +38,7 @@ class Reading(NamedTuple):
     nan_steps: bool = False
     adversarial: bool = False
     rank: int | None = None
+    total: float | None = None  # what the step counts up to
 
 
 class MetricReader:
@@ -94,6 +95,7 @@ class MetricReader:
             nan_steps=bool(_number(numbers, layout.nan_count)),
             adversarial=layout.adversarial,
             rank=rank,
+            total=_total(layout, parts, bar),
         )
 
 
@@ -113,6 +115,15 @@ def _step(layout: Layout, numbers: list[str], bar: re.Match[str] | None) -> tupl
     if bar and done is not None:
         return f"bar of {bar[3]}", done * _SCALE[bar[2]], midway
     return "", None, False
+
+
+def _total(layout: Layout, parts: list[str], bar: re.Match[str] | None) -> float | None:
+    if bar:
+        return _to_float(bar[3]) if bar[3] else None
+    for index, _ in layout.steps[:1]:
+        if 2 * index + 3 < len(parts) and parts[2 * index + 2].strip() == "/":
+            return _to_float(parts[2 * index + 3], is_count=True)
+    return None
 
 
 def _number(numbers: list[str], index: int | None, is_count: bool = False) -> float | None:

@@ -109,6 +109,7 @@ class _Walk(object):
         self.waiting = deque()  # type: Any
         self.tensor = _vars_of_module("torch").get("Tensor")
         self.array = _vars_of_module("numpy").get("ndarray")
+        self.mapping = _vars_of_module("mmap").get("mmap")
         self.cache = _vars_of_module("functools").get("_lru_cache_wrapper")
         self.add_roots(frame)
 
@@ -273,7 +274,9 @@ class _Walk(object):
             owner = self.array.base.__get__(value)  # a view keeps all of it alive; a mapped file counts for nothing
             if owner is None:
                 return 112 + self.array.nbytes.__get__(value), 0, False
-            return 112 + self.size(owner, sized, depth)[0], 0, False
+            return 112 + (0 if type(owner) is self.mapping else self.size(owner, sized, depth)[0]), 0, False
+        if kind.cls is self.mapping:
+            return 100 if value.closed else len(value), 0, False
         if kind.base in _BUFFERS:
             return 16 + kind.base.__sizeof__(value), 0, False
         if kind.is_leaf or issubclass(kind.cls, type) or depth > 4:

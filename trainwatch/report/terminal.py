@@ -32,7 +32,7 @@ def verdict(incident: Incident, path: Path | None, job_note: str = "") -> str:
     why = [
         each
         for each in incident.evidence
-        if not each.startswith(("The way there", "The last progress", "It is loading"))
+        if not each.startswith(("The way there", "The last progress", "It is loading", "The profile", "Its UUID"))
     ]
     doubt = [] if incident.confidence == "high" else [f"(Confidence: {incident.confidence}.)"]
     suspects = (each.removeprefix("not ").partition(": ") for each in incident.ruled_out)
@@ -40,7 +40,12 @@ def verdict(incident: Incident, path: Path | None, job_note: str = "") -> str:
         "Why": " ".join([*why[:EVIDENCE_SHOWN], *doubt]),
         "Not": ", ".join(f"{suspect} ({measured})" for suspect, _, measured in suspects),
         "Unseen": next(
-            (each for each in incident.unseen if each.startswith(("the stacks", "the source", "the variables"))), ""
+            (
+                each
+                for each in incident.unseen
+                if each.startswith(("the stacks", "the source", "the variables", "the profile"))
+            ),
+            "",
         ),
         "Next": " ".join([*incident.advice, job_note]).strip(),
         "More": f"trainwatch report {shlex.quote(str(path))}" if path else "",

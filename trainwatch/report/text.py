@@ -41,6 +41,7 @@ def _facts(incident: Incident) -> dict[str, str | None]:
         "Caused by": incident.caused_by,
         "Culprit": ", ".join(f"{name} {value}" for name, value in who.items() if value is not None) or "not known",
         "Operator": culprit.operator if culprit else None,
+        "Card": f"{culprit.gpu}, {culprit.gpu_uuid}" if culprit and culprit.gpu else None,
         "Variable": culprit.variable if culprit else None,
         "Full at": incident.forecast.full_at if incident.forecast else None,
         "Began": incident.began_at,

@@ -31,6 +31,12 @@ def near_s(history: History) -> float:
     return 1.5 * history.settings.stop.grace_s + 8 * history.settings.sample_interval_s
 
 
+def concerns_the_job(history: History, growth: Growth, files_are_its_own: bool) -> bool:
+    """A disk that others fill does so only once it is nearly full."""
+    soon_s = OF_HORIZON_IF_OTHERS_FILL * history.settings.growth.disk_horizon_s
+    return growth.is_own or files_are_its_own or growth.left_s <= soon_s
+
+
 def has_levelled_off(growth: Growth, gauge: Gauge) -> bool:
     trend = growth.trend
     rate = gauge.climb.rate_over(trend.span_s, since=trend.last.t - trend.span_s / 4)
@@ -45,17 +51,18 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
     level = min(each.value + trend.rate * (history.now - each.t) for each in recent)
     room = gauge.room + recent[-1].value - level
     left_s = math.inf if rest < room else max(0.0, room) / trend.rate
-    is_own = gauge.name in ("private", "processes", "descriptors", "threads") or (
+    is_own = gauge.name in ("private", "card", "processes", "descriptors", "threads") or (
         last.supply - first.supply >= OWN_SHARE * trend.rise
     )
     if gauge.name == "shared" and not is_own:
         return None  # it only touches what was there
     if gauge.name == "private" and fills_reserve(trend) and left_s == math.inf:
         return None  # a buffer that was allocated whole, and will fit
-    horizon_s = settings.disk_horizon_s * (1 if is_own else OF_HORIZON_IF_OTHERS_FILL)
-    if gauge.path and not (gauge.path == SHM and is_own) and left_s > horizon_s:
+    if gauge.name == "processes" and not history.is_training:
+        return None
+    if gauge.path and not (gauge.path == SHM and is_own) and left_s > settings.disk_horizon_s:
         return None  # disks are there to be written to
-    trains = history.progress.trained_at >= trend.last.t - trend.span_s / 2
+    trains = history.trained_at >= trend.last.t - trend.span_s / 2
     watched_s = left_s * (WATCHED_SHARE if trains else WATCHED_SHARE_WITHOUT_STEPS)
     if trend.rest < room:  # it is slowing, which earns it time but promises nothing
         watched_s = math.inf

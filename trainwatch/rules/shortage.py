@@ -4,6 +4,7 @@ from trainwatch.history.bursts import Burst
 from trainwatch.history.gauges import HEADROOMS_KEPT
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import Emergency
+from trainwatch.model.holdings import Headroom
 from trainwatch.rules import growth
 
 # A machine begins to freeze before its last page is taken.
@@ -11,6 +12,8 @@ RESERVE_SHARE = 0.02
 LARGEST_RESERVE_BYTES = 512 * 10**6
 THRASHING_ROOM_SHARE = 0.1
 THRASHING_FROM = 0.2  # of the time
+REREADING_ROOM_BYTES = 500 * 10**6  # with more, it only streams a large dataset
+REREADING_FROM_BYTES_PER_S = 10**6
 SETTLE_SHARE = 1 / 6  # of growth.hold: an old checkpoint is deleted after the new one is written
 
 
@@ -36,9 +39,25 @@ def memory_emergency(history: History) -> Emergency | None:
         return None
     if first.stalled_s is not None and last.stalled_s is not None and first.cgroup == last.cgroup:
         share = (last.stalled_s - first.stalled_s) / (last_at - first_at)
+        if most_room < REREADING_ROOM_BYTES:
+            share += _rereading_s(first, last, last_at - first_at) / (last_at - first_at)
         if share >= THRASHING_FROM and most_room < THRASHING_ROOM_SHARE * last.limit_bytes:
             return Emergency("thrashing", last, next(iter(climbs), None), min(share, 1.0))
     return Emergency("nearly gone", last) if most_room < reserve else None
+
+
+def _rereading_s(first: Headroom, last: Headroom, seconds: float) -> float:
+    """The kernel counts most of the wait for evicted pages as a wait for storage."""
+    if (
+        first.refaulted_bytes is None
+        or last.refaulted_bytes is None
+        or first.io_stalled_s is None
+        or last.io_stalled_s is None
+    ):
+        return 0.0
+    waited_s = last.io_stalled_s - first.io_stalled_s
+    is_rereading = last.refaulted_bytes - first.refaulted_bytes >= REREADING_FROM_BYTES_PER_S * seconds
+    return waited_s if is_rereading and waited_s >= seconds / 2 else 0.0
 
 
 def will_not_fit(history: History, path: str) -> Burst | None:

@@ -5,8 +5,11 @@ import re
 from typing import NamedTuple
 
 from trainwatch.model.holdings import Headroom
+from trainwatch.sensors.procfs import PAGE_BYTES
 
 NO_LIMIT_ABOVE = 1 << 60
+
+_THROTTLED = {"throttled_usec": 1e6, "throttled_time": 1e9}
 
 
 class Cgroup(NamedTuple):
@@ -23,8 +26,7 @@ class Cgroup(NamedTuple):
         return int(text) if text.isdigit() and int(text) < NO_LIMIT_ABOVE else None
 
     def table(self, file: str) -> dict[str, int]:
-        rows = (line.partition(" ") for line in self.text(file).splitlines())
-        return {name: int(value) for name, _, value in rows if value.isdigit()}
+        return table_in(self.text(file))
 
 
 class Cgroups:
@@ -41,6 +43,7 @@ class Cgroups:
         self.memory = self.chain("memory")
         limits = {each: self._memory_limit(each) for each in self.memory}
         self._memory_limits = {each: limit for each, limit in limits.items() if limit}
+        self._quotas = {each: cores for each in self.chain("cpu") if (cores := _quota(each))}
         if not self.memory:
             self.unseen.append("the cgroup's memory limit: the job's cgroup is not mounted here")
 
@@ -84,14 +87,28 @@ class Cgroups:
                 unseen.append(f"how much of its memory limit cgroup {group.name} uses: its files cannot be read")
                 continue
             used -= sum(stat[each] for each in caches) + stat.get("slab_reclaimable", 0)
+            for_memory, for_io = (stalled_s(group.text(f"{each}.pressure")) for each in ("memory", "io"))
             rooms.append(
-                Headroom(group.name, limit, max(0, limit - used), None, stalled_s(group.text("memory.pressure")))
+                Headroom(group.name, limit, max(0, limit - used), None, for_memory, for_io, refaulted_bytes(stat))
             )
         return min(rooms, key=lambda each: each.room_bytes, default=None), unseen
 
     def tasks_left(self) -> int | None:
         counts = [(each.number("pids.max"), each.number("pids.current")) for each in self.chain("pids")]
         return min((limit - now for limit, now in counts if limit is not None and now is not None), default=None)
+
+    def cpu_quota(self) -> tuple[float | None, float | None]:
+        """The smallest quota in cores, and how long any quota has held the job back."""
+        if not self._quotas:
+            return None, None
+        stats = [each.table("cpu.stat") for each in self._quotas]
+        times = [each[key] / per_s for each in stats for key, per_s in _THROTTLED.items() if key in each]
+        return min(self._quotas.values()), sum(times) if times else None
+
+    def pressure_s(self, resource: str) -> float | None:
+        """The root group's is the whole machine's, unless it has a limit: then it is a container's own."""
+        own = [each for each in self.memory[:1] if each.name != "/" or self._memory_limits]
+        return stalled_s(own[0].text(f"{resource}.pressure"), "some") if own else None
 
     def _memory_limit(self, group: Cgroup) -> int | None:
         file = "memory.limit_in_bytes" if group.is_v1 else "memory.max"
@@ -101,6 +118,23 @@ class Cgroups:
         if group.is_v1 and group is self.memory[-1]:  # it knows of ancestors that a container cannot see
             limits.append(group.table("memory.stat").get("hierarchical_memory_limit"))
         return min((each for each in limits if each and each < NO_LIMIT_ABOVE), default=None)
+
+
+def _quota(group: Cgroup) -> float | None:
+    text = group.text("cpu.cfs_quota_us") + group.text("cpu.cfs_period_us") if group.is_v1 else group.text("cpu.max")
+    match = re.fullmatch(r"(\d+)\s+([1-9]\d*)\s*", text)
+    return int(match[1]) / int(match[2]) if match else None
+
+
+def table_in(text: str) -> dict[str, int]:
+    rows = (line.partition(" ") for line in text.splitlines())
+    return {name: int(value) for name, _, value in rows if value.isdigit()}
+
+
+def refaulted_bytes(stat: dict[str, int]) -> int | None:
+    """From memory.stat or /proc/vmstat."""
+    pages = [stat[name] for kind in ("", "_anon", "_file") if (name := f"workingset_refault{kind}") in stat]
+    return sum(pages) * PAGE_BYTES if pages else None
 
 
 def stalled_s(pressure: str, who: str = "full") -> float | None:

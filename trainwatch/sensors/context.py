@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -36,6 +37,7 @@ FRAMEWORKS |= {
 }
 MAX_CRASH_LINES = 200
 
+_SCRIPTS_AND_CONFIGS = (".py", ".yaml", ".yml", ".json", ".toml", ".gin")
 _SITE = re.compile(r"/\S*?/(?:site|dist)-packages")
 _DUMPED_FRAME = re.compile(r'File "(.+)", line (\d{1,9}) in ')
 
@@ -81,6 +83,7 @@ class ContextSensor:
             },
             driver=driver[1].decode() if driver else None,
             git_commit=_git_commit(Path(self._cwd)),
+            script_digest=_digest_of_named_files(self._cwd, procfs.command_of(pid)),
         )
 
     def crash_lines(self, lines: Sequence[str]) -> CrashLines | None:
@@ -126,6 +129,13 @@ def _version_of(package: str, site: str) -> str | None:
         if os.path.exists(f"{site}/{package}") and f"\n{package}/" in "\n" + _text(record):
             return record.parent.name.removesuffix(".dist-info").rpartition("-")[2]
     return None
+
+
+def _digest_of_named_files(cwd: str, command: list[str]) -> str | None:
+    """Of the script and the configs on its command line, since an edit need not be committed."""
+    named = [os.path.join(cwd, each.rpartition("=")[2]) for each in command[1:] if each.endswith(_SCRIPTS_AND_CONFIGS)]
+    texts = [_text(Path(each)) for each in named[:8] if procfs.is_regular_file(each)]
+    return f"{zlib.crc32(''.join(texts).encode()):08x}" if texts else None
 
 
 def _git_commit(folder: Path) -> str | None:

@@ -5,12 +5,15 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from trainwatch.model.holdings import Headroom, Held
 from trainwatch.model.records import Holdings, ProcessInfo
 from trainwatch.sensors import procfs
-from trainwatch.sensors.cgroups import Cgroups, stalled_s
+from trainwatch.sensors.cgroups import Cgroups, read_text, refaulted_bytes, stalled_s, table_in
 from trainwatch.sensors.inherited import InheritedPages
 
+TIGHT_SHARE = 0.1  # with more left, thrashing is not worth looking for
 FEW = 32  # with fewer threads or processes, their limits are not worth reading
 
 _STATUS = re.compile(rb"^(RssAnon|RssShmem|VmData|VmSwap|Threads):\s*(\d+)", re.MULTILINE)
@@ -78,9 +81,13 @@ def machine_headroom(meminfo: bytes) -> Headroom | None:
     total, available = _bytes(meminfo, b"MemTotal"), _bytes(meminfo, b"MemAvailable")
     if total is None or available is None:
         return None
-    return Headroom(
-        None, total, available, _bytes(meminfo, b"SwapFree"), stalled_s(procfs.read("pressure/memory").decode())
+    memory = Headroom(
+        None, total, available, _bytes(meminfo, b"SwapFree"), stalled_s(read_text("/proc/pressure/memory"))
     )
+    if available > TIGHT_SHARE * total:
+        return memory
+    refaulted = refaulted_bytes(table_in(read_text("/proc/vmstat")))
+    return replace(memory, io_stalled_s=stalled_s(read_text("/proc/pressure/io")), refaulted_bytes=refaulted)
 
 
 def _bytes(meminfo: bytes, name: bytes) -> int | None:

@@ -9,6 +9,7 @@ from trainwatch.model.stacks import Frame, OpenFile, ProcessLook, Thread
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs, ptrace
 from trainwatch.sensors.frames import FrameReader, native_frames
+from trainwatch.sensors.profiles import Profiler
 from trainwatch.sensors.pyspy import DumpedThread, DumpFailed, PySpy
 from trainwatch.sensors.waits import Waits
 
@@ -22,6 +23,7 @@ class Looker:
         self._spy = PySpy(os.fsdecode(py_spy)) if py_spy else None
         self._enabled, self._attached, self._redactor = enabled, attached, redactor
         self._frames = FrameReader(redactor)
+        self.profiler = Profiler(self._spy, enabled, redactor)
 
     def look(self, process: ProcessInfo) -> ProcessLook:
         pid = process.pid

@@ -22,6 +22,7 @@ class Stat(NamedTuple):
     rss_bytes: int
     arguments_at: int  # moves with every exec
     wait_status: int
+    major_faults: int
 
     @property
     def has_ended(self) -> bool:
@@ -75,6 +76,7 @@ def stat_of(path: int | str) -> Stat | None:
         rss_bytes=int(fields[21]) * PAGE_BYTES,
         arguments_at=int(fields[45]),
         wait_status=int(fields[49]),
+        major_faults=int(fields[9]),
     )
 
 

@@ -11,6 +11,8 @@ import msgspec
 TRIES = 3  # a dump of a busy process fails at random
 ANSWER_WITHIN_S = 5.0
 NATIVE_PAUSE_AT_MOST_S = 10
+PROFILE_SAMPLES = 240
+MAX_PROFILE_RATE = 80
 
 # The alarm outlives exec, so it frees the job even if trainwatch is frozen or dead by then.
 _WITH_ALARM = (
@@ -75,6 +77,14 @@ class PySpy:
     def dump_native(self, pid: int) -> list[DumpedThread]:
         command = [self._path, "dump", "--json", "--native", "--pid", str(pid)]
         return self._run(pid, [sys.executable, "-I", "-S", "-c", _WITH_ALARM, *command], NATIVE_PAUSE_AT_MOST_S + 1)
+
+    def start_profile(self, pid: int, seconds: int) -> "subprocess.Popen[bytes]":
+        """Never pauses the process. Its output is folded stacks."""
+        rate = str(min(MAX_PROFILE_RATE, max(1, PROFILE_SAMPLES // seconds)))
+        command = [self._path, "record", "--nonblocking", "--idle", "--full-filenames", "--format", "raw"]
+        command += ["--rate", rate, "--duration", str(seconds), "--output", "/dev/stdout", "--pid", str(pid)]
+        pipe = subprocess.PIPE
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
 
     def _run(self, pid: int, command: list[str], timeout_s: float) -> list[DumpedThread]:
         self._stuck = {target: each for target, each in self._stuck.items() if each.poll() is None}

@@ -13,7 +13,7 @@ from trainwatch.sensors.cgroups import Cgroups
 PROCESSES_COUNTED = 8
 FOLDERS_KEPT = 12
 SEARCH_EVERY = 8  # reads
-LIMITS_EVERY = 64
+LIMITS_EVERY = 16
 
 _OOM_KILLS = re.compile(rb"^oom_kill (\d+)", re.MULTILINE)
 _NAMES_AN_OUTPUT = re.compile(r"(?i)out|save|ckpt|checkpoint|log|work|result|cache")

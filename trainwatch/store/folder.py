@@ -1,10 +1,11 @@
 """Where a run lives, and finding it again."""
 
+import contextlib
 import itertools
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trainwatch.model.errors import TrainwatchError
@@ -32,6 +33,26 @@ def make_private(folder: Path) -> None:
 
 def open_private(path: Path, flags: int) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600)
+
+
+@contextlib.contextmanager
+def draft_of(data: bytes, folder: Path) -> Iterator[Path]:
+    """A file that is safely on the disk, to be renamed or linked into place."""
+    make_private(folder)
+    draft = folder / f".draft-{os.urandom(4).hex()}"
+    try:
+        with open(open_private(draft, os.O_EXCL), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def replace_durably(path: Path, data: bytes) -> None:
+    with draft_of(data, path.parent) as draft:
+        draft.replace(path)
 
 
 def latest_run() -> Path:

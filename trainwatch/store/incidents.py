@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
-from trainwatch.store.folder import make_private, open_private
+from trainwatch.store.folder import draft_of
 
 MAX_INCIDENT_BYTES = 20 * 10**6
 
@@ -22,21 +22,13 @@ class IncidentFiles:
 
     def write(self, number: int, incident: Incident) -> Path:
         """Raises OSError, and then leaves the earlier version whole."""
-        make_private(self._folder)
         if incident.caused_by and (earlier := self._paths.get(_number(Path(incident.caused_by)))):
             incident = replace(incident, caused_by=earlier.stem)  # the folder's numbers may be further on
-        draft = self._folder / f".draft-{os.urandom(4).hex()}"
-        try:
-            with open(open_private(draft, os.O_EXCL), "wb") as file:
-                file.write(codec.encode_pretty(incident))
-                file.flush()
-                os.fsync(file.fileno())
+        with draft_of(codec.encode_pretty(incident), self._folder) as draft:
             if number in self._paths:
                 draft.replace(self._paths[number])
             else:
                 self._paths[number] = self._claim(draft, incident.kind)
-        finally:
-            draft.unlink(missing_ok=True)
         return self._paths[number]
 
     def _claim(self, draft: Path, kind: str) -> Path:

@@ -21,7 +21,7 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.store.folder import PRIVATE_FOLDER, make_private, open_private
 
 SEGMENT_BYTES = 4 * 10**6
-_PERMANENT = (records.Started, records.Ended, records.Context, records.Acted, records.Interrupted)
+_PERMANENT = (records.Started, records.Ended, records.Context, records.EarlierRuns, records.Acted, records.Interrupted)
 
 
 class Recorder:

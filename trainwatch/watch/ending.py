@@ -3,10 +3,10 @@
 import os
 import time
 from pathlib import Path
+from typing import Literal
 
 from trainwatch.diagnosis.ending import write_incident
 from trainwatch.history.history import History
-from trainwatch.model import records
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
 from trainwatch.sensors import procfs
@@ -30,17 +30,22 @@ def missing_ending(run: Path, earlier: list[tuple[str, Incident]]) -> Incident |
         return None
     for record in last_records:
         history.feed(record)
-    fate = watchers_fate(started, started.unix_time + history.now, history.settings.sample_interval_s)
+    fate = fate_of(started.watcher, started.host, started.unix_time + history.now)
     return None if fate == "alive" else write_incident(history, fate == "restarted", earlier)
 
 
-def watchers_fate(started: records.Started, last_unix_time: float, interval_s: float) -> str:
-    """ "alive", "dead", or "restarted" where the machine has been since."""
-    system, pid, start_ticks = started.watcher or ("", 0, 0)
+def fate_of(watcher: tuple[str, int, int] | None, host: str, heard_at: float) -> Literal["alive", "dead", "restarted"]:
+    """Restarted is what the machine has been since."""
+    system, pid, start_ticks = watcher or ("", 0, 0)
     here = procfs.this_system()
     if system == here:
         stat = procfs.stat_of(pid)
         return "alive" if stat and stat.start_ticks == start_ticks and not stat.has_ended else "dead"
-    if system and started.host == os.uname().nodename and system.split()[:1] != here.split()[:1]:
+    if system and host == os.uname().nodename and system.split()[:1] != here.split()[:1] and heard_at < _booted_at():
         return "restarted"
-    return "dead" if time.time() - last_unix_time > max(SILENT_FOR_S, 4 * interval_s) else "alive"
+    return "dead" if time.time() - heard_at > SILENT_FOR_S else "alive"
+
+
+def _booted_at() -> float:
+    """Two machines with one name may share a home folder."""
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from trainwatch.model import records
-from trainwatch.model.effects import TakeLook, TakeNativeStack
+from trainwatch.model.effects import TakeLook, TakeNativeStack, TakeProfile
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.context import ContextSensor
+from trainwatch.sensors.delays import read_delays
 from trainwatch.sensors.errand import Errand
+from trainwatch.sensors.gpus import GpuSensor
 from trainwatch.sensors.holdings import HoldingsSensor
 from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles, Tap
@@ -21,6 +23,8 @@ from trainwatch.watch.inspections import Inspections
 STUCK_AFTER_S = 30.0
 SEARCH_LOGS_EVERY = 8  # samples
 HOLDINGS_EVERY = 2
+GPUS_EVERY = 2
+DELAYS_EVERY = 4
 
 Deliver = Callable[[records.Record], None]
 
@@ -38,8 +42,11 @@ class Senses:
         self.tree, self.logs, self.taps = tree, logs, taps
         self._looker, self._steps = looker, steps
         self._errands = {
-            name: Errand(name) for name in ("process", "log", "resource", "memory", "context", "stacks", "native stack")
+            name: Errand(name)
+            for name in ("process", "log", "resource", "memory", "GPU", "context", "stacks", "native stack")
         }
+        self._profiling = Errand("profile")  # long by design, so never called stuck
+        self.gpus = GpuSensor()
         self._failures: dict[str, str | None] = {}
         self._samples = 0
         self._resources, self._context = ResourceSensor(redactor.text), ContextSensor(redactor.text)
@@ -54,9 +61,9 @@ class Senses:
         self.read_output(deliver, within_s)
         self.read_resources(deliver, 0.0)
         if self._samples % HOLDINGS_EVERY == 0 and self._sees_processes:
-            self._errands["memory"].start(
-                lambda: deliver(self._holdings.read(self.tree.living, self._resources.cgroups))
-            )
+            self._errands["memory"].start(lambda: self._read_holdings(deliver))
+        if self._samples % GPUS_EVERY == 1:
+            self.read_gpus(deliver, 0.0)
         if not self._context.is_complete:
             self._errands["context"].start(lambda: self._read_context(deliver))
         for name, errand in self._errands.items():
@@ -76,6 +83,16 @@ class Senses:
         self._errands["resource"].wait(within_s)
         self._errands["resource"].start(lambda: deliver(self._resources.read(self.tree.living)))
         self._errands["resource"].wait(within_s)
+
+    def read_gpus(self, deliver: Deliver, within_s: float) -> None:
+        self._errands["GPU"].wait(within_s)
+        if not self.gpus.is_over:
+            self._errands["GPU"].start(lambda: deliver(self.gpus.read(self.tree.living)))
+            self._errands["GPU"].wait(within_s)
+
+    def profile(self, request: TakeProfile, deliver: Deliver) -> None:
+        self._profiling.wait(0.05)
+        self._profiling.start(lambda: deliver(self._looker.profiler.profile(request.pids, request.seconds)))
 
     def look(self, request: TakeLook, deliver: Deliver) -> None:
         def take() -> None:
@@ -104,6 +121,12 @@ class Senses:
         deliver(sample)
         if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
             deliver(steps)
+
+    def _read_holdings(self, deliver: Deliver) -> None:
+        living, cgroups, with_delays = self.tree.living, self._resources.cgroups, self._samples % DELAYS_EVERY == 0
+        deliver(self._holdings.read(living, cgroups))
+        if with_delays:
+            deliver(read_delays(living, cgroups))
 
     def _read_context(self, deliver: Deliver) -> None:
         if context := self._context.read(self.tree.living):

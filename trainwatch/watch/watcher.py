@@ -16,6 +16,7 @@ from trainwatch.model import effects, records, words
 from trainwatch.report import terminal
 from trainwatch.watch.assignment import Assignment
 from trainwatch.watch.outlets import Outlets
+from trainwatch.watch.run_memory import RunMemory
 from trainwatch.watch.senses import Senses
 
 CLOSE_WITHIN_S = 4.0
@@ -39,7 +40,9 @@ class Watcher:
         self._stopper: threading.Thread | None = None
         self._stop_result = ""
         self._has_failed = False
+        senses.gpus.is_over = not assignment.settings.gpu.enabled
         self._feed(started)
+        self._memory = RunMemory(started, self.deliver) if assignment.settings.speed.remember else None
 
     def deliver(self, record: records.Record) -> None:
         """From any thread."""
@@ -67,8 +70,12 @@ class Watcher:
         for _ in range(2):  # the second gives a last line that has no end
             self._senses.read_output(self.deliver, SENSE_WITHIN_S)
         self._senses.read_resources(self.deliver, 2 * SENSE_WITHIN_S)
+        self._senses.read_gpus(self.deliver, SENSE_WITHIN_S)  # an Xid may have come with the end
         self.deliver(ended)
         self._drain()
+        self._senses.gpus.close()
+        if self._memory:
+            self._memory.close(SENSE_WITHIN_S)
         if not self._assignment.quiet:
             self._outlets.say(terminal.notice(self._summary(ended)))
         self._outlets.close(CLOSE_WITHIN_S)
@@ -99,6 +106,10 @@ class Watcher:
                 self._senses.look(effect, self.deliver)
             case effects.TakeNativeStack():
                 self._senses.native_stack(effect, self.deliver)
+            case effects.TakeProfile():
+                self._senses.profile(effect, self.deliver)
+            case effects.Remember() if self._memory:
+                self._memory.keep(effect.summary)
             case effects.Inspect():
                 self._senses.inspections.start(effect, self.deliver)
             case effects.Publish():

@@ -42,7 +42,7 @@ def write_incident(history: History, emergency: Emergency) -> Incident:
             "See what else holds memory (top -o RES; df -h -t tmpfs), and have the job save a checkpoint."
         ]
     # Loading may end at any moment, and a job can live for ever just under its limit.
-    is_certain = emergency.form == "thrashing" or (emergency.form == "running out" and history.progress.training)
+    is_certain = emergency.form == "thrashing" or (emergency.form == "running out" and history.is_training)
     incident.confidence = "high" if is_certain and is_own else "medium"
     incident.unseen += gauges.latest.unseen if gauges.latest else []
     if memory.stalled_s is None:

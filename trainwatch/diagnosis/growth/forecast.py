@@ -16,9 +16,9 @@ def amount(value: float, unit: str) -> str:
 
 
 def forecast_of(history: History, growth: Growth) -> Forecast:
-    gauge, rate, step_s = growth.gauge, growth.trend.rate, history.progress.usual_step_s
+    gauge, rate, step_s = growth.gauge, growth.trend.rate, history.step_s
     forecast = Forecast(gauge.unit, round(60 * rate, 3), limit=gauge.limit)
-    if step_s and history.progress.trained_at >= growth.trend.last.t - growth.trend.span_s / 2:
+    if step_s and history.trained_at >= growth.trend.last.t - growth.trend.span_s / 2:
         forecast.per_step = round(rate * step_s, 4)
     if gauge.room < math.inf:
         forecast.room = gauge.room

@@ -17,7 +17,10 @@ _NATIVE = (
     "Suspect compiled code, or a library's own store: run `memray run --native` on a short run, "
     "and try MALLOC_ARENA_MAX=2 or tcmalloc in case the heap is only fragmented."
 )
-_ON_THE_CARD = "Record torch.cuda.memory._record_memory_history() for a few steps, and compare two snapshots."
+_NEXT = {
+    "card": "Record torch.cuda.memory._record_memory_history() for a few steps, and compare two snapshots.",
+    "shared": "Look for SharedMemory, mmap or shared tensors that are never closed; `pmap PID` lists them.",
+}
 
 
 def gain(holder: Holder, growth: Growth) -> int:
@@ -61,7 +64,7 @@ def name_holders(history: History, incident: Incident, growth: Growth, inspectio
         )
         if growing:
             incident.advice.append("Check whether the entries of those hold more than Python can see.")
-        incident.advice.append(_ON_THE_CARD if growth.gauge.name == "card" else _NATIVE)
+        incident.advice.append(_NEXT.get(growth.gauge.name, _NATIVE))
         return
     first = holders[0]
     incident.headline += f". `{first.path}` holds it"

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from trainwatch.diagnosis.context import culprit_of, sentence
+from trainwatch.diagnosis.context import culprit_of, name_card, sentence
 from trainwatch.diagnosis.growth.forecast import begin_incident
 from trainwatch.diagnosis.growth.holders import name_holders
 from trainwatch.history.history import History
@@ -19,7 +19,7 @@ MANY_OBJECTS = 10_000
 
 def cause_of(growth: Growth) -> str:
     if growth.gauge.name != "private":
-        return {"shared": "shared_memory", "processes": "process_count"}[growth.gauge.name]
+        return {"shared": "shared_memory", "processes": "process_count", "card": "gpu_memory"}[growth.gauge.name]
     first, last = growth.trend.first.detail, growth.trend.last.detail
     in_survivors = sum(size - first.by_pid[pid] for pid, size in last.by_pid.items() if pid in first.by_pid)
     if last.processes - first.processes >= MORE_PROCESSES and in_survivors < OWN_SHARE * growth.trend.rise:
@@ -39,6 +39,7 @@ def write_incident(history: History, growth: Growth, inspection: Inspection | No
         "heap": f"The heap of {name}{others} grows by",
         "copy_on_write": f"{sentence(name)}{others} copies its parent's memory, at",
         "shared_memory": f"{sentence(name)} keeps ever more shared memory:",
+        "gpu_memory": f"The GPU memory of {name} grows by",
     }[cause]
     incident = begin_incident(history, growth, KIND, cause, what)
     incident.culprit = culprit_of(history, process) if process else None
@@ -50,6 +51,9 @@ def write_incident(history: History, growth: Growth, inspection: Inspection | No
         incident.evidence.append(
             "It fills memory that it had allocated before, as a buffer made by empty() or zeros() does."
         )
+    if cause == "gpu_memory" and (card := history.gauges.fullest_card):
+        name_card(incident, card.title, card.uuid)
+        return incident
     memory = history.gauges.latest and history.gauges.latest.memory
     if memory and memory.swap_bytes:
         incident.evidence.append(

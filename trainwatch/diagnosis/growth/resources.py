@@ -32,6 +32,20 @@ def write_incident(history: History, growth: Growth, inspection: Inspection | No
     return incident
 
 
+def is_in_own_folders(growth: Growth, inspection: Inspection | None) -> bool:
+    """Anyone may have written what is new in /dev/shm."""
+    return growth.gauge.path != SHM and _filled_folder(growth, inspection.groups if inspection else []) is not None
+
+
+def _filled_folder(growth: Growth, groups: list[Group]) -> Group | None:
+    def amount(group: Group) -> int:
+        return group.size_bytes if growth.gauge.unit == "bytes" else group.count
+
+    top = max(groups, key=amount, default=None)
+    plenty = 10**9 if growth.gauge.unit == "bytes" else 2000  # only so many files are listed
+    return top if top and amount(top) >= min(FOUND_SHARE * growth.trend.rise, plenty) else None
+
+
 def _counting_up(history: History, growth: Growth, groups: list[Group]) -> Incident:
     process, cause = history.processes.known(growth.pid or 0), cause_of(growth.gauge)
     name = sentence(history.processes.name(process)) if process else "The job"
@@ -64,10 +78,7 @@ def _filling(history: History, growth: Growth, groups: list[Group]) -> Incident:
     in_bytes = gauge.unit == "bytes"
     what = what if in_bytes else f"The file system of {gauge.path} runs out of inodes: its files grow by"
     incident = begin_incident(history, growth, KIND, cause_of(gauge), what)
-    top = max(groups, key=lambda each: each.size_bytes if in_bytes else each.count, default=None)
-    if top and (top.size_bytes if in_bytes else top.count) >= min(
-        FOUND_SHARE * growth.trend.rise, 10**9 if in_bytes else 2000
-    ):
+    if top := _filled_folder(growth, groups):
         incident.evidence.insert(0, _describe(top))
         incident.advice = [f"Delete what is no longer needed in {top.name}, and keep fewer of those files."]
     else:
@@ -82,7 +93,7 @@ def _filling(history: History, growth: Growth, groups: list[Group]) -> Incident:
         incident.advice.append("It runs out of files, not of bytes: pack small files into archives.")
     if gauge.path == SHM:
         incident.advice.append("In a container, --shm-size makes it larger.")
-    if growth.is_own:
+    if growth.is_own or (top and gauge.path != SHM):
         _blame_the_writer(history, incident)
     else:
         incident.confidence = "medium"

@@ -1,10 +1,9 @@
 """Decides what each thread waits for, and which of the findings is the verdict."""
 
-import re
 from dataclasses import dataclass
 
 from trainwatch.diagnosis.context import sentence
-from trainwatch.diagnosis.stall import blind, calls, code, streams, threads, workers
+from trainwatch.diagnosis.stall import blind, calls, card, code, streams, threads, workers
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.history import History
@@ -12,8 +11,6 @@ from trainwatch.history.routine import Patience, is_training
 from trainwatch.model.incident import CAUSES
 from trainwatch.parse import commands
 from trainwatch.parse.origin import is_users
-
-_SYNCHRONISES = re.compile(r"\.(?:item|cpu|tolist|numpy|synchronize)\(")
 
 
 @dataclass
@@ -60,6 +57,7 @@ def _examine(trail: Trail, suspect: Suspect) -> list[Finding]:
     if commands.is_compiler(info.name) or passes_through(suspect.frames, calls.COMPILING):
         return _compiling(trail, suspect)
     findings = _examine_python(trail, suspect) if suspect.frames else _examine_kernel(trail, suspect)
+    findings = [card.as_gpu_wait(trail, each) if each.suspect is suspect else each for each in findings]
     if suspect.waiter is None and _is_exiting(suspect):
         return [threads.as_exit_hang(suspect, each) for each in findings]
     return findings
@@ -171,7 +169,7 @@ def _may_wait_for_ranks(trail: Trail, suspect: Suspect) -> bool:
         return not suspect.is_in(calls.PROCESS_JOIN)
     if trail.history.processes.role(suspect.process) != "rank" or suspect.motion.loop:
         return False
-    return is_training(suspect.frames[-2:]) or bool(suspect.place and _SYNCHRONISES.search(suspect.place.text))
+    return is_training(suspect.frames[-2:]) or card.synchronises(suspect)
 
 
 def _waits_for_ranks(suspect: Suspect) -> list[Finding]:

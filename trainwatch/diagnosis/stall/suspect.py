@@ -9,6 +9,7 @@ from trainwatch.history.motion import Motion
 from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
 from trainwatch.history.tracks import Track
+from trainwatch.model.cards import Card
 from trainwatch.model.incident import Confidence
 from trainwatch.model.stacks import Frame, Wait
 from trainwatch.parse.origin import is_standard, place_of, users_depth, where
@@ -100,6 +101,7 @@ class Finding:
     subject: str | None = None  # where it is not the suspect
     dead: Process | None = None  # the culprit, where the suspect only waits for it
     place: Frame | None = None  # where it is not the suspect's innermost
+    card: Card | None = None  # that it waits for
     notice: str | None = None  # said once, although there is no stall
 
     @property

@@ -2,7 +2,7 @@
 
 import re
 
-from trainwatch.diagnosis.context import culprit_of, job_facts, last_output, place_culprit, sentence
+from trainwatch.diagnosis.context import culprit_of, job_facts, last_output, name_card, place_culprit, sentence
 from trainwatch.diagnosis.stall.places import places
 from trainwatch.diagnosis.stall.survey import Survey
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
@@ -29,7 +29,7 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
         advice.insert(0, f"Run dataset[{culprit.sample_index}] alone.")
     if operator == REGULAR_EXPRESSION:
         advice[-1] = "The pattern backtracks without end on this input: take out nested repeats such as (a+)+."
-    return Incident(
+    incident = Incident(
         kind="stall",
         cause=finding.cause,
         confidence=finding.confidence,
@@ -45,6 +45,9 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
         output=last_output(history),
         job=job_facts(history),
     )
+    if finding.card:
+        name_card(incident, finding.card.title, finding.card.uuid)
+    return incident
 
 
 def _headline(history: History, finding: Finding, operator: str | None) -> str:
@@ -137,6 +140,9 @@ def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
     states = {sight.thread.state for each in survey.trail.awaited.values() for sight in each.motion.sights}
     if not states & {"D", None} and finding.cause != "blocked_io":
         ruled_out.append("not the disk: no wait")
+    percents = [each.last.busy_percent for each in history.cards.ours]
+    if percents and all(each == 0 for each in percents) and finding.cause not in ("gpu_wait", "unknown"):
+        ruled_out.append("not the GPU: idle, because it is given no work")
     if finding.cause in ("busy_loop", "native_call"):
         ruled_out.append("not a deadlock: it computes")
     return ruled_out
@@ -144,6 +150,7 @@ def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
 
 def _unseen(history: History, survey: Survey, finding: Finding, operator: str | None) -> list[str]:
     unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
+    unseen += history.cards.unseen
     for each in survey.trail.awaited.values():
         look = each.track.last.process
         if look.no_stacks and not each.frames:

@@ -20,6 +20,7 @@ from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
 from trainwatch.model import words
 from trainwatch.parse.origin import place_of
+from trainwatch.parse.signatures import ADVICE
 
 NAPS_TO_BELIEVE = 3
 
@@ -149,7 +150,7 @@ def _lost_worker(trail: Trail, suspect: Suspect, living: list[Process], loader: 
         for each in processes.dead
         if each.parent in parents
         and (loader or not each.loader_worker)
-        and (each.died_at or 0.0) > began
+        and ((each.died_at or 0.0) > began or each is trail.history.oom_victim)
         and (each.loader_worker or processes.is_python_worker(each) or not each.info.command)
     ]
     lost = max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
@@ -172,6 +173,8 @@ def _worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: i
     if dead is None:
         finding.subject, finding.confidence = "a worker process", "medium"
         how = "One worker is younger than the rest, so the pool has replaced one."
+    elif (victim := trail.history.oom_victim) and victim.pid == dead.pid:
+        how, finding.advice = "The kernel killed it for lack of memory.", [ADVICE["oom_kill"]]
     elif printed and not (status and status & 0x7F):
         how, finding.place = f"It ended with {printed.error or 'an exception'}.", place_of(printed.frames)
         finding.advice = ["Fix that error, and have the waiting side check that its workers are alive."]

@@ -1,0 +1,1 @@
+"""Why the job is slower, or its card rests."""

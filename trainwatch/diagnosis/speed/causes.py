@@ -1,0 +1,264 @@
+"""Each cause of a slowdown must account for a good part of the extra time. The first that does wins."""
+
+import math
+from dataclasses import dataclass, field
+
+from trainwatch.diagnosis.gpu_fault import HEAT_ADVICE, POWER_ADVICE
+from trainwatch.diagnosis.speed.comparison import Comparison, waits_for_batches, works
+from trainwatch.history.history import History
+from trainwatch.model import words
+from trainwatch.model.incident import Confidence
+from trainwatch.model.pace import CardState, Spot
+from trainwatch.parse.origin import where
+
+ACCOUNTS_FROM = 0.4  # of the extra time
+BUSY_FROM_PERCENT = 50
+NEIGHBOUR_FROM_PERCENT = 10
+MOSTLY = 0.5
+FAULTS_PER_S = 5
+
+
+@dataclass
+class Cause:
+    name: str
+    because: str  # ends the headline
+    why: list[str]
+    advice: str
+    confidence: Confidence = "high"
+    card: CardState | None = None
+    spot: Spot | None = None
+    blames: str | None = None  # "lead" or "worker"
+    unseen: list[str] = field(default_factory=list)
+
+
+def cause_of(history: History, change: Comparison) -> Cause:
+    for find in (_clocks, _neighbour, _quota, _memory, _storage, _cores, _batches, _work_on_the_card, _code):
+        if cause := find(history, change):
+            return cause
+    advice = "Profile it while it is slow (py-spy top --pid PID), and check what changed at that time."
+    return Cause("unknown", "", ["Nothing that was measured accounts for the extra time."], advice, "low")
+
+
+def rose(change: Comparison, pair: tuple[float, float] | None) -> str:
+    before, now = (words.duration(each) if each >= 0.0005 else "none" for each in pair or (0.0, 0.0))
+    return f"{now} {words.each(change.now.unit)}, up from {before}"
+
+
+def _clocks(history: History, change: Comparison) -> Cause | None:
+    slower = math.log(change.now.step_s / change.before.step_s)
+    for before, now in change.cards():
+        is_busy = now.busy_percent is None or now.busy_percent >= max(
+            BUSY_FROM_PERCENT, 0.8 * (before.busy_percent or 0)
+        )
+        if not (is_busy and before.clock_mhz and now.clock_mhz):
+            continue
+        if math.log(before.clock_mhz / now.clock_mhz) < ACCOUNTS_FROM * slower:
+            continue
+        fell = f"the clocks of {now.title} fell from {before.clock_mhz:.0f} to {now.clock_mhz:.0f} MHz"
+        drawn = (
+            f" It draws {now.power_w:.0f} W, and drew {before.power_w:.0f} W." if now.power_w and before.power_w else ""
+        )
+        limits = (before.power_limit_w or 0.0, now.power_limit_w or math.inf)
+        if (now.power_share or 0) >= MOSTLY:
+            why = f"The card reports that its power is being cut back, while it is as busy as before.{drawn}"
+            return Cause("gpu_power", f"{fell} under a power brake", [why], POWER_ADVICE, card=now)
+        if (now.heat_share or 0) >= MOSTLY or ((now.hot_share or 0) >= MOSTLY and limits[1] >= 0.95 * limits[0]):
+            heat = f" Its core is at {now.temperature_c:.0f} °C." if now.temperature_c else ""
+            why = f"The card {'reports that it is too hot' if now.heat_share else 'is at its temperature limit'}.{heat}"
+            return Cause(
+                "gpu_thermal", f"{fell} for heat", [why], HEAT_ADVICE, "high" if now.heat_share else "medium", now
+            )
+        if limits[1] < 0.95 * limits[0]:
+            why = f"Its power limit went from {limits[0]:.0f} W to {limits[1]:.0f} W.{drawn}"
+            advice = "See who lowered it: nvidia-smi -pl, the chassis, or on a laptop the charger or the power mode."
+            return Cause("gpu_power", f"{fell} as its power limit was lowered", [why], advice, card=now)
+        if (now.capped_share or 0) >= MOSTLY and now.power_w and now.power_w < 0.7 * limits[1] < math.inf:
+            why = f"The card reports a power cap, far below its limit of {limits[1]:.0f} W.{drawn}"
+            return Cause("gpu_power", f"{fell} for lack of power", [why], POWER_ADVICE, "medium", now)
+        advice = "See whether someone set its clocks: nvidia-smi -q -d CLOCK,PERFORMANCE."
+        return Cause(
+            "unknown",
+            fell,
+            [f"The card gives neither heat nor a power brake as the reason.{drawn}"],
+            advice,
+            "medium",
+            now,
+        )
+    return None
+
+
+def _neighbour(history: History, change: Comparison) -> Cause | None:
+    for before, now in change.cards():
+        card = history.cards.all[now.uuid]
+        others = sorted(card.neighbours(), key=lambda each: (-(each.busy_percent or 0), -(each.memory_bytes or 0)))
+        if not others or (now.busy_percent or 0) < BUSY_FROM_PERCENT:
+            continue
+        if now.neighbours_percent is not None:
+            share = now.neighbours_percent - (before.neighbours_percent or 0)
+            if share < max(NEIGHBOUR_FROM_PERCENT, 100 * ACCOUNTS_FROM * change.extra_s / change.now.step_s):
+                continue
+            earlier = before.neighbours_percent or 0
+            why = f"Others have it for {now.neighbours_percent:.0f}% of the time, up from {earlier:.0f}%."
+        elif (now.neighbours or 0) >= (before.neighbours or 0) + MOSTLY:
+            why = "It came to the card when the job slowed. NVML does not say here how much it computes."
+        else:
+            continue
+        pid, size = others[0].pid, others[0].memory_bytes
+        holds = [f"Pid {pid} holds {words.size(size)} on the card."] if size else []
+        advice = f"See whose it is (ps -fp {pid}, outside any container), or move the job to a free card."
+        is_sure = card.is_proven and now.neighbours_percent is not None
+        because = f"another program (pid {pid}) is using {now.title}"
+        return Cause("gpu_contention", because, [why, *holds], advice, "high" if is_sure else "medium", now)
+    return None
+
+
+def _quota(history: History, change: Comparison) -> Cause | None:
+    delays = history.conditions.delays
+    if change.explained_by("throttled") < ACCOUNTS_FROM or not (delays and delays.quota_cores):
+        return None
+    # Where the job's own work grew, the quota is only what it ran into.
+    if max(change.explained_by("cpu"), change.explained_by("worker_cpu")) >= change.explained_by("throttled"):
+        return None
+    why = f"The kernel holds it back for {rose(change, change.per_step('throttled'))}."
+    advice = "Ask for more CPUs, or use fewer workers and threads (OMP_NUM_THREADS)."
+    return Cause("cpu_quota", f"its cgroup allows it only {delays.quota_cores:.3g} cores", [why], advice)
+
+
+def _memory(history: History, change: Comparison) -> Cause | None:
+    delays, rates = history.conditions.delays, change.now.rates
+    faults = max(rates.get("faults", 0), rates.get("worker_faults", 0))
+    if change.explained_by("memory") >= ACCOUNTS_FROM and delays and (delays.memory_is_ours or faults >= FAULTS_PER_S):
+        why = [f"Reclaiming pages and reading them back takes {rose(change, change.per_step('memory'))}."]
+    elif (storage := _storage(history, change)) and _reads_again(change):
+        why = [storage.why[0], f"It reads {words.size(rates['refaulted'])} a second that had been in memory before."]
+    else:
+        return None
+    if history.gauges.headrooms:
+        memory = history.gauges.headrooms[-1][1]
+        why.append(
+            f"Of {words.size(memory.limit_bytes)}, {words.size(memory.room_bytes)} is left for the files that it reads."
+        )
+    return Cause(
+        "memory_pressure", "it is short of memory", why, "Give it more memory, or use fewer workers and smaller caches."
+    )
+
+
+def _reads_again(change: Comparison) -> bool:
+    """A dataset that never fitted is read again too, but no more of it for each step than before."""
+    read = [
+        sum(pace.rates.get(each, 0) for each in ("read", "worker_read")) * pace.step_s
+        for pace in (change.before, change.now)
+    ]
+    again = change.per_step("refaulted")
+    return again is not None and read[1] > 2 * read[0] and again[1] - again[0] >= MOSTLY * (read[1] - read[0])
+
+
+def _storage(history: History, change: Comparison) -> Cause | None:
+    for prefix in ("", "worker_") if _may_wait_for_workers(change) else ("",):
+        if change.explained_by(f"{prefix}in_disk_wait") >= ACCOUNTS_FROM:
+            who = "Each worker" if prefix else "The training loop"
+            waited = rose(change, change.per_step(f"{prefix}in_disk_wait"))
+            why = [f"{who} waits for a disk or a network file system for {waited}."]
+            if read := change.now.rates.get(f"{prefix}read"):
+                earlier = change.before.rates.get(f"{prefix}read", 0)
+                why.append(f"It reads {words.size(read)} a second; it read {words.size(earlier)}.")
+            advice = "See what else uses that storage (iostat -x), or copy the data to a local disk."
+            grown = change.grown(bool(prefix), works)
+            spot, blames = (grown[0][0], "worker" if prefix else "lead") if grown else (None, None)
+            return Cause("io_wait", "it waits for storage", why, advice, spot=spot, blames=blames)
+    return None
+
+
+def _cores(history: History, change: Comparison) -> Cause | None:
+    for prefix in ("", "worker_") if _may_wait_for_workers(change) else ("",):
+        queued = change.explained_by(f"{prefix}queued")
+        if queued >= max(ACCOUNTS_FROM, change.explained_by(f"{prefix}cpu")):
+            who = "Each worker" if prefix else "The training loop"
+            why = f"{who} is ready to run, but has no core, for {rose(change, change.per_step(f'{prefix}queued'))}."
+            advice = "See who has the cores (top). If it is the job itself, use fewer workers or threads."
+            return Cause("cpu_contention", "it waits for a CPU core", [why], advice)
+    stolen = [pace.rates.get("stolen", 0.0) for pace in (change.before, change.now)]
+    if (
+        stolen[1] - stolen[0] >= ACCOUNTS_FROM * change.extra_s / change.now.step_s
+        and change.now.rates.get("cpu", 0) > 0.3
+    ):
+        why = (
+            f"The hypervisor takes {stolen[1]:.0%} of the time that this machine wants to run, up from {stolen[0]:.0%}."
+        )
+        advice = "Move to dedicated cores; on a burstable instance, its CPU credits may be used up."
+        return Cause("cpu_contention", "other virtual machines have its cores", [why], advice, "medium")
+    return None
+
+
+def _may_wait_for_workers(change: Comparison) -> bool:
+    before, now = change.time_in(waits_for_batches)
+    return not change.now.spots or now - before >= ACCOUNTS_FROM * change.extra_s
+
+
+def _batches(history: History, change: Comparison) -> Cause | None:
+    advice = "Make that cheaper or do it once ahead of training, or add workers."
+    if not change.now.spots:
+        if change.explained_by("worker_cpu") < ACCOUNTS_FROM or change.explained_by("cpu") >= ACCOUNTS_FROM:
+            return None
+        busier = (
+            f"Each worker computes for {rose(change, change.per_step('worker_cpu'))}, and the loop no more than before."
+        )
+        return Cause("input_pipeline", "its workers take longer", [busier], advice, "medium")
+    if not _may_wait_for_workers(change):
+        return None
+    why = [f"The loop waits for batches for {rose(change, change.time_in(waits_for_batches))}."]
+    cause = Cause("input_pipeline", "it waits longer for batches", why, advice)
+    if found := maker_of_batches(change):
+        cause.blames, (cause.spot, before, now) = found
+        why.append(f"Making them, {where(cause.spot.place)} takes {rose(change, (before, now))}.")
+    return cause
+
+
+def maker_of_batches(change: Comparison) -> tuple[str, tuple[Spot, float, float]] | None:
+    """In a worker, in the loop's own thread, or in another thread beside it."""
+    in_loop = change.grown(False, lambda each: works(each) and each.in_main_thread and each.activity == "loader")
+    in_thread = change.grown(False, lambda each: works(each) and not each.in_main_thread)
+    in_worker = change.grown(True, works)
+    is_queue = any(each.activity == "queue" and each.in_main_thread and each.share > 0.2 for each in change.now.spots)
+    found = [("worker", in_worker), ("lead", in_thread if is_queue else in_loop)]
+    return next(((who, grown[0]) for who, grown in found if grown), None)
+
+
+def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
+    """The host's profile then shows only where it waits for the card."""
+    for before, now in change.cards():
+        if before.busy_percent is None or now.busy_percent is None:
+            continue
+        pair = (before.busy_percent / 100 * change.before.step_s, now.busy_percent / 100 * change.now.step_s)
+        if pair[1] - pair[0] >= 1.5 * ACCOUNTS_FROM * change.extra_s and now.busy_percent >= 0.9 * before.busy_percent:
+            why = [f"{now.title} is at work for {rose(change, pair)}, at much the same clocks."]
+            advice = "Check whether the inputs or the model's work have grown; torch.profiler shows which kernels."
+            if history.cards.all[now.uuid].is_proven:
+                return Cause("code", "each step gives the card more work", why, advice, "medium", now, blames="lead")
+            unseen = ["other programs on the card: NVML lists none of the job's pids, as in a container"]
+            return Cause("unknown", "the card takes longer", why, advice, "low", now, unseen=unseen)
+    return None
+
+
+def _code(history: History, change: Comparison) -> Cause | None:
+    advice = "Look there for work that grows with the steps, such as a list that is gone through again each time."
+    grown = change.grown(False, lambda each: each.in_main_thread and each.activity != "collective")
+    if grown and change.before.spots and grown[0][2] - grown[0][1] >= ACCOUNTS_FROM * change.extra_s:
+        spot, before, now = grown[0]
+        why = [f"{where(spot.place)} takes {rose(change, (before, now))}."]
+        return Cause("code", f"the time goes to {spot.place.name}", why, advice, spot=spot, blames="lead")
+    # A rank spins while it waits for a slower one.
+    if change.explained_by("cpu") < MOSTLY or len(history.processes.leads()) > 1:
+        return None
+    why = [f"The training loop computes for {rose(change, change.per_step('cpu'))}."]
+    cause = Cause("code", "it computes more for each step", why, advice, "medium", blames="lead")
+    if grown and change.before.spots:
+        why.append("All of its functions take longer, so the processor itself may have slowed.")
+        cause.name, cause.blames, cause.advice = (
+            "unknown",
+            None,
+            "Check the processor's clock and heat, and the size of the inputs.",
+        )
+    elif grown:
+        cause.spot = grown[0][0]
+    return cause

@@ -1,0 +1,82 @@
+"""Two stretches of training side by side, in seconds per step."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from trainwatch.history.conditions import cards_in, merged, rates_in
+from trainwatch.history.history import History
+from trainwatch.history.speed import Block, Phase, steady, step_time
+from trainwatch.model.pace import CardState, Pace, Spot
+from trainwatch.model.records import Profile
+from trainwatch.parse.origin import is_users
+
+
+def pace_of(history: History, phase: Phase, blocks: Sequence[Block]) -> Pace:
+    sums = merged(each.sums for each in steady(blocks))
+    return Pace(step_time(blocks), phase.unit, rates_in(sums), cards_in(sums, history.cards))
+
+
+def baseline_of(history: History, phase: Phase) -> Pace:
+    pace = pace_of(history, phase, phase.baseline)
+    pace.spots, pace.worker_spots = phase.spots, phase.worker_spots
+    return pace
+
+
+def split(history: History, profile: Profile | None) -> tuple[list[Spot], list[Spot], int | None]:
+    """The spots of the process that runs the loop; those of its worker, and that one's pid."""
+    leads = {each.pid for each in history.processes.leads()}
+    by_pid = profile.spots if profile else {}
+    worker = next((pid for pid in by_pid if pid not in leads), None)
+    return next((by_pid[pid] for pid in by_pid if pid in leads), []), by_pid.get(worker or 0, []), worker
+
+
+def waits_for_batches(spot: Spot) -> bool:
+    return spot.in_main_thread and spot.activity in ("loader", "queue")
+
+
+def works(spot: Spot) -> bool:
+    return is_users(spot.place.file) and spot.activity != "queue"
+
+
+@dataclass
+class Comparison:
+    before: Pace
+    now: Pace
+
+    @property
+    def extra_s(self) -> float:
+        return self.now.step_s - self.before.step_s
+
+    def per_step(self, rate: str) -> tuple[float, float] | None:
+        """A quota that was not there before held nothing back."""
+        before, now = self.before.rates.get(rate, 0.0 if rate == "throttled" else None), self.now.rates.get(rate)
+        return None if before is None or now is None else (before * self.before.step_s, now * self.now.step_s)
+
+    def explained_by(self, rate: str) -> float:
+        """The share of the extra time."""
+        pair = self.per_step(rate)
+        return (pair[1] - pair[0]) / self.extra_s if pair else 0.0
+
+    def cards(self) -> list[tuple[CardState, CardState]]:
+        """An earlier run may have had another card of the same model."""
+        earlier = {each.uuid: each for each in self.before.cards}
+        return [(earlier.get(each.uuid, self.before.cards[0]), each) for each in self.now.cards if earlier]
+
+    def time_in(self, matches: Callable[[Spot], bool]) -> tuple[float, float]:
+        before, now = (
+            sum(each.share for each in pace.spots if matches(each)) * pace.step_s for pace in (self.before, self.now)
+        )
+        return before, now
+
+    def grown(self, in_worker: bool, matches: Callable[[Spot], bool]) -> list[tuple[Spot, float, float]]:
+        """Each function with its time before and now, the one that gained the most first."""
+        times: list[dict[tuple[str, str], float]] = [defaultdict(float), defaultdict(float)]
+        places: dict[tuple[str, str], Spot] = {}
+        for pace, time in zip((self.before, self.now), times, strict=True):
+            for spot in filter(matches, pace.worker_spots if in_worker else pace.spots):
+                time[spot.place.file, spot.place.name] += spot.share * pace.step_s
+                if pace is self.now:
+                    places.setdefault((spot.place.file, spot.place.name), spot)
+        found = [(spot, times[0][key], times[1][key]) for key, spot in places.items()]
+        return sorted(found, key=lambda each: each[1] - each[2])

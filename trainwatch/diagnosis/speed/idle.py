@@ -1,0 +1,87 @@
+"""Writes the incident for a card that rests."""
+
+from trainwatch.diagnosis.context import name_card, new_incident
+from trainwatch.diagnosis.speed.causes import maker_of_batches
+from trainwatch.diagnosis.speed.comparison import Comparison, split, waits_for_batches
+from trainwatch.diagnosis.speed.slowdown import blame
+from trainwatch.history.cards import IN_USE_PERCENT
+from trainwatch.history.history import History
+from trainwatch.model import words
+from trainwatch.model.incident import Incident
+from trainwatch.model.pace import Pace
+from trainwatch.model.records import Profile
+from trainwatch.parse.origin import where
+
+MOSTLY = 0.5
+
+
+def write_incident(history: History, cause: str, profile: Profile | None) -> Incident | None:
+    """None where the profile shows a good reason, or no reason."""
+    if cause == "gpu_unused":
+        return _never_used(history)
+    spots, worker_spots, worker = split(history, profile)
+    card = history.cards.ours[0]
+    percent = card.mean_percent(history.now - history.settings.speed.hold_s) or 0.0
+    waiting = sum(each.share for each in spots if waits_for_batches(each))
+    if cause == "input_pipeline":
+        if waiting < MOSTLY:
+            return None
+        headline = (
+            f"{card.last.title} is only {percent:.0f}% busy: the loop waits for batches {waiting:.0%} of the time"
+        )
+        incident = new_incident(history, "gpu_idle", cause, headline, history.now - history.settings.speed.hold_s)
+        incident.advice = ["Make that cheaper or do it once ahead of training, or add workers."]
+    else:
+        if sum(each.share for each in spots if each.activity in ("saving", "collective")) >= MOSTLY:
+            return None
+        since = next(
+            (t for t, each in reversed(card.readings) if (each.busy_percent or 0) >= IN_USE_PERCENT), history.trained_at
+        )
+        idle = words.duration(history.now - since)
+        headline = f"{card.last.title} has been idle for {idle}, while the job goes on without it"
+        incident = new_incident(history, "gpu_idle", cause, headline, since)
+        incident.advice = [
+            "If this phase is meant for the CPU, run it as its own job, to free the card. If not, check its device."
+        ]
+    found = (
+        maker_of_batches(Comparison(Pace(0.0), Pace(1.0, spots=spots, worker_spots=worker_spots)))
+        if waiting >= MOSTLY
+        else None
+    )
+    who, spot = (
+        (found[0], found[1][0]) if found else ("lead", next((each for each in spots if each.in_main_thread), None))
+    )
+    blame(history, incident, who, spot, worker)
+    if spot:
+        whose = "a worker's" if who == "worker" else "the"
+        incident.evidence.append(f"{spot.share:.0%} of {whose} time goes to {where(spot.place)}.")
+    else:
+        incident.confidence = "medium"
+        incident.unseen.append(f"the profile: {(profile and profile.failure) or 'none could be taken'}")
+    if cause == "cpu_phase" and history.progress.last_line:
+        incident.evidence.append(f"The last progress was: {history.progress.last_line[:300]}")
+    incident.ruled_out = ["not a stall: the job gets further"]
+    name_card(incident, card.last.title, card.last.uuid)
+    return incident
+
+
+def _never_used(history: History) -> Incident:
+    card = next(each.last for each in history.cards.all.values() if each.last.visible)
+    framework = next(filter(None, (each.info.framework for each in history.processes.leads())), "")
+    incident = new_incident(
+        history, "gpu_idle", "gpu_unused", f"The job trains on the CPU, and has never used {card.title}"
+    )
+    incident.confidence = "medium"
+    incident.evidence = [
+        f"It has loaded {framework}, the card is visible to it, and none of its processes has been on any card."
+    ]
+    version = history.context.packages.get(framework, "") if history.context else ""
+    check = (
+        f"{framework} {version} is built without CUDA: install a CUDA build."
+        if version.endswith("+cpu")
+        else (f"Check that {framework} finds the card, and that the model is moved to it.")
+    )
+    incident.advice = [check, "If the CPU is meant, --set mute=gpu_idle.gpu_unused."]
+    blame(history, incident, "lead", None, None)
+    name_card(incident, card.title, card.uuid)
+    return incident

@@ -1,0 +1,107 @@
+"""Writes the incident for a slowdown."""
+
+from trainwatch.diagnosis.context import culprit_of, name_card, new_incident, place_culprit
+from trainwatch.diagnosis.speed import runs
+from trainwatch.diagnosis.speed.causes import Cause, cause_of
+from trainwatch.diagnosis.speed.comparison import Comparison, baseline_of, pace_of, split, waits_for_batches
+from trainwatch.history.history import History
+from trainwatch.history.symptoms import Slowdown
+from trainwatch.model import words
+from trainwatch.model.incident import Incident
+from trainwatch.model.pace import Spot
+from trainwatch.model.records import Profile
+from trainwatch.parse.origin import where
+
+INNOCENT_BELOW = 0.15  # of the extra time
+FLAT_WITHIN = 0.05
+
+
+def write_incident(history: History, slowdown: Slowdown, profile: Profile | None) -> Incident:
+    earlier, now = slowdown.earlier, pace_of(history, slowdown.phase, slowdown.window)
+    now.spots, now.worker_spots, worker = split(history, profile)
+    change = Comparison(earlier.pace if earlier and earlier.pace else baseline_of(history, slowdown.phase), now)
+    cause = cause_of(history, change)
+    headline = _how_much(history, slowdown, change) + (f": {cause.because}" if cause.because else "")
+    incident = new_incident(history, "slowdown", cause.name, headline, began_at=slowdown.since)
+    incident.confidence, incident.evidence, incident.advice = cause.confidence, cause.why, [cause.advice]
+    incident.usual_step_s, incident.step_s = round(change.before.step_s, 6), round(now.step_s, 6)
+    blame(history, incident, cause.blames, cause.spot, worker)
+    if cause.card:
+        name_card(incident, cause.card.title, cause.card.uuid)
+    if earlier:
+        incident.evidence.append(runs.what_changed(history, earlier))
+        if cause.name in runs.MAY_BE_MEANT and incident.confidence == "high":
+            incident.confidence = "medium"
+    if now.spots and change.before.spots:
+        grown = change.grown(False, lambda each: each.in_main_thread)[:4]
+        table = "; ".join(f"{where(spot.place)} {before:.3f} to {after:.3f}" for spot, before, after in grown)
+        incident.evidence.append(f"The profile, in seconds {words.each(now.unit)}: {table}.")
+    incident.ruled_out = _ruled_out(change, cause)
+    incident.unseen += cause.unseen
+    if not now.spots:
+        incident.unseen.append(f"the profile: {(profile and profile.failure) or 'none could be taken'}")
+    if "queued" not in now.rates:
+        incident.unseen.append("the wait for a core: the kernel does not count it here")
+    return incident
+
+
+def blame(history: History, incident: Incident, who: str | None, spot: Spot | None, worker: int | None) -> None:
+    process = history.processes.known(worker or 0) if who == "worker" else next(iter(history.processes.leads()), None)
+    if who and process:
+        incident.culprit = culprit_of(history, process)
+        place_culprit(incident.culprit, spot.place if spot else None)
+
+
+def _how_much(history: History, slowdown: Slowdown, change: Comparison) -> str:
+    ratio, unit = change.now.step_s / change.before.step_s, change.now.unit
+    slower = f"{ratio:.1f} times as long" if ratio >= 1.5 else f"{ratio - 1:.0%} longer"
+    times = f"{words.duration(change.now.step_s)}, not {words.duration(change.before.step_s)}"
+    takes = f"{words.each(unit).capitalize()} takes {slower} ({times})"
+    if slowdown.earlier:
+        return f"{takes} {'as' if ratio >= 1.5 else 'than'} in earlier runs of this command"
+    ago = words.duration(history.now - slowdown.since)
+    if not slowdown.is_sudden:
+        return f"{takes}, after creeping up for {ago}"
+    return f"{takes} since {(history.date(slowdown.since) or '')[11:19]} UTC, {ago} ago"
+
+
+def _ruled_out(change: Comparison, cause: Cause) -> list[str]:
+    """Only what was measured, and did not move."""
+    ruled_out = []
+
+    def rule_out(what: str, pair: tuple[float, float] | None, measure: str) -> None:
+        if pair and pair[1] - pair[0] < INNOCENT_BELOW * change.extra_s:
+            before, now = (words.duration(each) if each >= 0.0005 else "0 ms" for each in pair)
+            ruled_out.append(f"not {what}: {now} {measure} {words.each(change.now.unit)}, {before} before")
+
+    if cause.name in ("gpu_power", "gpu_thermal") and cause.card:
+        before, now = next(pair for pair in change.cards() if pair[1] is cause.card)
+        if (
+            before.clock_mhz
+            and now.clock_mhz
+            and change.now.step_s * now.clock_mhz < 1.15 * change.before.step_s * before.clock_mhz
+        ):
+            ruled_out.append(
+                "not the code, its settings or the data: a step takes no more of the card's cycles than before"
+            )
+    if not ruled_out and cause.name != "code":
+        rule_out("the loop's code", change.per_step("cpu"), "of CPU")
+    has_loader = "worker_cpu" in change.now.rates or any(map(waits_for_batches, change.now.spots))
+    if has_loader and change.now.spots and change.before.spots:
+        rule_out("the data", change.time_in(waits_for_batches), "of waiting for batches")
+    for before, now in (
+        change.cards()[:1] if cause.card is None else [each for each in change.cards() if each[1] is cause.card]
+    ):
+        if before.clock_mhz and now.clock_mhz and now.clock_mhz >= (1 - FLAT_WITHIN) * before.clock_mhz:
+            ruled_out.append(f"not the card's power or heat: {now.clock_mhz:.0f} MHz, {before.clock_mhz:.0f} before")
+        elif now.temperature_c and before.temperature_c and not (now.heat_share or now.hot_share):
+            ruled_out.append(f"not heat: {now.temperature_c:.0f} °C, {before.temperature_c:.0f} before")
+    sizes = [pace.rates.get("rss", 0.0) for pace in (change.before, change.now)]
+    if cause.name != "memory_pressure" and change.explained_by("memory") < INNOCENT_BELOW and sizes[0]:
+        if abs(sizes[1] / sizes[0] - 1) <= FLAT_WITHIN:
+            ruled_out.append(f"not memory: flat at {words.size(sizes[1])}")
+        else:
+            rule_out("memory", change.per_step("memory"), "of waiting for it")
+    if cause.name not in ("cpu_contention", "cpu_quota"):
+        rule_out("a busy machine", change.per_step("queued"), "of waiting for a core")
+    return ruled_out

@@ -1,0 +1,70 @@
+"""How fast the job went for a while, and under what conditions. Two of these are compared to explain a slowdown."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from trainwatch.model.stacks import Frame
+
+FORMAT = 1
+
+Activity = Literal["", "loader", "queue", "collective", "saving"]
+
+
+class Delay(Struct, frozen=True, array_like=True):
+    """Totals so far."""
+
+    pid: int
+    queued_s: float | None  # its main thread was ready to run, and had no core
+    major_faults: int
+    read_bytes: int | None  # from storage
+
+
+class Spot(Struct, frozen=True, omit_defaults=True):
+    """One function of a profile, at the line where it was seen most."""
+
+    place: Frame
+    share: float  # of the time
+    activity: Activity = ""
+    in_main_thread: bool = True
+
+
+class CardState(Struct, frozen=True, omit_defaults=True):
+    """Means. Those of clock and power are over the readings in which the card was in use."""
+
+    uuid: str
+    title: str
+    busy_percent: float | None = None
+    clock_mhz: float | None = None
+    power_w: float | None = None
+    power_limit_w: float | None = None
+    temperature_c: float | None = None
+    used_bytes: float | None = None
+    heat_share: float | None = None
+    power_share: float | None = None
+    capped_share: float | None = None
+    hot_share: float | None = None
+    neighbours: float | None = None
+    neighbours_percent: float | None = None
+
+
+class Pace(Struct, omit_defaults=True):
+    step_s: float
+    unit: str = "step"
+    # For each second. What could not be read is missing. history/conditions.py has the keys.
+    rates: dict[str, float] = {}
+    cards: list[CardState] = []
+    spots: list[Spot] = []
+    worker_spots: list[Spot] = []
+
+
+class RunSummary(Struct, kw_only=True):
+    """What one run leaves for the next ones of its command."""
+
+    format: int = FORMAT
+    unix_time: float
+    pace: Pace | None = None
+    work: dict[str, str] = {}  # what it announced: the batch size, the length of an epoch
+    versions: dict[str, str] = {}  # commit, script, packages, driver
+    was_impaired: bool = False  # by something other than itself, so it is no yardstick
+    readings: str = ""  # the last ones, in words

@@ -1,0 +1,59 @@
+"""py-spy's folded stacks to the share of time in each of the user's functions."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+
+from trainwatch.model.pace import Activity, Spot
+from trainwatch.model.stacks import Frame
+from trainwatch.parse.origin import place_of, users_depth
+
+SPOTS_KEPT = 16
+SMALLEST_SHARE = 0.01
+
+_FRAME = re.compile(r"(.*?) \((.*?)(?::(\d{1,9}))?\)")
+_ACTIVITIES: dict[Activity, re.Pattern[str]] = {
+    "loader": re.compile(r"/utils/data/dataloader\.py:__next__|/data/ops/iterator_ops\.py:|/_utils/fetch\.py:"),
+    "collective": re.compile(r"/torch/distributed/(?!elastic|launch|run|checkpoint)"),
+    "saving": re.compile(
+        r"/torch/serialization\.py:save|/distributed/checkpoint/|:save_(?:file|pretrained|checkpoint)$"
+    ),
+}
+_WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|result)$")
+
+
+def spots_in(folded: str, cwd: str) -> list[Spot]:
+    lines: dict[tuple[str, str, Activity, bool], Counter[int]] = defaultdict(Counter)
+    samples = 0
+    for line in folded.splitlines():
+        stack, _, count = line.rpartition(" ")
+        frames = [_frame(match, cwd) for each in stack.split(";") if (match := _FRAME.fullmatch(each))]
+        if not (frames and count.isdigit()):
+            continue
+        in_main_thread = not frames[0].file.endswith("/threading.py")
+        samples += int(count) * in_main_thread
+        # A forked worker's stack holds its parent's frames.
+        frames = frames[max((depth for depth, each in enumerate(frames) if each.name == "_bootstrap"), default=0) :]
+        frames = [each for each in frames if each.name == "<module>" or not each.name.startswith("<")]
+        if place := place_of(frames):
+            lines[place.file, place.name, _activity(frames), in_main_thread][place.line] += int(count)
+    spots = [
+        Spot(Frame(file, name, counts.most_common(1)[0][0]), round(counts.total() / samples, 3), activity, in_main)
+        for (file, name, activity, in_main), counts in lines.items()
+        if counts.total() >= SMALLEST_SHARE * samples > 0
+    ]
+    return sorted(spots, key=lambda each: (not each.in_main_thread, -each.share))[:SPOTS_KEPT]
+
+
+def _frame(match: re.Match[str], cwd: str) -> Frame:
+    file = match[2] if match[2].startswith("<") else posixpath.normpath(posixpath.join(cwd, match[2]))
+    return Frame(file, match[1], int(match[3] or 0))
+
+
+def _activity(frames: list[Frame]) -> Activity:
+    calls = [f"{each.file}:{each.name}" for each in frames]
+    for activity, pattern in _ACTIVITIES.items():
+        if any(map(pattern.search, calls)):
+            return activity
+    depth = users_depth(frames)
+    return "queue" if any(map(_WAITS.search, calls[0 if depth is None else depth + 1 :])) else ""

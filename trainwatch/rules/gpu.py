@@ -1,0 +1,82 @@
+"""A card of the job's is faulty, or rests while the job goes on."""
+
+from trainwatch.history.cards import CardHistory
+from trainwatch.history.history import History
+from trainwatch.model.cards import HW_SLOWDOWN, HW_THERMAL, Card
+
+# They follow from another error or from Ctrl-C, or ask for nothing.
+HARMLESS_XIDS = {43, 45, 63, 92}
+LASTING_SHARE = 0.8
+SOFT_THROTTLE_BELOW = 0.5  # of the card's top clock
+IDLE_BELOW_PERCENT = 10
+RESTS_BELOW_PERCENT = 40
+
+
+def fault_of(history: History, card: CardHistory, since: float) -> str | None:
+    """`since` is when its last episode ended."""
+    settings = history.settings
+    silent_s = history.now - card.silent_since if card.silent_since is not None else -1.0
+    has_xid = any(t > since and xid not in HARMLESS_XIDS for t, xid in card.xids)
+    if silent_s >= (settings.sample_interval_s * (not has_xid) if card.last.lost else settings.stall.after_s):
+        return "lost"
+    if has_xid:
+        return "xid"
+    if card.ecc_rose_at is not None and card.ecc_rose_at > since:
+        return "ecc"
+    if throttled_for(card.last) is None:
+        return None
+    reasons = [throttled_for(each) for each in card.since(history.now - settings.speed.hold_s)]
+    reason = reasons[-1] if len(reasons) >= 3 and reasons[0] else None
+    if reason is None or sum(each is not None for each in reasons) < LASTING_SHARE * len(reasons):
+        return None
+    return "thermal" if reason == "heat" else "power"
+
+
+def throttled_for(card: Card) -> str | None:
+    """Many a card runs at its thermal target by design, with clocks a little lower."""
+    if (card.reasons or 0) & (HW_SLOWDOWN | HW_THERMAL) or card.throttled_for == "power":
+        return card.throttled_for
+    is_far_down = card.clock_mhz and card.max_clock_mhz and card.clock_mhz < SOFT_THROTTLE_BELOW * card.max_clock_mhz
+    return card.throttled_for if is_far_down and (card.busy_percent or 0) >= RESTS_BELOW_PERCENT else None
+
+
+def is_clear(history: History, card: CardHistory) -> bool:
+    readings = card.since(history.now - history.settings.speed.hold_s)
+    return bool(readings) and not any(throttled_for(each) or each.lost or each.stuck_in for each in readings)
+
+
+def busiest_percent(history: History, seconds: float) -> float | None:
+    """The mean of the job's busiest card. None if any cannot say."""
+    means = [each.mean_percent(history.now - seconds) for each in history.cards.ours]
+    return None if not means or None in means else max(filter(None, means), default=0.0)
+
+
+def idleness(history: History) -> str | None:
+    """The cause that a profile may bear out."""
+    hold_s, progress, cards = history.settings.speed.hold_s, history.progress, history.cards
+    if history.now - progress.last_at > hold_s / 2 or not history.is_training:
+        return None
+    if not cards.ours:
+        return "gpu_unused" if _is_unused(history) else None
+    percent = busiest_percent(history, hold_s)
+    if percent is None or percent >= RESTS_BELOW_PERCENT:
+        return None
+    phase = history.speed.phase
+    if history.now - history.trained_at <= max(hold_s / 2, 2 * progress.long_gap_s):
+        return "input_pipeline" if phase and phase.baseline else None
+    was_in_use = any(each.busy_s >= hold_s / 2 for each in cards.ours)
+    longer = busiest_percent(history, 1.5 * hold_s)
+    return "cpu_phase" if was_in_use and longer is not None and max(longer, percent) < IDLE_BELOW_PERCENT else None
+
+
+def _is_unused(history: History) -> bool:
+    cards, phase = history.cards, history.speed.phase
+    if not (
+        cards.latest and phase and phase.baseline and any(each.info.framework for each in history.processes.leads())
+    ):
+        return False
+    visible = [each for each in cards.all.values() if each.last.visible and not (each.last.lost or each.last.stuck_in)]
+    if cards.latest.job_has_cuda or not visible or any(each.has_changed for each in cards.all.values()):
+        return False
+    # Without a reading from before the job, any program on a card could be the job under another pid.
+    return cards.saw_before or not any(each.neighbours() or each.last.processes is None for each in visible)

@@ -1,0 +1,34 @@
+"""What the kernel has made the job wait for: a core, its CPU quota, memory and storage."""
+
+from collections.abc import Sequence
+
+from trainwatch.model.pace import Delay
+from trainwatch.model.records import Delays, ProcessInfo
+from trainwatch.sensors import procfs
+from trainwatch.sensors.cgroups import Cgroups, read_text, refaulted_bytes, stalled_s, table_in
+
+PROCESSES_READ = 16
+
+
+def read_delays(processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> Delays:
+    pythons = [each for each in processes if each.python] or processes
+    chosen = sorted(pythons, key=lambda each: each.forked)[:PROCESSES_READ]
+    delays = Delays([delay for each in chosen if (delay := _delay(each.pid))])
+    if cgroups:
+        delays.quota_cores, delays.throttled_s = cgroups.cpu_quota()
+        delays.memory_s = cgroups.pressure_s("memory")
+    delays.memory_is_ours = delays.memory_s is not None
+    if delays.memory_s is None:
+        delays.memory_s = stalled_s(procfs.read("pressure/memory").decode(), "some")
+    own = cgroups.memory[0].table("memory.stat") if cgroups and cgroups.memory else {}
+    delays.refaulted_bytes = refaulted_bytes(own or table_in(read_text("/proc/vmstat")))
+    times = procfs.read("stat", 256).partition(b"\n")[0].split()
+    if len(times) > 8 and (passed := sum(map(int, times[1:9]))):
+        delays.stolen_ticks, delays.busy_ticks = int(times[8]), passed - int(times[4]) - int(times[5])
+    return delays
+
+
+def _delay(pid: int) -> Delay | None:
+    stat, schedule = procfs.stat_of(pid), procfs.read(f"{pid}/schedstat", 64).split()
+    queued_s = round(int(schedule[1]) / 1e9, 3) if len(schedule) > 1 and int(schedule[0]) else None
+    return stat and Delay(pid, queued_s, stat.major_faults, procfs.number(procfs.read(f"{pid}/io", 256), b"read_bytes"))
