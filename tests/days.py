@@ -1,4 +1,4 @@
-"""Whole days of a job's memory, as the sensors would record them under the default preset."""
+"""Whole days of a job, as the sensors would record them under the default preset."""
 
 import math
 import random
@@ -6,41 +6,78 @@ import random
 from simulation import MAIN, Simulation
 
 from trainwatch.model import records
+from trainwatch.model.cards import POWER_CAP, Card, CardProcess
 from trainwatch.model.holdings import Headroom, Held
 
 MB, GB, MINUTE, HOUR, DAY = 10**6, 10**9, 60, 3600, 86400
-READING_S = 4
-STEP_S = 0.5
+
+
+def rtx_3090(**readings):
+    healthy = {"busy_percent": 98, "clock_mhz": 1755, "reasons": POWER_CAP, "power_w": 342, "temperature_c": 71}
+    healthy |= {"used_bytes": 15 * GB, "processes": (CardProcess(MAIN, 14 * GB),)}
+    fixed = {"total_bytes": 24 * GB, "max_clock_mhz": 2100, "power_limit_w": 350, "temperature_limit_c": 93}
+    return Card("GPU-5e1f", "NVIDIA GeForce RTX 3090", 0, **fixed | healthy | readings)
 
 
 class Machine(Simulation):
-    """One process that trains. Each of `memory`, `disk` and `files` is a function of the time."""
+    """One process that trains. What it is given are functions of the time; `step_s` is asked once for each step."""
 
-    def __init__(self, memory, total=32 * GB, disk=lambda t: 100 * GB, files=lambda t: 20, **options):
+    def __init__(
+        self,
+        memory=lambda t: 4 * GB,
+        total=32 * GB,
+        disk=lambda t: 100 * GB,
+        step_s=lambda t: 0.5,
+        card=None,
+        **options,
+    ):
         super().__init__(**options)
-        self.memory, self.disk, self.files, self.total = memory, disk, files, total
+        self.memory, self.total, self.disk, self.step_s, self.card = memory, total, disk, step_s, card
         self.neighbour = self.stalled_s = lambda t: 0
+        self.files = lambda t: 20
         self.trains_from = 0
+        self.steps, self._step_ends, self._samples = 0, None, 0
         self._written = self._used = 0
         info = records.ProcessInfo(MAIN, 0, 1, MAIN, "python", ("python", "train.py"), True, "torch")
         self.feed(records.Sample([records.Usage(MAIN, "R", 0, GB, 1)], [info]))
 
+    @property
+    def alarms(self):
+        return [f"{incident.kind}.{incident.cause}" for _, incident in self.opened]
+
     def run(self, seconds, until=lambda: False):
         ends = self.t + seconds
         while self.t < ends and not until():
-            self.t += READING_S
-            if self.t > self.trains_from:
-                self.feed(records.Steps({MAIN: int((self.t - self.trains_from) / STEP_S)}))
-            self.read()
+            self.t += self.settings.sample_interval_s
+            self._samples += 1
+            self._train()
+            if self._samples % 2 == 0:
+                self._read()
+            self.feed(records.Tick(self.t))
         return self
 
-    def read(self):
+    def show_progress(self, steps_before):
+        self.feed(records.Steps({MAIN: self.steps}))
+
+    def _train(self):
+        before = self.steps
+        self._step_ends = self._step_ends or self.trains_from + self.step_s(0)
+        while self._step_ends <= self.t:
+            self.steps += 1
+            self._step_ends += self.step_s(self._step_ends)
+        if self.steps > before:
+            self.show_progress(before)
+
+    def _read(self):
         private, used = int(self.memory(self.t)), int(self.disk(self.t))
         self._written, self._used = self._written + max(0, used - self._used), used
+        self.feed(records.Sample([records.Usage(MAIN, "R", self.t, private, 1)]))  # it spins while it waits for a card
         self.feed(records.Resources([records.Space("/job", 2000 * GB - used, 2000 * GB)]))
         room = max(0, self.total - private - int(self.neighbour(self.t)))
         held = Held(MAIN, private, 0, private + GB, 8, int(self.files(self.t)), 1024, self._written)
         self.feed(records.Holdings([held], Headroom(None, self.total, room, 0, self.stalled_s(self.t))))
+        if self.card:
+            self.feed(records.Gpus([self.card(self.t)], "570.133"))
 
 
 def noisy(seed, size=30 * MB):
@@ -48,12 +85,37 @@ def noisy(seed, size=30 * MB):
     return lambda: rng.gauss(0, size)
 
 
+def _between(rng, low, high):
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def healthy_steps(rng, usual_s=None, unevenness=None):
+    """A slow warm-up, uneven steps, a drift with the room's heat, validation, checkpoints and hiccups."""
+    usual_s, unevenness = usual_s or _between(rng, 0.1, 10), unevenness or _between(rng, 0.01, 0.8)
+    warm_up_s, drift, drift_s = _between(rng, 5, 300), rng.uniform(0, 0.03), _between(rng, 10 * MINUTE, DAY)
+    pauses = [
+        [every, every, _between(rng, 2, every / 6)]
+        for every in (_between(rng, 60, 2 * HOUR), _between(rng, 600, 3 * HOUR))
+    ]
+    hiccup_every, hiccup_s = _between(rng, HOUR, DAY), _between(rng, 5, 90)
+
+    def step_s(t):
+        seconds = usual_s * rng.lognormvariate(0, unevenness) * (1 + 2 * math.exp(-t / warm_up_s))
+        seconds *= (1 + drift * math.sin(6.28 * t / drift_s)) * (3 if t % hiccup_every > hiccup_every - hiccup_s else 1)
+        for pause in pauses:
+            if t >= pause[0]:
+                pause[0], seconds = t + pause[1], seconds + min(pause[2], 150)
+        return seconds
+
+    return step_s
+
+
 def healthy_day(seed):
-    """Noise, a warm-up, a slow drift, a sawtooth, checkpoints and a jump, each of a size and pace of its own."""
+    """Those steps, on a card at its power limit; and in memory noise, a cache, a drift, teeth, spikes and a jump."""
     rng = random.Random(seed)
 
     def between(low, high):
-        return math.exp(rng.uniform(math.log(low), math.log(high)))
+        return _between(rng, low, high)
 
     total = rng.choice([16, 32, 64, 256]) * GB
     base, noise = between(0.05, 0.4) * total, noisy(seed, between(2 * MB, 200 * MB))
@@ -74,4 +136,17 @@ def healthy_day(seed):
     def disk(t):
         return 200 * GB + checkpoint * min(t // checkpoint_s, kept + (t % checkpoint_s < spike_s)) + 2000 * t
 
-    return Machine(memory, total, disk, files=lambda t: 30 + 40 * (t % tooth_s > 10))
+    def card(t):
+        reserved = 6 * GB + GB * sum(t > each for each in (10, 30, checkpoint_s, jump_at))
+        busy = 0 if t % checkpoint_s < spike_s else rng.randint(70, 100)
+        flicker = 0x8 if rng.random() < 0.01 else POWER_CAP
+        return rtx_3090(
+            busy_percent=busy,
+            clock_mhz=rng.randint(1650, 1800),
+            reasons=flicker,
+            processes=(CardProcess(MAIN, reserved),),
+        )
+
+    machine = Machine(memory, total, disk, healthy_steps(rng), card)
+    machine.files = lambda t: 30 + 40 * (t % tooth_s > 10)
+    return machine

@@ -38,7 +38,7 @@ class Simulation:
     def __init__(self, mode="run", settings=PRESETS["default"]):
         self.t, self.settings = 0.0, settings
         self.published, self.stops, self.looks, self.said = [], [], 0, []
-        self.native_frames = []
+        self.native_frames, self.spots, self.remembered = [], lambda t: [], None
         self.denied = None
         self._cpu_s, self._threads = {}, []
         started = records.Started(mode, MAIN, ["python", "train.py"], {})
@@ -70,6 +70,10 @@ class Simulation:
                     self.feed(records.Look([self._look(each) for each in self._threads if each.key in effect.pids]))
                 case effects.TakeNativeStack():
                     self.feed(records.NativeStack(effect.pid, self.native_frames))
+                case effects.TakeProfile():
+                    self.feed(records.Profile({MAIN: self.spots(self.t)}, effect.seconds))
+                case effects.Remember():
+                    self.remembered = effect.summary
                 case effects.Publish():
                     self.published.append((self.t, effect))
                 case effects.StopJob():

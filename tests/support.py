@@ -20,6 +20,7 @@ from trainwatch.model import records
 from trainwatch.store.recording import read_recording
 
 TRAINWATCH = [sys.executable, "-m", "trainwatch"]
+STANDIN = Path(__file__).parent / "nvml-standin"
 DEADLINE_S = float(os.environ.get("TRAINWATCH_TEST_DEADLINE_S", 90))
 AFTER_S = 1.5
 NEW_WORK_S = 4
@@ -32,6 +33,8 @@ FAST = ["--preset", "quick"] + [
         f"stall.new_work={NEW_WORK_S}s",
         "stop.grace=1s",
         "loss.hold=1s",
+        # Tests run side by side, and slow each other down. Those on speed set their own.
+        "speed.baseline=1h",
     ]
     for word in ("--set", setting)
 ]
@@ -60,6 +63,14 @@ def wait_until(sign, what="the sign", deadline_s=DEADLINE_S):
     return result
 
 
+def alarm(incident):
+    return f"{incident['kind']}.{incident['cause']}"
+
+
+def settings(*assignments):
+    return [word for each in assignments for word in ("--set", each)]
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
@@ -86,6 +97,13 @@ class Lab:
 
     def line_marked(self, mark="# here", name="job.py"):
         return next(n for n, line in enumerate(self.read(name).splitlines(), 1) if mark in line)
+
+    def use_cards(self, library, state=""):
+        """`library` is the folder of the built NVML stand-in."""
+        (self.folder / "gpu.state").write_text(textwrap.dedent(state))
+        self.env |= {"LD_LIBRARY_PATH": str(library), "NVML_STANDIN_STATE": str(self.folder / "gpu.state")}
+        self.env["PYTHONPATH"] = str(STANDIN)
+        del self.env["CUDA_VISIBLE_DEVICES"]
 
     def start(self, command, **options):
         with open(self.folder / "out.log", "ab") as out, open(self.folder / "err.log", "ab") as err:

@@ -8,16 +8,11 @@ import subprocess
 import textwrap
 
 import pytest
-from support import wait_until
+from support import alarm, settings, wait_until
 
 from trainwatch.model import records
 
-SOON = [
-    word
-    for each in ["hold=2.5s", "patience=2.5s", "from=15MB", "from_count=20"]
-    for word in ("--set", f"growth.{each}")
-]
-SOON += ["--set", "mute=stall"]
+SOON = settings("growth.hold=2.5s", "growth.patience=2.5s", "growth.from=15MB", "growth.from_count=20", "mute=stall")
 TORCH_JOB = """
 import ctypes, functools, numpy as np, torch
 {setup}
@@ -74,10 +69,6 @@ def on_small_disk(command, options, at="out"):
 def named(lab, source):
     lab.watch(lab.script(source), *SOON)
     return wait_until(lambda: [each for each in lab.incidents() if each["culprit"]["variable"]], lab.incidents)[0]
-
-
-def alarm(incident):
-    return f"{incident['kind']}.{incident['cause']}"
 
 
 @pytest.mark.parametrize(("setup", "leak", "variable"), LEAKS.values(), ids=LEAKS)

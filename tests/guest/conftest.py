@@ -22,6 +22,9 @@ PRESET = [
 ]
 
 
+PRESET += ["--set", "speed.baseline=1h"]  # and uneven. The tests on speed set their own
+
+
 class Guest(Lab):
     def __init__(self, folder):
         super().__init__(folder)

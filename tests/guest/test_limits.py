@@ -3,7 +3,7 @@
 import json
 import signal
 
-from support import TRAINWATCH, wait_until
+from support import TRAINWATCH, alarm, wait_until
 
 LIMIT = 400 * 2**20
 LEAK = """
@@ -19,7 +19,7 @@ def main(work=leak):
 
 
 def alarms(incidents):
-    return [f"{each['kind']}.{each['cause']}" for each in incidents]
+    return [alarm(each) for each in incidents]
 
 
 def test_a_leak_is_forecast_to_the_parents_limit_and_its_kill_ends_the_story(lab):

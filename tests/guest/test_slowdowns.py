@@ -1,4 +1,4 @@
-"""Slowdowns that only a real limit gives. Their recordings are kept in tests/recordings/kernel."""
+"""Slowdowns that only a real limit gives. Their recordings are kept in tests/kernel-recordings."""
 
 from support import wait_until
 

@@ -26,7 +26,7 @@ ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
 )
 @click.version_option(__version__, "--version", prog_name="trainwatch", message="%(prog)s %(version)s")
 def trainwatch() -> None:
-    """Watch a training job, and name the process, the line and the cause when it stalls, goes NaN or crashes."""
+    """Watch a training job, and name the process, the line and the cause when it stalls, slows, leaks or crashes."""
 
 
 def main() -> None:

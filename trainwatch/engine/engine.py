@@ -1,6 +1,5 @@
 """The way in."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 from trainwatch.config.settings import Settings
@@ -8,12 +7,15 @@ from trainwatch.engine.cases import Docket
 from trainwatch.engine.crash import CrashWatch
 from trainwatch.engine.gpu import FaultWatch
 from trainwatch.engine.growth import GrowthWatch
+from trainwatch.engine.idle import IdleWatch
 from trainwatch.engine.looks import LookPlan
 from trainwatch.engine.loss import LossWatch
 from trainwatch.engine.notices import Notices
+from trainwatch.engine.profiles import Profiles
 from trainwatch.engine.shortage import CheckpointWatch, EmergencyWatch
-from trainwatch.engine.speed import SpeedWatch
+from trainwatch.engine.slowdown import SlowdownWatch
 from trainwatch.engine.stall import StallWatch
+from trainwatch.engine.summaries import Summaries
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect
@@ -23,23 +25,26 @@ class _Watch(Protocol):
     def feed(self, record: records.Record) -> list[Effect]: ...
 
 
-_WATCHES: tuple[Callable[[History, Docket], _Watch], ...] = (
-    LossWatch,
-    GrowthWatch,
-    EmergencyWatch,
-    CheckpointWatch,
-    FaultWatch,
-)
-
-
 class Engine:
     def __init__(self, started: records.Started, settings: Settings) -> None:
         self.history = History(started, settings)
         self._notices = Notices(self.history)
         docket = Docket(self.history)
         self._stalls = StallWatch(self.history, docket)
-        self._watches = [each(self.history, docket) for each in _WATCHES]
-        self._speed = SpeedWatch(self.history, docket)
+        profiles = Profiles(self.history)
+        idleness = IdleWatch(self.history, docket, profiles)
+        # A cause comes before what it leads to, so that the later can point to it.
+        self._watches: list[_Watch] = [
+            LossWatch(self.history, docket),
+            GrowthWatch(self.history, docket),
+            EmergencyWatch(self.history, docket),
+            CheckpointWatch(self.history, docket),
+            FaultWatch(self.history, docket),
+            profiles,
+            idleness,
+            SlowdownWatch(self.history, docket, profiles, idleness),
+            Summaries(self.history, docket),
+        ]
         self._crashes = CrashWatch(self.history, docket)
         self._looks = LookPlan(self.history)
 
@@ -49,5 +54,5 @@ class Engine:
         survey = self._stalls.survey
         for watch in self._watches:
             effects += watch.feed(record)
-        effects += [*self._speed.feed(record, survey), *self._crashes.feed(record, survey)]
+        effects += self._crashes.feed(record, survey)
         return [*self._notices.feed(record, survey), *effects, *self._looks.feed(record, survey, self._stalls.urgency)]

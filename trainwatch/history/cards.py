@@ -69,10 +69,10 @@ class Cards:
         problem = latest.failure or (latest.stuck_in and f"{latest.stuck_in} does not return")
         return [f"the GPUs: {problem}"] if problem else []
 
-    def feed(self, gpus: Gpus, pids: Collection[int], trained_s: float | None) -> None:
+    def feed(self, gpus: Gpus, pids: Collection[int], trained_s: float | None, has_printed: bool) -> None:
         """`trained_s` is None before the first step."""
         if gpus.cards and not self.all:
-            self.saw_before = trained_s is None and not self._is_attached
+            self.saw_before = trained_s is None and not (has_printed or self._is_attached)
         self.latest = gpus
         for card in gpus.cards:
             self._add(self.all.setdefault(card.uuid, CardHistory(card)), gpus.t, card, pids)
@@ -104,13 +104,13 @@ class Cards:
     def _guess(self, gpus: Gpus) -> None:
         """In a container NVML lists the host's pids, or none."""
         visible = [each for each in self.all.values() if each.last.visible]
-        if self.saw_before:
-            found = [each for each in visible if each.has_changed]
-        else:
-            found = [
+        found = [each for each in visible if each.has_changed]
+        if not (found or self.saw_before):
+            used = [
                 each for each in visible if _computing(each.last) or (each.last.busy_percent or 0) >= IN_USE_PERCENT
             ]
-            found = found if gpus.are_chosen or (len(found) == 1 and (gpus.job_has_cuda or len(visible) == 1)) else []
+            is_the_only = len(used) == 1 and (gpus.job_has_cuda or len(visible) == 1)
+            found = used if gpus.are_chosen or is_the_only else []
         for each in (each for each in found if not (each.is_ours and each.own_pids)):
             each.is_ours = True
             each.own_pids = _computing(each.last) - (_computing(each.first) if each.has_changed else set())

@@ -165,9 +165,8 @@ class History:
 
     def _feed_gpus(self, gpus: records.Gpus) -> None:
         self._training_since = (self._training_since or gpus.t) if self.is_training else None
-        self.cards.feed(
-            gpus, self.processes.live, None if self._training_since is None else gpus.t - self._training_since
-        )
+        trained_s = None if self._training_since is None else gpus.t - self._training_since
+        self.cards.feed(gpus, self.processes.live, trained_s, has_printed=bool(self.output.last_lines))
         self.conditions.feed_cards(self.cards)
         if self.is_training:
             self.gauges.feed_cards(gpus.t, self.cards.ours)

@@ -54,6 +54,7 @@ class Phase:
     baseline: list[Block] = field(default_factory=list)
     closed_blocks: int = 0
     is_frozen: bool = False
+    profiled_at: float | None = None
     spots: list[Spot] = field(default_factory=list)
     worker_spots: list[Spot] = field(default_factory=list)
 

@@ -10,6 +10,7 @@ LASTING_SHARE = 0.8
 SOFT_THROTTLE_BELOW = 0.5  # of the card's top clock
 IDLE_BELOW_PERCENT = 10
 RESTS_BELOW_PERCENT = 40
+IN_USE_AGAIN_PERCENT = 50
 
 
 def fault_of(history: History, card: CardHistory, since: float) -> str | None:
@@ -49,6 +50,10 @@ def busiest_percent(history: History, seconds: float) -> float | None:
     """The mean of the job's busiest card. None if any cannot say."""
     means = [each.mean_percent(history.now - seconds) for each in history.cards.ours]
     return None if not means or None in means else max(filter(None, means), default=0.0)
+
+
+def is_in_use(history: History) -> bool:
+    return (busiest_percent(history, history.settings.speed.hold_s) or 0) >= IN_USE_AGAIN_PERCENT
 
 
 def idleness(history: History) -> str | None:

@@ -40,7 +40,7 @@ def cause_of(history: History, change: Comparison) -> Cause:
 
 
 def rose(change: Comparison, pair: tuple[float, float] | None) -> str:
-    before, now = (words.duration(each) if each >= 0.0005 else "none" for each in pair or (0.0, 0.0))
+    before, now = (change.in_words(each) for each in pair or (0.0, 0.0))
     return f"{now} {words.each(change.now.unit)}, up from {before}"
 
 

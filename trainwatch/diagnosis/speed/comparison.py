@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from trainwatch.history.conditions import cards_in, merged, rates_in
 from trainwatch.history.history import History
 from trainwatch.history.speed import Block, Phase, steady, step_time
+from trainwatch.model import words
 from trainwatch.model.pace import CardState, Pace, Spot
 from trainwatch.model.records import Profile
 from trainwatch.parse.origin import is_users
@@ -47,6 +48,9 @@ class Comparison:
     @property
     def extra_s(self) -> float:
         return self.now.step_s - self.before.step_s
+
+    def in_words(self, seconds: float) -> str:
+        return words.duration(seconds if seconds >= self.now.step_s / 200 else 0)
 
     def per_step(self, rate: str) -> tuple[float, float] | None:
         """A quota that was not there before held nothing back."""

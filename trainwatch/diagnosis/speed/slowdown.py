@@ -34,8 +34,12 @@ def write_incident(history: History, slowdown: Slowdown, profile: Profile | None
             incident.confidence = "medium"
     if now.spots and change.before.spots:
         grown = change.grown(False, lambda each: each.in_main_thread)[:4]
-        table = "; ".join(f"{where(spot.place)} {before:.3f} to {after:.3f}" for spot, before, after in grown)
+        table = "; ".join(f"{where(spot.place)} {before:.3g} to {after:.3g}" for spot, before, after in grown)
         incident.evidence.append(f"The profile, in seconds {words.each(now.unit)}: {table}.")
+    in_use = any(each.last.visible and each.last.processes for each in history.cards.all.values())
+    if cause.name == "code" and not history.cards.ours and (in_use or history.cards.unseen):
+        incident.confidence = "medium"
+        incident.unseen.append("whether that time is a wait for a GPU: no card is known to be the job's")
     incident.ruled_out = _ruled_out(change, cause)
     incident.unseen += cause.unseen
     if not now.spots:
@@ -71,7 +75,7 @@ def _ruled_out(change: Comparison, cause: Cause) -> list[str]:
 
     def rule_out(what: str, pair: tuple[float, float] | None, measure: str) -> None:
         if pair and pair[1] - pair[0] < INNOCENT_BELOW * change.extra_s:
-            before, now = (words.duration(each) if each >= 0.0005 else "0 ms" for each in pair)
+            before, now = map(change.in_words, pair)
             ruled_out.append(f"not {what}: {now} {measure} {words.each(change.now.unit)}, {before} before")
 
     if cause.name in ("gpu_power", "gpu_thermal") and cause.card:
