@@ -75,9 +75,9 @@ class History:
         if self.oom_killed_at is None:
             return None
         sizes = {
-            each.recent[-1][1].rss_bytes: each
+            each.last_rss_bytes: each
             for each in self.processes.dead
-            if each.recent and abs((each.died_at or 0.0) - self.oom_killed_at) <= 3 * self.settings.sample_interval_s
+            if abs((each.died_at or 0.0) - self.oom_killed_at) <= 3 * self.settings.sample_interval_s
         }
         largest_living = max((each.usage.rss_bytes for each in self.processes.live.values()), default=0)
         return sizes[max(sizes)] if sizes and max(sizes) >= largest_living / 2 else None

@@ -32,6 +32,11 @@ class Process:
     def pid(self) -> int:
         return self.info.pid
 
+    @property
+    def last_rss_bytes(self) -> int:
+        """One that is caught as it ends shows none."""
+        return max((usage.rss_bytes for _, usage in list(self.recent)[-3:]), default=0)
+
     def cpu_share(self, since: float) -> float:
         """Of one core."""
         t, usage = next((each for each in self.recent if each[0] >= since), self.recent[-1])

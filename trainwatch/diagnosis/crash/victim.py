@@ -16,7 +16,7 @@ def write_incident(history: History, victim: Process) -> Incident:
     incident.culprit = culprit_of(history, victim)
     if victim.was_lead and not victim.loader_worker:
         incident.culprit.role = "main" if incident.culprit.rank is None else "rank"
-    held = words.size(victim.recent[-1][1].rss_bytes)
+    held = words.size(victim.last_rss_bytes)
     incident.evidence = [
         f"It vanished, holding {held}, as the kernel counted an out-of-memory kill "
         + ("in the job's cgroup." if is_ours else "on this machine."),
