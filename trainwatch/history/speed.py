@@ -20,6 +20,7 @@ PHASES_KEPT = 8
 GAPS_KEPT = 16
 PAUSE_FROM = 3.0  # usual gaps
 AGREES_WITHIN = 0.05
+AGREES_WITHIN_SIGMAS = 3.0
 WARM_UP_BASELINES = 4
 
 
@@ -54,14 +55,22 @@ class Phase:
     baseline: list[Block] = field(default_factory=list)
     closed_blocks: int = 0
     is_frozen: bool = False
+    noise: float = 0.0  # of one block's step time, as a logarithm
+    _mean_noise: float = 0.0
     profiled_at: float | None = None
     spots: list[Spot] = field(default_factory=list)
     worker_spots: list[Spot] = field(default_factory=list)
 
-    @property
-    def noise(self) -> float:
-        """Of one block's step time, as a logarithm. From block to block, so that a lasting change is no part of it."""
-        return median(abs(math.log(b.step_s / a.step_s)) for a, b in pairwise(self.blocks)) / 0.954
+    def add(self, block: Block) -> None:
+        """Noise is judged from block to block, so that a lasting change is no part of it."""
+        self.blocks.append(block)
+        self.closed_blocks += 1
+        if len(self.blocks) > 1:
+            times = [each.step_s for each in self.blocks]
+            recent = median(abs(math.log(later / earlier)) for earlier, later in pairwise(times)) / 0.954
+            # In a long run the recent figure is sometimes low by chance.
+            self._mean_noise += (recent - self._mean_noise) / (self.closed_blocks - 1)
+            self.noise = max(recent, self._mean_noise)
 
 
 class Speed:
@@ -115,8 +124,7 @@ class Speed:
         return is_long and stands_alone
 
     def _close(self, phase: Phase, block: Block) -> None:
-        phase.blocks.append(block)
-        phase.closed_blocks += 1
+        phase.add(block)
         if phase.is_frozen:
             return
         after = phase.baseline[-1].ended_at if phase.baseline else -1.0
@@ -126,7 +134,7 @@ class Speed:
             return
         # It is lengthened while the pace agrees with its beginning, and begun anew while the job still warms up.
         change = math.log(step_time(fresh) / step_time(phase.baseline[: 2 * len(fresh)])) if phase.baseline else 0.0
-        if abs(change) <= max(AGREES_WITHIN, phase.noise):
+        if abs(change) <= max(AGREES_WITHIN, AGREES_WITHIN_SIGMAS * phase.noise * math.sqrt(2 / len(fresh))):
             phase.baseline += fresh
             phase.is_frozen = len(phase.baseline) >= LONGEST_BASELINE * len(fresh)
         elif change < 0 and phase.closed_blocks <= WARM_UP_BASELINES * len(fresh):

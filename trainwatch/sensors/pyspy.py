@@ -82,7 +82,7 @@ class PySpy:
         """Never pauses the process. Its output is folded stacks."""
         rate = str(min(MAX_PROFILE_RATE, max(1, PROFILE_SAMPLES // seconds)))
         command = [self._path, "record", "--nonblocking", "--idle", "--full-filenames", "--format", "raw"]
-        command += ["--rate", rate, "--duration", str(seconds), "--output", "/dev/stdout", "--pid", str(pid)]
+        command += ["--rate", rate, "--duration", str(seconds), "--output", "/proc/self/fd/1", "--pid", str(pid)]
         pipe = subprocess.PIPE
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
 

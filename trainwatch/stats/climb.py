@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median
 from typing import Generic, TypeVar
 
@@ -24,13 +25,17 @@ LARGEST_STEP = 3.0
 LEVELLING_BELOW = 0.65
 SLOWING_BELOW = 0.95
 TOOTH_MARGIN = 1.5
+ABOVE_SWING = 0.5
+
+_VALUE = attrgetter("value")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Point(Generic[T]):
     t: float
     value: float
     detail: T
+    top: float  # the highest of the readings that it is the lowest of
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,7 @@ class Climb(Generic[T]):
         self._levels: list[deque[Point[T]]] = [deque(maxlen=3 * PARTS) for _ in range(LEVELS)]
         self._trends: dict[int, list[Trend[T]]] = {}
         self._readings = 0
+        self._lowest, self._highest = math.inf, -math.inf
         self._foot: Point[T] | None = None
         self._top = self._tooth_s = self._tooth_height = 0.0
 
@@ -66,16 +72,18 @@ class Climb(Generic[T]):
 
     def add(self, t: float, value: float, detail: T) -> None:
         self._readings += 1
-        point = Point(t, value, detail)
+        self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
+        point, has_moved = Point(t, value, detail, value), self._highest - self._lowest >= self._least
         for level, points in enumerate(self._levels):
             points.append(point)
-            if trends := self._trends_of(level):
+            if has_moved and (trends := self._trends_of(level)):
                 self._trends[level] = trends
             else:
                 self._trends.pop(level, None)
             if self._readings >> level & 1:
                 break
-            point = points[-2] if points[-2].value < point.value else point
+            lower, top = _floor([point, points[-2]]), max(point.top, points[-2].top)
+            point = lower if lower.top == top else Point(lower.t, lower.value, lower.detail, top)
         if self._trends or self._foot:
             self._follow_teeth(t, value)
 
@@ -89,8 +97,9 @@ class Climb(Generic[T]):
 
     def rate_over(self, span_s: float, since: float) -> float | None:
         """In the latest window of about that length, if it began after `since`."""
-        for level in range(LEVELS):
-            for floors in self._windows(level):
+        for level, points in enumerate(self._levels):
+            for width in _widths(level, len(points)):
+                floors = [_floor(part) for part in _parts(list(points), width)]
                 if (length_s := floors[-1].t - floors[0].t) >= 0.8 * span_s:
                     # A job that is dying gives all back, so one low floor decides nothing.
                     rise = max(each.value for each in floors[-3:]) - floors[0].value
@@ -104,17 +113,18 @@ class Climb(Generic[T]):
                     yield each
 
     def _trends_of(self, level: int) -> list[Trend[T]]:
-        points = self._levels[level]
-        if len(points) < PARTS or points[-1].value - min([each.value for each in points]) < self._least:
-            return []
-        return [trend for floors in self._windows(level) if (trend := _trend(floors, self._least))]
-
-    def _windows(self, level: int) -> Iterator[list[Point[T]]]:
-        points = list(self._levels[level])
-        for width in (2, 3) if level else (1, 2, 3):
-            if (start := len(points) - PARTS * width) >= 0:
-                parts = (points[at : at + width] for at in range(start, len(points), width))
-                yield [min(part, key=lambda each: each.value) for part in parts]
+        points, found = list(self._levels[level]), []
+        for width in _widths(level, len(points)):
+            start = len(points) - PARTS * width
+            # Nearly every window ends here, which keeps a healthy job cheap.
+            if points[-1].value - _floor(points[start : start + width]).value < self._least:
+                continue
+            parts = _parts(points, width)
+            if trend := _trend([_floor(part) for part in parts], self._least):
+                # Teeth that are a little longer than a part move its floor too.
+                swing = median(max(each.top for each in part) - _floor(part).value for part in parts)
+                found += [trend] * (trend.rise >= ABOVE_SWING * swing)
+        return found
 
     def _follow_teeth(self, t: float, value: float) -> None:
         if self._foot and value < self._foot.value + (self._top - self._foot.value) / 2:
@@ -125,6 +135,19 @@ class Climb(Generic[T]):
             if self._foot is None or standing[-1].first.t < self._foot.t:
                 self._foot = standing[-1].first
             self._top = max(each.last.value for each in standing)
+
+
+def _widths(level: int, points: int) -> range:
+    """Of a part, in points. One point of a level is two of the level below."""
+    return range(2 if level else 1, points // PARTS + 1)
+
+
+def _parts(points: list[Point[T]], width: int) -> list[list[Point[T]]]:
+    return [points[at : at + width] for at in range(len(points) - PARTS * width, len(points), width)]
+
+
+def _floor(part: list[Point[T]]) -> Point[T]:
+    return min(part, key=_VALUE)
 
 
 def _trend(floors: list[Point[T]], least: float) -> Trend[T] | None:
