@@ -147,6 +147,6 @@ def healthy_day(seed):
             processes=(CardProcess(MAIN, reserved),),
         )
 
-    machine = Machine(memory, total, disk, healthy_steps(rng), card)
+    machine = Machine(memory, total, disk, healthy_steps(random.Random(rng.random())), card)
     machine.files = lambda t: 30 + 40 * (t % tooth_s > 10)
     return machine

@@ -60,6 +60,14 @@ def test_what_only_looks_like_a_leak(memory):
     assert Machine(memory, settings=STOPS).run(2 * HOUR).opened == []
 
 
+@pytest.mark.parametrize(("batches", "alarms"), [(3000, 0), (100_000, 1)])
+def test_an_evaluation_may_gather_results_if_it_will_end_in_time(batches, alarms):
+    machine = Machine(lambda t: 4 * GB + 5 * MB * max(0, t - 600), step_s=lambda t: 0.5 if t < 600 else DAY).run(600)
+    for batch in range(2, 2900, 2):
+        machine.run(2).prints(f"Evaluating: {batch}/{batches} [00:10<00:20, 1.0it/s]")
+    assert len(machine.opened) == alarms
+
+
 def test_loading_is_no_growth():
     machine = Machine(lambda t: GB + 20 * GB * min(1, t / 1800))
     machine.trains_from = 1800

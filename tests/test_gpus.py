@@ -153,6 +153,7 @@ def doctor(lab):
         ("[gpu 0]\necc_uncorrected = 2", "2 uncorrected memory errors"),
         ("[gpu 0]\nprocess = 3999999 9000 0", "(pid 3999999) holds 9.4 GB"),
         ("[gpu 0]\nblock = nvmlDeviceGetClockInfo", "nvmlDeviceGetClockInfo does not return"),
+        ("[gpu 0]\n[gpu 1]\nfail = * GPU_IS_LOST", "GPU 1 (unnamed) does not answer"),
         ("block = nvmlInit*", "nvmlInit does not return"),
         ("fail = nvmlInit* LIB_RM_VERSION_MISMATCH", "mismatch"),
     ],

@@ -19,6 +19,7 @@ import ctypes, functools, numpy as np, torch
 def main():
     model = torch.nn.Linear(256, 256)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    model.eval(), vars(model)  # neither touches this function's locals
     kept, table, harmless, total = [], {{}}, [], 0
     for step in range(2000):
         x = torch.ones(512, 256)

@@ -104,6 +104,15 @@ def test_a_card_that_lowers_its_clocks_for_lack_of_work_is_not_blamed():
     assert (incident.cause, incident.culprit.function) == ("code", "score")
 
 
+def test_a_rank_that_may_only_wait_for_another_is_not_blamed():
+    machine = story_2(HOUR, Machine, busy_percent=100)
+    info = records.ProcessInfo(MAIN, 0, 1, MAIN, "python", ("python", "train.py"), True, "torch", rank=0)
+    machine.feed(records.Sample([records.Usage(MAIN, "R", 0, GB, 1)], [info]))
+    machine.spots = lambda t: [Spot(Frame("/job/train.py", "main", 3), 1.0)]
+    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
+    assert (incident.cause, incident.culprit) == ("unknown", None)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_a_lasting_fifth_is_found_among_validation_and_checkpoints(seed):
     healthy = healthy_steps(random.Random(seed), usual_s=0.5, unevenness=0.1)

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support import wait_until
 
 from trainwatch.model.records import Steps
 
@@ -76,3 +77,40 @@ def test_the_job_may_use_any_python(lab, python):
     incident = lab.incident()
     place = (incident["culprit"]["file"], incident["culprit"]["line"])
     assert (incident["cause"], *place) == ("blocked_io", str(lab.folder / "job.py"), lab.line_marked())
+
+
+def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(lab):
+    job = """
+        def expire(*_):
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, expire)
+        lost = 0
+        for _ in range(400):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.001)
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    sys.stdout.flush()
+                time.sleep(0.2)
+                lost += 1
+            except TimeoutError:
+                pass
+        print("lost", lost)
+    """
+    assert lab.complete(lab.watching(lab.script(job)), text=True).stdout == "lost 0\n"
+
+
+def test_optimizers_that_step_in_turn_are_one_step_and_a_later_one_is_other_work(lab):
+    job = """
+        import torch
+        first, second, third = (torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1) for _ in range(3))
+        for optimizer in [first, second] * 30 + [first] * 10 + [third] * 11:
+            optimizer.step()
+        while going():
+            time.sleep(0.05)
+    """
+    lab.watch(lab.script(job))
+    wait_until(
+        lambda: (
+            [(*each.counts.values(), *each.later_optimizers.values()) for each in lab.recorded(Steps)][-1:] == [(50, 1)]
+        )
+    )

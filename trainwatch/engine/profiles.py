@@ -34,11 +34,10 @@ class Profiles:
             self._due_at = None
         if history.speed.closed_at != record.t or not phase or phase.is_frozen or self._due_at is not None:
             return []
-        # Once, and again if the baseline was begun anew after a warm-up.
-        if phase.profiled_at is not None and not (phase.baseline and phase.profiled_at < phase.baseline[0].began_at):
+        if phase.is_profiled:
             return []
         effects = self.ask(history.now)
-        self._for_baseline_of, phase.profiled_at = phase, history.now
+        self._for_baseline_of, phase.is_profiled = phase, True
         return effects
 
     def is_ready(self, since: float) -> bool:

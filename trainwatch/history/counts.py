@@ -30,16 +30,22 @@ class Counts:
     def __init__(self, restless_s: float) -> None:
         self.best: Count | None = None
         self.work: dict[str, str] = {}
+        self.bar_ends_at: float | None = None  # the latest, whatever it counts
+        self._bar: tuple[str, float, float] | None = None  # its name, and where it was first seen
         self._restless_s = restless_s
         self._counts: dict[str, Count] = {}
         self._changes: dict[str, tuple[float, int]] = {}
 
-    def count_optimizer_steps(self, t: float, pid: int, steps: int) -> None:
+    def count_optimizer_steps(self, t: float, pid: int, steps: int, later_optimizers: int) -> None:
         count = self._count(f"probe {pid}", t, steps)
         count.is_training = True
         self._advance(count, t, steps - count.value, steps)
+        if later_optimizers and count is self.best:  # the next model of a sweep, or a GAN's second half
+            self._announce(t, "later optimizers", str(later_optimizers))
 
     def read(self, t: float, reading: Reading | None, line: str) -> None:
+        if reading and reading.total and reading.step is not None:
+            self._follow_bar(t, reading.counter, reading.step, reading.total)
         if reading and reading.other_work:
             return
         for name, announced in announced_in(line).items():
@@ -69,6 +75,12 @@ class Counts:
     def begin_again(self) -> None:
         self.best = None
         self._counts.clear()
+
+    def _follow_bar(self, t: float, name: str, done: float, total: float) -> None:
+        if self._bar is None or self._bar[0] != name or done < self._bar[2]:
+            self._bar, self.bar_ends_at = (name, t, done), None
+        elif done > self._bar[2]:
+            self.bar_ends_at = t + (total - done) * (t - self._bar[1]) / (done - self._bar[2])
 
     def _count(self, name: str, t: float, value: float) -> Count:
         self._counts[name] = self._counts.pop(name, Count(name, t, t, value))

@@ -97,7 +97,7 @@ class History:
                 for pid, steps in record.counts.items():
                     self.processes.count_steps(pid, steps)
                     self.progress.count_optimizer_steps(record.t, pid, steps)
-                    self.counts.count_optimizer_steps(record.t, pid, steps)
+                    self.counts.count_optimizer_steps(record.t, pid, steps, record.later_optimizers.get(pid, 0))
             case records.Output():
                 self.output.feed(record)
             case records.Resources():

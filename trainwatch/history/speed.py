@@ -21,7 +21,6 @@ GAPS_KEPT = 16
 PAUSE_FROM = 3.0  # usual gaps
 AGREES_WITHIN = 0.05
 AGREES_WITHIN_SIGMAS = 3.0
-WARM_UP_BASELINES = 4
 
 
 @dataclass
@@ -57,7 +56,7 @@ class Phase:
     is_frozen: bool = False
     noise: float = 0.0  # of one block's step time, as a logarithm
     _mean_noise: float = 0.0
-    profiled_at: float | None = None
+    is_profiled: bool = False
     spots: list[Spot] = field(default_factory=list)
     worker_spots: list[Spot] = field(default_factory=list)
 
@@ -132,12 +131,14 @@ class Speed:
         needed_s = self._settings.speed.baseline_s - self._settings.sample_interval_s
         if len(fresh) < FEWEST_BLOCKS or sum(each.seconds for each in fresh) < needed_s:
             return
-        # It is lengthened while the pace agrees with its beginning, and begun anew while the job still warms up.
+        # It is lengthened while the pace agrees with its beginning, and sheds that while the job still warms up.
         change = math.log(step_time(fresh) / step_time(phase.baseline[: 2 * len(fresh)])) if phase.baseline else 0.0
-        if abs(change) <= max(AGREES_WITHIN, AGREES_WITHIN_SIGMAS * phase.noise * math.sqrt(2 / len(fresh))):
-            phase.baseline += fresh
+        agrees_within = max(AGREES_WITHIN, AGREES_WITHIN_SIGMAS * phase.noise * math.sqrt(2 / len(fresh)))
+        may_warm_up = phase.closed_blocks <= LONGEST_BASELINE * len(fresh)
+        if abs(change) <= agrees_within:
+            phase.baseline = phase.baseline[len(fresh) * (may_warm_up and change < -agrees_within / 2) :] + fresh
             phase.is_frozen = len(phase.baseline) >= LONGEST_BASELINE * len(fresh)
-        elif change < 0 and phase.closed_blocks <= WARM_UP_BASELINES * len(fresh):
-            phase.baseline = fresh
+        elif change < 0 and may_warm_up:
+            phase.baseline, phase.is_profiled = fresh, False
         else:
             phase.is_frozen = True

@@ -74,6 +74,7 @@ class Steps(_Record):
     """Optimizer steps so far, for each process whose count changed. 0 says that the probe is loaded."""
 
     counts: dict[int, int]
+    later_optimizers: dict[int, int] = {}  # that made their first step when training was under way
 
 
 class Output(_Record):
@@ -129,6 +130,7 @@ class Inspection(_Record):
     subject: int | str
     holders: list[Holder] = []
     since_s: float | None = None  # the time between the two walks that `holders` compares
+    is_partial: bool = False  # a walk was cut short, or had to leave a function's variables alone
     groups: list[Group] = []  # the largest first
     failure: str | None = None
 

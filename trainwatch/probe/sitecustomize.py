@@ -20,6 +20,10 @@ _SLOT_BYTES = 16
 _REQUEST_AT = _SLOTS * _SLOT_BYTES
 _ANSWER_AT = _REQUEST_AT + 16
 _LISTEN_EVERY_S = 0.5
+_OPTIMIZERS_IN_A_ROUND = 2000
+_FIRST_ROUNDS = 20
+_A_LATER_OPTIMIZER = 1 << 40  # they are counted in the high bits: each means other work
+_CALLED_BY_US = ("/os.py", "/weakref.py", "/dis.py", "/torch/_tensor.py", "/torch/storage.py")
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PR_SET_PTRACER = 0x59616D61
 
@@ -91,14 +95,33 @@ def _dump_on_fatal_signals():
         faulthandler.enable(2)
 
 
+def _is_the_jobs():
+    # type: () -> bool
+    """Whether the exception in hand is one that a signal handler raised while the probe ran. That must go on."""
+    kind, _, trace = sys.exc_info()
+    while trace is not None:
+        file = trace.tb_frame.f_code.co_filename
+        if not (file.startswith((_HERE, "<frozen ")) or file.endswith(_CALLED_BY_US)):
+            return True
+        trace = trace.tb_next
+    return getattr(kind, "__module__", "") not in ("builtins", "exceptions")
+
+
 class _StepCounter(object):
+    """Counts rounds, in each of which any number of optimizers may step once."""
+
     def __init__(self):
         # type: () -> None
+        import weakref
+
         self.table = None  # type: Any
         self.broken = False
+        self.known = weakref.WeakValueDictionary()  # type: Any
+        self.in_this_round = set()  # type: Any
+        self.rounds = 0
 
-    def count(self):
-        # type: () -> None
+    def count(self, optimizer):
+        # type: (Any) -> None
         try:
             if self.table is None:
                 if self.broken:
@@ -111,12 +134,21 @@ class _StepCounter(object):
                     self.table = memoryview(mmap.mmap(fd, _SLOTS * _SLOT_BYTES)).cast("q")
                 finally:
                     os.close(fd)
-            pid = os.getpid()
+            pid, key = os.getpid(), id(optimizer)
             slot = pid % _SLOTS * 2
             self.table[slot] = pid
-            self.table[slot + 1] += 1
+            if key in self.in_this_round or len(self.in_this_round) in (0, _OPTIMIZERS_IN_A_ROUND):
+                self.in_this_round.clear()
+                self.rounds += 1
+                self.table[slot + 1] += 1
+            self.in_this_round.add(key)
+            if key not in self.known:
+                self.known[key] = optimizer
+                if self.rounds > _FIRST_ROUNDS:
+                    self.table[slot + 1] = (self.table[slot + 1] + _A_LATER_OPTIMIZER) % (1 << 62)
         except Exception:
-            pass
+            if _is_the_jobs():
+                raise
 
 
 class _Listener(object):
@@ -141,7 +173,8 @@ class _Listener(object):
                 finally:
                     os.close(table)
         except Exception:
-            pass
+            if _is_the_jobs():
+                raise
 
     def answer(self, table, request):
         # type: (int, bytes) -> None
@@ -157,7 +190,7 @@ class _Listener(object):
         module = {"__name__": "trainwatch_walk"}  # type: Any
         with open(path, "rb") as source:
             exec(compile(source.read(), path, "exec"), module)
-        text = ascii(module["walk"](sys._getframe(1))).encode()
+        text = ascii(module["walk"](sys._getframe(1), _is_the_jobs)).encode()
         os.pwrite(table, text, _ANSWER_AT + 16)
         os.pwrite(table, request[8:] + len(text).to_bytes(8, sys.byteorder), _ANSWER_AT)
 
@@ -193,9 +226,9 @@ def _count_steps_of(optimizers):
     counter = _StepCounter()
     torch = sys.modules["torch"]
 
-    def count():
-        # type: () -> None
-        counter.count()
+    def count(optimizer):
+        # type: (Any) -> None
+        counter.count(optimizer)
         _listen()
 
     def never():
@@ -208,7 +241,7 @@ def _count_steps_of(optimizers):
             # type: (Any, Any, Any) -> None
             # torch.compile would trace the counting, and break the graph or fail on it.
             if not getattr(getattr(torch, "compiler", None), "is_compiling", never)():
-                count()
+                count(optimizer)
 
         optimizers.register_optimizer_step_post_hook(hook)
     else:
@@ -216,7 +249,7 @@ def _count_steps_of(optimizers):
 
 
 def _wrap_step(base, count):
-    # type: (Any, Callable[[], None]) -> None
+    # type: (Any, Callable[[Any], None]) -> None
     """torch before 2.0 has no hooks, so each optimizer class gets its step() wrapped as it is defined."""
     import functools
 
@@ -229,7 +262,7 @@ def _wrap_step(base, count):
             def counted(*args, **kwargs):
                 # type: (*Any, **Any) -> Any
                 result = step(*args, **kwargs)
-                count()
+                count(args[0])
                 return result
 
             cls.step = counted
@@ -285,7 +318,8 @@ class _TorchLookout(object):
                     self.waiting.remove(entry)
                     entry[2](module)
             except Exception:
-                pass
+                if entry in self.waiting and _is_the_jobs():  # torch's code may fail while it is being hooked
+                    raise
 
     find_module = find_spec
 

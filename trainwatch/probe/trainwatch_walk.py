@@ -32,7 +32,7 @@ _SEQUENCES = (list, tuple, deque, set, frozenset)
 _BUFFERS = (bytes, bytearray, str)
 _LEAVES = (int, float, complex, type(None), types.ModuleType, types.BuiltinFunctionType, types.MethodType)
 _OF_MODULES = ("_modules", "_parameters", "_buffers")  # their keys are attribute names, and no data
-_READS_ITS_LOCALS = {"locals", "vars", "exec", "eval"}
+_CLOCK = getattr(time, "thread_time", time.process_time)  # a busy machine should not cut the walk short
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _HERE = os.path.dirname(sys._getframe().f_code.co_filename)
 _MRO, _NAME, _FLAGS, _VARS = (type.__dict__[each].__get__ for each in ("__mro__", "__name__", "__flags__", "__dict__"))
@@ -40,14 +40,19 @@ _MODULE_VARS = vars(types.ModuleType)["__dict__"].__get__
 _IMMUTABLE_TYPE, _HEAP_TYPE, _OPTIMIZED = 1 << 8, 1 << 9, 1
 
 
-def walk(frame):
-    # type: (Any) -> Any
-    """Returns the user's files, and a row for each container. sensors/variables.py names the columns."""
-    torch = _vars_of_module("torch._C")
-    if "DisableTorchFunction" in torch:
-        with torch["DisableTorchFunction"]():
-            return _Walk(frame).result()
-    return _Walk(frame).result()
+def walk(frame, is_the_jobs):
+    # type: (Any, Any) -> Any
+    """Returns the user's files, a row for each container, and whether that is all. sensors/variables.py reads it."""
+    torch, interval = _vars_of_module("torch._C"), sys.getswitchinterval()
+    # Other threads should not run meanwhile: ndarray.resize() fails while we refer to the array.
+    sys.setswitchinterval(2 * MAX_SECONDS)
+    try:
+        if "DisableTorchFunction" in torch:
+            with torch["DisableTorchFunction"]():
+                return _Walk(frame).result(is_the_jobs)
+        return _Walk(frame).result(is_the_jobs)
+    finally:
+        sys.setswitchinterval(interval + 1e-7)  # it is rounded down to microseconds
 
 
 def _is_users(file):
@@ -63,18 +68,36 @@ def _vars_of_module(name):
 
 def _locals_of(frame):
     # type: (Any) -> Any
-    """Before Python 3.13 this refreshes a dict that the frame keeps, which would keep deleted tensors alive."""
+    """Before Python 3.13 this refreshes a dict that the frame keeps, which would keep deleted tensors alive.
+
+    None where that could be noticed.
+    """
     if not frame.f_code.co_flags & _OPTIMIZED:
         return []
     if sys.version_info >= (3, 13):
         return list(frame.f_locals.items())
-    if sys.gettrace() or sys.getprofile() or _READS_ITS_LOCALS & set(frame.f_code.co_names):
-        return []
+    if sys.gettrace() or sys.getprofile() or _may_hold_its_locals(frame.f_code):
+        return None
     snapshot = frame.f_locals
     found = list(snapshot.items())
     if sys.getrefcount(snapshot) <= 3:  # the frame's, ours and the call's
         snapshot.clear()
     return found
+
+
+def _may_hold_its_locals(code):
+    # type: (Any) -> bool
+    """As after `config = locals()`, or vars() with no argument."""
+    if not {"locals", "vars", "exec"} & set(code.co_names):
+        return False
+    import dis
+
+    steps = list(dis.get_instructions(code))
+    return any(
+        load.argval in ("locals", "exec") or (load.argval == "vars" and "CALL" in after.opname)
+        for load, after in zip(steps, steps[1:])
+        if load.opname == "LOAD_GLOBAL"
+    )
 
 
 class _Kind(object):
@@ -101,7 +124,7 @@ class _Kind(object):
 class _Walk(object):
     def __init__(self, frame):
         # type: (Any) -> None
-        self.deadline = time.monotonic() + MAX_SECONDS
+        self.is_whole = True
         self.kinds = {}  # type: Any
         self.seen = {}  # type: Any  # holds each object, so that no id is used twice
         self.rows = {}  # type: Any
@@ -122,11 +145,13 @@ class _Walk(object):
         frames.reverse()
         own = [each for each in frames if _is_users(each.f_code.co_filename)]
         for each in own:
-            self.add_variables(_locals_of(each), each.f_code.co_filename, each.f_code.co_name)
+            variables = _locals_of(each)
+            self.is_whole &= variables is not None
+            self.add_variables(variables or [], each.f_code.co_filename, each.f_code.co_name)
             self.add_variables(list(each.f_globals.items()), each.f_code.co_filename, "")
         for each in frames:
             if each not in own and not each.f_code.co_filename.startswith(_HERE):
-                self.add_variables(_locals_of(each), "", "")
+                self.add_variables(_locals_of(each) or [], "", "")
         for name in list(sys.modules):
             variables = _vars_of_module(name)
             if _is_users(variables.get("__file__")) and len(self.files) < MAX_FILES:
@@ -155,18 +180,28 @@ class _Walk(object):
         # type: (Any, str, int, float, str, str) -> None
         """`weight` is the number of siblings that it stands for."""
         if id(value) not in self.seen and len(self.seen) < MAX_OBJECTS and not self.kind_of(value).is_leaf:
-            self.seen[id(value)] = value
-            self.waiting.append((value, path, depth, weight, file, function))
+            is_array = type(value) is self.array  # it is not held any longer than need be
+            self.seen[id(value)] = None if is_array else value
+            if is_array:
+                self.visit(value, path, depth, weight, file, function)
+            else:
+                self.waiting.append((value, path, depth, weight, file, function))
 
-    def result(self):
-        # type: () -> Any
-        while self.waiting and time.monotonic() < self.deadline:
+    def result(self, is_the_jobs):
+        # type: (Any) -> Any
+        deadline = _CLOCK() + MAX_SECONDS
+        while self.waiting and _CLOCK() < deadline:
             try:
                 self.visit(*self.waiting.popleft())
             except Exception:  # another thread changed it, or it is a tensor with no storage
-                continue
+                if is_the_jobs():
+                    raise
         rows = sorted(self.rows.values(), key=lambda row: -(row[5] + row[6] + 1000 * row[4] * (1 + 100 * row[7])))
-        return self.files, [tuple(row) for row in rows[:MAX_ROWS]]
+        return (
+            self.files,
+            [tuple(row) for row in rows[:MAX_ROWS]],
+            self.is_whole and not self.waiting and len(self.seen) < MAX_OBJECTS,
+        )
 
     def visit(self, value, path, depth, weight, file, function):
         # type: (Any, str, int, float, str, str) -> None
@@ -232,7 +267,7 @@ class _Walk(object):
         entries, limit = base.__len__(value), deque.__dict__["maxlen"].__get__(value) if base is deque else None
         if base in (list, tuple):
             return entries, list(base.__getitem__(value, slice(-ITEMS_FOLLOWED, None))), None
-        if base is deque or (base is dict and sys.version_info >= (3, 8)):
+        if base is deque or (base is dict and sys.version_info >= (3, 8, 1)):  # 3.8.0 can crash on it
             newest = deque.__reversed__(value) if base is deque else reversed(dict.values(value))
             return entries, list(islice(newest, ITEMS_FOLLOWED))[::-1], limit
         return entries, self.oldest(value, kind), None

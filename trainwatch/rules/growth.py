@@ -2,7 +2,7 @@
 
 import math
 
-from trainwatch.history.gauges import SHM, Gauge, Shares
+from trainwatch.history.gauges import MEMORIES, SHM, Gauge, Shares
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import OWN_SHARE, Growth, fills_reserve, is_copying
 from trainwatch.stats.climb import Trend
@@ -63,6 +63,9 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
     if gauge.path and not (gauge.path == SHM and is_own) and left_s > settings.disk_horizon_s:
         return None  # disks are there to be written to
     trains = history.trained_at >= trend.last.t - trend.span_s / 2
+    bar_ends_at = history.counts.bar_ends_at or -math.inf
+    if gauge.name in MEMORIES and not trains and -trend.span_s / 4 < bar_ends_at - history.now < left_s / 2:
+        return None  # an evaluation gathers its results, and will be over in time
     watched_s = left_s * (WATCHED_SHARE if trains else WATCHED_SHARE_WITHOUT_STEPS)
     if trend.rest < room:  # it is slowing, which earns it time but promises nothing
         watched_s = math.inf

@@ -4,11 +4,12 @@ import math
 from statistics import median_low
 
 from trainwatch.history.history import History
-from trainwatch.history.speed import BLOCKS_IN_A_HOLD, FEWEST_BLOCKS, Block, Phase, step_time
+from trainwatch.history.speed import BLOCKS_IN_A_HOLD, Block, Phase, step_time
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model.pace import RunSummary
 
 SIGMAS = 5.0
+IN_EACH_PART = 0.8
 WINDOWS = (1, 4, 16)  # holds. Uneven steps need a long one
 ACROSS_RUNS = 2.0  # times speed.slower_by: two runs differ more than two hours of one
 RUNS_COMPARED = 5
@@ -24,9 +25,8 @@ def slower(history: History, held_share: float = 1.0) -> Slowdown | None:
         if not window or window[0].began_at < phase.baseline[-1].ended_at:
             break
         needed = _needed(history, phase, len(window), history.settings.speed.slower_by)
-        if math.log(step_time(window) / base_s) >= needed and _is_slow_throughout(
-            window, base_s * math.exp(needed / 2)
-        ):
+        change = math.log(step_time(window) / base_s)
+        if change >= needed and _is_slow_throughout(window, base_s * math.exp(max(IN_EACH_PART * needed, change / 2))):
             return Slowdown(phase, window, *_onset(phase, window, base_s))
     return None
 
@@ -76,7 +76,7 @@ def _last(history: History, phase: Phase, holds: float) -> list[Block]:
     for block in reversed(phase.blocks):
         window.append(block)
         needed_s -= block.seconds
-        if needed_s <= 0 and len(window) >= holds * FEWEST_BLOCKS:
+        if needed_s <= 0 and len(window) >= holds * BLOCKS_IN_A_HOLD:
             return window[::-1]
     return []
 
@@ -90,8 +90,9 @@ def _needed(history: History, phase: Phase, blocks: int, slower_by: float) -> fl
 
 
 def _is_slow_throughout(window: list[Block], least_s: float) -> bool:
-    size = max(1, len(window) // BLOCKS_IN_A_HOLD)
-    slow = [step_time(window[at : at + size]) >= least_s for at in range(len(window) % size, len(window), size)]
+    """A hiccup, with a little bad luck on both sides, would lift the mean too."""
+    size, times = max(1, len(window) // BLOCKS_IN_A_HOLD), [each.step_s for each in window]
+    slow = [median_low(times[at : at + size]) >= least_s for at in range(len(window) % size, len(window), size)]
     return slow[0] and slow[-1] and sum(slow) >= len(slow) - (len(slow) >= BLOCKS_IN_A_HOLD)
 
 

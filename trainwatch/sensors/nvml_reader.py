@@ -18,7 +18,8 @@ ANSWER_WITHIN_S = 1.0
 STUCK_AFTER_S = 3.0
 MAX_EVENTS = 32
 ANY_INSTANCE = 0xFFFFFFFF
-NOT_FOUND, FUNCTION_NOT_FOUND, GPU_IS_LOST, RESET_REQUIRED, UNKNOWN = 6, 13, 15, 16, 999
+NOT_FOUND, FUNCTION_NOT_FOUND = 6, 13
+_LOST = {15, 16, 999}  # lost, needs a reset, unknown error
 
 Fields = dict[str, Any]
 
@@ -94,7 +95,12 @@ class Device:
     def _find_slices(self) -> None:
         call = self.call
         self.handle = card = call("DeviceGetHandleByIndex", self.index)
-        if card is None:  # counted, but not ours to see
+        if card is None:  # otherwise it is counted, but not ours to see
+            if call.error in _LOST:
+                lost = str(call.nvml.NVMLError(call.error))
+                self.slices = [
+                    (None, {"index": self.index, "name": "unnamed", "uuid": f"GPU-{self.index}", "lost": lost}, None)
+                ]
             return
         limits = [call("DeviceGetTemperatureThreshold", card, kind) for kind in (3, 1)]  # operating, slowdown
         constants = {
@@ -114,10 +120,12 @@ class Device:
 
     def _read_slice(self, handle: Any, card: Fields) -> Fields:
         call = self.call
+        if handle is None:
+            return card
         memory = call("DeviceGetMemoryInfo", handle)
         errors = {call.error}
         listed = call("DeviceGetComputeRunningProcesses_v3 DeviceGetComputeRunningProcesses_v2", handle)
-        if errors | {call.error} <= {GPU_IS_LOST, RESET_REQUIRED, UNKNOWN}:
+        if errors | {call.error} <= _LOST:
             return card | {"lost": str(call.nvml.NVMLError(call.error))}
         drawing = call("DeviceGetGraphicsRunningProcesses_v3 DeviceGetGraphicsRunningProcesses_v2", handle) or []
         if memory is not None:

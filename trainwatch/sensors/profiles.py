@@ -8,14 +8,12 @@ from msgspec.structs import replace
 
 from trainwatch.model.pace import Spot
 from trainwatch.model.records import Profile
-from trainwatch.model.stacks import Code, Frame
 from trainwatch.parse.origin import is_users
 from trainwatch.parse.profile import spots_in
 from trainwatch.parse.redact import Redactor
-from trainwatch.parse.source import MAX_TEXT_CHARS
 from trainwatch.sensors import procfs
 from trainwatch.sensors.pyspy import ANSWER_WITHIN_S, PySpy
-from trainwatch.sensors.source import read_source
+from trainwatch.sensors.source import quoted, read_source
 
 
 class Profiler:
@@ -42,14 +40,6 @@ class Profiler:
         return profile
 
     def _with_source(self, pid: int, spots: list[Spot]) -> list[Spot]:
-        clean, sources = self._redactor.text, {}
-        for file in {each.place.file for each in spots if is_users(each.place.file)}:
-            sources[file] = read_source(pid, file)[0]
-
-        def quoted(place: Frame) -> Frame:
-            text = "".join(sources.get(place.file, [])[place.line - 1 : place.line]).strip()[:2000]
-            return Frame(
-                clean(place.file), place.function, place.line, Code(clean(text)[:MAX_TEXT_CHARS]) if text else None
-            )
-
-        return [replace(each, place=quoted(each.place)) for each in spots]
+        sources = {file: read_source(pid, file)[0] for file in {each.place.file for each in spots} if is_users(file)}
+        clean = self._redactor.text
+        return [replace(each, place=quoted(each.place, sources.get(each.place.file, []), clean)) for each in spots]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from trainwatch.model.stacks import Code, Loop
+from trainwatch.model.stacks import Code, Frame, Loop
 from trainwatch.parse.origin import is_users
-from trainwatch.parse.source import describe_line
+from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line
 from trainwatch.sensors import procfs
 from trainwatch.sensors.errand import Errand
 
@@ -44,6 +44,12 @@ class Sources:
             for place in wanted:
                 code = describe_line(lines, place[1], place[2], self._clean)
                 self._known[place] = replace(code, edited=True) if code and edited else code
+
+
+def quoted(place: Frame, lines: list[str], clean: Callable[[str], str]) -> Frame:
+    """With the text of its line, and no more."""
+    text = clean("".join(lines[place.line - 1 : place.line]).strip()[:2000])[:MAX_TEXT_CHARS]
+    return Frame(clean(place.file), place.function, place.line, Code(text) if text else None)
 
 
 def read_source(pid: int, file: str) -> tuple[list[str], bool]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from trainwatch.model.records import Steps
 
 STEP_TABLE_BYTES = 1 << 16
+_A_LATER_OPTIMIZER = 1 << 40
 
 
 class StepTable:
@@ -19,4 +20,6 @@ class StepTable:
         counts = {pid: self._table[slot + 1] for pid, slot in slots.items() if self._table[slot] == pid}
         changed = {pid: count for pid, count in counts.items() if self._counts.get(pid) != count}
         self._counts = counts
-        return Steps(counts=changed) if changed else None
+        steps = {pid: count % _A_LATER_OPTIMIZER for pid, count in changed.items()}
+        later = {pid: count // _A_LATER_OPTIMIZER for pid, count in changed.items() if count >= _A_LATER_OPTIMIZER}
+        return Steps(steps, later) if changed else None

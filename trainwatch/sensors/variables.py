@@ -12,16 +12,18 @@ import msgspec
 from trainwatch.model.effects import Inspect
 from trainwatch.model.holdings import Holder
 from trainwatch.model.records import Inspection
-from trainwatch.model.stacks import Code, Frame
+from trainwatch.model.stacks import Frame
 from trainwatch.parse.additions import lines_that_add
-from trainwatch.parse.source import MAX_PARSED_LINES, MAX_TEXT_CHARS
-from trainwatch.sensors.source import read_source
+from trainwatch.parse.source import MAX_PARSED_LINES
+from trainwatch.sensors import procfs
+from trainwatch.sensors.source import quoted, read_source
 from trainwatch.sensors.steps import STEP_TABLE_BYTES
 
 GROWN_KEPT = 6
 LARGEST_KEPT = 3
 LINES_KEPT = 3
 WALKS_KEPT = 4
+ROWS_KEPT = 800
 MAX_CHAIN = 3000  # where the walk stops following a graph
 CHECK_EVERY_S = 0.1
 
@@ -45,7 +47,7 @@ class Variables:
     def __init__(self, table: int, clean: Callable[[str], str]) -> None:
         self._table, self._clean = table, clean
         self._serial = 0
-        self._first_walks: dict[int, tuple[float, list[_Row]]] = {}
+        self._first_walks: dict[int, tuple[float, list[_Row], bool]] = {}
 
     def inspect(self, request: Inspect) -> Inspection:
         pid = int(request.subject)
@@ -54,21 +56,19 @@ class Variables:
         if answer is None:
             inspection.failure = "the process made no optimizer step, fetched no batch and printed nothing meanwhile"
             return inspection
-        files, rows = answer
+        files, rows, is_whole = answer
         if request.anew or pid not in self._first_walks:
             self._first_walks = dict(list(self._first_walks.items())[1 - WALKS_KEPT :])
-            self._first_walks[pid] = (time.monotonic(), rows)
-        walked_at, earlier = self._first_walks[pid]
+            self._first_walks[pid] = (time.monotonic(), rows, is_whole)
+        walked_at, earlier, was_whole = self._first_walks[pid]
+        inspection.is_partial = not (is_whole and was_whole)
         inspection.since_s = time.monotonic() - walked_at
         # Another name may lead to it this time.
-        by_identity, by_name = (
-            {each.identity: each for each in earlier if each.identity},
-            {each[:3]: each for each in earlier},
-        )
+        by_identity = {each.identity: each for each in earlier if each.identity}
+        by_name = {each[:3]: each for each in earlier}
         holders = {row: self._holder(row, by_identity.get(row.identity) or by_name.get(row[:3])) for row in rows}
-        earlier += [row for row in rows if row[:3] not in by_name and row.identity not in by_identity][
-            : len(rows) - len(earlier) + 64
-        ]
+        if len(earlier) < ROWS_KEPT:  # what is new can be compared next time
+            earlier += [row for row in rows if row[:3] not in by_name and row.identity not in by_identity]
         grown = [row for row in rows if max(holders[row].more_entries, _gain(holders[row])) > 0]
         largest = sorted((row for row in rows if row not in grown), key=lambda row: -row.entries)[:LARGEST_KEPT]
         grown = [row for row in grown if not any(_accounts_for(holders[other], holders[row]) for other in grown)]
@@ -79,7 +79,7 @@ class Variables:
         ]
         return inspection
 
-    def _ask(self, pid: int, within_s: float) -> tuple[list[str], list[_Row]] | None:
+    def _ask(self, pid: int, within_s: float) -> tuple[list[str], list[_Row], bool] | None:
         self._serial += 1
         deadline = time.monotonic() + within_s
         os.pwrite(self._table, _PAIR.pack(pid, self._serial), _REQUEST_AT)
@@ -89,7 +89,7 @@ class Variables:
                 serial, length = _PAIR.unpack(os.pread(self._table, _PAIR.size, _ANSWER_AT))
                 if serial == self._serial:
                     text = os.pread(self._table, min(length, 1 << 18), _ANSWER_AT + _PAIR.size).decode()
-                    return msgspec.convert(ast.literal_eval(text), tuple[list[str], list[_Row]])
+                    return msgspec.convert(ast.literal_eval(text), tuple[list[str], list[_Row], bool])
         finally:
             os.pwrite(self._table, _PAIR.pack(0, 0), _REQUEST_AT)
         return None
@@ -108,18 +108,14 @@ class Variables:
 
     def _lines(self, pid: int, row: _Row, files: list[str]) -> tuple[Frame, ...]:
         is_local = bool(row.function) and "." not in row.path
-        for file in dict.fromkeys([row.file] if is_local else [row.file, *files]):
+        cwd = procfs.link(f"{pid}/cwd")  # before Python 3.9 the script's own path is relative
+        for name in filter(None, dict.fromkeys([row.file] if is_local else [row.file, *files])):
+            file = name if name.startswith("<") else os.path.normpath(os.path.join(cwd, name))
             lines, _ = read_source(pid, file)
             found = lines_that_add("\n".join(lines), row.path, row.function) if len(lines) <= MAX_PARSED_LINES else []
             if found:
                 return tuple(
-                    Frame(
-                        self._clean(file),
-                        function,
-                        line,
-                        Code(self._clean(lines[line - 1].strip()[:2000])[:MAX_TEXT_CHARS]),
-                    )
-                    for line, function in found[:LINES_KEPT]
+                    quoted(Frame(file, inside, line), lines, self._clean) for line, inside in found[:LINES_KEPT]
                 )
         return ()
 

@@ -59,9 +59,12 @@ def name_holders(history: History, incident: Incident, growth: Growth, inspectio
     if not holders:
         growing = [each for each in inspection.holders if each.more_entries > 0][:3]
         gained = ", ".join(f"`{each.path}` ({_more(each, growth)})" for each in growing)
-        incident.evidence.append(
-            "No Python variable explains it" + (f": {during} only {gained} grew." if gained else ".")
-        )
+        none = "No variable that was measured" if inspection.is_partial else "No Python variable"
+        incident.evidence.append(f"{none} explains it" + (f": {during} only {gained} grew." if gained else "."))
+        if inspection.is_partial:
+            incident.unseen.append(
+                "the variables: not all could be measured. There are too many, or locals() is in use"
+            )
         if growing:
             incident.advice.append("Check whether the entries of those hold more than Python can see.")
         incident.advice.append(_NEXT.get(growth.gauge.name, _NATIVE))

@@ -1,6 +1,7 @@
 """Each cause of a slowdown must account for a good part of the extra time. The first that does wins."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 from trainwatch.diagnosis.gpu_fault import HEAT_ADVICE, POWER_ADVICE
@@ -17,6 +18,8 @@ NEIGHBOUR_FROM_PERCENT = 10
 MOSTLY = 0.5
 FAULTS_PER_S = 5
 
+_MAY_WAIT = re.compile(r"\.(?:backward|step|item|cpu|synchronize)\(")
+
 
 @dataclass
 class Cause:
@@ -32,7 +35,18 @@ class Cause:
 
 
 def cause_of(history: History, change: Comparison) -> Cause:
-    for find in (_clocks, _neighbour, _quota, _memory, _storage, _cores, _batches, _work_on_the_card, _code):
+    for find in (
+        _clocks,
+        _neighbour,
+        _quota,
+        _memory,
+        _storage,
+        _cores,
+        _batches,
+        _other_ranks,
+        _work_on_the_card,
+        _code,
+    ):
         if cause := find(history, change):
             return cause
     advice = "Profile it while it is slow (py-spy top --pid PID), and check what changed at that time."
@@ -224,6 +238,19 @@ def maker_of_batches(change: Comparison) -> tuple[str, tuple[Spot, float, float]
     return next(((who, grown[0]) for who, grown in found if grown), None)
 
 
+def _other_ranks(history: History, change: Comparison) -> Cause | None:
+    """A rank waits for a slower one inside its own calls, and its card is 100% busy meanwhile."""
+    if not any(history.processes.role(each) == "rank" for each in history.processes.leads()):
+        return None
+    grown = change.grown(False, lambda each: each.in_main_thread)
+    is_own_work = grown and grown[0][0].activity != "collective" and not _MAY_WAIT.search(grown[0][0].place.text)
+    if is_own_work and not change.cards() and change.explained_by("cpu") >= MOSTLY:
+        return None
+    at = f" The rank that was profiled spends the extra time at {where(grown[0][0].place)}." if grown else ""
+    advice = "Compare the ranks with py-spy top: the one that waits least holds up the rest."
+    return Cause("unknown", "", [f"Any rank may be holding up the others.{at}"], advice, "low")
+
+
 def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
     """The host's profile then shows only where it waits for the card."""
     for before, now in change.cards():
@@ -241,14 +268,20 @@ def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
 
 
 def _code(history: History, change: Comparison) -> Cause | None:
-    advice = "Look there for work that grows with the steps, such as a list that is gone through again each time."
+    advice = "See what has changed there: a size, a setting, or something that has grown with the steps."
     grown = change.grown(False, lambda each: each.in_main_thread and each.activity != "collective")
     if grown and change.before.spots and grown[0][2] - grown[0][1] >= ACCOUNTS_FROM * change.extra_s:
         spot, before, now = grown[0]
         why = [f"{where(spot.place)} takes {rose(change, (before, now))}."]
-        return Cause("code", f"the time goes to {spot.place.name}", why, advice, spot=spot, blames="lead")
-    # A rank spins while it waits for a slower one.
-    if change.explained_by("cpu") < MOSTLY or len(history.processes.leads()) > 1:
+        return Cause(
+            "code",
+            f"the time goes to {spot.place.name.replace('<module>', 'the top level of its script')}",
+            why,
+            advice,
+            spot=spot,
+            blames="lead",
+        )
+    if change.explained_by("cpu") < MOSTLY:
         return None
     why = [f"The training loop computes for {rose(change, change.per_step('cpu'))}."]
     cause = Cause("code", "it computes more for each step", why, advice, "medium", blames="lead")

@@ -29,17 +29,20 @@ def summary_of(history: History, phase: Phase | None, was_impaired: bool) -> Run
     )
 
 
-def what_changed(history: History, earlier: RunSummary) -> str:
-    before, now = earlier.versions, _versions(history)
-    changed = [
+def changes_since(history: History, earlier: RunSummary) -> list[str]:
+    before = earlier.versions
+    return [
         "the script or its config was edited" if name == "script" else f"{name} {before[name]} is now {version}"
-        for name, version in now.items()
+        for name, version in _versions(history).items()
         if before.get(name, version) != version
     ]
-    if changed:
-        return f"Since the run of {_date(earlier)}: {'; '.join(changed)}."
-    same = [name for name in now if name in before]
-    return f"As in the run of {_date(earlier)}: {', '.join(same)}." if same else f"That was on {_date(earlier)}."
+
+
+def what_changed(history: History, earlier: RunSummary) -> str:
+    if changes := changes_since(history, earlier):
+        return f"Since the run of {_date(earlier)}: {'; '.join(changes)}."
+    same = [name for name in _versions(history) if name in earlier.versions]
+    return f"Unchanged since the run of {_date(earlier)}: {', '.join(['the command', *same])}."
 
 
 def machine_went_down(name: str, run: RunSummary) -> str:

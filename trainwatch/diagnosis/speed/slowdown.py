@@ -21,6 +21,11 @@ def write_incident(history: History, slowdown: Slowdown, profile: Profile | None
     now.spots, now.worker_spots, worker = split(history, profile)
     change = Comparison(earlier.pace if earlier and earlier.pace else baseline_of(history, slowdown.phase), now)
     cause = cause_of(history, change)
+    if cause.name == "code" and earlier and not runs.changes_since(history, earlier):
+        advice = "Check what else differs: configs that it reads, uncommitted edits, the data, the machine's load."
+        cause = Cause("unknown", "", cause.why, advice, "low")
+    elif cause.name == "code" and cause.spot and not slowdown.is_sudden:
+        cause.advice = "Look there for work that grows with the steps, such as a list that is gone through each time."
     headline = _how_much(history, slowdown, change) + (f": {cause.because}" if cause.because else "")
     incident = new_incident(history, "slowdown", cause.name, headline, began_at=slowdown.since)
     incident.confidence, incident.evidence, incident.advice = cause.confidence, cause.why, [cause.advice]
@@ -103,7 +108,7 @@ def _ruled_out(change: Comparison, cause: Cause) -> list[str]:
     sizes = [pace.rates.get("rss", 0.0) for pace in (change.before, change.now)]
     if cause.name != "memory_pressure" and change.explained_by("memory") < INNOCENT_BELOW and sizes[0]:
         if abs(sizes[1] / sizes[0] - 1) <= FLAT_WITHIN:
-            ruled_out.append(f"not memory: flat at {words.size(sizes[1])}")
+            ruled_out.append(f"not memory: {words.size(sizes[1])}, {words.size(sizes[0])} before")
         else:
             rule_out("memory", change.per_step("memory"), "of waiting for it")
     if cause.name not in ("cpu_contention", "cpu_quota"):

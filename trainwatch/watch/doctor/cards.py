@@ -14,7 +14,7 @@ from trainwatch.sensors.gpus import GpuSensor
 READINGS = 3  # a throttle's bit can flicker
 APART_S = 0.2
 WITHIN_S = 4.5
-_HANGS = "The driver hangs: see dmesg for an Xid, and reboot"
+_HANGS = "See dmesg for an Xid, and reboot"
 
 
 def examine() -> list[Check]:
@@ -84,7 +84,7 @@ def _of_card(card: Card, recent: list[Card]) -> list[Check]:
         holds = f"holds {words.size(process.memory_bytes)} on" if process.memory_bytes else "is on"
         text = f"{stat.name if stat else 'a program'} (pid {process.pid}) {holds} {card.title}"
         if is_idle:
-            fix = f"If an earlier job left it: kill {process.pid}" + ("" if stat else ", outside this container")
+            fix = f"If an earlier job left it, end it. See whose it is on the host: ps -fp {process.pid}"
             checks.append(Check("GPUs", "problem", f"{text}, and does nothing", fix))
         else:
             checks.append(Check("GPUs", "note", text, "Choose a free card with CUDA_VISIBLE_DEVICES"))
