@@ -18,7 +18,7 @@ FEWEST_BLOCKS = 4
 LONGEST_BASELINE = 8  # as a multiple of the shortest
 PHASES_KEPT = 8
 GAPS_KEPT = 16
-PAUSE_FROM = 3.0  # usual gaps
+PAUSE_FROM = 2.5  # usual gaps
 AGREES_WITHIN = 0.05
 AGREES_WITHIN_SIGMAS = 3.0
 

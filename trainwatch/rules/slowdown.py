@@ -26,7 +26,7 @@ def slower(history: History, held_share: float = 1.0) -> Slowdown | None:
             break
         needed = _needed(history, phase, len(window), history.settings.speed.slower_by)
         change = math.log(step_time(window) / base_s)
-        if change >= needed and _is_slow_throughout(window, base_s * math.exp(max(IN_EACH_PART * needed, change / 2))):
+        if change >= needed and _is_slow_throughout(window, base_s, max(IN_EACH_PART * needed, change / 2)):
             return Slowdown(phase, window, *_onset(phase, window, base_s))
     return None
 
@@ -89,11 +89,12 @@ def _needed(history: History, phase: Phase, blocks: int, slower_by: float) -> fl
     return max(math.log(1 + slower_by), SIGMAS * noise * math.sqrt(1 / blocks + 1 / len(phase.baseline)))
 
 
-def _is_slow_throughout(window: list[Block], least_s: float) -> bool:
+def _is_slow_throughout(window: list[Block], base_s: float, least: float) -> bool:
     """A hiccup, with a little bad luck on both sides, would lift the mean too."""
     size, times = max(1, len(window) // BLOCKS_IN_A_HOLD), [each.step_s for each in window]
-    slow = [median_low(times[at : at + size]) >= least_s for at in range(len(window) % size, len(window), size)]
-    return slow[0] and slow[-1] and sum(slow) >= len(slow) - (len(slow) >= BLOCKS_IN_A_HOLD)
+    parts = [math.log(median_low(times[at : at + size]) / base_s) for at in range(len(times) % size, len(times), size)]
+    lowest, second = sorted(parts)[:2]
+    return min(parts[0], parts[-1], second) >= least and lowest >= least / 2
 
 
 def _onset(phase: Phase, window: list[Block], base_s: float) -> tuple[float, bool]:
