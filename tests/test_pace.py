@@ -148,6 +148,8 @@ def test_announced_work_has_a_baseline_of_its_own(line, alarms):
         ("Resizing images to 320px", {"input size": "320"}),
         ("seq_len 512 -> 2048", {"sequence length": "2048"}),
         ("=== Stage 2 ===", {"stage": "2"}),
+        ("Trial 3: training model resnet50", {"stage": "3", "model": "resnet50"}),
+        ("saved model model_500.pt", {}),
         ("step size 0.001, saved 300 files, batch 12", {}),
     ],
 )

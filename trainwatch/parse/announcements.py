@@ -2,19 +2,20 @@
 
 import re
 
-_HINT = re.compile(r"(?i)size|sz\b|len|resol|resiz|px|stage|phase|fr[eo]+z|accum|\bbs\b|\dx\d")
+_HINT = re.compile(r"(?i)size|sz\b|len|resol|resiz|px|stage|phase|trial|fold|model|fr[eo]+z|accum|\bbs\b|\dx\d")
 _SIZES = {
     "batch size": r"batch[ _-]?size|\bbsz?\b",
     "input size": r"(?:image|img|input|crop|patch|frame)[ _-]?(?:size|sz)|imgsz|resolution|resiz\w+",
     "sequence length": r"(?:seq(?:uence)?|context|ctx|max)[ _-]?len(?:gth)?|block[ _-]size",
     "accumulation": r"accum\w*(?:[ _-]steps)?",
-    "stage": r"\b(?:stage|phase)",
+    "stage": r"\b(?:stage|phase|trial|fold)",
 }
 # The new value is the last: "from 32 to 64", "32 -> 64".
 _VALUE = r"[^\w\n]{0,4}(?:(?:is|now|of|set|from|to|[a-z]+ed|[a-z]+ing|images?|inputs?) ){0,3}"
 _VALUE += r"(?:\d+(?:x\d+)? ?(?:to|->|→) ?)?(\d{1,7})(?![\d.]*[e.]-?\d)"
 _PATTERNS = {name: re.compile(rf"(?i)(?:{words}){_VALUE}") for name, words in _SIZES.items()}
 _PIXELS = re.compile(r"(?i)(?<![\w.])(\d{2,4})(?: ?px\b|[x\u00d7]\d{2,4}\b)")
+_MODEL = re.compile(r"(?i)\b(?:training|fitting) model:? ([\w./-]{1,60})")
 _FREEZES = re.compile(r"(?i)\b(un)?fr(?:eez|oz)")
 
 
@@ -24,6 +25,8 @@ def announced_in(line: str) -> dict[str, str]:
     found = {name: match[1] for name, pattern in _PATTERNS.items() if (match := pattern.search(line))}
     if "input size" not in found and (pixels := _PIXELS.findall(line)):
         found["input size"] = pixels[-1]
+    if model := _MODEL.search(line):
+        found["model"] = model[1]
     if _FREEZES.search(line):
         found["frozen layers"] = "".join(re.findall(r"(?i)unfr|\d+", line))[:16]
     return found
