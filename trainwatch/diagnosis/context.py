@@ -26,9 +26,14 @@ def place_culprit(culprit: Culprit, place: Frame | None) -> None:
         culprit.source = place.text or None
 
 
-def name_card(incident: Incident, title: str, uuid: str) -> None:
-    incident.culprit = incident.culprit or Culprit(incident.job.host if incident.job else None)
-    incident.culprit.gpu, incident.culprit.gpu_uuid = title, uuid
+def name_card(history: History, incident: Incident, uuid: str) -> None:
+    card, latest = history.cards.all[uuid], history.cards.latest
+    incident.culprit = incident.culprit or Culprit(history.started.host)
+    incident.culprit.gpu, incident.culprit.gpu_uuid = card.last.title, uuid
+    if card.is_ours and not card.is_proven:
+        incident.unseen.append("proof that this card is the job's: NVML lists none of its pids, as in a container")
+        if incident.confidence == "high" and not (latest and latest.job_has_cuda):
+            incident.confidence = "medium"
 
 
 def job_facts(history: History) -> JobFacts:

@@ -61,7 +61,7 @@ def write_incident(history: History, card: CardHistory, cause: str, since: float
     }[cause]
     told = ", ".join(f"Xid {xid}" + (f" ({_XIDS[xid][0]})" if xid in _XIDS else "") for xid in xids[:4])
     incident = new_incident(history, "gpu_fault", cause, f"{last.title} {what}" + (f": {told}" if told else ""))
-    name_card(incident, last.title, last.uuid)
+    name_card(history, incident, last.uuid)
     incident.advice = [_XIDS[known][1] if known else advice]
     if card.ecc_rose_at is not None and card.ecc_rose_at > since:
         incident.evidence.append(f"Its count of uncorrected memory errors rose to {card.ecc_errors} during this run.")
@@ -70,11 +70,6 @@ def write_incident(history: History, card: CardHistory, cause: str, since: float
     incident.evidence.append(f"Its UUID is {last.uuid}.")
     if cause == "power" and not last.is_hot and last.temperature_c is not None:
         incident.ruled_out.append(f"not heat: {last.temperature_c} °C")
-    if not card.is_proven:
-        incident.unseen.append(
-            "proof that this card is the job's: NVML lists none of the job's pids, as in a container"
-        )
-        incident.confidence = "high" if history.cards.latest and history.cards.latest.job_has_cuda else "medium"
     if cause == "xid" and known in (13, 31) and (others := card.neighbours()):
         incident.evidence.append(f"An Xid names no process, and pid {others[0].pid} uses this card too.")
         incident.confidence = "medium"

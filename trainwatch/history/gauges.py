@@ -71,9 +71,6 @@ class Gauges:
     def get(self, name: str, path: str = "") -> Gauge | None:
         return self.all.get((name, path))
 
-    def held_by(self, pid: int | None) -> Held | None:
-        return next((each for each in self.latest.processes if each.pid == pid), None) if self.latest else None
-
     def feed(self, holdings: Holdings, spaces: list[Space], training: bool) -> None:
         held = [each for each in holdings.processes if each.pid in self._processes.live]
         if not held:

@@ -52,7 +52,7 @@ def write_incident(history: History, growth: Growth, inspection: Inspection | No
             "It fills memory that it had allocated before, as a buffer made by empty() or zeros() does."
         )
     if cause == "gpu_memory" and (card := history.gauges.fullest_card):
-        name_card(incident, card.title, card.uuid)
+        name_card(history, incident, card.uuid)
         return incident
     memory = history.gauges.latest and history.gauges.latest.memory
     if memory and memory.swap_bytes:

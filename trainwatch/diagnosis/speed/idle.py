@@ -61,7 +61,7 @@ def write_incident(history: History, cause: str, profile: Profile | None) -> Inc
     if cause == "cpu_phase" and history.progress.last_line:
         incident.evidence.append(f"The last progress was: {history.progress.last_line[:300]}")
     incident.ruled_out = ["not a stall: the job gets further"]
-    name_card(incident, card.last.title, card.last.uuid)
+    name_card(history, incident, card.last.uuid)
     return incident
 
 
@@ -83,5 +83,5 @@ def _never_used(history: History) -> Incident:
     )
     incident.advice = [check, "If the CPU is meant, --set mute=gpu_idle.gpu_unused."]
     blame(history, incident, "lead", None, None)
-    name_card(incident, card.title, card.uuid)
+    name_card(history, incident, card.uuid)
     return incident

@@ -32,7 +32,7 @@ def write_incident(history: History, slowdown: Slowdown, profile: Profile | None
     incident.usual_step_s, incident.step_s = round(change.before.step_s, 6), round(now.step_s, 6)
     blame(history, incident, cause.blames, cause.spot, worker)
     if cause.card:
-        name_card(incident, cause.card.title, cause.card.uuid)
+        name_card(history, incident, cause.card.uuid)
     if earlier:
         incident.evidence.append(runs.what_changed(history, earlier))
         if cause.name in runs.MAY_BE_MEANT and incident.confidence == "high":

@@ -46,7 +46,7 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
         job=job_facts(history),
     )
     if finding.card:
-        name_card(incident, finding.card.title, finding.card.uuid)
+        name_card(history, incident, finding.card.uuid)
     return incident
 
 
