@@ -36,6 +36,7 @@ CACHED = "@functools.lru_cache(maxsize={})  # here\ndef load(index):\n    return
 LEAKS = {
     "arrays in a dict": ("", "table[step] = np.ones(100_000)  # here", "table"),
     "lru_cache": (CACHED.format(None), "load(step)", "load"),
+    "lru_cache too large": (CACHED.format(10**7), "load(step)", "load"),
     "detached tensors": ("", "kept.append(model(x).detach())  # here", "kept"),
     "losses with graphs": ("", "kept.append(model(x).tanh().mean())  # here", "kept"),
     "a running total": ("", "total = total + model(x).tanh().mean()  # here", "total"),

@@ -76,7 +76,7 @@ def test_a_page_cache_that_fills_the_limit_is_no_shortage(lab):
 
 def test_a_job_that_thrashes_is_stopped(lab):
     lab.limit("memory.max", LIMIT)
-    lab.limit("io.max", "254:0 rbps=20000000")
+    lab.limit("io.max", "254:0 rbps=4000000")
     thrashes = f"""
 def used():
     return int(next(each for each in open("{lab.cgroup}/memory.stat") if each.startswith("anon ")).split()[1])

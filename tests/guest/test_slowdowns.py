@@ -22,7 +22,9 @@ def cause_after(lab, job, *limits):
     lab.let_watch_for(12)
     for name, value in limits:
         lab.limit(name, value)
-    return lab.incident()["kind"], lab.incident()["cause"]
+    incident, ticks = lab.incident(), len(lab.recorded(records.Tick))
+    wait_until(lambda: len(lab.recorded(records.Tick)) > ticks + 4, "the rest of the recording")
+    return incident["kind"], incident["cause"]
 
 
 def test_cpu_quota(lab):

@@ -259,9 +259,8 @@ class _Walk(object):
             table = next((each for each in held if type(each) is dict and len(each) == entries), {})
             if limit is None:
                 return entries, list(islice(table.values(), ITEMS_SIZED)), None
-            held = held[: 3 * min(entries, ITEMS_SIZED)]  # each entry's key, result, and from 3.10 a type
-            width = 3 if len(held) > 2 and type(held[2]) is type else 2
-            return entries, held[1::width], limit
+            pairs = [each for each in held[: 3 * ITEMS_SIZED] if type(each) is not type]  # each entry's key and result
+            return entries, pairs[1 : 2 * entries : 2], limit
         if base is None or base in _BUFFERS:
             return 0, [], None
         entries, limit = base.__len__(value), deque.__dict__["maxlen"].__get__(value) if base is deque else None

@@ -62,7 +62,7 @@ class Variables:
             self._first_walks[pid] = (time.monotonic(), rows, is_whole)
         walked_at, earlier, was_whole = self._first_walks[pid]
         inspection.is_partial = not (is_whole and was_whole)
-        inspection.since_s = time.monotonic() - walked_at
+        inspection.since_s = None if earlier is rows else time.monotonic() - walked_at
         # Another name may lead to it this time.
         by_identity = {each.identity: each for each in earlier if each.identity}
         by_name = {each[:3]: each for each in earlier}
