@@ -8,7 +8,7 @@ from trainwatch.history.speed import BLOCKS_IN_A_HOLD, Block, Phase, step_time
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model.pace import RunSummary
 
-SIGMAS = 5.0
+SIGMAS = 6.5  # a day has thousands of windows, and step times have a long tail
 IN_EACH_PART = 0.8
 WINDOWS = (1, 4, 16)  # holds. Uneven steps need a long one
 ACROSS_RUNS = 2.0  # times speed.slower_by: two runs differ more than two hours of one
