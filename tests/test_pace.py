@@ -25,8 +25,8 @@ class Bars(Machine):
 
     def show_progress(self, steps_before):
         if self.steps // 150 > steps_before // 150:
-            self.prints("  0%|          | 0/150 [00:00<?, ?it/s]")
             self.prints("100%|##########| 150/150 [00:15<00:00, 10.0it/s]")
+            self.prints("  0%|          | 0/150 [00:00<?, ?it/s]")
         if self.redrawn:
             self.prints(f" 40%|####      | {self.steps % 150}/150 [00:06<00:09, 10.0it/s]")
 
@@ -51,7 +51,7 @@ def test_story_2_is_named_within_five_minutes(redrawn):
     machine.prints("Reducing learning rate from 0.01 to 0.001")
     t, incident = slowdown_of(machine.run(5 * MINUTE))
     assert (t > 8 * HOUR, incident.cause, incident.confidence) == (True, "gpu_power", "high")
-    assert incident.step_s == pytest.approx(2 * incident.usual_step_s, rel=0.1)
+    assert (incident.usual_step_s, incident.step_s) == pytest.approx((0.1, 0.2), rel=0.1)
     assert (incident.culprit.gpu, incident.culprit.gpu_uuid) == ("GPU 0 (NVIDIA GeForce RTX 3090)", "GPU-5e1f")
     assert [each.split()[1].strip(",:") for each in incident.ruled_out] == ["the", "heat", "memory"]
     assert incident.began_at[11:15] == "08:0" or incident.began_at[11:16] == "07:59"
