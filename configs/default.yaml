@@ -35,6 +35,10 @@ stacks:
   enabled: true # false: no py-spy at all, and verdicts without lines
   native: true # on a confirmed native_call, pause the process briefly to name the operator
 
+ranks:
+  interval: 5s # between the digests that a job's watchers write to their shared folder
+  flight_recorder: true # false: the probe starts no thread to read gloo's last collectives
+
 stop:
   grace: 30s # between TERM and KILL
 

@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
-from trainwatch.cli.options import PATH, load_settings, require_linux, say, watching_options
+from trainwatch.cli.options import PATH, Watching, require_linux, say, watching_options
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.commands import script
 from trainwatch.parse.redact import Redactor
@@ -15,16 +16,7 @@ from trainwatch.parse.redact import Redactor
 @watching_options
 @click.option("--log", "logs", type=PATH, multiple=True, metavar="FILE", help="A log of the job to follow.")
 @click.argument("pid", type=click.IntRange(min=1))
-def attach(
-    pid: int,
-    preset: str | None,
-    config: Path | None,
-    sets: tuple[str, ...],
-    out: Path | None,
-    ons: tuple[str, ...],
-    quiet: bool,
-    logs: tuple[Path, ...],
-) -> int:
+def attach(pid: int, logs: tuple[Path, ...], **options: Any) -> int:
     """Watch a job that is running already. Ctrl-C leaves it running."""
     require_linux()
     from trainwatch.cli.begin import begin  # these import what only Linux has
@@ -32,7 +24,8 @@ def attach(
     from trainwatch.sensors import procfs
     from trainwatch.watch import attach as attaching
 
-    settings = load_settings(preset, config, sets, ons)
+    watching = Watching(**options)
+    settings = watching.settings()
     attaching.check_process(pid)
     for log in logs:
         if not os.path.exists(log):
@@ -42,7 +35,8 @@ def attach(
                 f"--log {log} is not a regular file that can be read", "Name the file that the job writes"
             )
     pid, redactor = attaching.job_behind(pid), Redactor()
-    redactor.learn_environment(procfs.environment_of(pid))
+    environment = procfs.environment_of(pid)
+    redactor.learn_environment(environment)
     command = redactor.command(procfs.command_of(pid))
-    assignment = begin(command, settings, out, quiet, f"{script(command) or 'the job'} (pid {pid})")
+    assignment = begin(command, settings, watching, environment, f"{script(command) or 'the job'} (pid {pid})")
     return STOPPED_BY_TRAINWATCH if attaching.attach(pid, assignment, redactor, [str(each) for each in logs]) else 0

@@ -1,27 +1,38 @@
 """What `run` and `attach` do before the watching begins."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
-from trainwatch.cli.options import say
+from trainwatch.cli.options import Watching, say
 from trainwatch.config.settings import Settings
-from trainwatch.sensors import pyspy
-from trainwatch.store.folder import create_run
+from trainwatch.sensors import pyspy, scheduler
+from trainwatch.store.folder import as_file_name, create_run
 from trainwatch.watch.assignment import Assignment
 from trainwatch.watch.outlets import cannot_write
 
 
 def begin(
-    command: list[str], settings: Settings, out: Path | None, quiet: bool, what: str, lost: str = ""
+    command: list[str],
+    settings: Settings,
+    watching: Watching,
+    environment: Mapping[str, str],
+    what: str,
+    lost: str = "",
 ) -> Assignment:
+    """`environment` is the job's."""
+    out, quiet = watching.out, watching.quiet or scheduler.is_later_task(os.environ)
+    job_id = watching.job_id or scheduler.job_id_in(environment)
     try:
-        run: Path | None = create_run(out, command)
+        run: Path | None = create_run(out, command, job_id)
     except OSError as error:
         run = None
         say(cannot_write(out, error))
     if not quiet:
         say(f"watching {what}{lost}" + (f"; incidents go to {run}" if run else ""))
     py_spy = pyspy.find()
-    return Assignment(
+    assignment = Assignment(
         command, settings, os.fsencode(run) if run else None, os.fsencode(py_spy) if py_spy else None, quiet
     )
+    assignment.job_id, assignment.is_one_job = job_id and as_file_name(job_id), bool(watching.job_id)
+    return assignment

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -18,6 +18,23 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 
 
+class Watching(NamedTuple):
+    """The options of `run` and `attach`."""
+
+    preset: str | None
+    config: Path | None
+    sets: tuple[str, ...]
+    out: Path | None
+    ons: tuple[str, ...]
+    job_id: str | None
+    quiet: bool
+
+    def settings(self) -> Settings:
+        if self.job_id is not None and not self.job_id.strip():
+            raise TrainwatchError("--job-id is empty", "Check that the variable which gives it is set")
+        return load_settings(self.preset, self.config, self.sets, self.ons)
+
+
 def setting_options(command: Command) -> Command:
     command = click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Change one setting.")(command)
     command = click.option("--config", type=PATH, metavar="FILE", help="Read settings from this YAML file.")(command)
@@ -27,6 +44,7 @@ def setting_options(command: Command) -> Command:
 def watching_options(command: Command) -> Command:
     for option in [
         click.option("--quiet", "-q", is_flag=True, help="Print verdicts and warnings only."),
+        click.option("--job-id", metavar="ID", help="The same on every node of a job (default: the scheduler's)."),
         click.option("--on", "ons", multiple=True, metavar="KIND=ACTION", help="Such as stall=stop, or any=stop."),
         click.option(
             "--out", type=PATH, metavar="DIR", help="The run's folder (default: a new one in trainwatch-runs/)."

@@ -31,7 +31,7 @@ def replay(run: Path, preset: str | None, config: Path | None, sets: tuple[str, 
         files, numbers = IncidentFiles(out) if out else None, set()
         for event in replaying.replay(recording, adjust):
             try:
-                path = files.write(event.number, event.incident) if files else None
+                path = files.write(event.number, event.incident).path if files else None
             except OSError as error:
                 raise TrainwatchError(f"cannot write to {out}: {error.strerror}", "Choose another --out") from None
             numbers.add(event.number)

@@ -38,6 +38,12 @@ def report(paths: tuple[Path, ...], form: str, output: Path | None) -> int:
             say(f"error: {error}")  # the others are still shown
             status = 2
     incidents = [*read.values(), *(ending for path in paths if (ending := _missing_ending(path, read)))]
+    if len(paths) > 1 and all(map(os.path.isdir, paths)):
+        from trainwatch.watch.copies import merged
+
+        by_folder = {path: [each for file, (each, _) in read.items() if path in file.parents] for path in paths}
+        if (together := merged(by_folder)) is not None:
+            incidents = [(each, msgspec.to_builtins(each)) for each in together]
     if form == "json":
         documents = [document for _, document in incidents]
         body = codec.encode_pretty(

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
 
-from trainwatch.cli.options import load_settings, require_linux, watching_options
+from trainwatch.cli.options import Watching, require_linux, watching_options
 from trainwatch.parse.commands import script
 from trainwatch.parse.redact import Redactor
 
@@ -17,29 +17,20 @@ from trainwatch.parse.redact import Redactor
 @click.option("--no-probe", is_flag=True, help="Load nothing into the job's Python.")
 @click.option("--no-relay", is_flag=True, help="Leave the job's terminal or pipe alone, as curses needs.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
-def run(
-    command: tuple[str, ...],
-    preset: str | None,
-    config: Path | None,
-    sets: tuple[str, ...],
-    out: Path | None,
-    ons: tuple[str, ...],
-    quiet: bool,
-    no_probe: bool,
-    no_relay: bool,
-) -> None:
+def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any) -> None:
     """Start a job and watch it."""
     require_linux()
     from trainwatch.cli.begin import begin  # these import what only Linux has
     from trainwatch.job.launch import become_front, check_command
 
-    settings = load_settings(preset, config, sets, ons)
+    watching = Watching(**options)
+    settings = watching.settings()
     check_command(command)
     redactor = Redactor()
     redactor.learn_environment(os.environ)
     shown = redactor.command([_as_text(word) for word in command])
     lost = " without the probe (no count of optimizer steps, no dump on a crash)" if no_probe else ""
-    assignment = begin(shown, settings, out, quiet, script(shown), lost)
+    assignment = begin(shown, settings, watching, os.environ, script(shown), lost)
     assignment.probe, assignment.secrets = not no_probe, tuple(map(_as_text, redactor.known))
     for fd in (1, 2):
         with contextlib.suppress(OSError):

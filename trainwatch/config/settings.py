@@ -47,6 +47,11 @@ class Stacks(Struct, frozen=True):
     native: bool = True
 
 
+class Ranks(Struct, frozen=True):
+    interval_s: Annotated[float, Meta(ge=0.05, le=600)] = 5.0
+    flight_recorder: bool = True
+
+
 class Stop(Struct, frozen=True):
     grace_s: Annotated[float, Meta(ge=0)] = 30.0
 
@@ -64,6 +69,7 @@ class Settings(Struct, frozen=True):
     gpu: Gpu = field(default_factory=Gpu)
     output: Output = field(default_factory=Output)
     stacks: Stacks = field(default_factory=Stacks)
+    ranks: Ranks = field(default_factory=Ranks)
     stop: Stop = field(default_factory=Stop)
     recording: Recording = field(default_factory=Recording)
     mute: tuple[str, ...] = ()
@@ -84,6 +90,7 @@ PRESETS = {
         loss=Loss(hold_s=6.0),
         growth=Growth(from_bytes=50 * 10**6, hold_s=12.0, patience_s=13.0, disk_horizon_s=720.0),
         speed=Speed(baseline_s=6.0, hold_s=6.0),
+        ranks=Ranks(interval_s=0.5),
         stop=Stop(grace_s=4.0),
     ),
 }

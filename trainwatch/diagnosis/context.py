@@ -39,7 +39,8 @@ def name_card(history: History, incident: Incident, uuid: str) -> None:
 def job_facts(history: History) -> JobFacts:
     started, context = history.started, history.context
     facts = JobFacts(started.command, started.cwd, started.host, started.pid or None, started.mode, started.version)
-    facts.system = started.system
+    facts.system, facts.job_id, facts.watcher = started.system, started.job_id, started.name
+    facts.ranks, facts.has_ranks_elsewhere = history.peers.world or None, history.peers.has_ranks_elsewhere
     if context:
         facts.python, facts.packages = context.python, context.packages
         facts.driver, facts.git_commit = context.driver, context.git_commit
@@ -59,4 +60,4 @@ def position(step: float | None, epoch: float | None) -> str:
 def sentence(text: str) -> str:
     """A name such as build_vocab.py keeps its case."""
     first = text.partition(" ")[0]
-    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank") else text
+    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank", "ranks") else text

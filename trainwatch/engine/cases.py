@@ -54,7 +54,10 @@ class Case:
         if not self.awaits_recheck:
             return []
         self.is_stopping = True
-        return [*self._note("A fresh look showed the same, so trainwatch stopped the job."), StopJob(self.number)]
+        return [
+            *self._note("A fresh look showed the same, so trainwatch stopped the job."),
+            StopJob(self.number, self.incident.kind),
+        ]
 
     def resolve(self, outcome: str) -> list[Effect]:
         history = self._history
@@ -101,13 +104,19 @@ class Docket:
     """Numbers the incidents, and knows which are open."""
 
     def __init__(self, history: History) -> None:
+        self.is_ordered_to_stop = False  # by another watcher of the job
         self._history = history
         self._cases: list[Case] = []
         self._count = 0
 
     @property
     def is_stopping(self) -> bool:
-        return any(each.is_stopping for each in self._cases)
+        return self.is_ordered_to_stop or any(each.is_stopping for each in self._cases)
+
+    def obey_order_to_stop(self) -> None:
+        self.is_ordered_to_stop = True
+        for each in self._cases:
+            each.is_stopping = True
 
     def add(self, incident: Incident, job_is_over: bool = False, caused_by: Case | None = None) -> Case:
         self._count += 1

@@ -1,21 +1,22 @@
 """One incident for the first failure: when the job ends, or sooner if it lingers."""
 
 from trainwatch.diagnosis.crash import victim
-from trainwatch.diagnosis.crash.first import Crash, find_crash
+from trainwatch.diagnosis.crash.first import Crash, find_crash, is_secondhand
 from trainwatch.diagnosis.crash.verdict import write_incident
 from trainwatch.diagnosis.stall.calls import EXITING
 from trainwatch.diagnosis.stall.survey import Survey
 from trainwatch.diagnosis.stall.suspect import passes_through
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.history.history import History
-from trainwatch.model import records
-from trainwatch.model.effects import Effect
+from trainwatch.model import records, words
+from trainwatch.model.effects import Effect, StopOthers
 from trainwatch.model.incident import Incident
 from trainwatch.rules import stall
 
 # A traceback, and the launcher's word on it, take a moment to come out.
 SETTLE_SHARE = 0.5
 VICTIM_AFTER_SAMPLES = 5
+RESTART_SAMPLES = 1
 
 
 class CrashWatch:
@@ -23,6 +24,9 @@ class CrashWatch:
         self._history, self._docket = history, docket
         self._case: Case | None = None
         self._was_stopped = False
+        self._restart_seen_at: float | None = None
+        self._earlier: list[Case] = []  # that the job came back from
+        self._resolved_at = -1.0
         self._told_kill_at: float | None = None
         self._interrupted_at: float | None = None
 
@@ -33,7 +37,8 @@ class CrashWatch:
             self._interrupted_at = record.t
         self._was_stopped |= isinstance(record, records.Acted)  # in a replay, by other settings than these
         if case and stepped_at > case.opened_at and not case.is_stopping:
-            self._case = None
+            self._case, self._earlier, self._resolved_at = None, [*self._earlier[-20:], case], history.now
+            history.output.failures.standing.clear()
             return case.resolve("The job went on, or was started again.")
         if case:
             return case.still_holds() if isinstance(record, records.Tick) and case.awaits_recheck else case.feed(record)
@@ -46,9 +51,15 @@ class CrashWatch:
             )
         return []
 
+    def is_secondhand(self, status: int | None) -> bool:
+        crash = None if self._case or self._docket.is_stopping else find_crash(self._history, status)
+        return crash is not None and is_secondhand(crash) and not self._follows_ctrl_c(crash)
+
     def _lingers_after(self, survey: Survey | None) -> Crash | None:
         history, failures = self._history, self._history.output.failures
         settle_s, slack_s = SETTLE_SHARE * history.settings.stall.after_s, 2 * history.settings.sample_interval_s
+        if crash := self._was_restarted_after():
+            return crash
         if history.now - (history.progress.stepped_at or 0.0) < settle_s:
             return None
         finding = survey.verdict if survey else None
@@ -57,6 +68,8 @@ class CrashWatch:
         crash = find_crash(history, None) if failures.standing else None
         if not (crash and crash.first and crash.certain and history.now - crash.first.t >= settle_s):
             return None
+        if is_secondhand(crash) and history.peers.overview(history.now):
+            return None  # the node where it began tells of it, and the job's end settles the rest
         # The training process is on its way out, or has gone and left a shell or a launcher behind.
         mains = filter(None, (history.tracks.main_of(each.pid) for each in history.processes.leads()))
         exiting = any(passes_through(each.last.frames, EXITING) for each in mains) and crash.first.failure.ends_program
@@ -64,6 +77,19 @@ class CrashWatch:
             each.was_lead and (each.died_at or 0.0) >= crash.first.t - slack_s for each in history.processes.dead
         )
         return crash if exiting or died else None
+
+    def _was_restarted_after(self) -> Crash | None:
+        """An elastic launcher may have new ranks at work before a failure has settled."""
+        history = self._history
+        standing, restarted_at = history.output.failures.standing, history.restarted_at
+        if not (standing and restarted_at and history.peers.world) or restarted_at == self._restart_seen_at:
+            return None
+        if history.now - restarted_at < RESTART_SAMPLES * history.settings.sample_interval_s:
+            return None
+        self._restart_seen_at = restarted_at
+        crash = find_crash(history, None)
+        is_ours = crash and crash.first and crash.certain and not is_secondhand(crash)
+        return crash if is_ours and crash and crash.first and crash.first.t > self._resolved_at else None
 
     def _open(self, crash: Crash | None, job_is_over: bool) -> list[Effect]:
         history = self._history
@@ -87,8 +113,19 @@ class CrashWatch:
         history = self._history
         if history.settings.mutes(incident.kind, incident.cause) or self._docket.open_of(incident.kind):
             return []
+        if earlier := self._earlier:
+            alike = earlier[-1].incident.headline == incident.headline
+            before = "The last was the same." if alike else f"The last was: {earlier[-1].incident.headline}."
+            incident.evidence.append(
+                f"The job had come back from {words.count(len(earlier), 'failure')} before. {before}"
+            )
         self._case = self._docket.add(incident, job_is_over)
-        return self._case.open()
+        effects = self._case.open()
+        # The job is over here, and may hang on the other nodes.
+        stops_others = history.settings.action_for(incident.kind) == "stop" and incident.confidence == "high"
+        if job_is_over and stops_others and history.peers.has_ranks_elsewhere:
+            effects.append(StopOthers(incident.kind))
+        return effects
 
     def _follows_ctrl_c(self, crash: Crash) -> bool:
         """Unless the job took it as a request and trained on."""

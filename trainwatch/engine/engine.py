@@ -12,6 +12,7 @@ from trainwatch.engine.looks import LookPlan
 from trainwatch.engine.loss import LossWatch
 from trainwatch.engine.notices import Notices
 from trainwatch.engine.profiles import Profiles
+from trainwatch.engine.ranks import RankWatch
 from trainwatch.engine.shortage import CheckpointWatch, EmergencyWatch
 from trainwatch.engine.slowdown import SlowdownWatch
 from trainwatch.engine.stall import StallWatch
@@ -19,6 +20,7 @@ from trainwatch.engine.summaries import Summaries
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect
+from trainwatch.model.peers import Digest
 
 
 class _Watch(Protocol):
@@ -35,6 +37,7 @@ class Engine:
         idleness = IdleWatch(self.history, docket, profiles)
         # A cause comes before what it leads to, so that the later can point to it.
         self._watches: list[_Watch] = [
+            RankWatch(self.history, docket),
             LossWatch(self.history, docket),
             GrowthWatch(self.history, docket),
             EmergencyWatch(self.history, docket),
@@ -47,6 +50,16 @@ class Engine:
         ]
         self._crashes = CrashWatch(self.history, docket)
         self._looks = LookPlan(self.history)
+
+    def digest(self) -> Digest:
+        history = self.history
+        if not history.peers.has_ranks_elsewhere:
+            return Digest(history.started.host)
+        return history.peers.digest(history.now - history.progress.own_at)
+
+    def needs_word_of_peers(self, status: int | None) -> bool:
+        """Whether a job that ends so has only suffered what another node may know the reason for."""
+        return self._crashes.is_secondhand(status) and self.history.lost_node() is None
 
     def feed(self, record: records.Record) -> list[Effect]:
         self.history.feed(record)

@@ -43,21 +43,24 @@ class Profiles:
     def is_ready(self, since: float) -> bool:
         return self._due_at is None and self._asked_at >= since
 
-    def ask(self, since: float) -> list[Effect]:
+    def ask(self, since: float, most_leads: int = 1) -> list[Effect]:
         """Unless one was begun after `since`."""
         history, hold_s = self._history, self._history.settings.speed.hold_s
         if self._due_at is not None or self._asked_at >= since:
             return []
         self._asked_at, self.latest, self._for_baseline_of = history.now, None, None
-        lead = next((each for each in history.processes.leads() if each.info.python), None)
-        if lead is None:
+        leads = [each for each in history.processes.leads() if each.info.python][:most_leads]
+        if not leads:
             return []
         seconds = math.ceil(min(max(SHORTEST_SHARE * hold_s, FEWEST_STEPS * (history.step_s or 0.0)), hold_s))
         self._due_at = history.now + GIVEN_UP_AFTER * seconds
-        return [TakeProfile(tuple(each.pid for each in [lead, *self._busiest_worker(lead, seconds)]), seconds)]
+        pids = [each.pid for lead in leads for each in [lead, *self._busiest_worker(lead, seconds)]]
+        return [TakeProfile(tuple(pids), seconds)]
 
     def _busiest_worker(self, lead: Process, seconds: float) -> list[Process]:
         since = self._history.now - seconds
-        below = [each for each in self._history.processes.descendants(lead.pid) if each.info.python]
+        processes = self._history.processes
+        below = [each for each in processes.descendants(lead.pid) if each.info.python]
+        below = [each for each in below if processes.rank(each) == processes.rank(lead)]
         workers = [each for each in below if each.loader_worker or each.cpu_share(since) > AT_WORK_FROM]
         return sorted(workers, key=lambda each: (not each.loader_worker, -each.cpu_share(since)))[:1]

@@ -1,6 +1,8 @@
 """One incident for each time that the job slows down. A stall absorbs it, and so does a card that lacks data."""
 
-from trainwatch.diagnosis.speed.slowdown import write_incident
+from trainwatch.diagnosis.ranks.merge import merge
+from trainwatch.diagnosis.speed.slowdown import usual_pace, write_incident
+from trainwatch.diagnosis.speed.straggler import paces_of
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.engine.idle import IdleWatch
 from trainwatch.engine.profiles import HOLDS_BETWEEN_DOUBTS, Profiles
@@ -9,10 +11,12 @@ from trainwatch.history.speed import step_time
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model import records
 from trainwatch.model.effects import Effect
+from trainwatch.model.peers import Straggling
 from trainwatch.rules import slowdown as rule
 
 PROFILE_AT = 2 / 3  # of the hold, so that it is ready in time
 WORSE_FROM = 1.5
+RANKS_PROFILED = 16
 
 
 class SlowdownWatch:
@@ -20,15 +24,19 @@ class SlowdownWatch:
         self._history, self._docket, self._profiles, self._idleness = history, docket, profiles, idleness
         self._open: tuple[Case, Slowdown] | None = None
         self._quiet_until = 0.0
+        self._paced_at = 0.0
 
     def feed(self, record: records.Record) -> list[Effect]:
         effects = self._open[0].feed(record) if self._open else []
         has_block = isinstance(record, records.Tick) and self._history.speed.closed_at == record.t
-        if not (has_block or isinstance(record, records.Profile)):
+        has_news = isinstance(record, records.Peers) and bool(self._history.peers.paces) and not self._open
+        if not (has_block or has_news or isinstance(record, records.Profile)):
             return effects
         if self._docket.is_stopping or self._docket.open_of("stall", "gpu_idle.input_pipeline"):
             return effects
         found = rule.slower(self._history) or rule.slower_than_earlier_runs(self._history)
+        if found is None:
+            self._history.peers.paces = []
         return self._follow_up(*self._open, found) if self._open else self._consider(found)
 
     def _follow_up(self, case: Case, told: Slowdown, found: Slowdown | None) -> list[Effect]:
@@ -50,8 +58,15 @@ class SlowdownWatch:
             return []
         since = max(early.window[0].began_at, history.now - 2 * hold_s - early.window[-1].seconds)
         if found is None or not self._profiles.is_ready(since):
-            return self._profiles.ask(since)
-        incident = write_incident(history, found, self._profiles.latest)
+            return self._profiles.ask(since, RANKS_PROFILED if history.processes.ranks() else 1)
+        straggling = self._compare_ranks(found)
+        is_early = history.now - self._paced_at < hold_s and history.peers.overview(history.now) is not None
+        if is_early and (straggling is None or straggling.ranks < history.peers.world):
+            return []
+        incident = write_incident(history, found, self._profiles.latest, straggling)
+        if incident is None:
+            self._quiet_until = history.now + HOLDS_BETWEEN_DOUBTS * hold_s
+            return []
         if history.settings.mutes(incident.kind, incident.cause):
             self._quiet_until = history.now + HOLDS_BETWEEN_DOUBTS * hold_s
             return []
@@ -64,3 +79,10 @@ class SlowdownWatch:
             return effects
         self._open = (self._docket.add(incident), found)
         return self._open[0].open()
+
+    def _compare_ranks(self, found: Slowdown) -> Straggling | None:
+        history, peers = self._history, self._history.peers
+        if not peers.paces:
+            self._paced_at = history.now
+        peers.paces = paces_of(history, found, usual_pace(history, found), self._profiles.latest)
+        return (peers.overview(history.now) or merge({"": peers.digest(0.0)})).straggling

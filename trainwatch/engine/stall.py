@@ -68,7 +68,11 @@ class StallWatch:
             self._candidate.native_asked_at, self._candidate.operator = None, operator_in(record.frames)
         if self._case:
             effects += self._follow_up(self._case, record)
-        if self._case is None and isinstance(record, records.Look | records.NativeStack):
+        if (
+            self._case is None
+            and isinstance(record, records.Look | records.NativeStack)
+            and not self._docket.is_ordered_to_stop
+        ):
             effects += self._consider_opening()
         return effects
 
@@ -76,13 +80,16 @@ class StallWatch:
         history, progress = self._history, self._history.progress
         self.survey = survey(history)
         progress.credit_motion(self.survey.moved_at)
+        # Where the ranks stood is worth more than that they are now being ended.
+        if not (history.terminated or self._docket.is_stopping or not self.survey.stands):
+            history.peers.stands = self.survey.stands
         if any(each.motion.counts_work for each in self.survey.trail.awaited.values() if each.waiter is None):
             progress.training = True
         if self.survey.findings and self.survey.findings[0].standing is Standing.HELD:
             progress.held_at = history.now
         self._note_help(self.survey)
         finding = self.survey.verdict
-        key = finding and (finding.cause, finding.suspect.process.pid, finding.suspect.track.key)
+        key = _key_of(finding) if finding else None
         if self._candidate and (self._candidate.key != key or progress.last_at > self._candidate.seen_at):
             self._forget_candidate()
         if finding and key:
@@ -162,7 +169,14 @@ class StallWatch:
         if isinstance(record, records.Look) and finding and self._candidate and self.survey:
             if self._candidate.key == self._case_key:
                 return case.still_holds()
-            if case.incident.cause == "unknown" != finding.cause:
+            names_someone = case.incident.culprit is None and finding.meaning and finding.meaning.culprit
+            if case.incident.cause == "unknown" != finding.cause or names_someone:
                 self._case_key = self._candidate.key
                 return case.revise(write_incident(self._history, self.survey, finding, None))
         return case.feed(record)
+
+
+def _key_of(finding: Finding) -> tuple[object, ...]:
+    if finding.meaning:
+        return finding.cause, finding.meaning.subject
+    return finding.cause, finding.suspect.process.pid, finding.suspect.track.key

@@ -9,8 +9,8 @@ from trainwatch.model.cards import POWER_CAP
 from trainwatch.model.pace import CardState, Delay
 from trainwatch.model.records import Delays
 
-# By owner ("" or a card's UUID) and name: the sum, and the seconds or readings that it is over.
-Sums = dict[tuple[str, str], tuple[float, float]]
+# By owner ("", a rank's pid or a card's UUID) and name: the sum, and the seconds or readings that it is over.
+Sums = dict[tuple[str | int, str], tuple[float, float]]
 
 
 def merged(parts: Iterable[Sums]) -> Sums:
@@ -22,14 +22,14 @@ def merged(parts: Iterable[Sums]) -> Sums:
     return total
 
 
-def rates_in(sums: Sums) -> dict[str, float]:
-    return {name: amount / weight for (owner, name), (amount, weight) in sums.items() if not owner and weight}
+def rates_in(sums: Sums, of: str | int = "") -> dict[str, float]:
+    return {name: amount / weight for (owner, name), (amount, weight) in sums.items() if owner == of and weight}
 
 
 def cards_in(sums: Sums, cards: Cards) -> list[CardState]:
     means: dict[str, dict[str, float]] = defaultdict(dict)
     for (uuid, name), (amount, weight) in sums.items():
-        if uuid:
+        if uuid and isinstance(uuid, str):
             means[uuid][name] = amount / weight
     return [CardState(uuid, cards.all[uuid].last.title, **each) for uuid, each in means.items()]
 
@@ -54,8 +54,9 @@ class Conditions:
         for process in self._processes.live.values():
             if len(process.recent) > 1 and (prefix := _prefix(process, leads)) is not None:
                 (t, usage), (earlier_t, earlier) = process.recent[-1], process.recent[-2]
-                self._add(f"{prefix}cpu", usage.cpu_s - earlier.cpu_s, t - earlier_t)
-                self._add(f"{prefix}in_disk_wait", (t - earlier_t) * (usage.state == "D"), t - earlier_t)
+                for owner in _owners(process, leads):
+                    self._add(f"{prefix}cpu", usage.cpu_s - earlier.cpu_s, t - earlier_t, owner)
+                    self._add(f"{prefix}in_disk_wait", (t - earlier_t) * (usage.state == "D"), t - earlier_t, owner)
         for process in leads[:1]:
             self._add("rss", process.usage.rss_bytes, 1)
 
@@ -68,9 +69,10 @@ class Conditions:
         for pid, delay in self._delay_of.items():
             process, earlier = self._processes.live.get(pid), earlier_of.get(pid)
             if process and earlier and (prefix := _prefix(process, leads)) is not None:
-                self._add_rise(f"{prefix}queued", earlier.queued_s, delay.queued_s, seconds)
-                self._add_rise(f"{prefix}faults", earlier.major_faults, delay.major_faults, seconds)
-                self._add_rise(f"{prefix}read", earlier.read_bytes, delay.read_bytes, seconds)
+                for owner in _owners(process, leads):
+                    self._add_rise(f"{prefix}queued", earlier.queued_s, delay.queued_s, seconds, owner)
+                    self._add_rise(f"{prefix}faults", earlier.major_faults, delay.major_faults, seconds, owner)
+                    self._add_rise(f"{prefix}read", earlier.read_bytes, delay.read_bytes, seconds, owner)
         self._add_rise("throttled", before.throttled_s or 0.0, delays.throttled_s, seconds)
         self._add_rise("memory", before.memory_s, delays.memory_s, seconds)
         self._add_rise("refaulted", before.refaulted_bytes, delays.refaulted_bytes, seconds)
@@ -97,13 +99,21 @@ class Conditions:
                 if value is not None and not (card.lost or card.stuck_in):
                     self._add(name, value, 1, card.uuid)
 
-    def _add_rise(self, name: str, earlier: float | None, later: float | None, weight: float) -> None:
+    def _add_rise(
+        self, name: str, earlier: float | None, later: float | None, weight: float, owner: str | int = ""
+    ) -> None:
         if earlier is not None and later is not None and later >= earlier:
-            self._add(name, later - earlier, weight)
+            self._add(name, later - earlier, weight, owner)
 
-    def _add(self, name: str, amount: float, weight: float, owner: str = "") -> None:
+    def _add(self, name: str, amount: float, weight: float, owner: str | int = "") -> None:
         before = self._sums.get((owner, name), (0.0, 0.0))
         self._sums[owner, name] = (before[0] + amount, before[1] + weight)
+
+
+def _owners(process: Process, leads: list[Process]) -> list[str | int]:
+    """The job, and where there are several ranks, the process's own."""
+    pids = [each.pid for each in leads] if len(leads) > 1 else []
+    return ["", *[pid for pid in (process.pid, process.parent) if pid in pids][:1]]
 
 
 def _prefix(process: Process, leads: list[Process]) -> str | None:

@@ -9,6 +9,7 @@ from trainwatch.history.conditions import Conditions
 from trainwatch.history.counts import Counts
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.output import OutputHistory
+from trainwatch.history.peers import Peers
 from trainwatch.history.processes import Process, Processes
 from trainwatch.history.progress import Progress
 from trainwatch.history.routine import Routine
@@ -16,6 +17,7 @@ from trainwatch.history.speed import Speed, step_time
 from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
 from trainwatch.model.pace import RunSummary
+from trainwatch.model.peers import Silence
 from trainwatch.model.stacks import Thread
 
 RESOURCES_KEPT = 6  # what ran out may be given back as the job dies
@@ -30,6 +32,7 @@ class History:
         self.started, self.settings = started, settings
         self.now = started.t
         self.processes = Processes(started.pid)
+        self.peers = Peers(started.host, self.processes)
         self.progress = Progress()
         self.gauges = Gauges(settings.growth, self.processes)
         self.tracks = Tracks()
@@ -44,6 +47,8 @@ class History:
         self.context: records.Context | None = None
         self.crash_lines: dict[tuple[str, int], records.CrashLine] = {}
         self.oom_killed_at: float | None = None
+        self.terminated: records.Terminated | None = None
+        self.restarted_at: float | None = None  # the training processes were replaced
         self.failing_sensors: dict[str, str] = {}
         self.available_bytes: int | None = None
         self._clock_offset = started.unix_time - started.t
@@ -82,6 +87,19 @@ class History:
         largest_living = max((each.usage.rss_bytes for each in self.processes.live.values()), default=0)
         return sizes[max(sizes)] if sizes and max(sizes) >= largest_living / 2 else None
 
+    def lost_node(self) -> Silence | None:
+        """One that fell silent as the job stopped. If the job went on after that, only its watcher has died."""
+        news, progress = self.peers.news, self.progress
+        if news is None or self.peers.overview(self.now) is None:
+            return None
+        # Its last digest may be an interval older than its end, and be heard two later.
+        before_s = 1.5 * news.interval_s + self.settings.sample_interval_s + 2 * (progress.usual_step_s or 0.0)
+        after_s = 3 * news.interval_s + progress.long_gap_s + self.settings.stall.after_s / 4
+        stopped_at = max(progress.stepped_at or 0.0, progress.moved_at)
+        return next(
+            (each for each in news.overview.silent if -before_s <= news.t - each.seconds - stopped_at <= after_s), None
+        )
+
     def feed(self, record: records.Record) -> None:
         if record.t - self.now > max(MISSED_TICKS * self.settings.sample_interval_s, SHORTEST_GAP_S):
             self._excuse(record.t)
@@ -98,6 +116,17 @@ class History:
                     self.processes.count_steps(pid, steps)
                     self.progress.count_optimizer_steps(record.t, pid, steps)
                     self.counts.count_optimizer_steps(record.t, pid, steps, record.later_optimizers.get(pid, 0))
+            case records.Ranks():
+                for pid, (rank, world) in record.joined.items():
+                    self.processes.note_joining(pid, rank, world)
+            case records.Collectives():
+                self.peers.collectives = record
+            case records.Peers():
+                self.peers.news = record
+                if (quiet_s := self.peers.others_quiet_s()) is not None:
+                    self.progress.elsewhere_at = record.t - quiet_s
+            case records.Terminated():
+                self.terminated = record
             case records.Output():
                 self.output.feed(record)
             case records.Resources():
@@ -124,6 +153,7 @@ class History:
                 self.failing_sensors[record.sensor] = failure
         if self.progress.stepped_at != stepped_at:
             self.tracks.clear()
+            self.peers.stands, self.peers.collectives = {}, None
             self.output.failures.job_went_on(lambda each: record.t - each.t > 1.5 * self.settings.sample_interval_s)
             # What was seen between two steps belongs to a step only if the second came on time.
             on_time_s = 2.5 * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
@@ -156,9 +186,15 @@ class History:
         all_ended = self._leads and leads and not self._leads & set(self.processes.live)
         born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads())
         if all_ended or (born and not (self.progress.training and self._leads & leads)):
+            self.restarted_at = sample.t
             self.progress.begin_again(sample.t)
             self.counts.begin_again()
         self.conditions.feed_sample()
+        self.peers.feed_sample()
+        if self.peers.has_ranks_elsewhere and (self.progress.training or self.peers.news):
+            self.processes.where = f" on {self.started.host}"
+        else:
+            self.processes.where = ""
         self._leads = leads
         for each in self.processes.leads():
             each.was_lead = each.info.python

@@ -27,10 +27,21 @@ class Process:
     launcher: bool = False  # steps were made while it only waited for its child
     worker_id: int | None = None
     spawned_rank: int | None = None
+    joined: tuple[int, int] | None = None  # its rank and the number of ranks, as it told the probe
 
     @property
     def pid(self) -> int:
         return self.info.pid
+
+    @property
+    def own_rank(self) -> int | None:
+        if self.joined:
+            return self.joined[0]
+        return self.spawned_rank if self.info.rank is None else self.info.rank
+
+    @property
+    def world(self) -> int | None:
+        return self.joined[1] if self.joined else self.info.world
 
     @property
     def last_rss_bytes(self) -> int:
@@ -49,6 +60,7 @@ class Processes:
         self.root = root
         self.live: dict[int, Process] = {}
         self.dead: deque[Process] = deque(maxlen=DEATHS_KEPT)
+        self.where = ""  # " on HOST", where the job has ranks elsewhere too
         self._sampled = False
         self._leads: list[Process] | None = None
 
@@ -84,6 +96,10 @@ class Processes:
         if process := self.live.get(pid):
             process.steps, self._leads = steps, None
 
+    def note_joining(self, pid: int, rank: int, world: int) -> None:
+        if process := self.live.get(pid):
+            process.joined, self._leads = (rank, world), None
+
     def saw_waiting_for_child(self, pid: int, since: float) -> None:
         below = [each for each in self.descendants(pid) if each.info.python and each.first_seen < since]
         if pid in self.live and any(not self.is_python_worker(each) for each in below):
@@ -94,7 +110,7 @@ class Processes:
 
     def lead_that_was(self, rank: int | None) -> int | None:
         """The pid of the latest process that ran the training loop, living or not."""
-        leads = [each for each in [*self.dead, *self.live.values()] if each.was_lead and each.info.rank == rank]
+        leads = [each for each in [*self.dead, *self.live.values()] if each.was_lead and each.own_rank == rank]
         return max(leads, key=lambda each: each.info.start_ticks).pid if leads else None
 
     def children(self, pid: int) -> list[Process]:
@@ -125,10 +141,18 @@ class Processes:
         return self._leads
 
     def rank(self, process: Process) -> int | None:
-        for each in [process, *self.ancestors(process)]:
-            if each.info.rank is not None or each.spawned_rank is not None:
-                return each.spawned_rank if each.info.rank is None else each.info.rank
+        line = [process, *self.ancestors(process)]
+        # A variable is inherited, and a launcher's may give the node's number.
+        for each in line:
+            if each.joined:
+                return each.joined[0]
+            parent = self.live.get(each.parent)
+            if each.own_rank is not None and not (parent and parent.info.rank == each.own_rank):
+                return each.own_rank
         return None
+
+    def ranks(self) -> dict[int, Process]:
+        return {rank: each for each in self.leads() if (rank := self.rank(each)) is not None}
 
     def role(self, process: Process) -> str:
         if process.loader_worker:
@@ -140,16 +164,16 @@ class Processes:
     def name(self, process: Process) -> str:
         role, rank = self.role(process), self.rank(process)
         if role == "rank":
-            return f"rank {rank} (pid {process.pid})"
+            return f"rank {rank} (pid {process.pid}{self.where})"
         of_rank = "" if rank is None else f" of rank {rank}"
         if role == "dataloader_worker":
             number = "" if process.worker_id is None else f" {process.worker_id}"
-            return f"DataLoader worker{number}{of_rank} (pid {process.pid})"
+            return f"DataLoader worker{number}{of_rank} (pid {process.pid}{self.where})"
         if role == "main":
             return f"the main process (pid {process.pid})"
         if self.is_python_worker(process):
-            return f"a worker process{of_rank} (pid {process.pid})"
-        return f"{commands.script(process.info.command) or process.info.name}{of_rank} (pid {process.pid})"
+            return f"a worker process{of_rank} (pid {process.pid}{self.where})"
+        return f"{commands.script(process.info.command) or process.info.name}{of_rank} (pid {process.pid}{self.where})"
 
     def is_python_worker(self, process: Process) -> bool:
         """Forked from a Python of the job, or started by multiprocessing."""
@@ -158,7 +182,8 @@ class Processes:
         return forked or any("multiprocessing" in word for word in process.info.command[1:])
 
     def _find_leads(self) -> list[Process]:
-        if stepping := [each for each in self.live.values() if each.steps and not each.loader_worker]:
+        stepping = [each for each in self.live.values() if each.steps and not each.loader_worker]
+        if stepping and all(each.own_rank is None for each in stepping):
             return stepping
         pythons = [
             each
@@ -167,14 +192,35 @@ class Processes:
             and not (each.loader_worker or each.launcher)
             and not (commands.is_launcher(each.info.command) or commands.is_sidecar(each.info.command))
         ]
-        ranks = [each for each in pythons if each.spawned_rank is not None]
-        ranks = ranks or [each for each in pythons if each.info.rank is not None]
-        candidates = ranks or pythons
-        candidates = [each for each in candidates if each.info.framework] or candidates
+        if ranks := self._find_ranks(pythons):
+            return ranks
+        candidates = [each for each in pythons if each.info.framework] or pythons
         pids = {each.pid for each in candidates}
         topmost = [each for each in candidates if not any(above.pid in pids for above in self.ancestors(each))]
-        if ranks or (topmost and topmost[0].info.framework):
+        if topmost and topmost[0].info.framework:
             return topmost
         if topmost:
             return [max(topmost, key=lambda each: each.usage.cpu_s)]
         return [self.live[self.root]] if self.root in self.live else []
+
+    def _find_ranks(self, pythons: list[Process]) -> list[Process]:
+        """For each rank, the process that is surest to be it. Lightning's rank 0 is the parent of the others."""
+        candidates = [each for each in pythons if each.own_rank is not None]
+        if all(each.own_rank != 0 for each in candidates):
+            for parent in (each for each in pythons if any(_relaunched(each, child) for child in candidates)):
+                parent.spawned_rank = 0
+                return self._find_ranks(pythons)
+        sure = [each for each in candidates if each.joined or each.spawned_rank is not None]
+        launchers = {above.pid for each in sure for above in self.ancestors(each)} - {each.pid for each in sure}
+
+        def sureness(each: Process) -> tuple[object, ...]:
+            return bool(each.joined), bool(each.steps), bool(each.info.framework), -each.info.start_ticks, -each.pid
+
+        by_rank = {self.rank(each): each for each in sorted(candidates, key=sureness) if each.pid not in launchers}
+        return sorted(by_rank.values(), key=lambda each: self.rank(each) or 0)
+
+
+def _relaunched(parent: Process, child: Process) -> bool:
+    is_same_script = commands.script(parent.info.command) == commands.script(child.info.command)
+    is_plain_child = child.parent == parent.pid and not (child.info.forked or child.joined or child.spawned_rank)
+    return is_plain_child and is_same_script and parent.own_rank is None and bool(parent.info.framework)

@@ -33,6 +33,7 @@ class Progress:
         self.probe_counts = False
         self.excused_until = 0.0  # the job, or the watcher, stood still
         self.held_at = 0.0  # something that is no fault kept the job waiting
+        self.elsewhere_at = 0.0  # ranks on other nodes got further
         self._motion: dict[tuple[int, int], float] = {}
         self._settled_at = 0.0
         self._has_real_steps = False
@@ -45,8 +46,12 @@ class Progress:
         return max([self._settled_at, *self._motion.values()])
 
     @property
-    def last_at(self) -> float:
+    def own_at(self) -> float:
         return max(self.stepped_at or 0.0, self.moved_at, self.excused_until, self.held_at)
+
+    @property
+    def last_at(self) -> float:
+        return max(self.own_at, self.elsewhere_at)
 
     @property
     def usual_step_s(self) -> float | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from enum import IntEnum
 
+from trainwatch.model.peers import Part
 from trainwatch.model.stacks import Frame, Loop
 from trainwatch.parse.origin import is_users
 
@@ -53,6 +54,30 @@ class Routine:
                 return self._is_step_loop(frame, loops[-1])
             inner_loops = 0
         return False
+
+    def part_of(self, frames: Sequence[Frame]) -> Part:
+        if is_training(frames) or any(each.name in _STEPS for each in frames):
+            return "step"
+        depth = self._step_loop_depth(frames)
+        if depth is None:
+            return "outside"
+        inner = [each.code for each in frames[depth:] if each.code and is_users(each.file)]
+        return "branch" if any(each.conditional for each in inner) else "step"
+
+    def turn_of(self, frames: Sequence[Frame]) -> tuple[str, int, int] | None:
+        """The training loop's counter, its value, and the line."""
+        if (depth := self._step_loop_depth(frames)) is None:
+            return None
+        frame = frames[depth]
+        names = [each.counters[0] for each in frame.loops if each.ordered and each.counters]
+        value = frame.numbers.get(names[-1]) if names else None
+        return (names[-1], value, frame.line) if isinstance(value, int) else None
+
+    def _step_loop_depth(self, frames: Sequence[Frame]) -> int | None:
+        for depth, frame in enumerate(frames):
+            if is_users(frame.file) and any(self._is_step_loop(frame, each) for each in frame.loops):
+                return depth
+        return None
 
     def _is_step_loop(self, frame: Frame, loop: Loop) -> bool:
         return loop.trains or (frame.file, loop.first) in self._step_loops

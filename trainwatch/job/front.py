@@ -1,7 +1,7 @@
 """The process that the shell sees: it waits for the job, passes signals on, and ends as the job ended.
 
-To the analyser it writes lines: `helper PID`, `begin`, `interrupt`, `exit STATUS`. The analyser writes back one line,
-the seconds that it needs, before it stops the job.
+To the analyser it writes lines: `helper PID`, `begin`, `interrupt`, `terminate SENDER`, `exit STATUS`, `hurry`. The
+analyser writes back `stop SECONDS` before it stops the job, and `wait SECONDS` when it needs that much longer to end.
 """
 
 import marshal
@@ -18,6 +18,7 @@ from trainwatch.job.signals import ENDS, HANDLED, STOPS, Witness
 
 STOPPED_BY_TRAINWATCH = 124
 ANALYSER_MAY_TAKE_S = 5.0  # for its last line and its files, once the job has ended
+ANALYSER_IN_A_HURRY_S = 1.0
 JOB_MAY_TAKE_TO_SUSPEND_S = 10.0
 
 
@@ -88,19 +89,29 @@ class Front:
 
     def wait_for_analyser(self) -> bool:
         """True if it was the analyser that stopped the job."""
-        try:
-            stop_takes = os.read(self.replies, 64)
-        except BlockingIOError:
-            stop_takes = b""
         self.tell(f"exit {self.status}")
-        deadline = time.monotonic() + ANALYSER_MAY_TAKE_S + float(stop_takes or 0)
-        while self.analyser and not (self.analyser_is_stopped or self.hurried) and time.monotonic() < deadline:
+        deadline, has_stopped, was_hurried = time.monotonic() + ANALYSER_MAY_TAKE_S, False, False
+        while True:
+            for word, detail in self.read_replies():
+                has_stopped |= word == "stop"
+                deadline += 0 if was_hurried else float(detail)
+            if self.hurried and not was_hurried:
+                self.tell("hurry")
+                deadline, was_hurried = min(deadline, time.monotonic() + ANALYSER_IN_A_HURRY_S), True
+            if not self.analyser or self.analyser_is_stopped or time.monotonic() >= deadline:
+                break
             self.turn(0.1)
         for helper in filter(None, [self.analyser, self.witness.pid if self.witness else None]):
             os.kill(helper, signal.SIGKILL)
         if self.witness:
             os.waitpid(self.witness.pid, 0)
-        return bool(stop_takes)
+        return has_stopped
+
+    def read_replies(self) -> list[list[str]]:
+        try:
+            return [line.split(" ", 1) for line in os.read(self.replies, 1 << 16).decode().splitlines()]
+        except BlockingIOError:
+            return []
 
     def turn(self, timeout_s: float) -> None:
         received = signal.sigtimedwait(HANDLED, timeout_s)
@@ -113,8 +124,11 @@ class Front:
             self.suspend()
 
     def pass_on(self, number: int, sender: int) -> None:
+        by = spawn.name_of(sender) if number == signal.SIGTERM else ""
+        if number == signal.SIGTERM and sender != self.job:
+            self.tell(f"terminate {by}")
         if self.status is not None:
-            self.hurried |= number in ENDS
+            self.hurried |= number in ENDS and by != "slurmstepd"  # which gives time before its KILL
             return
         if number == signal.SIGINT:
             self.tell("interrupt")

@@ -5,7 +5,9 @@ import os
 
 from trainwatch.job.spawn import PACKAGE
 
-TABLE_BYTES = 1 << 18  # its layout is in probe/sitecustomize.py
+# The layout is in probe/. What lies beyond the mapped part takes no memory until it is written.
+MAPPED_BYTES = (1 << 18) + (1 << 12)
+TABLE_BYTES = 1 << 21
 
 
 def unbuffer(environment: dict[bytes, bytes]) -> bool:
@@ -20,7 +22,11 @@ def add_probe(environment: dict[bytes, bytes], by_line: bool) -> int:
     name = f"trainwatch-steps-{os.urandom(4).hex()}"
     table = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
     # Allocated and sealed: writing to a mapping that has shrunk, or has no pages behind it, raises SIGBUS in the job.
-    os.write(table, bytes(TABLE_BYTES))
+    os.write(table, bytes(MAPPED_BYTES))
+    try:
+        os.ftruncate(table, TABLE_BYTES)
+    except OSError:  # ulimit -f
+        pass
     fcntl.fcntl(table, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
     folders = [os.fsencode(os.path.join(PACKAGE, "probe")), environment.get(b"PYTHONPATH", b"")]
     environment[b"PYTHONPATH"] = b":".join(filter(None, folders))

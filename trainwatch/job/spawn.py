@@ -26,6 +26,14 @@ def name_this_process(name: str) -> None:
         pass
 
 
+def name_of(pid: int) -> str:
+    try:
+        with open(f"/proc/{pid}/comm", errors="replace") as comm:
+            return "".join(comm.read().split())
+    except OSError:
+        return ""
+
+
 def adopt_orphans() -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 

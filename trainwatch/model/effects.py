@@ -34,6 +34,10 @@ class TakeProfile(Struct, frozen=True):
     seconds: int
 
 
+class ReadCollectives(Struct, frozen=True):
+    ranks: dict[int, int]  # by pid
+
+
 class Remember(Struct, frozen=True):
     summary: RunSummary
 
@@ -54,7 +58,24 @@ class ShowPlaces(Struct, frozen=True):
 
 
 class StopJob(Struct, frozen=True):
-    incident: int
+    incident: int  # 0: on another watcher's order
+    kind: str = ""
 
 
-Effect = TakeLook | TakeNativeStack | TakeProfile | Inspect | Remember | Publish | Say | ShowPlaces | StopJob
+class StopOthers(Struct, frozen=True):
+    kind: str
+
+
+Effect = (
+    TakeLook
+    | TakeNativeStack
+    | TakeProfile
+    | ReadCollectives
+    | Inspect
+    | Remember
+    | Publish
+    | Say
+    | ShowPlaces
+    | StopJob
+    | StopOthers
+)

@@ -17,6 +17,7 @@ CAUSES: dict[str, tuple[str, ...]] = {
         "stopped",
         "exit_hang",
         "worker_died",
+        "rank_mismatch",
         "waiting_for_input",
         "deadlock",
         "blocked_io",
@@ -27,6 +28,7 @@ CAUSES: dict[str, tuple[str, ...]] = {
         "unknown",
     ),
     "slowdown": (
+        "straggler",
         "gpu_power",
         "gpu_thermal",
         "gpu_contention",
@@ -95,6 +97,13 @@ class ThreadStack(Struct):
     frames: list[str] = []  # innermost first
 
 
+class RankPlace(Struct):
+    ranks: str  # "0-2, 4-7"
+    hosts: str
+    doing: str
+    frames: list[str] = []  # innermost first
+
+
 class JobFacts(Struct):
     command: list[str] = []
     cwd: str = ""
@@ -107,6 +116,10 @@ class JobFacts(Struct):
     packages: dict[str, str] = {}
     driver: str | None = None
     git_commit: str | None = None
+    job_id: str | None = None
+    ranks: int | None = None
+    has_ranks_elsewhere: bool = False  # under other watchers
+    watcher: str = ""
 
 
 class Incident(Struct, kw_only=True):
@@ -116,6 +129,7 @@ class Incident(Struct, kw_only=True):
     confidence: Confidence
     status: Literal["open", "resolved"] = "open"
     caused_by: str | None = None
+    is_secondhand: bool = False  # it saw only the effect of something in another part of the job
     headline: str
     culprit: Culprit | None = None
     evidence: list[str] = []
@@ -131,6 +145,8 @@ class Incident(Struct, kw_only=True):
     usual_step_s: float | None = None
     step_s: float | None = None
     outcome: list[str] = []  # what happened afterwards
+    waits: list[str] = []  # each waits for the next, and the last is the culprit
+    ranks: list[RankPlace] = []
     stacks: list[ThreadStack] = []
     output: list[str] = []
     job: JobFacts | None = None

@@ -8,7 +8,7 @@ from trainwatch.model.stacks import Frame
 
 FORMAT = 1
 
-Activity = Literal["", "loader", "queue", "collective", "saving"]
+Activity = Literal["", "loader", "queue", "collective", "sync", "saving"]  # sync: may wait for a card or a rank
 
 
 class Delay(Struct, frozen=True, array_like=True):

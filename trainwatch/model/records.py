@@ -7,6 +7,7 @@ from msgspec import Struct
 from trainwatch.model.cards import Card
 from trainwatch.model.holdings import Group, Headroom, Held, Holder, Topic
 from trainwatch.model.pace import Delay, RunSummary, Spot
+from trainwatch.model.peers import Calls, Overview, StopOrder
 from trainwatch.model.stacks import Frame, ProcessLook
 
 FORMAT = 1
@@ -30,6 +31,9 @@ class Started(_Record, omit_defaults=False):
     format: int = FORMAT
     system: str = ""
     watcher: tuple[str, int, int] | None = None  # its boot and PID namespace, pid and start time
+    job_id: str | None = None
+    is_one_job: bool = False  # the user gave the id. A scheduler's may cover separate trainings
+    name: str = ""  # among the job's watchers
 
 
 class ProcessInfo(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +49,7 @@ class ProcessInfo(Struct, frozen=True, omit_defaults=True):
     framework: str | None = None
     rank: int | None = None
     forked: bool = False  # with no exec since, so it began with its parent's memory
+    world: int | None = None  # the number of ranks
 
 
 class Usage(Struct, frozen=True, array_like=True):
@@ -75,6 +80,38 @@ class Steps(_Record):
 
     counts: dict[int, int]
     later_optimizers: dict[int, int] = {}  # that made their first step when training was under way
+
+
+class Ranks(_Record):
+    """The rank and the number of ranks of each process that has joined a process group since the last such record."""
+
+    joined: dict[int, tuple[int, int]]
+
+
+class Collectives(_Record):
+    """The answer to `ReadCollectives`, by pid. A rank that gave none is missing."""
+
+    calls: dict[int, list[Calls]] = {}
+
+
+class Peers(_Record):
+    """News of the whole job."""
+
+    overview: Overview
+    own_name: str
+    interval_s: float
+
+
+class Ordered(_Record):
+    """Another watcher of the job stops it."""
+
+    order: StopOrder
+
+
+class Terminated(_Record):
+    """SIGTERM came for the job from outside."""
+
+    sender: str = ""
 
 
 class Output(_Record):
@@ -218,6 +255,11 @@ Record = (
     | Sample
     | Tick
     | Steps
+    | Ranks
+    | Collectives
+    | Peers
+    | Ordered
+    | Terminated
     | Output
     | Look
     | NativeStack

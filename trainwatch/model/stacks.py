@@ -35,6 +35,7 @@ class Code(Struct, frozen=True, omit_defaults=True):
     text: str
     loops: tuple[Loop, ...] = ()  # outermost first
     conditional: bool = False  # not reached on every turn of the innermost loop
+    guard: str = ""  # an `if` around it that lets only one rank through
     holds: tuple[str, ...] = ()  # `with` blocks and acquire() calls that are in force
     wants: str | None = None  # what this line enters or acquires
     uses: tuple[str, ...] = ()  # what the function does to queues and events: "put", "get", "set"

@@ -1,6 +1,9 @@
 """Numbers as a tired person reads them."""
 
 import signal
+from collections.abc import Iterable, Sequence
+
+LISTED_AT_MOST = 8
 
 
 def duration(seconds: float) -> str:
@@ -25,6 +28,21 @@ def size(size_bytes: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def spans(numbers: Iterable[int]) -> str:
+    """As in "0-2, 4-7"."""
+    runs: list[list[int]] = []
+    for number in sorted(set(numbers)):
+        if runs and runs[-1][1] == number - 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return listed([str(first) if first == last else f"{first}-{last}" for first, last in runs])
+
+
+def listed(names: Sequence[str], at_most: int = LISTED_AT_MOST) -> str:
+    return ", ".join(names[:at_most]) + (" and more" if len(names) > at_most else "")
 
 
 def each(noun: str) -> str:

@@ -23,7 +23,7 @@ _LAUNCHER = re.compile(
 _MPI = re.compile(r"process rank (\d{1,6}) with PID \d+ on node \S+ exited on signal (\d{1,2}).*")
 _SIGNAL = re.compile(
     rf"killed by signal: ({_DESCRIBED})|(?:terminated with signal|died with <Signals\.)\s?SIG([A-Z]+)"
-    r"|got signal: (\d{{1,2}})"
+    r"|got signal: (\d{1,2})"
 )
 _UNCAUGHT_IN_CPP = re.compile(
     r"what\(\): +(.+)|terminated with exception: (.+)|(^LLVM ERROR: .+|^F\d{4} .*Check failed.+)"

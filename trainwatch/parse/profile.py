@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from trainwatch.model.pace import Activity, Spot
 from trainwatch.model.stacks import Frame
@@ -19,16 +20,19 @@ _ACTIVITIES: dict[Activity, re.Pattern[str]] = {
         r"/torch/serialization\.py:save|/distributed/checkpoint/|:save_(?:file|pretrained|checkpoint)$"
     ),
 }
+_SYNCS = re.compile(
+    r"\.(?:item|cpu|tolist|synchronize)\(|(?:work|handle|req\w*|fut\w*)\.wait\(|(?i:all_?reduce|barrier)\("
+)
 _WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|result)$")
 
 
-def spots_in(folded: str, cwd: str) -> list[Spot]:
+def spots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: "") -> list[Spot]:
     lines: dict[tuple[str, str, Activity, bool], Counter[int]] = defaultdict(Counter)
     samples = 0
     for line in folded.splitlines():
         stack, _, count = line.rpartition(" ")
         frames = [_frame(match, cwd) for each in stack.split(";") if (match := _FRAME.fullmatch(each))]
-        if not (frames and count.isdigit()):
+        if not (frames and count.isdigit()) or frames[0].file.endswith("/trainwatch_ranks.py"):
             continue
         in_main_thread = not frames[0].file.endswith("/threading.py")
         samples += int(count) * in_main_thread
@@ -36,7 +40,8 @@ def spots_in(folded: str, cwd: str) -> list[Spot]:
         frames = frames[max((depth for depth, each in enumerate(frames) if each.name == "_bootstrap"), default=0) :]
         frames = [each for each in frames if each.name == "<module>" or not each.name.startswith("<")]
         if place := place_of(frames):
-            lines[place.file, place.name, _activity(frames), in_main_thread][place.line] += int(count)
+            activity = _activity(frames) or ("sync" if _SYNCS.search(text_of(place)) or _in_backward(frames) else "")
+            lines[place.file, place.name, activity, in_main_thread][place.line] += int(count)
     spots = [
         Spot(Frame(file, name, counts.most_common(1)[0][0]), round(counts.total() / samples, 3), activity, in_main)
         for (file, name, activity, in_main), counts in lines.items()
@@ -48,6 +53,10 @@ def spots_in(folded: str, cwd: str) -> list[Spot]:
 def _frame(match: re.Match[str], cwd: str) -> Frame:
     file = match[2] if match[2].startswith("<") else posixpath.normpath(posixpath.join(cwd, match[2]))
     return Frame(file, match[1], int(match[3] or 0))
+
+
+def _in_backward(frames: list[Frame]) -> bool:
+    return "/torch/autograd/" in frames[-1].file and "backward" in frames[-1].name
 
 
 def _activity(frames: list[Frame]) -> Activity:

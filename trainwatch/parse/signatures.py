@@ -26,7 +26,7 @@ _DISK = "Free some space or raise the quota, keep fewer checkpoints, and check T
 _FILES = "Close the files that the job opens, or raise `ulimit -n`."
 _MEMORY = "Ask for more memory, or use less: fewer DataLoader workers, smaller caches."
 _BLOCKING = "CUDA reports errors late, so the line may be a later one: run again with CUDA_LAUNCH_BLOCKING=1."
-_PEER = "Another process failed first. Look for its error, in its own log or on its node."
+PEER_FAILED = "Another process failed first. Look for its error, in its own log or on its node."
 
 SIGNATURES = [
     # The scheduler and the kernel
@@ -211,7 +211,7 @@ SIGNATURES = [
         r"Connection (?:closed|reset) by peer|remote process exited|ncclRemoteError|NCCL communicator was aborted"
         r"|gloo.*(?:Read error|Broken pipe|Socket closed)|[Ff]ailed to recv, got 0 bytes|^(?:BrokenPipe|EOF)Error",
         "exception",
-        _PEER,
+        PEER_FAILED,
         "cascade",
         sure=False,
     ),
@@ -225,7 +225,7 @@ SIGNATURES = [
     Signature(
         r"ChildFailedError|Process(?:Exited|Raised)Exception|SignalException|CalledProcessError",
         "unknown",
-        _PEER,
+        PEER_FAILED,
         "cascade",
     ),
     Signature(

@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from trainwatch.model.stacks import Code, Loop
 from trainwatch.parse.loops import COMPREHENSIONS, LOOPS, SCOPES, called, describe_loop, takes_from_queue, within
@@ -16,6 +16,10 @@ _USES = {
     **dict.fromkeys(["get_nowait", "task_done", "recv"], "get"),
     **dict.fromkeys(["set", "notify", "notify_all", "release", "set_result"], "set"),
 }
+_IS_ONE_RANK = re.compile(
+    r"[\w.]*rank(?:\(\))? == (?:\d+|[A-Z_]+)|not [\w.]*rank(?:\(\))?|[\w.]*rank in [\[({]-1, 0.|"
+    r"[\w.]*(?:is_(?:local_|global_|world_)?(?:main|master|chief|zero|process_zero|rank_zero)\w*|master_process)(?:\(\w*\))?"
+)
 
 
 def describe_line(lines: Sequence[str], number: int, function: str, clean: Callable[[str], str] = str) -> Code | None:
@@ -48,6 +52,7 @@ def describe_line(lines: Sequence[str], number: int, function: str, clean: Calla
         text=quote(number),
         loops=loops,
         conditional=any(isinstance(each, ast.If | ast.ExceptHandler) for each in around[innermost + 1 :]),
+        guard=next((clean(each)[:MAX_TEXT_CHARS] for each in _rank_guards(around, number)), ""),
         holds=tuple(clean(each) for each in holds),
         wants=wants and clean(wants),
         uses=tuple(sorted(filter(None, uses))),
@@ -86,6 +91,15 @@ def _function_text(lines: Sequence[str], number: int, function: str) -> list[str
             end = next((i for i in range(number, len(lines)) if ends.match(lines[i])), len(lines))
             return [*(["if 1:"] + [""] * (start - 1) if indent else [""] * start), *lines[start:end]]
     return None
+
+
+def _rank_guards(around: list[ast.AST], number: int) -> Iterator[str]:
+    for node in around:
+        if isinstance(node, ast.If) and node.body[0].lineno <= number <= (node.body[-1].end_lineno or 0):
+            is_conjunction = isinstance(node.test, ast.BoolOp) and isinstance(node.test.op, ast.And)
+            clauses = node.test.values if isinstance(node.test, ast.BoolOp) and is_conjunction else [node.test]
+            if not node.orelse and any(_IS_ONE_RANK.fullmatch(ast.unparse(each)) for each in clauses):
+                yield f"if {ast.unparse(node.test)}"
 
 
 def _locks(nodes: list[ast.AST], around: list[ast.AST], number: int) -> tuple[list[str], str | None]:

@@ -1,11 +1,11 @@
 """trainwatch's probe. Every Python of the job imports it at start-up, because its folder is first on PYTHONPATH.
 
-It allows stack dumps under Yama, turns on faulthandler, counts optimizer steps, and on request measures the job's
-containers. It never raises, blocks, prints or imports torch, and the sitecustomize that it hides still runs. The syntax
-is that of Python 2.7 and 3.6.
+It allows stack dumps under Yama, turns on faulthandler, counts optimizer steps, tells each rank's number, and on
+request measures the job's containers. It never raises, blocks, prints or imports torch, and the sitecustomize that it
+hides still runs. The syntax is that of Python 2.7 and 3.6.
 
 It shares a table in memory with the watcher, in native 64-bit numbers: 4096 slots of pid and step count; a request of
-pid and serial number; and the answer's serial number, length and text.
+pid and serial number; and the answer's serial number, length and text. trainwatch_ranks.py has the rest.
 """
 
 import os
@@ -35,6 +35,15 @@ def _open_table():
     if name not in os.readlink(path):  # trainwatch has gone, and its pid is someone else's
         raise OSError(path)
     return os.open(path, os.O_RDWR)
+
+
+def _load(name):
+    # type: (str) -> Any
+    path = os.path.join(_HERE, name + ".py")
+    module = {"__name__": name}  # type: Any
+    with open(path, "rb") as source:
+        exec(compile(source.read(), path, "exec"), module)
+    return module
 
 
 def _announce():
@@ -186,11 +195,7 @@ class _Listener(object):
                 return
             frame = frame.f_back
         self.answered = request
-        path = os.path.join(_HERE, "trainwatch_walk.py")
-        module = {"__name__": "trainwatch_walk"}  # type: Any
-        with open(path, "rb") as source:
-            exec(compile(source.read(), path, "exec"), module)
-        text = ascii(module["walk"](sys._getframe(1), _is_the_jobs)).encode()
+        text = ascii(_load("trainwatch_walk")["walk"](sys._getframe(1), _is_the_jobs)).encode()
         os.pwrite(table, text, _ANSWER_AT + 16)
         os.pwrite(table, request[8:] + len(text).to_bytes(8, sys.byteorder), _ANSWER_AT)
 
@@ -298,6 +303,25 @@ def _dump_in_loader_workers(signal_handling):
     signal_handling._set_worker_signal_handlers = set_both
 
 
+def _tell_of_ranks(c10d):
+    # type: (Any) -> None
+    """init_process_group ends with this call, which never waits, so no stack or traceback shows the wrapper."""
+    update, loaded = c10d._update_default_pg, []  # type: Any, Any
+
+    def update_and_tell(group):
+        # type: (Any) -> None
+        update(group)
+        try:
+            if group is not None:
+                loaded[:] = loaded or [_load("trainwatch_ranks")]
+                loaded[0]["joined"](c10d, group, _open_table)
+        except Exception:
+            if _is_the_jobs():
+                raise
+
+    c10d._update_default_pg = update_and_tell
+
+
 class _TorchLookout(object):
     """On sys.meta_path, where it finds nothing: each import is only a moment to see what of torch is there."""
 
@@ -307,6 +331,7 @@ class _TorchLookout(object):
             ("torch.optim.optimizer", "Optimizer", _count_steps_of),
             ("torch.utils.data._utils.signal_handling", "_set_worker_signal_handlers", _dump_in_loader_workers),
             ("torch.utils.data._utils.worker", "ManagerWatchdog", _listen_in_loader_workers),
+            ("torch.distributed.distributed_c10d", "_update_default_pg", _tell_of_ranks),
         ]
 
     def find_spec(self, name, path=None, target=None):

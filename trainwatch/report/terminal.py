@@ -27,6 +27,12 @@ def announce(event: Publish, path: Path | None) -> str:
     return verdict(incident, path, event.job_note)
 
 
+def told_elsewhere(incident: Incident, path: Path) -> str:
+    return notice(
+        f"{incident.kind} here too. Another watcher has the verdict: trainwatch report {shlex.quote(str(path))}"
+    )
+
+
 def verdict(incident: Incident, path: Path | None, job_note: str = "") -> str:
     lines = [f"trainwatch: {incident.kind.upper()}  {incident.headline}", *culprit_lines(incident.culprit)]
     why = [

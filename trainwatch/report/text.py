@@ -21,6 +21,11 @@ def render(incident: Incident) -> str:
         "What to do": [f"- {each}" for each in incident.advice],
         "What could not be seen": [f"- {each}" for each in incident.unseen],
         "Afterwards": [f"- {each}" for each in incident.outcome],
+        "Ranks": [
+            f"- {each.ranks} on {each.hosts or 'an unknown host'}: {each.doing}"
+            + "".join(f", at {frame}" for frame in each.frames[:1])
+            for each in incident.ranks
+        ],
         "Stacks, innermost call first": stacks,
         "Last output": [f"| {each}" for each in incident.output],
     }
@@ -48,6 +53,7 @@ def _facts(incident: Incident) -> dict[str, str | None]:
         "Opened": incident.opened_at,
         "Resolved": incident.resolved_at,
         "Command": shlex.join(job.command) if job else None,
+        "Job": job.job_id if job else None,
         "Folder": job.cwd if job else None,
         "Commit": job.git_commit if job else None,
         "System": job.system if job else None,

@@ -63,7 +63,7 @@ class Looker:
         if self._spy is None:
             return [], "py-spy was not found", "Install it beside trainwatch: pip install py-spy"
         try:
-            return self._spy.dump(process.pid), None, None
+            return [each for each in self._spy.dump(process.pid) if not _is_the_probes(each)], None, None
         except DumpFailed as failure:
             if failure.denied and (stat := procfs.stat_of(process.pid)) and stat.rss_bytes:
                 return [], "permission denied", ptrace.fix_for_denial(process.pid, self._attached)
@@ -86,6 +86,10 @@ class Looker:
             frames=frames,
             has_gil=bool(dumped and dumped.owns_gil),
         )
+
+
+def _is_the_probes(thread: DumpedThread) -> bool:
+    return bool(thread.frames) and thread.frames[-1].filename.endswith("/probe/trainwatch_ranks.py")
 
 
 def thread_keys(pid: int, dumped: Sequence[DumpedThread], tids: list[int]) -> list[int]:

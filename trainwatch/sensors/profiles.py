@@ -1,5 +1,6 @@
 """Where a process spends its time, sampled by py-spy without pausing it."""
 
+import functools
 import subprocess
 import time
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from trainwatch.model.pace import Spot
 from trainwatch.model.records import Profile
+from trainwatch.model.stacks import Frame
 from trainwatch.parse.origin import is_users
 from trainwatch.parse.profile import spots_in
 from trainwatch.parse.redact import Redactor
@@ -31,15 +33,21 @@ class Profiler:
             except subprocess.TimeoutExpired:
                 spy.kill()
                 folded, errors = b"", b"py-spy does not return"
-            if spots := spots_in(folded.decode(errors="replace"), cwd):
-                profile.spots[pid] = self._with_source(pid, spots)
+            if spots := self._spots(pid, folded.decode(errors="replace"), cwd):
+                profile.spots[pid] = spots
             else:
                 profile.failure = (
                     self._redactor.text(errors.decode(errors="replace").partition("\n")[0][:200]) or "no samples"
                 )
         return profile
 
-    def _with_source(self, pid: int, spots: list[Spot]) -> list[Spot]:
-        sources = {file: read_source(pid, file)[0] for file in {each.place.file for each in spots} if is_users(file)}
-        clean = self._redactor.text
-        return [replace(each, place=quoted(each.place, sources.get(each.place.file, []), clean)) for each in spots]
+    def _spots(self, pid: int, folded: str, cwd: str) -> list[Spot]:
+        @functools.cache
+        def lines_of(file: str) -> list[str]:
+            return read_source(pid, file)[0] if is_users(file) else []
+
+        def with_text(place: Frame) -> Frame:
+            return quoted(place, lines_of(place.file), self._redactor.text)
+
+        spots = spots_in(folded, cwd, lambda place: with_text(place).text)
+        return [replace(each, place=with_text(each.place)) for each in spots]

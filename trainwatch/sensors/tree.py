@@ -12,6 +12,7 @@ from trainwatch.model.records import ProcessInfo, Sample, Usage
 from trainwatch.parse.commands import program
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
+from trainwatch.sensors.ranks import rank_by_launcher, rank_of_task
 
 MAX_PROCESSES = 2000
 MAX_WORDS = 200
@@ -35,6 +36,7 @@ class Tree:
         self._adopter, self._redactor = adopter, redactor
         self._unseen = [root]
         self._known: dict[int, _Known] = {}
+        self._is_task = "SLURM_PROCID" in procfs.environment_of(root) or "SLURM_PROCID" in os.environ
         self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
     @property
@@ -83,6 +85,10 @@ class Tree:
         due = before.samples & (before.samples - 1) == 0 or before.samples % 256 == 0
         if info.python and not info.framework and due and (framework := _framework_of(pid)):
             info = replace(info, framework=framework)
+        may_join = self._is_task and info.python and info.rank is None and not info.forked
+        is_due = due or (before.samples % 8 == 0 and before.samples < 512)
+        if may_join and is_due and (found := rank_of_task(info)):
+            info = replace(info, rank=found[0], world=found[1])
         return info
 
     def _describe_anew(self, pid: int, stat: procfs.Stat, parent: _Known | None) -> ProcessInfo:
@@ -97,9 +103,9 @@ class Tree:
         else:
             framework = _framework_of(pid) if python else None
         name = self._redactor.text(stat.name)
-        rank = _rank_in(environment)
+        rank, world = rank_by_launcher(environment) or (None, None)
         return ProcessInfo(
-            pid, stat.start_ticks, stat.parent, stat.group, name, command, python, framework, rank, forked
+            pid, stat.start_ticks, stat.parent, stat.group, name, command, python, framework, rank, forked, world
         )
 
 
@@ -120,10 +126,3 @@ def _scan_for_children() -> Callable[[int, int], Iterable[int]]:
 def _framework_of(pid: int) -> str | None:
     maps = procfs.read(f"{pid}/maps")
     return next((name for sign, name in _FRAMEWORKS.items() if sign in maps), None)
-
-
-def _rank_in(environment: dict[str, str]) -> int | None:
-    for rank, size in [("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")]:
-        if re.fullmatch(r"[0-9]{1,7}", environment.get(rank, "")) and environment.get(size, "1") != "1":
-            return int(environment[rank])
-    return None

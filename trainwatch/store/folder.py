@@ -15,9 +15,9 @@ RUNS = Path("trainwatch-runs")
 PRIVATE_FOLDER = 0o700
 
 
-def create_run(out: Path | None, command: Sequence[str]) -> Path:
+def create_run(out: Path | None, command: Sequence[str], job_id: str | None = None) -> Path:
     """Raises OSError. A folder that is there already keeps what it holds, and its permissions."""
-    run = out or _new_default_run(command)
+    run = out or _default_run(command, job_id)
     make_private(run / "incidents")
     make_private(run / "recording")
     if not os.access(run / "incidents", os.W_OK):
@@ -65,11 +65,26 @@ def latest_run() -> Path:
     return runs[-1]
 
 
-def _new_default_run(command: Sequence[str]) -> Path:
+def as_file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+|^\.", "_", text)[:100]
+
+
+def _default_run(command: Sequence[str], job_id: str | None) -> Path:
     make_private(RUNS)
     if not (RUNS / ".gitignore").exists():
         (RUNS / ".gitignore").write_text("*\n")
-    label = re.sub(r"[^A-Za-z0-9_.-]+", "_", script(command).removesuffix(".py"))[:40] or "job"
+    run = RUNS / as_file_name(f"job-{job_id}" if job_id == "latest" else job_id) if job_id else _new_run(command)
+    make_private(run)
+    try:
+        (link := RUNS / f".latest-{os.urandom(4).hex()}").symlink_to(run.name)
+        link.replace(RUNS / "latest")
+    except OSError:  # a file system without links: latest_run() then goes by name
+        pass
+    return run
+
+
+def _new_run(command: Sequence[str]) -> Path:
+    label = as_file_name(script(command).removesuffix(".py"))[:40] or "job"
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
     for number in itertools.count(1):
         run = RUNS / (name if number == 1 else f"{name}-{number}")
@@ -78,9 +93,4 @@ def _new_default_run(command: Sequence[str]) -> Path:
             break
         except FileExistsError:
             continue
-    try:
-        (link := RUNS / f".latest-{os.getpid()}").symlink_to(run.name)
-        link.replace(RUNS / "latest")
-    except OSError:  # a file system without links: latest_run() then goes by name
-        pass
     return run

@@ -1,12 +1,19 @@
-"""Incident files: numbered in the order in which they open, and replaced atomically."""
+"""Incident files: numbered in the order in which they open, and replaced atomically.
+
+The watchers of one job share them. Each looks for its incident's root cause among the open ones before it adds a
+file, and replaces another's only if it can tell it better.
+"""
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from trainwatch.diagnosis import story
+from trainwatch.diagnosis.ranks.sameness import have_one_root, only_echoes, tells_better
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
@@ -15,34 +22,98 @@ from trainwatch.store.folder import draft_of
 MAX_INCIDENT_BYTES = 20 * 10**6
 
 
-class IncidentFiles:
-    def __init__(self, run: Path) -> None:
-        self._folder = run / "incidents"
-        self._paths: dict[int, Path] = {}
+class Filed(NamedTuple):
+    path: Path
+    is_ours: bool = True  # False: another watcher has told it
 
-    def write(self, number: int, incident: Incident) -> Path:
-        """Raises OSError, and then leaves the earlier version whole."""
+
+class IncidentFiles:
+    """Its methods raise OSError, and then leave the earlier version of a file whole."""
+
+    def __init__(self, run: Path, job_id: str | None = None) -> None:
+        self.silent_watchers: Collection[str] = ()  # what they left open, nobody will resolve
+        self._folder, self._job_id = run / "incidents", job_id
+        self._paths: dict[int, Path] = {}
+        self._last_before = 0
+
+    def note_earlier_attempts(self) -> None:
+        self._last_before = max(map(_number, self._folder.glob("*.json")), default=0)
+
+    def of_this_attempt(self) -> dict[Path, Incident]:
+        return self._of_the_job(list(self._folder.glob("*.json")))
+
+    def write(self, number: int, incident: Incident) -> Filed:
         if incident.caused_by and (earlier := self._paths.get(_number(Path(incident.caused_by)))):
             incident = replace(incident, caused_by=earlier.stem)  # the folder's numbers may be further on
-        with draft_of(codec.encode_pretty(incident), self._folder) as draft:
-            if number in self._paths:
-                draft.replace(self._paths[number])
-            else:
-                self._paths[number] = self._claim(draft, incident.kind)
-        return self._paths[number]
-
-    def _claim(self, draft: Path, kind: str) -> Path:
-        """Another watcher may share the folder, and link() never overwrites."""
         while True:
-            last = max(map(_number, self._folder.glob("*.json")), default=0)
-            path = self._folder / f"{last + 1:03}-{kind}.json"
+            listed = [self._paths[number]] if number in self._paths else list(self._folder.glob("*.json"))
+            shared = self._of_the_job(listed)
+            path = self._paths.get(number) or self._telling_the_same(incident, shared)
+            if path:
+                self._paths[number] = path
+                return self._replace(path, incident, shared.get(path))
+            path = self._folder / f"{max(map(_number, listed), default=0) + 1:03}-{incident.kind}.json"
+            if self._create(path, _with_cause_among(shared, incident)):
+                self._paths[number] = path
+                return Filed(path)
+
+    def _of_the_job(self, paths: list[Path]) -> dict[Path, Incident]:
+        found = {}
+        for path in sorted(each for each in paths if self._job_id and _number(each) > self._last_before):
+            try:
+                incident = read_incident(path)[0]
+            except TrainwatchError:
+                continue
+            if incident.job and incident.job.job_id == self._job_id:
+                found[path] = incident
+        return found
+
+    def _telling_the_same(self, incident: Incident, shared: dict[Path, Incident]) -> Path | None:
+        for path, other in shared.items():
+            if other.status != "open":
+                continue
+            is_anothers = _watcher(other) not in (_watcher(incident), *self.silent_watchers)
+            if (is_anothers and have_one_root(incident, other)) or (
+                _watcher(other) != _watcher(incident) and only_echoes(incident, other)
+            ):
+                return path
+        return None
+
+    def _replace(self, path: Path, incident: Incident, there: Incident | None) -> Filed:
+        if there and _watcher(there) != _watcher(incident) and not _may_replace(incident, there):
+            return Filed(path, is_ours=False)
+        if there and there.caused_by and not incident.caused_by:
+            incident = replace(incident, caused_by=there.caused_by)
+        with draft_of(codec.encode_pretty(incident), self._folder) as draft:
+            draft.replace(path)
+        return Filed(path)
+
+    def _create(self, path: Path, incident: Incident) -> bool:
+        """False if another watcher was quicker: link() never overwrites."""
+        with draft_of(codec.encode_pretty(incident), self._folder) as draft:
             try:
                 os.link(draft, path)
             except FileExistsError:
-                continue
+                return False
             except OSError:  # a file system without hard links
                 draft.rename(path)
-            return path
+        return True
+
+
+def _may_replace(incident: Incident, anothers: Incident) -> bool:
+    return anothers.status == "open" and anothers.kind == incident.kind and tells_better(incident, anothers)
+
+
+def _watcher(incident: Incident) -> str:
+    return incident.job.watcher if incident.job else ""
+
+
+def _with_cause_among(shared: dict[Path, Incident], incident: Incident) -> Incident:
+    """A stall on one node lies behind the job's end on all."""
+    is_part = incident.job and incident.job.has_ranks_elsewhere
+    kinds = [each for each in story.may_lie_behind(incident) if is_part and "." not in each]
+    behind = (path.stem for path, each in shared.items() if each.status == "open" and each.kind in kinds)
+    return replace(incident, caused_by=incident.caused_by or next(behind, None))
 
 
 def incidents_of(run: Path) -> list[Path]:

@@ -21,7 +21,15 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.store.folder import PRIVATE_FOLDER, make_private, open_private
 
 SEGMENT_BYTES = 4 * 10**6
-_PERMANENT = (records.Started, records.Ended, records.Context, records.EarlierRuns, records.Acted, records.Interrupted)
+_PERMANENT: tuple[type, ...] = (
+    records.Started,
+    records.Ended,
+    records.Context,
+    records.EarlierRuns,
+    records.Acted,
+    records.Interrupted,
+)
+_PERMANENT += (records.Ordered, records.Terminated)
 
 
 class Recorder:
@@ -35,12 +43,13 @@ class Recorder:
         self._closed: dict[int, int] = {}  # the size of each segment
         self._protected = {1}  # the start shows what the job's routine is
         self._processes: dict[int, records.ProcessInfo] = {}
+        self._joined: dict[int, tuple[int, int]] = {}
         self._described = True
         self._torn = False
 
     def write(self, batch: Sequence[records.Record]) -> None:
         journal = [each for each in batch if isinstance(each, _PERMANENT)]
-        samples = [self._standing_alone(each) for each in batch if not isinstance(each, _PERMANENT)]
+        samples = [whole for each in batch if not isinstance(each, _PERMANENT) for whole in self._standing_alone(each)]
         self._append(self._folder / "journal.jsonl", journal)
         self._written += self._append(self._path(self._segment), samples)
         if self._written >= self._segment_bytes:
@@ -54,17 +63,21 @@ class Recorder:
         if self._written:
             self._rotate()
 
-    def _standing_alone(self, record: records.Record) -> records.Record:
+    def _standing_alone(self, record: records.Record) -> list[records.Record]:
         """A segment describes all processes again, since the one before it may be pruned."""
+        if isinstance(record, records.Ranks):
+            self._joined |= record.joined
         if not isinstance(record, records.Sample):
-            return record
+            return [record]
         known = self._processes | {each.pid: each for each in record.described}
         self._processes = {each.pid: known[each.pid] for each in record.processes if each.pid in known}
+        self._joined = {pid: each for pid, each in self._joined.items() if pid in self._processes}
         if self._described:
-            return record
+            return [record]
         self._described = True
         living = {each.pid for each in record.processes if each.state != "Z"} | {each.pid for each in record.described}
-        return replace(record, described=[each for each in self._processes.values() if each.pid in living])
+        sample = replace(record, described=[each for each in self._processes.values() if each.pid in living])
+        return [sample, records.Ranks(self._joined, t=record.t)] if self._joined else [sample]
 
     def _append(self, path: Path, batch: Sequence[records.Record]) -> int:
         if not batch:

@@ -1,23 +1,23 @@
 """The watcher under `run`. Front starts it; job/front.py has the lines that they exchange."""
 
-import contextlib
 import os
 import sys
 
 import msgspec
 
-from trainwatch.actions.stop import KILL_TAKES_S
 from trainwatch.job import spawn
 from trainwatch.model import records
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.ranks import RankTable
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
 from trainwatch.watch.assignment import Assignment
+from trainwatch.watch.parent import Parent
 from trainwatch.watch.senses import Senses
-from trainwatch.watch.watcher import CLOSE_WITHIN_S, Watcher
+from trainwatch.watch.watcher import Watcher
 
 
 def main() -> None:
@@ -47,31 +47,23 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: s
         redactor,
         [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
         StepTable(int(table)) if int(table) >= 0 else None,
+        RankTable(int(table), assignment.settings.ranks.flight_recorder) if int(table) >= 0 else None,
     )
     outputs += procfs.output_pipes(pid)
     cwd = redactor.text(procfs.link("self/cwd"))
-    watcher = Watcher(assignment, assignment.started("run", pid, cwd, list(dict.fromkeys(outputs))), senses)
-    stop_takes_s = assignment.settings.stop.grace_s + KILL_TAKES_S + CLOSE_WITHIN_S
-
-    def tell_front() -> None:
-        with contextlib.suppress(OSError):
-            os.write(int(replies), f"{stop_takes_s}\n".encode())
-
-    watcher.before_stopping = tell_front
-    watcher.finish(_until_the_end(watcher, senses.tree, int(news), pid))
+    parent = Parent(int(news), int(replies))
+    watcher = Watcher(assignment, assignment.started("run", pid, cwd, list(dict.fromkeys(outputs))), senses, parent)
+    watcher.finish(_until_the_end(watcher, senses.tree, parent, pid))
 
 
-def _until_the_end(watcher: Watcher, tree: Tree, news: int, job: int) -> records.Ended:
+def _until_the_end(watcher: Watcher, tree: Tree, parent: Parent, job: int) -> records.Ended:
     # Front has named its helpers already, and the first sample must not take them for the job's.
-    while data := os.read(news, 1 << 16):
-        for word, _, number in (line.partition(" ") for line in data.decode().splitlines()):
-            if word == "helper":
-                tree.ours.add(int(number))
-            elif word == "interrupt":
-                watcher.deliver(records.Interrupted())
-            elif word == "exit":
-                return records.Ended(int(number))
-        while not watcher.turn([news]):
+    while parent.fds:
+        parent.listen(watcher.deliver)
+        tree.ours |= parent.helpers
+        if parent.status is not None:
+            return records.Ended(parent.status)
+        while parent.fds and not watcher.turn(parent.fds):
             continue
     # Front was killed, and the job goes on without it.
     while True:

@@ -10,6 +10,7 @@ from trainwatch import __version__
 from trainwatch.config.settings import Settings
 from trainwatch.model.records import Started
 from trainwatch.sensors import procfs
+from trainwatch.store.folder import as_file_name
 
 
 class Assignment(msgspec.Struct):
@@ -19,6 +20,8 @@ class Assignment(msgspec.Struct):
     py_spy: bytes | None
     quiet: bool
     probe: bool = False
+    job_id: str | None = None
+    is_one_job: bool = False
     secrets: tuple[str, ...] = ()  # to hide them in the output. The assignment stays in memory
     output_sizes: dict[int, int] = {}  # by inode: what the job's output files held before it began
 
@@ -26,6 +29,8 @@ class Assignment(msgspec.Struct):
         settings, host = msgspec.to_builtins(self.settings), os.uname().nodename
         started = Started(mode, pid, self.command, settings, host, cwd, time.time(), self.probe, outputs, __version__)
         started.system = " ".join([os.uname().sysname, os.uname().release, os.uname().machine])
+        started.job_id, started.is_one_job = self.job_id, self.is_one_job
+        started.name = f"{as_file_name(host)}-{os.urandom(3).hex()}"
         if own := procfs.stat_of(os.getpid()):
             started.watcher = (procfs.this_system(), os.getpid(), own.start_ticks)
         return started

@@ -13,6 +13,7 @@ from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles
 from trainwatch.sensors.tree import Tree
 from trainwatch.watch.assignment import Assignment
+from trainwatch.watch.parent import Parent
 from trainwatch.watch.senses import Senses
 from trainwatch.watch.watcher import Watcher
 
@@ -49,7 +50,10 @@ def attach(pid: int, assignment: Assignment, redactor: Redactor, named_logs: Seq
     looker = Looker(assignment.py_spy, assignment.settings.stacks.enabled, True, redactor)
     senses = Senses(Tree(pid, redactor), looker, logs, redactor)
     watcher = Watcher(
-        assignment, assignment.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs), senses
+        assignment,
+        assignment.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs),
+        senses,
+        Parent(),
     )
     signalled, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake)

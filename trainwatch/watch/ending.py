@@ -9,7 +9,9 @@ from trainwatch.diagnosis.ending import write_incident
 from trainwatch.history.history import History
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
+from trainwatch.model.records import Started
 from trainwatch.sensors import procfs
+from trainwatch.store.peers import PeerFiles
 from trainwatch.store.recording import read_end
 from trainwatch.watch.replay import recorded_settings
 
@@ -25,6 +27,8 @@ def missing_ending(run: Path, earlier: list[tuple[str, Incident]]) -> Incident |
         if end is None:
             return None
         started, last_records = end
+        if started.job_id and _others_went_on(run, started):
+            return None
         history = History(started, recorded_settings(started, run))
     except TrainwatchError:
         return None
@@ -32,6 +36,16 @@ def missing_ending(run: Path, earlier: list[tuple[str, Incident]]) -> Incident |
         history.feed(record)
     fate = fate_of(started.watcher, started.host, started.unix_time + history.now)
     return None if fate == "alive" else write_incident(history, fate == "restarted", earlier)
+
+
+def _others_went_on(run: Path, started: Started) -> bool:
+    """Then one watcher or node of many has died, and the rest have said which."""
+    try:
+        digests = PeerFiles.of_job(run, started.job_id or "").digests()
+    except OSError:
+        return False
+    own = digests.get(started.name)
+    return own is not None and any(each.has_ended and each.attempt == own.attempt for each in digests.values())
 
 
 def fate_of(watcher: tuple[str, int, int] | None, host: str, heard_at: float) -> Literal["alive", "dead", "restarted"]:

@@ -1,5 +1,6 @@
 """The disk and the terminal. Either can block for ever, so each has its own thread."""
 
+import contextlib
 import os
 import queue
 import select
@@ -10,10 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trainwatch.model.effects import Publish
-from trainwatch.model.records import Record
+from trainwatch.model.incident import Incident
+from trainwatch.model.records import Record, Started
 from trainwatch.report import terminal
 from trainwatch.sensors.errand import Errand
-from trainwatch.store.incidents import IncidentFiles
+from trainwatch.store.incidents import Filed, IncidentFiles
 from trainwatch.store.recording import Recorder
 
 RECORDS_HELD = 1000  # while the disk does not answer
@@ -35,19 +37,22 @@ class _Queue:
 
     def _serve(self) -> None:
         while True:
-            self._work.get()()
+            with contextlib.suppress(OSError):
+                self._work.get()()
 
 
 class Outlets:
-    def __init__(self, run: Path | None, host: str, max_bytes: int) -> None:
+    def __init__(self, run: Path | None, started: Started, max_bytes: int, is_quiet: bool) -> None:
         self.line_is_open: Callable[[], bool] = bool
-        self._run, self._host, self._max_bytes = run, host, max_bytes
+        self._run, self._host, self._max_bytes, self._is_quiet = run, started.host, max_bytes, is_quiet
         self._screen, self._incident_queue, self._recording = (
             _Queue("terminal"),
             _Queue("incidents"),
             Errand("recording"),
         )
-        self._files = IncidentFiles(run) if run else None
+        self._files = IncidentFiles(run, started.job_id) if run else None
+        if self._files and started.job_id:
+            self._incident_queue.add(self._files.note_earlier_attempts)
         self._recorder: Recorder | None = None
         self._records: deque[Record] = deque(maxlen=RECORDS_HELD)
         self._unwritten: dict[int, Publish] = {}
@@ -67,17 +72,32 @@ class Outlets:
             self._incident_queue.add(lambda: [self._write_incident(each) for each in list(self._unwritten.values())])
 
     def publish(self, event: Publish) -> None:
-        paths: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
+        paths: queue.SimpleQueue[Filed | None] = queue.SimpleQueue()
 
         def announce() -> None:
             try:
-                path = paths.get(timeout=FILE_WITHIN_S)
+                filed = paths.get(timeout=FILE_WITHIN_S)
             except queue.Empty:
-                path = None
-            self._print(terminal.announce(event, path))
+                filed = None
+            if filed is None or filed.is_ours:
+                self._print(terminal.announce(event, filed.path if filed else None))
+            elif event.event == "opened" and not self._is_quiet:
+                self._print(terminal.told_elsewhere(event.incident, filed.path))
 
         self._incident_queue.add(lambda: paths.put(self._write_incident(event)))
         self._screen.add(announce)
+
+    def note_silence(self, watchers: set[str]) -> None:
+        if self._files:
+            self._files.silent_watchers = watchers
+
+    def shared_incidents(self, timeout_s: float) -> list[Incident]:
+        """Those of all the job's watchers, if the folder answers in time."""
+        found: list[Incident] = []
+        if files := self._files:
+            self._incident_queue.add(lambda: found.extend(files.of_this_attempt().values()))
+            self._incident_queue.finish(timeout_s)
+        return found
 
     def wait_for_incidents(self, timeout_s: float) -> None:
         self._incident_queue.finish(timeout_s)
@@ -90,7 +110,7 @@ class Outlets:
         for each in (self._incident_queue, self._screen):
             each.finish(max(0.1, deadline - time.monotonic()))
 
-    def _write_incident(self, event: Publish) -> Path | None:
+    def _write_incident(self, event: Publish) -> Filed | None:
         if self._files is None:
             return None
         if self._recorder:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from trainwatch.model import records
-from trainwatch.model.effects import TakeLook, TakeNativeStack, TakeProfile
+from trainwatch.model.effects import ReadCollectives, TakeLook, TakeNativeStack, TakeProfile
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.context import ContextSensor
@@ -15,6 +15,7 @@ from trainwatch.sensors.gpus import GpuSensor
 from trainwatch.sensors.holdings import HoldingsSensor
 from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.ranks import RankTable
 from trainwatch.sensors.resources import ResourceSensor
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
@@ -38,12 +39,23 @@ class Senses:
         redactor: Redactor,
         taps: Sequence[Tap] = (),
         steps: StepTable | None = None,
+        ranks: RankTable | None = None,
     ) -> None:
         self.tree, self.logs, self.taps = tree, logs, taps
-        self._looker, self._steps = looker, steps
+        self._looker, self._steps, self._ranks = looker, steps, ranks
         self._errands = {
             name: Errand(name)
-            for name in ("process", "log", "resource", "memory", "GPU", "context", "stacks", "native stack")
+            for name in (
+                "process",
+                "log",
+                "resource",
+                "memory",
+                "GPU",
+                "context",
+                "stacks",
+                "native stack",
+                "collectives",
+            )
         }
         self._profiling = Errand("profile")  # long by design, so never called stuck
         self.gpus = GpuSensor()
@@ -94,6 +106,10 @@ class Senses:
         self._profiling.wait(0.05)
         self._profiling.start(lambda: deliver(self._looker.profiler.profile(request.pids, request.seconds)))
 
+    def collectives(self, request: ReadCollectives, deliver: Deliver) -> None:
+        if ranks := self._ranks:
+            self._errands["collectives"].start(lambda: deliver(ranks.collectives(request.ranks)))
+
     def look(self, request: TakeLook, deliver: Deliver) -> None:
         def take() -> None:
             look = records.Look([])
@@ -119,6 +135,8 @@ class Senses:
         if pausing or self._errands["native stack"].busy_for_s:  # the tracer is our own py-spy
             sample.processes = [replace(each, state="R") if each.state == "t" else each for each in sample.processes]
         deliver(sample)
+        if self._ranks and (joined := self._ranks.read(self.tree.living)):
+            deliver(joined)
         if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
             deliver(steps)
 

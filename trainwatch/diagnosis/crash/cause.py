@@ -49,6 +49,9 @@ def cause_of(history: History, crash: Crash) -> Cause:
         )
         cause = Cause("native_crash", signature.advice if signature and signature.role == "root" else advice, signal)
         return (_out_of_space(history, True, signal) if signal == SIGBUS else None) or cause
+    if crash.terminated_by == "slurmstepd":
+        advice = "`sacct -j JOB -o state%30` says whether it was cancelled, was preempted or reached its time limit."
+        return Cause("killed", advice, signal, means="Slurm sent it SIGTERM")
     if signal:
         return _killed(history, signal)
     if failure is None or failure.form == "report" or (signature and signature.cause == "unknown"):

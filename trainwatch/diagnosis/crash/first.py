@@ -6,11 +6,12 @@ from trainwatch.history.failures import Sighting
 from trainwatch.history.history import History
 from trainwatch.parse.failures import Failure, signal_in
 from trainwatch.parse.origin import users_depth
-from trainwatch.parse.signatures import Signature, signature_of
+from trainwatch.parse.signatures import PEER_FAILED, Signature, signature_of
 
 INTERRUPTED = (-2, 130)
 READER_LEFT = (-13, 141)
 NEAR_THE_END_LINES = 12
+SIGTERM = 15
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Crash:
     first: Sighting | None = None
     others: list[Failure] = field(default_factory=list)
     certain: bool = True  # that the job failed, and did not just print this
+    terminated_by: str | None = None  # whatever it printed after that is no cause
 
     @property
     def failure(self) -> Failure | None:
@@ -63,7 +65,29 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     crash.certain = confirmed or (status is None and first is not None and first.failure.ends_program)
     if first and _is_stale(history, first, status):
         crash.first, crash.others = None, []
+    if status and history.terminated and _follows_termination(history, crash, history.terminated.t):
+        return Crash(-SIGTERM, terminated_by=history.terminated.sender)
     return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
+
+
+def is_secondhand(crash: Crash) -> bool:
+    """It says only that the job was told to end, or that some other rank failed or never came."""
+    if crash.failure is None:
+        return crash.status == -SIGTERM
+    signature, died_of = signature_for(crash.failure), signal_in(telling_part(crash.failure).text)
+    is_about_peer = signature is not None and (signature.advice == PEER_FAILED or signature.role == "timeout")
+    return is_about_peer and died_of in (None, SIGTERM)
+
+
+def _follows_termination(history: History, crash: Crash, at: float) -> bool:
+    if (history.progress.stepped_at or 0.0) - at >= history.settings.stall.after_s:
+        return False  # it trained on
+    if crash.first is None or crash.failure is None:
+        return crash.status is not None and crash.status not in (-4, -6, -7, -8, -11)
+    only_reacts = is_secondhand(crash) or SIGTERM in (signal_in(crash.failure.text), -(crash.failure.status or 0))
+    return (
+        only_reacts and _role(crash.failure) != "verdict" and crash.first.t >= at - history.settings.sample_interval_s
+    )
 
 
 def _shows_failure(history: History, sighting: Sighting, status: int | None) -> bool:

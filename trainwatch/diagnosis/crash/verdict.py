@@ -4,10 +4,12 @@ import re
 
 from trainwatch.diagnosis.context import job_facts, last_output, position
 from trainwatch.diagnosis.crash.cause import Cause, cause_of
-from trainwatch.diagnosis.crash.first import Crash, signature_for, telling_part
+from trainwatch.diagnosis.crash.first import Crash, is_secondhand, signature_for, telling_part
+from trainwatch.diagnosis.ranks import waiting
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, ThreadStack
+from trainwatch.model.peers import Silence
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.failures import Failure
 from trainwatch.parse.origin import package_of, users_depth, where
@@ -23,9 +25,13 @@ _RAN_OUT = {
 
 def write_incident(history: History, crash: Crash) -> Incident:
     signature = signature_for(crash.failure) if crash.failure else None
-    incident = (
-        _timed_out(crash, signature.advice) if signature and signature.role == "timeout" else _crashed(history, crash)
-    )
+    if is_secondhand(crash) and (lost := history.lost_node()):
+        incident = _node_lost(crash, lost)
+    elif signature and signature.role == "timeout":
+        incident = _timed_out(crash, signature.advice)
+    else:
+        incident = _crashed(history, crash)
+    incident.is_secondhand = is_secondhand(crash) and incident.culprit is None
     last = history.output.losses.position
     if reached := position(last.step, last.epoch):
         incident.evidence.append(f"The last progress was: {reached}")
@@ -40,6 +46,8 @@ def _crashed(history: History, crash: Crash) -> Incident:
     frames, alike = _frames(crash), _ranks_alike(crash)
     culprit = _culprit(history, crash, cause, frames, alike)
     subject = _subject(crash, culprit, alike)
+    if culprit and culprit.rank is not None:
+        subject += history.processes.where
     incident = Incident(
         kind="crash",
         cause=cause.name,
@@ -58,6 +66,17 @@ def _crashed(history: History, crash: Crash) -> Incident:
         incident.unseen.append(f"the stacks of the crash: none was printed. {fix}")
     if failure and not crash.certain:
         incident.unseen.append("whether the job caught this: nothing else says that it failed, but no step follows")
+    return incident
+
+
+def _node_lost(crash: Crash, lost: Silence) -> Incident:
+    party = lost.party
+    headline = f"Node {party.host} was lost, with {party.name}"
+    incident = Incident(kind="crash", cause="killed", confidence="medium", headline=headline)
+    incident.culprit, incident.advice = waiting.culprit_of(party), [waiting.lost_node_advice(party.host)]
+    incident.evidence = ["Its watcher stopped writing when the job stopped, and left no word: all there was killed."]
+    if crash.failure:
+        incident.evidence.append(f'The other ranks only failed with "{telling_part(crash.failure).error[:200]}".')
     return incident
 
 
@@ -93,6 +112,8 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
     signature = signature_for(failure) if failure else None
     if signature and (signature.role == "verdict" or (signature.role == "cascade" and not cause.signal)):
         return None
+    if is_secondhand(crash) and (failure or history.peers.world):
+        return None
     chain = failure.chain if failure else []
     rank = alike[0] if len(alike) == 1 else None
     named_first = [each.rank for each in crash.others if each.summary == "first" and each.rank is not None]
@@ -102,7 +123,10 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
         and sum(each.ends_program and each.error == chain[-1].error for each in crash.others) == 0
     ):
         rank = named_first[0]
-    culprit = Culprit(history.started.host or None, rank=rank, role="rank" if alike or named_first else "main")
+    if rank is None and not alike:
+        rank = _rank_by_process(history, crash)
+    is_rank = alike or named_first or rank is not None
+    culprit = Culprit(history.started.host or None, rank=rank, role="rank" if is_rank else "main")
     in_worker = any(each.name == "_worker_loop" for each in frames) or any(
         "DataLoader worker" in each.error for each in chain
     )
@@ -119,6 +143,19 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
     if failure and failure.form == "report":
         culprit.package = culprit.package_version = None
     return culprit if frames or failure or cause.signal else None
+
+
+def _rank_by_process(history: History, crash: Crash) -> int | None:
+    """Where the output names none: the only rank here, the one whose pid is given, or the only one that has ended."""
+    pids, text = history.peers.pids, crash.failure.text if crash.failure else ""
+    if len(pids) <= 1:
+        return next(iter(pids), None)
+    if named := re.search(r"\(pid: (\d{1,9})\)", text):
+        return next((rank for rank, pid in pids.items() if pid == int(named[1])), None)
+    if spawned := re.search(r"process (\d{1,4}) terminated with", text):
+        return next(iter(sorted(pids)[int(spawned[1]) :]), None)
+    ended = [rank for rank, pid in pids.items() if pid not in history.processes.live]
+    return ended[0] if len(ended) == 1 else None
 
 
 def _place(history: History, culprit: Culprit, frames: list[Frame]) -> None:
@@ -186,12 +223,14 @@ def _evidence(crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
     elif part.origin:
         evidence.append(f'It came while handling "{part.origin.error[:200]}".')
     if len(alike) > 1:
-        evidence.append(f"Ranks {_listed(alike)} failed in the same way, so no one rank is to blame.")
+        evidence.append(f"Ranks {words.spans(alike)} failed in the same way, so no one rank is to blame.")
     later = sorted(
         {each.rank for each in crash.others if each.rank is not None and each.form == "exception"} - {*alike}
     )
     if later and alike:
-        evidence.append(f"It failed first; the errors of rank{'s' * (len(later) > 1)} {_listed(later)} follow from it.")
+        evidence.append(
+            f"It failed first; the errors of rank{'s' * (len(later) > 1)} {words.spans(later)} follow from it."
+        )
     return evidence
 
 
@@ -210,14 +249,10 @@ def _timed_out(crash: Crash, advice: str) -> Incident:
     )
     if waited:
         incident.evidence.append(
-            f"Rank{'s' * (len(waited) > 1)} {_listed(waited)} only waited, whatever the launcher calls the root cause."
+            f"Rank{'s' * (len(waited) > 1)} {words.spans(waited)} only waited, whatever the launcher calls the root cause."
         )
     if missing := re.search(r"Ranks? (\d{1,6}) failed to pass", text):
         incident.culprit = Culprit(role="rank", rank=int(missing[1]))
     incident.evidence.append(f'It said: "{text[:400]}".')
     incident.advice, incident.unseen = [advice], ["where the missing rank was: a timeout leaves no stack of it"]
     return incident
-
-
-def _listed(ranks: list[int]) -> str:
-    return ", ".join(map(str, ranks[:12])) + (" and more" if len(ranks) > 12 else "")

@@ -1,11 +1,10 @@
 """Each cause of a slowdown must account for a good part of the extra time. The first that does wins."""
 
 import math
-import re
 from dataclasses import dataclass, field
 
 from trainwatch.diagnosis.gpu_fault import HEAT_ADVICE, POWER_ADVICE
-from trainwatch.diagnosis.speed.comparison import Comparison, waits_for_batches, works
+from trainwatch.diagnosis.speed.comparison import Comparison, waits_for_batches, waits_for_ranks, works
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence
@@ -17,8 +16,6 @@ BUSY_FROM_PERCENT = 50
 NEIGHBOUR_FROM_PERCENT = 10
 MOSTLY = 0.5
 FAULTS_PER_S = 5
-
-_MAY_WAIT = re.compile(r"\.(?:backward|step|item|cpu|synchronize)\(")
 
 
 @dataclass
@@ -32,6 +29,7 @@ class Cause:
     spot: Spot | None = None
     blames: str | None = None  # "lead" or "worker"
     unseen: list[str] = field(default_factory=list)
+    is_secondhand: bool = False
 
 
 def cause_of(history: History, change: Comparison) -> Cause:
@@ -240,15 +238,16 @@ def maker_of_batches(change: Comparison) -> tuple[str, tuple[Spot, float, float]
 
 def _other_ranks(history: History, change: Comparison) -> Cause | None:
     """A rank waits for a slower one inside its own calls, and its card is 100% busy meanwhile."""
-    if not any(history.processes.role(each) == "rank" for each in history.processes.leads()):
+    if change.is_own or not history.processes.ranks():
         return None
-    grown = change.grown(False, lambda each: each.in_main_thread)
-    is_own_work = grown and grown[0][0].activity != "collective" and not _MAY_WAIT.search(grown[0][0].place.text)
-    if is_own_work and not change.cards() and change.explained_by("cpu") >= MOSTLY:
+    before, now = change.time_in(waits_for_ranks)
+    is_own_work = change.now.spots and now - before < ACCOUNTS_FROM * change.extra_s
+    if is_own_work and not change.cards():
         return None
-    at = f" The rank that was profiled spends the extra time at {where(grown[0][0].place)}." if grown else ""
-    advice = "Compare the ranks with py-spy top: the one that waits least holds up the rest."
-    return Cause("unknown", "", [f"Any rank may be holding up the others.{at}"], advice, "low")
+    why = [f"The ranks wait in collectives, or for their cards, for {rose(change, (before, now))}."] if now else []
+    advice = "Check the network between the ranks, and whether a different rank is slow in each step."
+    why.append("No one rank that could be seen holds up the rest.")
+    return Cause("unknown", "", why, advice, "low", is_secondhand=True)
 
 
 def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
@@ -269,7 +268,8 @@ def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
 
 def _code(history: History, change: Comparison) -> Cause | None:
     advice = "See what has changed there: a size, a setting, or something that has grown with the steps."
-    grown = change.grown(False, lambda each: each.in_main_thread and each.activity != "collective")
+    waits = ("collective", "sync") if change.is_own else ("collective",)
+    grown = change.grown(False, lambda each: each.in_main_thread and each.activity not in waits)
     if grown and change.before.spots and grown[0][2] - grown[0][1] >= ACCOUNTS_FROM * change.extra_s:
         spot, before, now = grown[0]
         why = [f"{where(spot.place)} takes {rose(change, (before, now))}."]

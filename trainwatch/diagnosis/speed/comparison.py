@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from trainwatch.history.conditions import cards_in, merged, rates_in
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.history.speed import Block, Phase, steady, step_time
 from trainwatch.model import words
 from trainwatch.model.pace import CardState, Pace, Spot
@@ -13,9 +14,13 @@ from trainwatch.model.records import Profile
 from trainwatch.parse.origin import is_users
 
 
-def pace_of(history: History, phase: Phase, blocks: Sequence[Block]) -> Pace:
+def pace_of(history: History, phase: Phase, blocks: Sequence[Block], rank: Process | None = None) -> Pace:
     sums = merged(each.sums for each in steady(blocks))
-    return Pace(step_time(blocks), phase.unit, rates_in(sums), cards_in(sums, history.cards))
+    pace = Pace(step_time(blocks), phase.unit, rates_in(sums), cards_in(sums, history.cards))
+    if rank and len(history.processes.leads()) > 1:
+        pace.rates |= rates_in(sums, rank.pid)
+        pace.cards = [each for each in pace.cards if rank.pid in history.cards.all[each.uuid].own_pids]
+    return pace
 
 
 def baseline_of(history: History, phase: Phase) -> Pace:
@@ -24,16 +29,24 @@ def baseline_of(history: History, phase: Phase) -> Pace:
     return pace
 
 
-def split(history: History, profile: Profile | None) -> tuple[list[Spot], list[Spot], int | None]:
+def split(
+    history: History, profile: Profile | None, lead: Process | None = None
+) -> tuple[list[Spot], list[Spot], int | None]:
     """The spots of the process that runs the loop; those of its worker, and that one's pid."""
     leads = {each.pid for each in history.processes.leads()}
     by_pid = profile.spots if profile else {}
-    worker = next((pid for pid in by_pid if pid not in leads), None)
-    return next((by_pid[pid] for pid in by_pid if pid in leads), []), by_pid.get(worker or 0, []), worker
+    own = lead.pid if lead else next((pid for pid in by_pid if pid in leads), 0)
+    below = {each.pid for each in history.processes.descendants(own)} if len(leads) > 1 else by_pid
+    worker = next((pid for pid in by_pid if pid not in leads and pid in below), None)
+    return by_pid.get(own, []), by_pid.get(worker or 0, []), worker
 
 
 def waits_for_batches(spot: Spot) -> bool:
     return spot.in_main_thread and spot.activity in ("loader", "queue")
+
+
+def waits_for_ranks(spot: Spot) -> bool:
+    return spot.in_main_thread and spot.activity in ("collective", "sync")
 
 
 def works(spot: Spot) -> bool:
@@ -44,6 +57,7 @@ def works(spot: Spot) -> bool:
 class Comparison:
     before: Pace
     now: Pace
+    is_own: bool = False  # the extra time is no wait for another rank
 
     @property
     def extra_s(self) -> float:

@@ -1,14 +1,18 @@
 """Writes the incident for a slowdown."""
 
+from msgspec.structs import replace
+
 from trainwatch.diagnosis.context import culprit_of, name_card, new_incident, place_culprit
-from trainwatch.diagnosis.speed import runs
+from trainwatch.diagnosis.speed import runs, straggler
 from trainwatch.diagnosis.speed.causes import Cause, cause_of
 from trainwatch.diagnosis.speed.comparison import Comparison, baseline_of, pace_of, split, waits_for_batches
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model import words
-from trainwatch.model.incident import Incident
-from trainwatch.model.pace import Spot
+from trainwatch.model.incident import Culprit, Incident
+from trainwatch.model.pace import Pace, Spot
+from trainwatch.model.peers import Straggling
 from trainwatch.model.records import Profile
 from trainwatch.parse.origin import where
 
@@ -16,10 +20,42 @@ INNOCENT_BELOW = 0.15  # of the extra time
 FLAT_WITHIN = 0.05
 
 
-def write_incident(history: History, slowdown: Slowdown, profile: Profile | None) -> Incident:
-    earlier, now = slowdown.earlier, pace_of(history, slowdown.phase, slowdown.window)
-    now.spots, now.worker_spots, worker = split(history, profile)
-    change = Comparison(earlier.pace if earlier and earlier.pace else baseline_of(history, slowdown.phase), now)
+def usual_pace(history: History, slowdown: Slowdown) -> Pace:
+    earlier = slowdown.earlier
+    return earlier.pace if earlier and earlier.pace else baseline_of(history, slowdown.phase)
+
+
+def write_incident(
+    history: History, slowdown: Slowdown, profile: Profile | None, straggling: Straggling | None = None
+) -> Incident | None:
+    """None where a rank on another node holds up the rest: its own watcher knows why."""
+    now = pace_of(history, slowdown.phase, slowdown.window)
+    now.spots, now.worker_spots, _ = split(history, profile)
+    change = Comparison(usual_pace(history, slowdown), now)
+    found = straggler.straggler_in(straggling, change) if straggling else None
+    if found is None:
+        return _write(history, slowdown, profile, change, None)
+    if (process := history.processes.ranks().get(found[0])) is None:
+        return None
+    change = straggler.change_of(history, slowdown, change.before, profile, process)
+    incident = _write(history, slowdown, profile, change, process)
+    name, unit = history.processes.name(process), words.each(now.unit)
+    pace, _, because = incident.headline.partition(": ")
+    incident.cause, incident.headline = "straggler", f"{pace}: {name} holds up the rest"
+    cost = f"It costs the job {words.duration(change.extra_s)} {unit}"
+    cost += f": the others wait {words.duration(found[1])} longer than it does." if found[1] else "."
+    reason = f"Its own reason: {because}." if because else "Its own reason is not known."
+    incident.evidence = [cost, reason, *(incident.evidence if because else incident.evidence[1:])]
+    incident.confidence = "high" if found[1] and not slowdown.earlier else "medium"
+    own = incident.culprit or Culprit()
+    incident.culprit = replace(own, host=history.started.host, pid=process.pid, role="rank", rank=found[0])
+    return incident
+
+
+def _write(
+    history: History, slowdown: Slowdown, profile: Profile | None, change: Comparison, lead: Process | None
+) -> Incident:
+    earlier, now, worker = slowdown.earlier, change.now, split(history, profile, lead)[2]
     cause = cause_of(history, change)
     if cause.name == "code" and earlier and not runs.changes_since(history, earlier):
         advice = "Check what else differs: configs that it reads, uncommitted edits, the data, the machine's load."
@@ -30,6 +66,7 @@ def write_incident(history: History, slowdown: Slowdown, profile: Profile | None
     incident = new_incident(history, "slowdown", cause.name, headline, began_at=slowdown.since)
     incident.confidence, incident.evidence, incident.advice = cause.confidence, cause.why, [cause.advice]
     incident.usual_step_s, incident.step_s = round(change.before.step_s, 6), round(now.step_s, 6)
+    incident.is_secondhand = cause.is_secondhand
     blame(history, incident, cause.blames, cause.spot, worker)
     if cause.card:
         name_card(history, incident, cause.card.uuid)

@@ -4,7 +4,9 @@ import re
 
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
 from trainwatch.diagnosis.stall.trail import Trail
-from trainwatch.history.cards import CardHistory
+from trainwatch.history.cards import IN_USE_PERCENT, CardHistory
+from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
 
 BUSY_FROM_PERCENT = 90
@@ -17,15 +19,27 @@ def synchronises(suspect: Suspect) -> bool:
     return bool(suspect.place and _SYNCHRONISES.search(suspect.place.text))
 
 
+def may_use_card(history: History, rank: Process) -> bool:
+    """Unless its card is known to rest."""
+    cards, latest = history.cards.ours, history.cards.latest
+    own = [each for each in cards if rank.pid in each.own_pids] or cards
+    if not own:
+        return bool(history.cards.unseen or (latest and latest.job_has_cuda))
+    return any(each.last.busy_percent is None or each.last.busy_percent >= IN_USE_PERCENT for each in own)
+
+
 def as_gpu_wait(trail: Trail, finding: Finding) -> Finding:
     """Any call may be the one that waits, once the card's queue is full. What tells is the card."""
     history, suspect = trail.history, finding.suspect
     if finding.cause not in ("native_call", "unknown") or finding.standing not in (Standing.GUILTY, Standing.UNCLEAR):
         return finding
-    if history.processes.role(suspect.process) != "main":  # a rank may wait for the others in a kernel
+    role, cards = history.processes.role(suspect.process), history.cards.ours
+    if role == "rank":  # its card is busy too while it waits for the others
+        cards = [each for each in cards if suspect.process.pid in each.own_pids and each.silent_since is not None]
+    elif role != "main":
         return finding
     since = (history.progress.last_at + history.now) / 2
-    for each in history.cards.ours:
+    for each in cards:
         if why := _holds_up(each, since):
             spins = " It spins meanwhile, as the driver does, and computes nothing." if suspect.runs else ""
             wait = Finding(

@@ -111,8 +111,16 @@ def waits_for_file_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
     if owner := trail.history.processes.live.get(wait.pid or 0):
         holders = trail.mains([owner], suspect)
         trail.credit(trail.threads(owner, suspect))
-        if not any(in_cycle(suspect, each) for each in holders) and (findings := not_idle(trail.follow(holders))):
+        findings = [] if any(in_cycle(suspect, each) for each in holders) else not_idle(trail.follow(holders))
+        if findings and not findings[0].awaits_ranks:
             return findings
+        if findings:
+            finding = Finding(Standing.GUILTY, holders[0], "deadlock", DEADLOCKED)
+            finding.why = [
+                f"It holds the lock on {file} in a collective, and {suspect.name} waits for that lock{suspect.at}."
+            ]
+            finding.advice = ["Release the lock before the collective call."]
+            return [finding]
         finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED)
         holder = f"{trail.history.processes.name(owner)} holds while it waits in turn"
         holder = "it holds itself, through another descriptor" if owner is suspect.process else holder

@@ -1,14 +1,15 @@
 """Decides what each thread waits for, and which of the findings is the verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from trainwatch.diagnosis.context import sentence
-from trainwatch.diagnosis.stall import blind, calls, card, code, streams, threads, workers
+from trainwatch.diagnosis.ranks.merge import merge
+from trainwatch.diagnosis.stall import blind, calls, card, code, ranks, streams, threads, workers
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.history import History
-from trainwatch.history.routine import Patience, is_training
+from trainwatch.history.routine import Patience
 from trainwatch.model.incident import CAUSES
+from trainwatch.model.peers import Overview, Stand
 from trainwatch.parse import commands
 from trainwatch.parse.origin import is_users
 
@@ -17,6 +18,8 @@ from trainwatch.parse.origin import is_users
 class Survey:
     trail: Trail
     findings: list[Finding]  # the verdict first
+    stands: dict[int, Stand] = field(default_factory=dict)  # of the ranks here
+    overview: Overview | None = None  # of all ranks
 
     @property
     def verdict(self) -> Finding | None:
@@ -37,8 +40,13 @@ class Survey:
 
 def survey(history: History) -> Survey:
     trail = Trail(history, _examine)
-    findings = trail.follow(trail.mains(history.processes.leads(), None))
-    return Survey(trail, sorted({id(each): each for each in findings}.values(), key=_precedence))
+    leads = trail.mains(history.processes.leads(), None)
+    findings = sorted({id(each): each for each in trail.follow(leads)}.values(), key=_precedence)
+    if not (findings and history.processes.ranks()):
+        return Survey(trail, findings)
+    stands = ranks.stands_of(trail, leads)
+    overview = history.peers.overview(history.now) or merge({"": history.peers.digest(0.0, stands)})
+    return Survey(trail, ranks.among_ranks(trail, findings, overview), stands, overview)
 
 
 def _precedence(finding: Finding) -> tuple[object, ...]:
@@ -58,7 +66,7 @@ def _examine(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _compiling(trail, suspect)
     findings = _examine_python(trail, suspect) if suspect.frames else _examine_kernel(trail, suspect)
     findings = [card.as_gpu_wait(trail, each) if each.suspect is suspect else each for each in findings]
-    if suspect.waiter is None and _is_exiting(suspect):
+    if suspect.waiter is None and _is_exiting(suspect) and not any(each.awaits_ranks for each in findings):
         return [threads.as_exit_hang(suspect, each) for each in findings]
     return findings
 
@@ -68,8 +76,8 @@ def client_notice(name: str, belongs: str) -> str:
 
 
 def _examine_python(trail: Trail, suspect: Suspect) -> list[Finding]:
-    if _may_wait_for_ranks(trail, suspect):
-        return _waits_for_ranks(suspect)
+    if finding := ranks.waits_for_ranks(trail, suspect):
+        return [finding]
     if suspect.runs:
         return code.running(trail, suspect)
     if streams.output_is_blocked(trail, suspect):
@@ -161,20 +169,3 @@ def _is_exiting(suspect: Suspect) -> bool:
     first = suspect.frames[0] if suspect.frames and suspect.track.is_main else None
     is_entry = first is None or first.name in ("<module>", "_run_module_as_main", "_bootstrap")
     return not is_entry and first is not None and is_users(first.file)
-
-
-def _may_wait_for_ranks(trail: Trail, suspect: Suspect) -> bool:
-    """NCCL spins while it waits, so a rank that runs may be a victim too."""
-    if suspect.is_in(calls.COLLECTIVE):
-        return not suspect.is_in(calls.PROCESS_JOIN)
-    if trail.history.processes.role(suspect.process) != "rank" or suspect.motion.loop:
-        return False
-    return is_training(suspect.frames[-2:]) or card.synchronises(suspect)
-
-
-def _waits_for_ranks(suspect: Suspect) -> list[Finding]:
-    finding = Finding(Standing.UNCLEAR, suspect, patience=Patience.START_UP, confidence="low")
-    finding.subject, finding.what = "the job", "has made no progress for {for}"
-    finding.why = [f"{sentence(suspect.name)} seems to wait for other ranks{suspect.at}; none here is stuck elsewhere."]
-    finding.advice = ["Compare the ranks' stacks, on every node: the one that differs is the one to look at."]
-    return [finding]

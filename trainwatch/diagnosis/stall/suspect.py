@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from trainwatch.diagnosis.ranks.waiting import Meaning
 from trainwatch.history.motion import Motion
 from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
 from trainwatch.history.tracks import Track
 from trainwatch.model.cards import Card
 from trainwatch.model.incident import Confidence
+from trainwatch.model.peers import State
 from trainwatch.model.stacks import Frame, Wait
 from trainwatch.parse.origin import is_standard, place_of, users_depth, where
 
@@ -102,6 +104,8 @@ class Finding:
     dead: Process | None = None  # the culprit, where the suspect only waits for it
     place: Frame | None = None  # where it is not the suspect's innermost
     card: Card | None = None  # that it waits for
+    awaits_ranks: tuple[State, str] | None = None  # how surely, and in which operation
+    meaning: Meaning | None = None  # where it is what all ranks together show
     notice: str | None = None  # said once, although there is no stall
 
     @property

@@ -103,9 +103,12 @@ class Trail:
         for child in self.history.processes.children(process.pid):
             if commands.is_fork_server(child.info.command) and not commands.is_fork_server(process.info.command):
                 found += self.history.processes.children(child.pid)
-            elif not commands.is_sidecar(child.info.command):
+            elif not (commands.is_sidecar(child.info.command) or self._is_fellow_rank(child, process)):
                 found.append(child)
         return found
+
+    def _is_fellow_rank(self, child: Process, parent: Process) -> bool:
+        return all(self.history.processes.role(each) == "rank" for each in (child, parent))
 
     def is_routine(self, suspect: Suspect) -> bool:
         """Whether every step passes where it is, or waits for it there."""

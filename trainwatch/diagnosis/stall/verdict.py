@@ -2,7 +2,8 @@
 
 import re
 
-from trainwatch.diagnosis.context import culprit_of, job_facts, last_output, name_card, place_culprit, sentence
+from trainwatch.diagnosis.context import culprit_of, name_card, new_incident, place_culprit, sentence
+from trainwatch.diagnosis.ranks.waiting import rank_places, who_is_where
 from trainwatch.diagnosis.stall.places import places
 from trainwatch.diagnosis.stall.survey import Survey
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
@@ -29,22 +30,14 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
         advice.insert(0, f"Run dataset[{culprit.sample_index}] alone.")
     if operator == REGULAR_EXPRESSION:
         advice[-1] = "The pattern backtracks without end on this input: take out nested repeats such as (a+)+."
-    incident = Incident(
-        kind="stall",
-        cause=finding.cause,
-        confidence=finding.confidence,
-        headline=_headline(history, finding, operator),
-        culprit=culprit,
-        evidence=_evidence(history, survey, finding, culprit),
-        ruled_out=_ruled_out(history, survey, finding),
-        advice=advice,
-        unseen=_unseen(history, survey, finding, operator),
-        began_at=history.date(progress.last_at),
-        opened_at=history.date(history.now),
-        stacks=places(history),
-        output=last_output(history),
-        job=job_facts(history),
-    )
+    incident = new_incident(history, "stall", finding.cause, _headline(history, finding, operator), progress.last_at)
+    incident.confidence, incident.culprit, incident.advice = finding.confidence, culprit, advice
+    incident.evidence = _evidence(history, survey, finding, culprit)
+    incident.ruled_out = [] if finding.meaning else _ruled_out(history, survey, finding)
+    incident.unseen = list(dict.fromkeys([*incident.unseen, *_unseen(history, survey, finding, operator)]))[:12]
+    incident.is_secondhand = bool(finding.meaning and finding.meaning.is_secondhand)
+    incident.waits, incident.stacks = _waits(survey, finding), places(history)
+    incident.ranks = rank_places(survey.overview) if survey.overview else []
     if finding.card:
         name_card(history, incident, finding.card.uuid)
     return incident
@@ -67,6 +60,8 @@ def _headline(history: History, finding: Finding, operator: str | None) -> str:
 
 
 def _culprit(history: History, finding: Finding, operator: str | None) -> Culprit | None:
+    if finding.meaning:
+        return finding.meaning.culprit
     if finding.standing is not Standing.GUILTY:
         return None
     suspect = finding.suspect
@@ -106,6 +101,9 @@ def _evidence(history: History, survey: Survey, finding: Finding, culprit: Culpr
     evidence = list(finding.why)
     if finding.cause != "exit_hang":
         evidence += [f"{sentence(each.name)} only waits for it{each.at}." for each in suspect.waiters]
+    if survey.overview:
+        own = None if finding.meaning else history.processes.rank(suspect.process)
+        evidence += filter(None, [who_is_where(survey.overview, but=own)])
     quiet = [
         line
         for t, line in history.output.last_lines
@@ -118,16 +116,29 @@ def _evidence(history: History, survey: Survey, finding: Finding, culprit: Culpr
         each.suspect.name
         for each in survey.findings
         if each.suspect is not suspect and each.cause == finding.cause and each.suspect.at == suspect.at != ""
+        if not each.awaits_ranks
     ]
     if peers:
-        evidence.append(f"In the same place: {', '.join(peers[:8])}.")
+        evidence.append(f"In the same place: {words.listed(list(dict.fromkeys(peers)))}.")
     if culprit and culprit.sample_index is not None:
         evidence.append(f"It is loading sample {culprit.sample_index}.")
-    if culprit and (callers := [where(each) for each in suspect.frames if is_users(each.file)][-5:-1]):
+    callers = [where(each) for each in suspect.frames if is_users(each.file)][-5:-1]
+    if culprit and callers and not finding.meaning:
         evidence.append(f"The way there: {' > '.join(callers)}.")
     if progress.last_line or progress.last_step:
         evidence.append(f"The last progress was: {(progress.last_line or progress.last_step or '')[:300]}")
     return evidence
+
+
+def _waits(survey: Survey, finding: Finding) -> list[str]:
+    if finding.standing is not Standing.GUILTY or finding.meaning:
+        return []
+    suspect = finding.suspect
+    chain = [f"{each.name}{each.at}" for each in [*reversed(list(suspect.waiters)), suspect]]
+    if finding.saw_death:
+        chain.append(f"{finding.subject or 'a process'}, which has ended")
+    gatherings = survey.overview.gatherings if survey.overview else []
+    return [*(each.party.name for each in gatherings[:1] if each.stand.is_waiting), *chain]
 
 
 def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
@@ -149,8 +160,7 @@ def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
 
 
 def _unseen(history: History, survey: Survey, finding: Finding, operator: str | None) -> list[str]:
-    unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
-    unseen += history.cards.unseen
+    unseen = list(finding.meaning.unseen) if finding.meaning else []
     for each in survey.trail.awaited.values():
         look = each.track.last.process
         if look.no_stacks and not each.frames:
@@ -165,4 +175,4 @@ def _unseen(history: History, survey: Survey, finding: Finding, operator: str | 
         )
     if not history.progress.probe_counts and history.progress.stepped_at is None:
         unseen.append("steps: neither the probe nor a counter in the output showed any, so stacks alone were judged")
-    return list(dict.fromkeys(unseen))[:12]
+    return unseen

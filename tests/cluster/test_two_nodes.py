@@ -1,0 +1,222 @@
+"""Each fault, across two nodes, under each way of starting the watchers. The last rank, on node2, is at fault."""
+
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from nodes import start_slurm, wrong_clock
+from support import TRAINWATCH, alarm, wait_until
+
+ROOT = Path(__file__).parents[2]
+TORCHRUN = "torchrun --nnodes=2 --nproc-per-node=2 --master-addr=node1 --node-rank={} train.py"
+PER_TASK = """#!/bin/bash
+#SBATCH --nodes=2 --ntasks-per-node=2
+export MASTER_ADDR=node1 MASTER_PORT=29500
+srun trainwatch run -- python train.py
+"""
+
+
+class Job:
+    def __init__(self, lab, nodes, launcher):
+        self.lab, self.nodes, self.launcher = lab, nodes, launcher
+        shutil.copy(ROOT / "tests/distributed_job.py", lab.folder / "train.py")
+
+    def start(self, stops=False, folders=("run", "run"), sbatch=()):
+        lab = self.lab
+        settings = lab.cli("config", "--preset", "quick", "--set", "stall.at_start=90s").stdout
+        (lab.folder / "config/trainwatch").mkdir(parents=True)
+        (lab.folder / "config/trainwatch/config.yaml").write_text(
+            settings.replace("'on': {}", "on: {}").replace("on: {}", "on: {stall: stop}" if stops else "")
+        )
+        if self.launcher == "torchrun":
+            self.log, self.watchers = "node1.log", []
+            for number, (node, folder) in enumerate(zip(self.nodes, folders, strict=True)):
+                watching = [*TRAINWATCH, "run", "--job-id", "7", "--out", folder, "--"]
+                clock = ["env", f"LD_PRELOAD={wrong_clock(lab)}"] * number
+                command = [*clock, *watching, "env", "-u", "LD_PRELOAD", *TORCHRUN.format(number).split()]
+                with open(lab.folder / f"{node.name}.log", "ab") as log:
+                    self.watchers.append(lab.start(node.inside(command), stdout=log, stderr=log))
+        else:
+            start_slurm(lab, self.nodes)
+            documented = re.search(r"```bash\n(#!.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL)[1]
+            documented = documented.replace("--on stall=stop", "")
+            (lab.folder / "job.sh").write_text(PER_TASK if self.launcher == "srun" else documented)
+            assert lab.complete(["sbatch", *sbatch, "job.sh"]).returncode == 0
+            self.log, lab.run_folder = "slurm-1.out", lab.folder / "trainwatch-runs/slurm-1.0"
+        self.trains_until(30)
+
+    @property
+    def step(self):
+        return int(["0", *re.findall(r"step (\d+) loss", self.lab.read(self.log))][-1])
+
+    @property
+    def said(self):
+        return "".join(self.lab.read(each) for each in ("node1.log", "node2.log", "slurm-1.out"))
+
+    def trains_until(self, step):
+        wait_until(lambda: self.step >= step, lambda: self.said[-3000:], 150)
+
+    def cause(self, fault):
+        (self.lab.folder / "fault").write_text(fault)
+
+    def ends(self):
+        if self.launcher == "torchrun":
+            return [each.wait(90) for each in self.watchers]
+        wait_until(lambda: not self.lab.complete(["squeue", "--noheader"]).stdout, "a free allocation", 180)
+        return None
+
+    def verdict(self):
+        (incident,) = self.lab.incidents()
+        print(*re.findall(r"(?m)^(?:trainwatch|  \S).*", self.said), sep="\n")
+        assert len(re.findall(r"trainwatch: [A-Z]+  ", self.said)) == 1
+        return incident
+
+    def place(self, mark):
+        return self.lab.line_marked(mark, "train.py")
+
+
+@pytest.fixture(params=["torchrun", "srun torchrun", "srun"])
+def job(request, lab, nodes):
+    return Job(lab, nodes, request.param)
+
+
+under_slurm = pytest.mark.parametrize("job", ["srun torchrun", "srun"], indirect=True)
+under_torchrun = pytest.mark.parametrize("job", ["torchrun"], indirect=True)
+
+
+def blamed(incident, *fields):
+    return tuple(incident["culprit"][each] for each in ("host", "rank", *fields))
+
+
+def test_a_healthy_job_with_a_long_validation_on_one_node(job):
+    job.start(stops=True)
+    job.cause("validation")
+    job.lab.let_watch_for(35)
+    job.cause("")
+    job.trains_until(job.step + 20)
+    job.lab.say_enough()
+    assert job.ends() in (None, [0, 0])
+    assert job.lab.incidents() == []
+
+
+def test_a_stuck_worker(job):
+    job.start(stops=True)
+    job.cause("stuck worker")
+    assert job.ends() in (None, [124, 124])
+    incident = job.verdict()
+    assert alarm(incident) == "stall.busy_loop"
+    assert blamed(incident, "role", "line") == ("node2", 3, "dataloader_worker", job.place("# stuck"))
+    assert "Ranks 0-2 wait" in " ".join(incident["evidence"])
+
+
+def test_a_skipped_collective(job):
+    job.start(stops=True)
+    job.cause("skipped collective")
+    assert job.ends() in (None, [124, 124])
+    incident = job.verdict()
+    assert (alarm(incident), blamed(incident, "line")) == (
+        "stall.rank_mismatch",
+        ("node2", 3, job.place("# next step")),
+    )
+
+
+@pytest.mark.parametrize(("fault", "expected"), [("killed rank", "crash.killed"), ("exception", "crash.exception")])
+def test_a_rank_that_fails(job, fault, expected):
+    job.start()
+    job.cause(fault)
+    job.ends()
+    assert (alarm(job.verdict()), blamed(job.verdict())) == (expected, ("node2", 3))
+
+
+@pytest.mark.parametrize("lost", [0, 1], ids=["the merger's", "the other"])
+def test_a_node_that_loses_power(job, lost):
+    if job.launcher != "torchrun" and lost == 0:
+        pytest.skip("the batch script, and so srun, would be lost too")
+    job.start(stops=True)
+    job.nodes[lost].lose_power()
+    job.lab.incident()
+    wait_until(lambda: not job.nodes[1 - lost].processes("trainwatch-front"), "the end of the other node's part")
+    assert (alarm(job.verdict()), blamed(job.verdict())) == ("stall.worker_died", (f"node{lost + 1}", 2 * lost))
+
+
+def test_a_node_on_which_everything_is_killed(job):
+    job.start()
+    job.nodes[1].kill_all()
+    wait_until(lambda: not job.nodes[0].processes("trainwatch-front"), "the end of the other node's part")
+    assert (alarm(job.verdict()), blamed(job.verdict())[0]) == ("crash.killed", "node2")
+
+
+def test_a_straggler(job):
+    job.start()
+    job.trains_until(150)
+    job.cause("straggler")
+    job.lab.incident()
+    job.trains_until(job.step + 50)
+    incident = job.verdict()
+    assert (alarm(incident), blamed(incident, "line")) == ("slowdown.straggler", ("node2", 3, job.place("# slow")))
+
+
+@under_slurm
+def test_scancel(job):
+    job.start()
+    job.lab.complete(["scancel", "1"])
+    job.ends()
+    assert (alarm(job.verdict()), job.verdict()["culprit"]) == ("crash.killed", None)
+    assert "it was cancelled" in job.verdict()["headline"]
+
+
+@under_slurm
+def test_the_time_limit(job):
+    job.start(sbatch=["--time=1"])
+    job.ends()
+    assert (alarm(job.verdict()), job.verdict()["culprit"]) == ("crash.killed", None)
+    assert "time limit" in job.verdict()["headline"]
+
+
+@under_torchrun
+def test_a_dead_watcher_is_no_dead_node(job):
+    job.start(stops=True)
+    job.nodes[0].processes("trainwatch-analyser")[0].kill()
+    job.trains_until(job.step + 80)
+    assert job.lab.incidents() == []
+    job.cause("stuck worker")
+    assert job.watchers[1].wait(90) == 124
+    assert (alarm(job.verdict()), blamed(job.verdict())) == ("stall.busy_loop", ("node2", 3))
+
+
+@under_torchrun
+def test_a_folder_that_is_gone_for_a_while(job):
+    job.start(stops=True)
+    job.lab.run_folder.rename(job.lab.folder / "away")
+    job.trains_until(job.step + 80)
+    (job.lab.folder / "away").rename(job.lab.run_folder)
+    job.cause("skipped collective")
+    assert job.ends() == [124, 124]
+    assert (alarm(job.verdict()), blamed(job.verdict())) == ("stall.rank_mismatch", ("node2", 3))
+
+
+@under_torchrun
+@pytest.mark.parametrize(("fault", "cause"), [("skipped collective", "rank_mismatch"), ("stuck worker", "busy_loop")])
+def test_folders_that_are_not_shared_are_merged_afterwards(job, fault, cause):
+    job.start(folders=("run", "run2"))
+    job.cause(fault)
+    own = wait_until(job.lab.incidents, deadline_s=150)[0]
+    assert (alarm(own), own["culprit"]) == ("stall.unknown", None)
+    (incident,) = json.loads(job.lab.cli("report", "--format", "json", "run", "run2").stdout)["incidents"]
+    assert (alarm(incident), blamed(incident)) == (f"stall.{cause}", ("node2", 3))
+
+
+def test_mpirun_on_one_node(lab, network):
+    shutil.copy(ROOT / "tests/distributed_job.py", lab.folder / "train.py")
+    lab.env |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500", "GLOO_SOCKET_IFNAME": "lo"}
+    script = "import os, runpy; os.environ.update(RANK=os.environ['OMPI_COMM_WORLD_RANK'], WORLD_SIZE='2'); "
+    script += "runpy.run_path('train.py', run_name='__main__')"
+    lab.watch(
+        ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2", sys.executable, "-c", script], "--no-probe"
+    )
+    lab.wait_for("step 20", "out.log")
+    (lab.folder / "fault").write_text("stuck worker")
+    assert (alarm(lab.incident()), lab.incident()["culprit"]["rank"]) == ("stall.busy_loop", 1)

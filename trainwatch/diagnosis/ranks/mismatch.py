@@ -1,0 +1,175 @@
+"""All ranks wait. Whether they are in different collectives, and who left the common order.
+
+What they called before, and what the source says, come first. A majority only decides where those do not.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from trainwatch.diagnosis.context import sentence
+from trainwatch.diagnosis.ranks.roster import Roster
+from trainwatch.model import words
+from trainwatch.model.peers import Calls, Gathering, Mismatch, Party, Stand
+from trainwatch.parse.origin import where
+
+MOST_VARIANTS = 64
+CLEARLY_BETTER = 2  # times as long a run of earlier calls that matches
+POINT_TO_POINT = {"send", "recv", "send_object_list", "recv_object_list", "batch_isend_irecv"}
+
+_SAME_CALLS = "Make every rank call the same collectives in the same order: decide on all ranks together what to skip."
+
+
+@dataclass
+class _Camp:
+    party: Party
+    stand: Stand
+    call: str = ""  # by the flight recorder, where the orders part
+    precedent: int = -1  # how many calls before it match an earlier time that it was made. -1: it never was
+
+
+def find_mismatch(stands: Mapping[int, Stand], calls: Mapping[Calls, list[int]], roster: Roster) -> Mismatch | None:
+    camps, recorded = _by_recorder(stands, calls, roster) or (_by_place(stands, roster), "")
+    operations = {each.stand.operation for each in camps}
+    if not recorded:
+        # A rank that waits for its card, in a place where no step does, may have given it long work.
+        if len(camps) < 2 or any(each.stand.state == "may_wait" and each.stand.part != "step" for each in camps):
+            return None
+        is_all_on_cards = all(each.stand.state == "may_wait" for each in camps)
+        if is_all_on_cards or (_recorders_agree(stands, calls) and not operations & POINT_TO_POINT):
+            return None
+    is_certain = bool(recorded) or (len(operations) > 1 and all(each.stand.state == "waits" for each in camps))
+    for rule in (_breaks_precedent, _is_guarded, _is_outvoted, _left_the_loop, _went_ahead, _has_less_precedent):
+        if found := rule(camps):
+            camp, why, advice, is_sure = found
+            is_sure &= is_certain or camp.stand.part == "outside" or bool(camp.stand.guard)
+            return Mismatch(f"{why}{recorded}", Gathering(camp.party, camp.stand), advice, is_sure)
+    # A send and its receive belong together, and may only be slow.
+    if not is_certain or (not recorded and operations <= POINT_TO_POINT):
+        return None
+    why = f"One side skipped a call or the other made one too many, and nothing shows which.{recorded}"
+    return Mismatch(why, None, _SAME_CALLS, True)
+
+
+def _by_place(stands: Mapping[int, Stand], roster: Roster) -> list[_Camp]:
+    together: dict[tuple[str, ...], list[int]] = {}
+    for rank, stand in stands.items():
+        together.setdefault(stand.path, []).append(rank)
+    return [_Camp(roster.party(ranks), stands[min(ranks)]) for ranks in together.values()]
+
+
+def _by_recorder(
+    stands: Mapping[int, Stand], calls: Mapping[Calls, list[int]], roster: Roster
+) -> tuple[list[_Camp], str] | None:
+    for group in sorted({each.group for each in calls}):
+        variants = [each for each in calls if each.group == group][:MOST_VARIANTS]
+        start = max(each.first for each in variants)
+        orders = [each.spelt_out()[start - each.first :] for each in variants]
+        common = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, zip(*orders, strict=False))]
+        # With nothing in common, they may have parted before the record begins.
+        if len(common) == min(map(len, orders)) or (not common and start > 1):
+            continue
+        callers: dict[str, list[int]] = {}
+        for variant, order in zip(variants, orders, strict=True):
+            callers.setdefault(order[len(common)], []).extend(rank for rank in calls[variant] if rank in stands)
+        camps = [
+            _Camp(roster.party(ranks), stands[min(ranks)], call, _precedent(common, call))
+            for call, ranks in callers.items()
+            if ranks
+        ]
+        told = words.listed([f"{each.call} on {each.party.name}" for each in camps])
+        return camps, f" By torch's flight recorder, collective {start + len(common)} was {told}."
+    return None
+
+
+def _recorders_agree(stands: Mapping[int, Stand], calls: Mapping[Calls, list[int]]) -> bool:
+    has_all = {rank for ranks in calls.values() for rank in ranks} >= stands.keys()
+    ends = {(each.group, each.first + len(each.order)) for each in calls}
+    return has_all and len(ends) == len({group for group, _ in ends})
+
+
+def _precedent(earlier: Sequence[str], call: str) -> int:
+    letters = {name: chr(number) for number, name in enumerate(dict.fromkeys([call, *earlier]))}
+    past = "".join(letters[name] for name in earlier)
+    low, high = -1, len(past)
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if past[len(past) - middle :] + letters[call] in past else (low, middle - 1)
+    return low
+
+
+_Found = tuple[_Camp, str, str, bool] | None  # who left, why, what to do, and whether that is sure
+
+
+def _breaks_precedent(camps: list[_Camp]) -> _Found:
+    faithful, *_, odd = sorted(camps, key=lambda each: -each.precedent)
+    if odd.precedent < 0 or faithful.precedent <= CLEARLY_BETTER * (odd.precedent + 1):
+        return None
+    why = f"At this point all ranks have so far called {faithful.call}, and {odd.party.name} did not."
+    if odd.stand.part == "outside" != faithful.stand.part:
+        return _left_the_loop([odd, faithful])
+    return odd, why, _SAME_CALLS, odd.party.count <= faithful.party.count
+
+
+def _is_guarded(camps: list[_Camp]) -> _Found:
+    def is_alone(camp: _Camp) -> bool:
+        way = camp.stand.path[: camp.stand.guard_depth + 1]
+        return not any(each.stand.path[: len(way)] == way for each in camps if each is not camp)
+
+    guarded = [each for each in camps if each.stand.guard and is_alone(each)]
+    if len(guarded) != 1 or guarded[0].stand.operation in POINT_TO_POINT:
+        return None
+    camp = guarded[0]
+    why = (
+        f"It came there through `{camp.stand.guard}` ({camp.stand.path[camp.stand.guard_depth]}), where no other goes."
+    )
+    advice = "Make that call on every rank, or on none. To run a DDP model on one rank alone, call model.module."
+    return camp, why, advice, True
+
+
+def _is_outvoted(camps: list[_Camp]) -> _Found:
+    """The stages of a pipeline are in different places by design."""
+    most, *_, fewest = sorted(camps, key=lambda each: -each.party.count)
+    if len(camps) > 2 or most.party.count == fewest.party.count:
+        return None
+    if any(each.stand.operation in POINT_TO_POINT for each in camps):
+        return None
+    if found := _left_the_loop(camps):
+        uneven = "It has more batches than the others, which have left the training loop."
+        return found if found[0] is fewest else (fewest, uneven, found[2], True)
+    return fewest, "All the other ranks agree with each other.", _SAME_CALLS, True
+
+
+def _left_the_loop(camps: list[_Camp]) -> _Found:
+    outside = [each for each in camps if each.stand.part == "outside"]
+    inside = [each for each in camps if each.stand.part != "outside"]
+    if len(outside) != 1 or not inside:
+        return None
+    steps = outside[0].stand.steps
+    why = f"It has left the training loop{f' after {steps} optimizer steps' if steps else ''}, "
+    why += f"while {inside[0].party.verb('is', 'are')} in the next step: it ran out of batches first, or broke off."
+    advice = "Give every rank the same number of batches (DistributedSampler, drop_last, or DDP's join()), "
+    return outside[0], why, f"{advice}and decide on all ranks together when to stop.", True
+
+
+def _went_ahead(camps: list[_Camp]) -> _Found:
+    """Not sure, since a collective can also end on one rank and hang on another."""
+    if len(camps) > 2 or any(each.stand.part != "step" or each.stand.operation in POINT_TO_POINT for each in camps):
+        return None
+    turns = [each.stand.turn for each in camps]
+    if turns[0] and turns[1] and turns[0][0] == turns[1][0] and turns[0] != turns[1]:
+        ahead, behind = camps if turns[0] > turns[1] else camps[::-1]
+    elif (steps := [each.stand.steps or 0 for each in camps]) and all(steps) and steps[0] != steps[1]:
+        ahead, behind = camps if steps[0] > steps[1] else camps[::-1]
+    else:
+        return None
+    at = f" at {where(behind.stand.place)}" if behind.stand.place else ""
+    why = f"{ahead.party.verb('is', 'are')} further on, and so went past the call{at} without making it."
+    return ahead, sentence(why), _SAME_CALLS, False
+
+
+def _has_less_precedent(camps: list[_Camp]) -> _Found:
+    faithful, *_, odd = sorted(camps, key=lambda each: -each.precedent)
+    if len(camps) > 2 or faithful.precedent == odd.precedent:
+        return None
+    return odd, f"By the calls so far, {faithful.call} was next.", _SAME_CALLS, False

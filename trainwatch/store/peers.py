@@ -1,0 +1,88 @@
+"""The files through which the watchers of one job talk, with no lock and no port.
+
+peers/JOB/NAME.digest   one for each watcher
+peers/JOB/bulletin      the merger's overview
+peers/JOB/stop          the order to stop, empty until then
+
+Each is a line of JSON and a line with its checksum, and is overwritten in place: NFS checks a file anew when it is
+opened, but remembers for up to a minute what a name leads to. A read that is torn is left out.
+"""
+
+import os
+import zlib
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from trainwatch.model import codec, peers
+from trainwatch.model.peers import Bulletin, Digest, StopOrder
+from trainwatch.store.folder import PRIVATE_FOLDER, as_file_name, open_private
+
+MAX_BYTES = 2 * 10**6
+
+T = TypeVar("T")
+
+
+class PeerFiles:
+    """Its methods raise OSError."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @classmethod
+    def of_job(cls, run: Path, job_id: str) -> "PeerFiles":
+        return cls(run / "peers" / as_file_name(job_id))
+
+    def write_digest(self, name: str, digest: Digest) -> None:
+        try:
+            _write(self._folder / f"{name}.digest", digest)
+        except FileNotFoundError:
+            # Not the run's folder itself: its mount may only be away.
+            for folder in (self._folder.parent, self._folder):
+                folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+            os.close(open_private(self._folder / "stop", 0))
+            _write(self._folder / f"{name}.digest", digest)
+
+    def names(self) -> list[str]:
+        return sorted(each.removesuffix(".digest") for each in os.listdir(self._folder) if each.endswith(".digest"))
+
+    def digests(self) -> dict[str, Digest]:
+        read = {name: _read(self._folder / f"{name}.digest", Digest) for name in self.names()}
+        return {name: each for name, each in read.items() if each and each.format <= peers.FORMAT}
+
+    def bulletin(self) -> Bulletin | None:
+        bulletin = _read(self._folder / "bulletin", Bulletin)
+        return bulletin if bulletin and bulletin.format <= peers.FORMAT else None
+
+    def write_bulletin(self, bulletin: Bulletin) -> None:
+        _write(self._folder / "bulletin", bulletin)
+
+    def stop_order(self) -> StopOrder | None:
+        return _read(self._folder / "stop", StopOrder)
+
+    def write_stop_order(self, order: StopOrder) -> None:
+        _write(self._folder / "stop", order)
+
+
+def jobs_in(run: Path) -> list[PeerFiles]:
+    """The one that was written last comes last."""
+    folders = {each.parent: each.stat().st_mtime for each in run.glob("peers/*/bulletin")}
+    return [PeerFiles(each) for each in sorted(folders, key=lambda each: folders[each])]
+
+
+def _write(path: Path, value: object) -> None:
+    line = codec.encode(value)
+    with open(open_private(path, 0), "wb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > file.write(b"%s\n%08x\n" % (line, zlib.crc32(line))):
+            file.truncate()
+
+
+def _read(path: Path, kind: type[T]) -> T | None:
+    try:
+        with open(path, "rb") as file:
+            line, checksum = file.readline(MAX_BYTES)[:-1], file.readline(9)
+        return msgspec.json.decode(line, type=kind) if checksum == b"%08x\n" % zlib.crc32(line) else None
+    except (FileNotFoundError, msgspec.DecodeError, RecursionError):
+        return None
