@@ -27,8 +27,9 @@ class Samples(torch.utils.data.Dataset):
         return 10**6
 
     def __getitem__(self, index):
-        while self.is_last and fault() == "stuck worker":  # stuck
-            index += 0
+        is_stuck = self.is_last and fault() == "stuck worker"
+        while is_stuck:  # stuck
+            pass
         return torch.ones(4)
 
 

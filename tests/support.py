@@ -143,7 +143,7 @@ class Lab:
         return wait_until(self.incidents, lambda: f"an incident. {self.read('err.log')[-2000:]}")[0]
 
     def recorded(self, kind):
-        journals = [each for each in self.run_folder.glob("recording/*/journal.jsonl") if each.stat().st_size]
+        journals = [each for each in sorted(self.run_folder.glob("recording/*/journal.jsonl")) if each.stat().st_size]
         return [each for each in read_recording(journals[0].parent)[1] if isinstance(each, kind)] if journals else []
 
     def let_watch_for(self, seconds):

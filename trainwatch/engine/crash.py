@@ -46,6 +46,8 @@ class CrashWatch:
             crash = find_crash(history, record.status)
             return self._open(crash, job_is_over=True) if crash else self._open_for_victim(job_is_over=True)
         if isinstance(record, records.Tick):
+            if crash := self._was_restarted_after():
+                return self._open(crash, job_is_over=True, may_stop_others=False)  # its launcher has dealt with it
             return self._open_for_victim(job_is_over=False) or self._open(
                 self._lingers_after(survey), job_is_over=False
             )
@@ -58,8 +60,6 @@ class CrashWatch:
     def _lingers_after(self, survey: Survey | None) -> Crash | None:
         history, failures = self._history, self._history.output.failures
         settle_s, slack_s = SETTLE_SHARE * history.settings.stall.after_s, 2 * history.settings.sample_interval_s
-        if crash := self._was_restarted_after():
-            return crash
         if history.now - (history.progress.stepped_at or 0.0) < settle_s:
             return None
         finding = survey.verdict if survey else None
@@ -91,11 +91,17 @@ class CrashWatch:
         is_ours = crash and crash.first and crash.certain and not is_secondhand(crash)
         return crash if is_ours and crash and crash.first and crash.first.t > self._resolved_at else None
 
-    def _open(self, crash: Crash | None, job_is_over: bool) -> list[Effect]:
+    def _open(self, crash: Crash | None, job_is_over: bool, may_stop_others: bool = True) -> list[Effect]:
         history = self._history
         if crash is None or self._docket.is_stopping or self._was_stopped or self._follows_ctrl_c(crash):
             return []
-        return self._add(write_incident(history, crash), job_is_over)
+        incident = write_incident(history, crash)
+        effects = self._add(incident, job_is_over)
+        # The job is over here, and may hang on the other nodes.
+        is_to_end = history.settings.action_for(incident.kind) != "none" and not incident.is_secondhand
+        if effects and is_to_end and job_is_over and may_stop_others and history.peers.has_ranks_elsewhere:
+            effects.append(StopOthers(incident.kind))
+        return effects
 
     def _open_for_victim(self, job_is_over: bool) -> list[Effect]:
         """A job that dies of the kill, or prints an error about it, is explained by that."""
@@ -120,12 +126,7 @@ class CrashWatch:
                 f"The job had come back from {words.count(len(earlier), 'failure')} before. {before}"
             )
         self._case = self._docket.add(incident, job_is_over)
-        effects = self._case.open()
-        # The job is over here, and may hang on the other nodes.
-        stops_others = history.settings.action_for(incident.kind) == "stop" and incident.confidence == "high"
-        if job_is_over and stops_others and history.peers.has_ranks_elsewhere:
-            effects.append(StopOthers(incident.kind))
-        return effects
+        return self._case.open()
 
     def _follows_ctrl_c(self, crash: Crash) -> bool:
         """Unless the job took it as a request and trained on."""

@@ -8,7 +8,8 @@ from trainwatch.model.stacks import Frame
 
 FORMAT = 1
 
-Activity = Literal["", "loader", "queue", "collective", "sync", "saving"]  # sync: may wait for a card or a rank
+# sync: in a call that waits for other ranks, if there are any. card: in one that waits for the card, if there is one.
+Activity = Literal["", "loader", "queue", "collective", "sync", "card", "saving"]
 
 
 class Delay(Struct, frozen=True, array_like=True):

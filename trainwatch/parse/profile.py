@@ -20,9 +20,8 @@ _ACTIVITIES: dict[Activity, re.Pattern[str]] = {
         r"/torch/serialization\.py:save|/distributed/checkpoint/|:save_(?:file|pretrained|checkpoint)$"
     ),
 }
-_SYNCS = re.compile(
-    r"\.(?:item|cpu|tolist|synchronize)\(|(?:work|handle|req\w*|fut\w*)\.wait\(|(?i:all_?reduce|barrier)\("
-)
+_SYNCS = re.compile(r"(?:work|handle|req\w*|fut\w*)\.wait\(|(?i:all_?reduce|barrier)\w*\(")
+_WAITS_FOR_CARD = re.compile(r"\.(?:item|cpu|tolist|synchronize)\(")
 _WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|result)$")
 
 
@@ -40,7 +39,7 @@ def spots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: 
         frames = frames[max((depth for depth, each in enumerate(frames) if each.name == "_bootstrap"), default=0) :]
         frames = [each for each in frames if each.name == "<module>" or not each.name.startswith("<")]
         if place := place_of(frames):
-            activity = _activity(frames) or ("sync" if _SYNCS.search(text_of(place)) or _in_backward(frames) else "")
+            activity = _activity(frames) or _kind_of_wait(frames[-1], text_of(place))
             lines[place.file, place.name, activity, in_main_thread][place.line] += int(count)
     spots = [
         Spot(Frame(file, name, counts.most_common(1)[0][0]), round(counts.total() / samples, 3), activity, in_main)
@@ -55,8 +54,10 @@ def _frame(match: re.Match[str], cwd: str) -> Frame:
     return Frame(file, match[1], int(match[3] or 0))
 
 
-def _in_backward(frames: list[Frame]) -> bool:
-    return "/torch/autograd/" in frames[-1].file and "backward" in frames[-1].name
+def _kind_of_wait(innermost: Frame, text: str) -> Activity:
+    if _SYNCS.search(text) or ("/torch/autograd/" in innermost.file and "backward" in innermost.name):
+        return "sync"
+    return "card" if _WAITS_FOR_CARD.search(text) else ""
 
 
 def _activity(frames: list[Frame]) -> Activity:

@@ -60,7 +60,7 @@ class HoldingsSensor:
 
     def _held(self, process: ProcessInfo) -> Held | None:
         pid = process.pid
-        status = {name: int(value) for name, value in _STATUS.findall(procfs.read(f"{pid}/status", 4096))}
+        status = {name: int(value) for name, value in _STATUS.findall(procfs.read(f"{pid}/status"))}
         if b"RssAnon" not in status:
             return None
         fork, files = self._forks.get((pid, process.start_ticks)), procfs.count_descriptors(pid)

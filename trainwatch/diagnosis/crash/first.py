@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from trainwatch.history.failures import Sighting
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.parse.failures import Failure, signal_in
 from trainwatch.parse.origin import users_depth
 from trainwatch.parse.signatures import PEER_FAILED, Signature, signature_of
@@ -20,6 +21,7 @@ class Crash:
     first: Sighting | None = None
     others: list[Failure] = field(default_factory=list)
     certain: bool = True  # that the job failed, and did not just print this
+    silent_rank: Process | None = None  # it died first, and only the others printed anything
     terminated_by: str | None = None  # whatever it printed after that is no cause
 
     @property
@@ -67,6 +69,8 @@ def find_crash(history: History, status: int | None) -> Crash | None:
         crash.first, crash.others = None, []
     if status and history.terminated and _follows_termination(history, crash, history.terminated.t):
         return Crash(-SIGTERM, terminated_by=history.terminated.sender)
+    if crash.failure and _role(crash.failure) == "cascade" and is_secondhand(crash):
+        crash = _of_silent_rank(history, crash) or crash
     return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
 
 
@@ -77,6 +81,20 @@ def is_secondhand(crash: Crash) -> bool:
     signature, died_of = signature_for(crash.failure), signal_in(telling_part(crash.failure).text)
     is_about_peer = signature is not None and (signature.advice == PEER_FAILED or signature.role == "timeout")
     return is_about_peer and died_of in (None, SIGTERM)
+
+
+def _of_silent_rank(history: History, crash: Crash) -> Crash | None:
+    ranks = [each for each in history.processes.dead if history.peers.pids.get(each.own_rank or 0) == each.pid]
+    ranks.sort(key=lambda each: each.died_at or 0.0)
+    if not ranks or len(history.peers.pids) < 2 or any(each.died_at == ranks[0].died_at for each in ranks[1:]):
+        return None
+    first, printed = ranks[0], {each.rank for each in [crash.failure, *crash.others] if each}
+    status = first.usage.wait_status
+    if status and status & 0x7F in (7, 9, 11):  # BUS, KILL and SEGV do not come of a broken connection
+        return Crash(-(status & 0x7F), silent_rank=first)
+    if history.peers.has_ranks_elsewhere or first.own_rank in printed or printed == {None}:
+        return None
+    return Crash(status >> 8 if status else None, silent_rank=first)
 
 
 def _follows_termination(history: History, crash: Crash, at: float) -> bool:

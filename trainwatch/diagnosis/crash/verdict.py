@@ -7,6 +7,7 @@ from trainwatch.diagnosis.crash.cause import Cause, cause_of
 from trainwatch.diagnosis.crash.first import Crash, is_secondhand, signature_for, telling_part
 from trainwatch.diagnosis.ranks import waiting
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, ThreadStack
 from trainwatch.model.peers import Silence
@@ -27,6 +28,8 @@ def write_incident(history: History, crash: Crash) -> Incident:
     signature = signature_for(crash.failure) if crash.failure else None
     if is_secondhand(crash) and (lost := history.lost_node()):
         incident = _node_lost(crash, lost)
+    elif crash.silent_rank:
+        incident = _rank_died(history, crash, crash.silent_rank)
     elif signature and signature.role == "timeout":
         incident = _timed_out(crash, signature.advice)
     else:
@@ -77,6 +80,17 @@ def _node_lost(crash: Crash, lost: Silence) -> Incident:
     incident.evidence = ["Its watcher stopped writing when the job stopped, and left no word: all there was killed."]
     if crash.failure:
         incident.evidence.append(f'The other ranks only failed with "{telling_part(crash.failure).error[:200]}".')
+    return incident
+
+
+def _rank_died(history: History, crash: Crash, process: Process) -> Incident:
+    cause, culprit = cause_of(history, crash), Culprit(history.started.host, process.pid, "rank", process.own_rank)
+    what = _what(crash, cause, culprit) if crash.status else "ended first, and printed nothing"
+    incident = Incident(
+        kind="crash", cause=cause.name, confidence=cause.confidence, headline=f"Rank {culprit.rank} {what}"
+    )
+    incident.evidence = [*cause.evidence, "The other ranks only lost their connection to it."]
+    incident.culprit, incident.ruled_out, incident.advice = culprit, cause.ruled_out, [cause.advice]
     return incident
 
 
@@ -249,7 +263,7 @@ def _timed_out(crash: Crash, advice: str) -> Incident:
     )
     if waited:
         incident.evidence.append(
-            f"Rank{'s' * (len(waited) > 1)} {words.spans(waited)} only waited, whatever the launcher calls the root cause."
+            f"Rank{'s' * (len(waited) > 1)} {words.spans(waited)} only waited, whatever the launcher says."
         )
     if missing := re.search(r"Ranks? (\d{1,6}) failed to pass", text):
         incident.culprit = Culprit(role="rank", rank=int(missing[1]))

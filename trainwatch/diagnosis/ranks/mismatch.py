@@ -106,6 +106,8 @@ def _breaks_precedent(camps: list[_Camp]) -> _Found:
     if odd.precedent < 0 or faithful.precedent <= CLEARLY_BETTER * (odd.precedent + 1):
         return None
     why = f"At this point all ranks have so far called {faithful.call}, and {odd.party.name} did not."
+    if (guarded := _is_guarded(camps)) and guarded[0] is odd:
+        return guarded
     if odd.stand.part == "outside" != faithful.stand.part:
         return _left_the_loop([odd, faithful])
     return odd, why, _SAME_CALLS, odd.party.count <= faithful.party.count

@@ -268,7 +268,7 @@ def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
 
 def _code(history: History, change: Comparison) -> Cause | None:
     advice = "See what has changed there: a size, a setting, or something that has grown with the steps."
-    waits = ("collective", "sync") if change.is_own else ("collective",)
+    waits = ("collective", "sync", "card") if change.is_own else ("collective",)
     grown = change.grown(False, lambda each: each.in_main_thread and each.activity not in waits)
     if grown and change.before.spots and grown[0][2] - grown[0][1] >= ACCOUNTS_FROM * change.extra_s:
         spot, before, now = grown[0]
@@ -285,7 +285,12 @@ def _code(history: History, change: Comparison) -> Cause | None:
         return None
     why = [f"The training loop computes for {rose(change, change.per_step('cpu'))}."]
     cause = Cause("code", "it computes more for each step", why, advice, "medium", blames="lead")
-    if grown and change.before.spots:
+    beside = [spot for spot, before, _ in change.grown(False, works) if not (spot.in_main_thread or before)]
+    if beside and beside[0].share >= MOSTLY:
+        why.append(f"Another of its threads has begun to work at {where(beside[0].place)}, and takes the GIL from it.")
+        cause.because, cause.spot = "another thread holds it up", beside[0]
+        cause.advice = "Move that thread's work to a process of its own."
+    elif grown and change.before.spots:
         why.append("All of its functions take longer, so the processor itself may have slowed.")
         cause.name, cause.blames, cause.advice = (
             "unknown",

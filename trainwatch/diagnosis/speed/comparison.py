@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from trainwatch.history.conditions import cards_in, merged, rates_in
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
@@ -38,7 +40,12 @@ def split(
     own = lead.pid if lead else next((pid for pid in by_pid if pid in leads), 0)
     below = {each.pid for each in history.processes.descendants(own)} if len(leads) > 1 else by_pid
     worker = next((pid for pid in by_pid if pid not in leads and pid in below), None)
-    return by_pid.get(own, []), by_pid.get(worker or 0, []), worker
+    latest = history.cards.latest
+    has_card = bool(history.cards.ours or history.cards.unseen or (latest and latest.job_has_cuda))
+    spots = [
+        each if has_card or each.activity != "card" else replace(each, activity="") for each in by_pid.get(own, [])
+    ]
+    return spots, by_pid.get(worker or 0, []), worker
 
 
 def waits_for_batches(spot: Spot) -> bool:
@@ -46,7 +53,7 @@ def waits_for_batches(spot: Spot) -> bool:
 
 
 def waits_for_ranks(spot: Spot) -> bool:
-    return spot.in_main_thread and spot.activity in ("collective", "sync")
+    return spot.in_main_thread and spot.activity in ("collective", "sync", "card")
 
 
 def works(spot: Spot) -> bool:
