@@ -42,9 +42,26 @@ ranks:
 stop:
   grace: 30s # between TERM and KILL
 
+restart:
+  budget: 3 # how often `restart` may start the job again
+  wait: 10s # before the first restart; it doubles each time
+
+telling:
+  finish: false # true: also notify when the job ends
+  exec_timeout: 60s
+  at_exit: 20s # how long the exit waits for messages and the command
+
+metrics:
+  file: "" # for node_exporter's textfile collector
+  listen: "" # a port on loopback, or HOST:PORT
+
 recording:
   max_size: 200MB
 
 mute: [] # kinds or causes that open no incident, such as stall.waiting_for_input
 
 on: {} # what to do about a confident verdict, such as `stall: stop`
+
+notify: [] # URLs: a webhook, or any that apprise knows
+
+exec: "" # a shell command, which gets each incident as a file

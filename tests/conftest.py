@@ -1,9 +1,11 @@
+import contextlib
 import subprocess
 
 import pytest
 
 pytest.register_assert_rewrite("support")
 
+from servers import Mailbox, Webhook  # noqa: E402
 from support import STANDIN, Lab  # noqa: E402
 
 
@@ -19,3 +21,15 @@ def nvml(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nvml")
     subprocess.run([STANDIN / "build", folder], check=True, stdout=subprocess.DEVNULL)
     return folder
+
+
+@pytest.fixture
+def webhook():
+    with contextlib.closing(Webhook()) as server:
+        yield server
+
+
+@pytest.fixture
+def mailbox():
+    with contextlib.closing(Mailbox()) as server:
+        yield server

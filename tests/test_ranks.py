@@ -184,3 +184,13 @@ def test_the_folder_is_named_after_the_schedulers_job(lab):
     assert lab.cli("run", "--", "true").returncode == 0
     assert (lab.folder / "trainwatch-runs/latest").resolve().name == "slurm-12.3"
     assert "--job-id is empty" in lab.cli("run", "--job-id", "", "--", "true").stderr
+
+
+def test_all_watchers_of_a_job_restart_together_and_one_notifies(job, webhook):
+    flags = ["--on", "any=restart", "--notify", webhook.url, "--notify-finish"]
+    watchers = one_watcher_each(job, *flags, *settings("stall.after=20s", "ranks.interval=1s"))
+    cause(job, "exception", at_step=40)
+    wait_until(lambda: job.read("out.log").count("step 20 ") == 2)
+    job.say_enough()
+    assert [each.wait(60) for each in watchers] == [0, 0]
+    assert (sorted(webhook.events), len(job.incidents())) == (["finished", "opened", "resolved"], 1)

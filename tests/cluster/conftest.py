@@ -10,4 +10,7 @@ def network(tmp_path_factory):
 @pytest.fixture
 def nodes(network, lab):
     lab.env["GLOO_SOCKET_IFNAME"] = "eth0"
-    return [Node(lab, "node1"), Node(lab, "node2")]
+    nodes = [Node(lab, "node1"), Node(lab, "node2")]
+    yield nodes
+    for each in nodes:
+        each.unplug()

@@ -48,7 +48,7 @@ def make_network(folder):
     assert os.getppid() == 1, "Start these tests with scripts/cluster"
     (folder / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items()))
     run(f"mount --bind {folder}/hosts /etc/hosts && mount -t tmpfs none /sys/fs/cgroup && hostname head")
-    run("ip link set lo up && ip link add lan type bridge && ip link set lan up")
+    run("ip link set lo up && ip link add lan address 02:00:00:00:00:01 type bridge && ip link set lan up")
     run(f"ip address add {ADDRESSES['head']}/24 dev lan")
 
 
@@ -91,6 +91,10 @@ class Node:
         run(f"ip link set {self._link} down")
         self.kill_all()
 
+    def unplug(self):
+        """Its network outlives it for as long as a connection lingers, and the next node has the same address."""
+        subprocess.run(["ip", "link", "delete", self._link], capture_output=True)
+
     def kill_all(self):
         self._init.kill()
 
@@ -98,6 +102,8 @@ class Node:
 def start_slurm(lab, nodes):
     folder = lab.folder
     (folder / "slurm.conf").write_text(SLURM_CONF.format(folder=folder))
+    # Of the two plugins, this one starts without touching a cgroup.
+    (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     lab.env["SLURM_CONF"] = str(folder / "slurm.conf")
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(64))

@@ -70,7 +70,7 @@ class Job:
 
     def verdict(self):
         (incident,) = self.lab.incidents()
-        print(*re.findall(r"(?m)^(?:trainwatch|  \S).*", self.said), sep="\n")
+        print(*re.findall(r"(?m)^(?:trainwatch|  (?!File)\S).*", self.said), sep="\n")
         assert len(re.findall(r"trainwatch: [A-Z]+  ", self.said)) == 1
         return incident
 

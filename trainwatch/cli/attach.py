@@ -6,26 +6,27 @@ from typing import Any
 
 import click
 
-from trainwatch.cli.options import PATH, Watching, require_linux, say, watching_options
+from trainwatch.cli.options import PATH, Watching, examples, require_linux, say, watching_options
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.commands import script
-from trainwatch.parse.redact import Redactor
 
 
-@click.command()
+@click.command(epilog=examples("attach 4312", "attach --log train.log --on stall=stop 4312"))
 @watching_options
 @click.option("--log", "logs", type=PATH, multiple=True, metavar="FILE", help="A log of the job to follow.")
 @click.argument("pid", type=click.IntRange(min=1))
 def attach(pid: int, logs: tuple[Path, ...], **options: Any) -> int:
     """Watch a job that is running already. Ctrl-C leaves it running."""
     require_linux()
-    from trainwatch.cli.begin import begin  # these import what only Linux has
+    from trainwatch.cli.begin import begin, redactor_for  # these import what only Linux has
     from trainwatch.job.front import STOPPED_BY_TRAINWATCH
     from trainwatch.sensors import procfs
     from trainwatch.watch import attach as attaching
 
     watching = Watching(**options)
     settings = watching.settings()
+    if "restart" in settings.on.values():
+        raise TrainwatchError("only `run` can restart a job", "Use --on KIND=stop, or start it with trainwatch run")
     attaching.check_process(pid)
     for log in logs:
         if not os.path.exists(log):
@@ -34,9 +35,9 @@ def attach(pid: int, logs: tuple[Path, ...], **options: Any) -> int:
             raise TrainwatchError(
                 f"--log {log} is not a regular file that can be read", "Name the file that the job writes"
             )
-    pid, redactor = attaching.job_behind(pid), Redactor()
+    pid = attaching.job_behind(pid)
     environment = procfs.environment_of(pid)
-    redactor.learn_environment(environment)
+    redactor = redactor_for(settings, environment)
     command = redactor.command(procfs.command_of(pid))
     assignment = begin(command, settings, watching, environment, f"{script(command) or 'the job'} (pid {pid})")
     return STOPPED_BY_TRAINWATCH if attaching.attach(pid, assignment, redactor, [str(each) for each in logs]) else 0

@@ -4,12 +4,21 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from trainwatch.actions.notify import secrets_in
 from trainwatch.cli.options import Watching, say
 from trainwatch.config.settings import Settings
+from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import pyspy, scheduler
 from trainwatch.store.folder import as_file_name, create_run
 from trainwatch.watch.assignment import Assignment
 from trainwatch.watch.outlets import cannot_write
+
+
+def redactor_for(settings: Settings, environment: Mapping[str, str]) -> Redactor:
+    redactor = Redactor()
+    redactor.learn_environment(environment)
+    redactor.learn(secret for url in settings.notify for secret in secrets_in(url))
+    return redactor
 
 
 def begin(
@@ -35,4 +44,5 @@ def begin(
         command, settings, os.fsencode(run) if run else None, os.fsencode(py_spy) if py_spy else None, quiet
     )
     assignment.job_id, assignment.is_one_job = job_id and as_file_name(job_id), bool(watching.job_id)
+    assignment.is_later_task = scheduler.is_later_task(os.environ)
     return assignment

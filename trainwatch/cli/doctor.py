@@ -2,12 +2,12 @@
 
 import click
 
-from trainwatch.cli.options import require_linux, write_report
+from trainwatch.cli.options import examples, require_linux, write_report
 from trainwatch.model import codec
 from trainwatch.report.plain import as_lines
 
 
-@click.command()
+@click.command(epilog=examples("doctor", "doctor --format json"))
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def doctor(form: str) -> int:
     """Check what can be seen here, and whether the machine is fit to train."""
@@ -20,5 +20,7 @@ def doctor(form: str) -> int:
             f"{check.status.upper() if check.status == 'problem' else check.status:<8} {check.topic:<8} {check.text}"
         )
         lines += [f"{'':<17} {check.fix}"] * bool(check.fix)
-    write_report(codec.encode_pretty({"checks": checks}).decode() if form == "json" else as_lines(lines), None)
+    write_report(
+        codec.encode_pretty({"checks": checks}).decode() if form == "json" else as_lines(lines), None, form == "text"
+    )
     return int(any(each.status == "problem" for each in checks))

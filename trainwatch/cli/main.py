@@ -7,13 +7,17 @@ import click
 
 from trainwatch import __version__
 from trainwatch.cli.attach import attach
+from trainwatch.cli.completion import completion
 from trainwatch.cli.config import config
 from trainwatch.cli.doctor import doctor
-from trainwatch.cli.options import say
+from trainwatch.cli.options import examples, say
 from trainwatch.cli.replay import replay
 from trainwatch.cli.report import report
 from trainwatch.cli.run import run
+from trainwatch.cli.runs import runs
 from trainwatch.cli.scan import scan
+from trainwatch.cli.status import status
+from trainwatch.cli.test_notify import test_notify
 from trainwatch.model.errors import TrainwatchError
 
 ERROR = 2
@@ -21,8 +25,9 @@ ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
 
 
 @click.group(
-    commands=[run, attach, scan, report, replay, doctor, config],
+    commands=[run, attach, status, runs, report, scan, replay, doctor, config, test_notify, completion],
     context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples("run -- python train.py", "attach 4312", "status --follow", "report -o report.html"),
 )
 @click.version_option(__version__, "--version", prog_name="trainwatch", message="%(prog)s %(version)s")
 def trainwatch() -> None:
@@ -31,12 +36,12 @@ def trainwatch() -> None:
 
 def main() -> None:
     arguments = sys.argv[1:] or ["--help"]
-    status = ERROR_BEFORE_THE_JOB if arguments[0] == "run" else ERROR
+    code = ERROR_BEFORE_THE_JOB if arguments[0] == "run" else ERROR
     try:
-        status = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
+        code = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
     except TrainwatchError as error:
         say(f"error: {error}")
-        status = error.status or status
+        code = error.status or code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "trainwatch"
         hint = f"See {command} --help"
@@ -45,10 +50,10 @@ def main() -> None:
         message = " ".join(error.format_message().split())
         say(f"error: {message if message.endswith(('.', '?', ')')) else message + '.'} {hint}")
     except click.Abort:
-        status = 130
+        code = 130
     except BrokenPipeError:
         os._exit(141)
     except OSError as error:
         say(f"error: {error.strerror or error}. Check the disk, and the limits that `ulimit -a` shows")
-        os._exit(status)  # a flush at exit would fail again
-    sys.exit(status)
+        os._exit(code)  # a flush at exit would fail again
+    sys.exit(code)

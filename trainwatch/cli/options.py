@@ -1,6 +1,7 @@
 """What several commands share."""
 
 import contextlib
+import importlib.util
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -8,10 +9,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import click
+from msgspec.structs import replace
 
+from trainwatch.config.keys import ACTIONS, all_keys
 from trainwatch.config.load import with_found_files, with_overrides
 from trainwatch.config.settings import PRESETS, Settings
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.model.incident import CAUSES
+from trainwatch.report.screen import for_screen
 from trainwatch.report.terminal import notice
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -28,24 +33,94 @@ class Watching(NamedTuple):
     ons: tuple[str, ...]
     job_id: str | None
     quiet: bool
+    notify: tuple[str, ...]
+    notify_finish: bool
+    exec: str | None
 
     def settings(self) -> Settings:
         if self.job_id is not None and not self.job_id.strip():
             raise TrainwatchError("--job-id is empty", "Check that the variable which gives it is set")
-        return load_settings(self.preset, self.config, self.sets, self.ons)
+        sets = [*self.sets, *["telling.finish=true"] * self.notify_finish]
+        settings = with_receivers(load_settings(self.preset, self.config, sets, self.ons), self.notify, self.exec)
+        if settings.telling.finish and self.notify_finish and not settings.notify:
+            raise TrainwatchError("--notify-finish has nobody to tell", "Add --notify URL")
+        if settings.metrics.file or settings.metrics.listen:
+            _check_metrics(settings.metrics.file)
+        return settings
+
+
+def with_receivers(settings: Settings, urls: Sequence[str], command: str | None) -> Settings:
+    """Checked now, so that a typo shows before the job starts, and not at night."""
+    urls = tuple(dict.fromkeys([*settings.notify, *os.environ.get("TRAINWATCH_NOTIFY", "").split(), *urls]))
+    settings = replace(settings, notify=urls, exec=settings.exec if command is None else command)
+    if settings.notify or settings.exec:
+        from trainwatch.actions import hook, notify
+
+        for url in settings.notify:
+            notify.check(url)
+        if settings.exec:
+            hook.check(settings.exec)
+    return settings
+
+
+def _check_metrics(file: str) -> None:
+    if importlib.util.find_spec("prometheus_client") is None:
+        raise TrainwatchError("metrics need prometheus-client", "In trainwatch's clone: pip install '.[metrics]'")
+    if file and (os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK)):
+        raise TrainwatchError(f"metrics.file: cannot write {file}", "Name a file in a folder that is there, and yours")
 
 
 def setting_options(command: Command) -> Command:
-    command = click.option("--set", "sets", multiple=True, metavar="KEY=VALUE", help="Change one setting.")(command)
+    command = click.option(
+        "--set", "sets", multiple=True, metavar="KEY=VALUE", shell_complete=_keys, help="Change one setting."
+    )(command)
     command = click.option("--config", type=PATH, metavar="FILE", help="Read settings from this YAML file.")(command)
     return click.option("--preset", type=click.Choice(list(PRESETS)), help="quick has a shorter clock.")(command)
+
+
+def receiver_options(command: Command) -> Command:
+    command = click.option("--exec", metavar="COMMAND", help="Run this with each incident's file.")(command)
+    return click.option("--notify", multiple=True, metavar="URL", help="A webhook, or any URL of apprise's.")(command)
+
+
+def report_options(command: Command) -> Command:
+    for option in [
+        click.option("--anonymize", is_flag=True, help="Leave out user names, host names and home paths."),
+        click.option("-o", "--output", type=PATH, metavar="FILE", help="Write it here; the ending picks the format."),
+        click.option(
+            "--format", "form", type=click.Choice(["text", "markdown", "html", "json"]), help="[default: text]"
+        ),
+    ]:
+        command = option(command)
+    return command
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  trainwatch {each}" for each in lines)
+
+
+def _actions(_context: object, _option: object, begun: str) -> list[str]:
+    return [each for kind in ["any", *CAUSES] for action in ACTIONS if (each := f"{kind}={action}").startswith(begun)]
+
+
+def _keys(_context: object, _option: object, begun: str) -> list[str]:
+    return [f"{each}=" for each in all_keys() if each.startswith(begun)]
 
 
 def watching_options(command: Command) -> Command:
     for option in [
         click.option("--quiet", "-q", is_flag=True, help="Print verdicts and warnings only."),
         click.option("--job-id", metavar="ID", help="The same on every node of a job (default: the scheduler's)."),
-        click.option("--on", "ons", multiple=True, metavar="KIND=ACTION", help="Such as stall=stop, or any=stop."),
+        click.option("--notify-finish", is_flag=True, help="Notify when the job ends, too."),
+        receiver_options,
+        click.option(
+            "--on",
+            "ons",
+            multiple=True,
+            metavar="KIND=ACTION",
+            shell_complete=_actions,
+            help="Such as stall=stop, or any=restart.",
+        ),
         click.option(
             "--out", type=PATH, metavar="DIR", help="The run's folder (default: a new one in trainwatch-runs/)."
         ),
@@ -66,20 +141,20 @@ def require_linux() -> None:
 
 def say(text: str) -> None:
     with contextlib.suppress(OSError):
-        os.write(2, notice(text).encode(errors="replace"))
+        os.write(2, for_screen(notice(text), 2))
 
 
-def emit(text: str) -> None:
-    """In any locale, and whatever the job's text holds."""
-    sys.stdout.buffer.write(text.encode())
+def emit(text: str, is_prose: bool = False) -> None:
+    """In any locale, and whatever the job's text holds. Prose is fitted to the screen."""
+    sys.stdout.buffer.write(for_screen(text, 1) if is_prose else text.encode(errors="replace"))
     sys.stdout.buffer.flush()
 
 
-def write_report(text: str, output: Path | None) -> None:
+def write_report(text: str, output: Path | None, is_prose: bool = False) -> None:
     if output is None:
-        emit(text)
+        emit(text, is_prose)
         return
     try:
-        output.write_bytes(text.encode())
+        output.write_bytes(text.encode(errors="replace"))
     except OSError as error:
         raise TrainwatchError(f"cannot write {output}: {error.strerror}", "Name another file with -o") from None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from trainwatch.cli.options import PATH, emit, setting_options
+from trainwatch.cli.options import PATH, emit, examples, setting_options
 from trainwatch.config.load import with_overrides
 from trainwatch.config.settings import PRESETS, Settings
 from trainwatch.model import words
@@ -15,7 +15,7 @@ from trainwatch.store.incidents import IncidentFiles
 from trainwatch.store.recording import recordings_of
 
 
-@click.command()
+@click.command(epilog=examples("replay trainwatch-runs/latest", "replay --set stall.after=5min --out again runs/7"))
 @setting_options
 @click.option("--out", type=PATH, metavar="DIR", help="Write the incidents to this folder.")
 @click.argument("run", type=PATH)
@@ -36,6 +36,6 @@ def replay(run: Path, preset: str | None, config: Path | None, sets: tuple[str, 
                 raise TrainwatchError(f"cannot write to {out}: {error.strerror}", "Choose another --out") from None
             numbers.add(event.number)
             if event.event != "repeated":
-                emit(terminal.announce(Publish(event.number, event.incident, event.event), path))
+                emit(terminal.announce(Publish(event.number, event.incident, event.event), path), is_prose=True)
         found += len(numbers)
     emit(terminal.notice(f"replayed {run}: {words.count(found, 'incident') if found else 'no incidents'}"))

@@ -5,30 +5,45 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
-from trainwatch.cli.options import PATH, say, write_report
-from trainwatch.model import codec
+from trainwatch.cli.options import PATH, examples, report_options, say
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
-from trainwatch.report import text
-from trainwatch.report.plain import as_lines
 from trainwatch.store.folder import latest_run
 from trainwatch.store.incidents import incidents_of, read_incident
 
+_Read = dict[Path, tuple[Incident, Any]]  # and its JSON, which may have fields that this release does not know
 
-@click.command()
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@click.option("-o", "--output", type=PATH, metavar="FILE", help="Write the report here.")
+
+@click.command(
+    epilog=examples("report", "report --anonymize -o bug.md", "report -o run.html runs/7", "report node1/ node2/")
+)
+@report_options
 @click.argument("paths", nargs=-1, type=PATH, metavar="[INCIDENT.json | RUN]...")
-def report(paths: tuple[Path, ...], form: str, output: Path | None) -> int:
+def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anonymize: bool) -> int:
     """Show one incident, or all of a run (default: the latest)."""
-    paths = paths or (latest_run(),)
-    files = [file for path in paths for file in (incidents_of(path) if os.path.isdir(path) else [path])]
+    from trainwatch.cli.showing import Showing  # the engine takes long to import, and `run` loads this file
+    from trainwatch.store.snapshots import snapshots_of
+
+    paths = tuple(dict.fromkeys(paths)) or (latest_run(),)
+    runs = [each for each in paths if os.path.isdir(each)]
+    files = [file for path in paths for file in (incidents_of(path) if path in runs else [path])]
     if output and any(os.path.realpath(output) == os.path.realpath(file) for file in files):
         raise TrainwatchError(f"-o {output} would overwrite the incident", "Name another file")
-    read: dict[Path, tuple[Incident, dict[str, Any]]] = {}
-    status = 0
+    read = _read(files)
+    status = 2 if len(read) < len(set(files)) else 0
+    read = _merged(runs, read) or read | _missing_endings(runs, read)
+    tree: dict[str, Any] = {"incidents": [document for _, document in read.values()]}
+    if runs:
+        tree["summaries"] = [each for run in runs for each in snapshots_of(run)]
+    if_none = "No incident could be read." if status else f"No incidents in {', '.join(map(str, paths))}."
+    names = [(each.parent, each.stem) for each in read]
+    Showing(form, output, anonymize).show(tree, names, if_none=if_none, is_one_file=not runs and len(files) == 1)
+    return status
+
+
+def _read(files: list[Path]) -> _Read:
+    read: _Read = {}
     for file in files:
         try:
             read[file] = read_incident(file)
@@ -36,33 +51,27 @@ def report(paths: tuple[Path, ...], form: str, output: Path | None) -> int:
             if len(files) == 1:
                 raise
             say(f"error: {error}")  # the others are still shown
-            status = 2
-    incidents = [*read.values(), *(ending for path in paths if (ending := _missing_ending(path, read)))]
-    if len(paths) > 1 and all(map(os.path.isdir, paths)):
-        from trainwatch.watch.copies import merged
-
-        by_folder = {path: [each for file, (each, _) in read.items() if path in file.parents] for path in paths}
-        if (together := merged(by_folder)) is not None:
-            incidents = [(each, msgspec.to_builtins(each)) for each in together]
-    if form == "json":
-        documents = [document for _, document in incidents]
-        body = codec.encode_pretty(
-            documents[0] if files == [*paths] and len(files) == 1 else {"incidents": documents}
-        ).decode()
-    else:
-        body = "\n".join(text.render(incident) for incident, _ in incidents)
-        body = body if files or incidents else as_lines([f"No incidents in {', '.join(map(str, paths))}."])
-    write_report(body, output)
-    return status
+    return read
 
 
-def _missing_ending(
-    run: Path, read: dict[Path, tuple[Incident, dict[str, Any]]]
-) -> tuple[Incident, dict[str, Any]] | None:
-    if not os.path.isdir(run / "recording"):
+def _merged(runs: list[Path], read: _Read) -> _Read | None:
+    if len(runs) < 2:
         return None
-    from trainwatch.watch.ending import missing_ending  # the engine takes long to import, and `run` loads this file
+    from trainwatch.watch.copies import merged
 
-    earlier = [(file.stem, each) for file, (each, _) in read.items() if run in file.parents and each.status == "open"]
-    ending = missing_ending(run, earlier)
-    return (ending, msgspec.to_builtins(ending)) if ending else None
+    together = merged({run: [each for file, (each, _) in read.items() if run in file.parents] for run in runs})
+    files = {id(incident): file for file, (incident, _) in read.items()}
+    return None if together is None else {files.get(id(each), Path("000-stall")): (each, each) for each in together}
+
+
+def _missing_endings(runs: list[Path], read: _Read) -> _Read:
+    from trainwatch.watch.ending import missing_ending
+
+    endings: _Read = {}
+    for run in runs:
+        earlier = [
+            (file.stem, each) for file, (each, _) in read.items() if run in file.parents and each.status == "open"
+        ]
+        if ending := missing_ending(run, earlier):
+            endings[run / "incidents/ending"] = (ending, ending)
+    return endings

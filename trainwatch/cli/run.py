@@ -7,12 +7,18 @@ from typing import Any
 import click
 import msgspec
 
-from trainwatch.cli.options import Watching, require_linux, watching_options
+from trainwatch.cli.options import Watching, examples, require_linux, watching_options
 from trainwatch.parse.commands import script
-from trainwatch.parse.redact import Redactor
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+@click.command(
+    context_settings={"allow_interspersed_args": False},
+    epilog=examples(
+        "run -- python train.py",
+        "run --on stall=restart --notify ntfy://my-topic -- python train.py",
+        "run -- torchrun --nproc-per-node=8 train.py",
+    ),
+)
 @watching_options
 @click.option("--no-probe", is_flag=True, help="Load nothing into the job's Python.")
 @click.option("--no-relay", is_flag=True, help="Leave the job's terminal or pipe alone, as curses needs.")
@@ -20,14 +26,13 @@ from trainwatch.parse.redact import Redactor
 def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any) -> None:
     """Start a job and watch it."""
     require_linux()
-    from trainwatch.cli.begin import begin  # these import what only Linux has
+    from trainwatch.cli.begin import begin, redactor_for  # these import what only Linux has
     from trainwatch.job.launch import become_front, check_command
 
     watching = Watching(**options)
     settings = watching.settings()
     check_command(command)
-    redactor = Redactor()
-    redactor.learn_environment(os.environ)
+    redactor = redactor_for(settings, os.environ)
     shown = redactor.command([_as_text(word) for word in command])
     lost = " without the probe (no count of optimizer steps, no dump on a crash)" if no_probe else ""
     assignment = begin(shown, settings, watching, os.environ, script(shown), lost)
@@ -37,7 +42,12 @@ def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any
             assignment.output_sizes[os.fstat(fd).st_ino] = os.fstat(fd).st_size
     packed = msgspec.msgpack.encode(assignment)
     become_front(
-        command, probe=not no_probe, relay=not no_relay, analyser="trainwatch.watch.analyser", assignment=packed
+        command,
+        probe=not no_probe,
+        relay=not no_relay,
+        restarts="restart" in settings.on.values(),
+        analyser="trainwatch.watch.analyser",
+        assignment=packed,
     )
 
 

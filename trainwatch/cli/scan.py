@@ -1,34 +1,32 @@
 """trainwatch scan"""
 
-import math
 import sys
 from pathlib import Path
 
 import click
 
-from trainwatch.cli.options import PATH, load_settings, setting_options, write_report
-from trainwatch.model import codec
+from trainwatch.cli.options import examples, load_settings, report_options, setting_options
+from trainwatch.model import words
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.report import text
-from trainwatch.report.plain import as_lines
 
 BAR_ABOVE_BYTES = 20 * 10**6
 
 
-@click.command()
+@click.command(epilog=examples("scan slurm-123.out", "scan --anonymize -o report.md rank*.log"))
 @setting_options
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
-@click.option("-o", "--output", type=PATH, metavar="FILE", help="Write the report here.")
+@report_options
 @click.argument("logs", nargs=-1, metavar="LOG...")
 def scan(
     logs: tuple[str, ...],
     preset: str | None,
     config: Path | None,
     sets: tuple[str, ...],
-    form: str,
+    form: str | None,
     output: Path | None,
+    anonymize: bool,
 ) -> int:
     """Explain a job that was not watched, from its logs. `-` is stdin. Exits 1 on a finding."""
+    from trainwatch.cli.showing import Showing
     from trainwatch.sensors.logfile import LogFile  # `run` starts sooner without the engine
     from trainwatch.watch import scan as scanning
 
@@ -44,25 +42,10 @@ def scan(
             found = scanning.scan(files, settings, bar.update)
     else:
         found = scanning.scan(files, settings, lambda _: None)
-    progress = {
-        name: _shown(value) for name, value in [("step", found.step), ("epoch", found.epoch), ("loss", found.loss)]
-    }
-    if form == "json":
-        body = codec.encode_pretty(
-            {"progress": progress, "incidents": found.incidents, "unseen": found.unseen}
-        ).decode()
-    else:
-        reached = ", ".join(f"{name} {value}" for name, value in progress.items() if value is not None)
-        ending = [f"Last training values: {reached or 'none found'}.", *(f"Not seen: {each}." for each in found.unseen)]
-        body = "\n".join(
-            [*map(text.render, found.incidents), as_lines(["No incidents."] * (not found.incidents) + ending)]
-        )
-    write_report(body, output)
+    reached = {"step": found.step, "epoch": found.epoch, "loss": found.loss}
+    progress = {name: words.json_number(value) for name, value in reached.items()}
+    tree = {"progress": progress, "incidents": found.incidents, "unseen": found.unseen}
+    values = ", ".join(f"{name} {value}" for name, value in progress.items() if value is not None)
+    names = [("", f"{number:03}-{each.kind}") for number, each in enumerate(found.incidents, 1)]
+    Showing(form, output, anonymize).show(tree, names, notes=[f"Last training values: {values or 'none found'}."])
     return int(bool(found.incidents))
-
-
-def _shown(value: float | None) -> float | str | None:
-    """JSON has no NaN."""
-    if value is None or not math.isfinite(value):
-        return None if value is None else str(value)
-    return int(value) if value.is_integer() and abs(value) < 2**53 else value

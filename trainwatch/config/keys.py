@@ -13,7 +13,7 @@ from trainwatch.config.settings import Settings
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import CAUSES
 
-ACTIONS = ("stop", "none")
+ACTIONS = ("stop", "restart", "none")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -36,6 +36,13 @@ def assign(settings: Settings, key: str, value: object, origin: str) -> Settings
         names = value if isinstance(value, list) else _split_list(value)
         alarms = ["any", *CAUSES, *(f"{kind}.{cause}" for kind, causes in CAUSES.items() for cause in causes)]
         tree["mute"] = [_one_of(name, alarms, "kind of alarm", origin) for name in names]
+    elif key == "notify":  # its value is never quoted
+        urls = value if isinstance(value, list) else [] if value in ("", "[]") else [value]
+        if not all(isinstance(each, str) for each in urls):
+            raise TrainwatchError(f"{origin}: notify is no list of URLs", "Put each in quotes")
+        tree["notify"] = urls
+    elif key in ("exec", "metrics.file", "metrics.listen") and not isinstance(value, str):
+        raise TrainwatchError(f"{origin}: {key} cannot be a list or mapping", "Give one line of text")
     elif key in fields:
         return _assign_scalar(tree, fields[key], value, origin)
     else:
@@ -43,6 +50,10 @@ def assign(settings: Settings, key: str, value: object, origin: str) -> Settings
         hint = f"Did you mean {nearest}?" if nearest else "`trainwatch config` lists them all"
         raise TrainwatchError(f"{origin}: unknown setting {key!r}", hint)
     return msgspec.convert(tree, Settings)
+
+
+def all_keys() -> list[str]:
+    return [_key(path) for path in _leaves(msgspec.to_builtins(Settings()))]
 
 
 def as_written(settings: Settings) -> dict[str, Any]:
@@ -87,10 +98,20 @@ def _parse(name: str, current: object, text: str) -> object:
         return units.parse_size(text)
     if name == "pattern":
         return _checked_pattern(text)
+    if name == "listen" and text:
+        units.parse_address(text)
+    if isinstance(current, str):
+        if "\0" in text:
+            raise ValueError("text with no NUL in it")
+        return text
     if isinstance(current, bool):
         if text.lower() not in _BOOLEANS:
             raise ValueError("true or false")
         return _BOOLEANS[text.lower()]
+    if isinstance(current, int):
+        if not re.fullmatch(r"-?[0-9]{1,9}", text):
+            raise ValueError("a whole number")
+        return int(text)
     try:
         if math.isfinite(number := float(text)):
             return number
@@ -122,6 +143,8 @@ def _key(path: tuple[str, ...]) -> str:
 
 def _split_list(value: object) -> list[object]:
     if not isinstance(value, str):
+        return [value]
+    if value.count("[") != value.count("]"):
         return [value]
     return [name.strip(" '\"") for name in value.strip("[] ").split(",") if name.strip()]
 

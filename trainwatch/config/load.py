@@ -11,7 +11,7 @@ from trainwatch.model.codec import decode_text
 from trainwatch.model.errors import TrainwatchError
 
 MAX_CONFIG_BYTES = 100_000
-_MAY_ACT = ("on", "stop")
+_MAY_ACT = ("on", "stop", "restart", "notify", "exec", "telling", "metrics")
 
 
 def with_found_files(settings: Settings, warn: Callable[[str], None], config: Path | None = None) -> Settings:
@@ -25,7 +25,7 @@ def with_found_files(settings: Settings, warn: Callable[[str], None], config: Pa
         # It may have come with someone else's repository.
         refused = [key for key in entries if key.partition(".")[0] in _MAY_ACT]
         tuned = _apply(settings, {key: entries[key] for key in entries if key not in refused}, local)
-        if _apply(tuned, entries, local) != tuned:
+        if _would_change(tuned, entries, local):
             warn(f"./trainwatch.yaml may not act, so {', '.join(refused)} is ignored. Pass --config trainwatch.yaml")
         settings = tuned
     return settings
@@ -37,10 +37,19 @@ def with_overrides(settings: Settings, config: Path | None, sets: Sequence[str],
     for flag, prefix, pairs, example in [("--set", "", sets, "stall.after=2min"), ("--on", "on.", ons, "stall=stop")]:
         for pair in pairs:
             key, equals, value = pair.partition("=")
-            if not equals:
-                raise TrainwatchError(f"{flag} {pair} has no '='", f"Write it like {flag} {example}")
+            if not equals or "://" in key:
+                raise TrainwatchError(
+                    f"{flag} {pair.partition('://')[0]} has no '='", f"Write it like {flag} {example}"
+                )
             settings = assign(settings, prefix + key.strip(), value.strip(), flag)
     return settings
+
+
+def _would_change(settings: Settings, entries: dict[str, Any], path: Path) -> bool:
+    try:
+        return _apply(settings, entries, path) != settings
+    except TrainwatchError:  # in a part that is ignored
+        return True
 
 
 def _apply(settings: Settings, entries: dict[str, Any], path: Path) -> Settings:

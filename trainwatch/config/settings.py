@@ -56,6 +56,22 @@ class Stop(Struct, frozen=True):
     grace_s: Annotated[float, Meta(ge=0)] = 30.0
 
 
+class Restart(Struct, frozen=True):
+    budget: Annotated[int, Meta(ge=0)] = 3
+    wait_s: Annotated[float, Meta(ge=0, le=86400)] = 10.0
+
+
+class Telling(Struct, frozen=True):
+    finish: bool = False
+    exec_timeout_s: Annotated[float, Meta(ge=0.05, le=86400)] = 60.0
+    at_exit_s: Annotated[float, Meta(ge=0, le=3600)] = 20.0
+
+
+class Metrics(Struct, frozen=True):
+    file: str = ""
+    listen: str = ""
+
+
 class Recording(Struct, frozen=True):
     max_size_bytes: Annotated[int, Meta(ge=10**6)] = 200 * 10**6
 
@@ -71,9 +87,14 @@ class Settings(Struct, frozen=True):
     stacks: Stacks = field(default_factory=Stacks)
     ranks: Ranks = field(default_factory=Ranks)
     stop: Stop = field(default_factory=Stop)
+    restart: Restart = field(default_factory=Restart)
+    telling: Telling = field(default_factory=Telling)
+    metrics: Metrics = field(default_factory=Metrics)
     recording: Recording = field(default_factory=Recording)
     mute: tuple[str, ...] = ()
     on: dict[str, str] = {}
+    notify: tuple[str, ...] = ()  # secret, as `exec` may be
+    exec: str = ""
 
     def mutes(self, kind: str, cause: str) -> bool:
         return bool({"any", kind, f"{kind}.{cause}"} & set(self.mute))
@@ -92,5 +113,6 @@ PRESETS = {
         speed=Speed(baseline_s=6.0, hold_s=6.0),
         ranks=Ranks(interval_s=0.5),
         stop=Stop(grace_s=4.0),
+        restart=Restart(wait_s=1.0),
     ),
 }

@@ -1,4 +1,4 @@
-"""Durations and sizes, to text and back. A ValueError says what would have been right."""
+"""Durations, sizes and addresses, to text and back. A ValueError says what would have been right."""
 
 import re
 
@@ -19,6 +19,18 @@ def parse_duration(text: str) -> float:
 
 def parse_size(text: str) -> int:
     return round(_parse(text, _BYTES, "a size such as 200MB or 1GiB"))
+
+
+def parse_address(text: str) -> tuple[str, int]:
+    """A bare port is one on loopback."""
+    host, _, port = text.rpartition(":")
+    if not (
+        re.fullmatch(r"[0-9]{1,5}", port)
+        and 0 < int(port) < 65536
+        and re.fullmatch(r"[\w.:\[\]-]{0,200}", host, re.ASCII)
+    ):
+        raise ValueError("a port, or HOST:PORT")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def show_duration(seconds: float) -> str:

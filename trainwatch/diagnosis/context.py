@@ -2,7 +2,7 @@
 
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.model.incident import Culprit, Incident, JobFacts
+from trainwatch.model.incident import Culprit, Incident, JobFacts, Timeline
 from trainwatch.model.stacks import Frame
 
 
@@ -41,11 +41,17 @@ def job_facts(history: History) -> JobFacts:
     facts = JobFacts(started.command, started.cwd, started.host, started.pid or None, started.mode, started.version)
     facts.system, facts.job_id, facts.watcher = started.system, started.job_id, started.name
     facts.ranks, facts.has_ranks_elsewhere = history.peers.world or None, history.peers.has_ranks_elsewhere
+    facts.user, facts.home = started.user, started.home
     if context:
         facts.python, facts.packages = context.python, context.packages
         facts.driver, facts.git_commit = context.driver, context.git_commit
     facts.driver = facts.driver or (history.cards.latest and history.cards.latest.driver) or None
     return facts
+
+
+def timeline_of(history: History) -> Timeline | None:
+    started_at = history.date(0.0)
+    return Timeline(started_at, history.timeline.moments()) if started_at and history.timeline.recent else None
 
 
 def last_output(history: History) -> list[str]:

@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from trainwatch.diagnosis import story
+from trainwatch.diagnosis.context import timeline_of
 from trainwatch.history.history import History
 from trainwatch.model import records, words
-from trainwatch.model.effects import Effect, Publish, StopJob
+from trainwatch.model.effects import Effect, Publish, Quote, StopJob
 from trainwatch.model.incident import Incident
+from trainwatch.parse.origin import is_users
 
 # The job answers Ctrl-C with a traceback, and the verdict should come after that.
 REPEAT_AFTER_S = 1.0
@@ -31,10 +33,14 @@ class Case:
     @property
     def awaits_recheck(self) -> bool:
         action = self._history.settings.action_for(self.incident.kind)
-        return action == "stop" and self.incident.confidence == "high" and self.may_act and not self.is_ending
+        return action != "none" and self.incident.confidence == "high" and self.may_act and not self.is_ending
 
     def open(self) -> list[Effect]:
-        return [Publish(self.number, self.incident, "opened", self._next())]
+        self.incident.timeline, culprit = timeline_of(self._history), self.incident.culprit
+        effects: list[Effect] = [Publish(self.number, self.incident, "opened", self._next())]
+        if culprit and culprit.file and culprit.line and culprit.source and is_users(culprit.file):
+            effects.append(Quote(culprit.file, culprit.line, culprit.source))
+        return effects
 
     def revise(self, incident: Incident) -> list[Effect]:
         earlier = self.incident
@@ -82,13 +88,14 @@ class Case:
         return effects
 
     def _next(self) -> str:
+        action = self._history.settings.action_for(self.incident.kind)
         if self._job_is_over:
             return ""
         if self.awaits_recheck:
-            return "If a fresh look shows the same, the job is stopped."
-        if self._history.settings.action_for(self.incident.kind) == "stop":
+            return f"If a fresh look shows the same, the job is {'restarted' if action == 'restart' else 'stopped'}."
+        if action != "none":
             when = "once the limit is near" if self.incident.confidence == "high" else "on a confident verdict"
-            return f"The job is still running: trainwatch stops it only {when}."
+            return f"The job is still running: trainwatch {action}s it only {when}."
         if self.incident.confidence == "high" and not self.may_act:
             return "The job is still running; --on resource=stop would end it just before the limit."
         if self.incident.confidence == "high":
@@ -112,6 +119,21 @@ class Docket:
     @property
     def is_stopping(self) -> bool:
         return self.is_ordered_to_stop or any(each.is_stopping for each in self._cases)
+
+    @property
+    def open_incidents(self) -> list[Incident]:
+        return [each.incident for each in self._cases if each.incident.status == "open"]
+
+    def feed(self, record: records.Record) -> list[Effect]:
+        if not isinstance(record, records.Quoted):
+            return []
+        culprits = [(each, each.incident.culprit) for each in self._cases if each.incident.status == "open"]
+        return [
+            effect
+            for case, culprit in culprits
+            if culprit and (culprit.file, culprit.line) == (record.file, record.line) and culprit.excerpt is None
+            for effect in case.update(culprit=replace(culprit, excerpt=record.excerpt))
+        ]
 
     def obey_order_to_stop(self) -> None:
         self.is_ordered_to_stop = True

@@ -9,7 +9,7 @@ from trainwatch.diagnosis.stall.suspect import passes_through
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.history.history import History
 from trainwatch.model import records, words
-from trainwatch.model.effects import Effect, StopOthers
+from trainwatch.model.effects import Effect, StopJob
 from trainwatch.model.incident import Incident
 from trainwatch.rules import stall
 
@@ -28,13 +28,14 @@ class CrashWatch:
         self._earlier: list[Case] = []  # that the job came back from
         self._resolved_at = -1.0
         self._told_kill_at: float | None = None
-        self._interrupted_at: float | None = None
 
     def feed(self, record: records.Record, survey: Survey | None) -> list[Effect]:
+        effects = self._judge(record, survey)
+        return [*effects, *self._act_on_end(record)] if isinstance(record, records.Ended) else effects
+
+    def _judge(self, record: records.Record, survey: Survey | None) -> list[Effect]:
         history, case = self._history, self._case
         stepped_at = history.progress.stepped_at or 0.0
-        if isinstance(record, records.Interrupted):
-            self._interrupted_at = record.t
         self._was_stopped |= isinstance(record, records.Acted)  # in a replay, by other settings than these
         if case and stepped_at > case.opened_at and not case.is_stopping:
             self._case, self._earlier, self._resolved_at = None, [*self._earlier[-20:], case], history.now
@@ -47,7 +48,7 @@ class CrashWatch:
             return self._open(crash, job_is_over=True) if crash else self._open_for_victim(job_is_over=True)
         if isinstance(record, records.Tick):
             if crash := self._was_restarted_after():
-                return self._open(crash, job_is_over=True, may_stop_others=False)  # its launcher has dealt with it
+                return self._open(crash, job_is_over=True)  # its launcher has dealt with it
             return self._open_for_victim(job_is_over=False) or self._open(
                 self._lingers_after(survey), job_is_over=False
             )
@@ -91,17 +92,19 @@ class CrashWatch:
         is_ours = crash and crash.first and crash.certain and not is_secondhand(crash)
         return crash if is_ours and crash and crash.first and crash.first.t > self._resolved_at else None
 
-    def _open(self, crash: Crash | None, job_is_over: bool, may_stop_others: bool = True) -> list[Effect]:
+    def _open(self, crash: Crash | None, job_is_over: bool) -> list[Effect]:
         history = self._history
         if crash is None or self._docket.is_stopping or self._was_stopped or self._follows_ctrl_c(crash):
             return []
-        incident = write_incident(history, crash)
-        effects = self._add(incident, job_is_over)
-        # The job is over here, and may hang on the other nodes.
-        is_to_end = history.settings.action_for(incident.kind) != "none" and not incident.is_secondhand
-        if effects and is_to_end and job_is_over and may_stop_others and history.peers.has_ranks_elsewhere:
-            effects.append(StopOthers(incident.kind))
-        return effects
+        return self._add(write_incident(history, crash), job_is_over)
+
+    def _act_on_end(self, ended: records.Ended) -> list[Effect]:
+        """A stall counts too: one that a timeout has ended is as dead as a crash."""
+        settings, cases = self._history.settings, [self._docket.open_of(kind) for kind in ("crash", "stall")]
+        case = next((each for each in cases if each and settings.action_for(each.incident.kind) != "none"), None)
+        if case is None or not ended.status or self._docket.is_stopping:
+            return []
+        return [StopJob(case.number, case.incident.kind, job_is_over=True)]
 
     def _open_for_victim(self, job_is_over: bool) -> list[Effect]:
         """A job that dies of the kill, or prints an error about it, is explained by that."""
@@ -130,7 +133,7 @@ class CrashWatch:
 
     def _follows_ctrl_c(self, crash: Crash) -> bool:
         """Unless the job took it as a request and trained on."""
-        history, at = self._history, self._interrupted_at
+        history, at = self._history, self._history.interrupted_at
         if at is None or (crash.first and crash.first.t < at - history.settings.sample_interval_s):
             return False
         return (history.progress.stepped_at or 0.0) - at < history.settings.stall.after_s

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from trainwatch.config.settings import Settings
+from trainwatch.diagnosis.snapshot import snapshot_of
 from trainwatch.engine.cases import Docket
 from trainwatch.engine.crash import CrashWatch
 from trainwatch.engine.gpu import FaultWatch
@@ -21,6 +22,7 @@ from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect
 from trainwatch.model.peers import Digest
+from trainwatch.model.snapshot import Snapshot
 
 
 class _Watch(Protocol):
@@ -31,12 +33,13 @@ class Engine:
     def __init__(self, started: records.Started, settings: Settings) -> None:
         self.history = History(started, settings)
         self._notices = Notices(self.history)
-        docket = Docket(self.history)
+        docket = self._docket = Docket(self.history)
         self._stalls = StallWatch(self.history, docket)
         profiles = Profiles(self.history)
         idleness = IdleWatch(self.history, docket, profiles)
         # A cause comes before what it leads to, so that the later can point to it.
         self._watches: list[_Watch] = [
+            docket,
             RankWatch(self.history, docket),
             LossWatch(self.history, docket),
             GrowthWatch(self.history, docket),
@@ -50,6 +53,9 @@ class Engine:
         ]
         self._crashes = CrashWatch(self.history, docket)
         self._looks = LookPlan(self.history)
+
+    def snapshot(self) -> Snapshot:
+        return snapshot_of(self.history, self._docket.open_incidents)
 
     def digest(self) -> Digest:
         history = self.history

@@ -30,6 +30,7 @@ class Profiles:
             self.latest, self._due_at = record, None
             if phase and self._for_baseline_of is phase:
                 phase.spots, phase.worker_spots, _ = split(history, record)
+                history.speed.last_spots = phase.spots
         elif self._due_at is not None and record.t > self._due_at:
             self._due_at = None
         if history.speed.closed_at != record.t or not phase or phase.is_frozen or self._due_at is not None:

@@ -41,4 +41,4 @@ class RankWatch:
         ):
             return []
         self._docket.obey_order_to_stop()
-        return [StopJob(0, ordered.order.kind)]
+        return [StopJob(0, ordered.order.kind, may_restart=ordered.order.restarts)]

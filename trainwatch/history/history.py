@@ -14,6 +14,7 @@ from trainwatch.history.processes import Process, Processes
 from trainwatch.history.progress import Progress
 from trainwatch.history.routine import Routine
 from trainwatch.history.speed import Speed, step_time
+from trainwatch.history.timeline import Figures, Timeline
 from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
 from trainwatch.model.pace import RunSummary
@@ -47,6 +48,11 @@ class History:
         self.context: records.Context | None = None
         self.crash_lines: dict[tuple[str, int], records.CrashLine] = {}
         self.oom_killed_at: float | None = None
+        self.timeline = Timeline()
+        self.training_since: float | None = None
+        self.most_optimizer_steps = 0
+        self.stacks_denied: str | None = None
+        self.interrupted_at: float | None = None
         self.terminated: records.Terminated | None = None
         self.restarted_at: float | None = None  # the training processes were replaced
         self.failing_sensors: dict[str, str] = {}
@@ -54,11 +60,15 @@ class History:
         self._clock_offset = started.unix_time - started.t
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
         self._leads: set[int] = set()
-        self._training_since: float | None = None
+        self._losses_drawn = 0
 
     @property
     def is_training(self) -> bool:
         return self.progress.training or self.counts.best is not None
+
+    @property
+    def unix_time(self) -> float:
+        return self.now + self._clock_offset
 
     @property
     def trained_at(self) -> float:
@@ -109,10 +119,13 @@ class History:
             case records.Tick():
                 self._clock_offset = record.unix_time - record.t
                 self.speed.tick(record.t, self.progress.excused_until)
+                self.training_since = (self.training_since or record.t) if self.is_training else None
+                self._add_to_timeline()
             case records.Sample():
                 self._feed_sample(record)
             case records.Steps():
                 for pid, steps in record.counts.items():
+                    self.most_optimizer_steps = max(self.most_optimizer_steps, steps)
                     self.processes.count_steps(pid, steps)
                     self.progress.count_optimizer_steps(record.t, pid, steps)
                     self.counts.count_optimizer_steps(record.t, pid, steps, record.later_optimizers.get(pid, 0))
@@ -125,6 +138,8 @@ class History:
                 self.peers.news = record
                 if (quiet_s := self.peers.others_quiet_s()) is not None:
                     self.progress.elsewhere_at = record.t - quiet_s
+            case records.Interrupted():
+                self.interrupted_at = record.t
             case records.Terminated():
                 self.terminated = record
             case records.Output():
@@ -167,6 +182,16 @@ class History:
             return None
         return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
 
+    def _add_to_timeline(self) -> None:
+        cards = [each.last for each in self.cards.ours]
+        busy = [each.busy_percent for each in cards if each.busy_percent is not None]
+        clock = min((each.clock_mhz for each in cards if each.clock_mhz), default=None)
+        losses = self.output.losses
+        loss, self._losses_drawn = losses.position.loss if losses.count != self._losses_drawn else None, losses.count
+        memory = sum(self.gauges.own_bytes.values()) or None
+        step_s = self.timeline.step_time(self.counts.best)
+        self.timeline.add(Figures(self.now, step_s, loss, memory, sum(busy) / len(busy) if busy else None, clock))
+
     def _excuse(self, t: float) -> None:
         self.progress.excused_until = t
         self.tracks.clear()
@@ -200,8 +225,7 @@ class History:
             each.was_lead = each.info.python
 
     def _feed_gpus(self, gpus: records.Gpus) -> None:
-        self._training_since = (self._training_since or gpus.t) if self.is_training else None
-        trained_s = None if self._training_since is None else gpus.t - self._training_since
+        trained_s = gpus.t - (self.training_since or gpus.t) if self.is_training else None
         self.cards.feed(gpus, self.processes.live, trained_s, has_printed=bool(self.output.last_lines))
         self.conditions.feed_cards(self.cards)
         if self.is_training:
@@ -213,6 +237,7 @@ class History:
         healthy = stepped_at is not None and look.t - stepped_at <= 1.5 * self.settings.sample_interval_s
         self.routine.looks += healthy
         for seen in look.processes:
+            self.stacks_denied = f"{seen.no_stacks}. {seen.fix}" if seen.fix else self.stacks_denied
             process = self.processes.live.get(seen.pid)
             main = next((each for each in seen.threads if each.key == seen.pid), None)
             if process is None or main is None:

@@ -96,6 +96,7 @@ class Series:
 class Losses:
     def __init__(self) -> None:
         self.series: dict[tuple[str, str, int | None], Series] = {}
+        self.count = 0
         # TensorBoard's files come late, and count their steps in their own way.
         self._printed, self._logged = Position(), Position()
 
@@ -109,6 +110,7 @@ class Losses:
             reading = reading._replace(loss=math.nan)  # Megatron leaves the loss out when every step was NaN
         position.read(reading, line)
         if (loss := reading.loss) is not None:
+            self.count += 1
             series = self._series(output.source, reading)
             point, last = Point(output.t, position.step, position.epoch, loss, line), series.last
             redrawn = last and reading.step is not None and repr(last[1:4]) == repr(point[1:4])

@@ -76,6 +76,7 @@ class Speed:
     def __init__(self, settings: Settings, counts: Counts, conditions: Conditions) -> None:
         self.phase: Phase | None = None
         self.closed_at: float | None = None  # when the last block was
+        self.last_spots: list[Spot] = []  # of the latest baseline
         self._settings, self._counts, self._conditions = settings, counts, conditions
         self._phases: dict[object, Phase] = {}
         self._key: object = None

@@ -13,8 +13,8 @@ TAP_BYTES = 1 << 20  # the most that an ordinary user may ask for
 class Channel:
     """Front keeps the read end open, so the job's writes go on succeeding while a relay is replaced."""
 
-    def __init__(self, targets: list[int]) -> None:
-        self.targets = targets
+    def __init__(self, targets: list[int], keep_stdout: bool) -> None:
+        self.targets, self._keep_stdout = targets, keep_stdout
         self.is_terminal = os.isatty(targets[0])
         self.source, self.job_end = os.openpty() if self.is_terminal else os.pipe()
         self.name = os.ttyname(self.job_end) if self.is_terminal else f"pipe:[{os.fstat(self.job_end).st_ino}]"
@@ -59,11 +59,11 @@ class Channel:
         """One end has gone. The other now finds that out, as it would with nothing in between."""
         self.relay, self.closed = None, True
         os.close(self.source)
-        if self.targets == [1]:
+        if self.targets == [1] and not self._keep_stdout:
             let_go_of(1)
 
 
-def open_channels() -> list[Channel]:
+def open_channels(keep_stdout: bool) -> list[Channel]:
     # One channel where both go to the same place: two would lose their order.
     groups = [[1, 2]] if os.path.sameopenfile(1, 2) else [[1], [2]]
     channels = []
@@ -71,7 +71,7 @@ def open_channels() -> list[Channel]:
         mode = os.fstat(targets[0]).st_mode
         if os.isatty(targets[0]) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
             try:
-                channels.append(Channel(targets))
+                channels.append(Channel(targets, keep_stdout))
             except (OSError, termios.error):  # out of terminals: the job gets the real one
                 continue
     return channels

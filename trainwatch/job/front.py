@@ -1,7 +1,8 @@
 """The process that the shell sees: it waits for the job, passes signals on, and ends as the job ended.
 
 To the analyser it writes lines: `helper PID`, `begin`, `interrupt`, `terminate SENDER`, `exit STATUS`, `hurry`. The
-analyser writes back `stop SECONDS` before it stops the job, and `wait SECONDS` when it needs that much longer to end.
+analyser writes back `stop SECONDS` before it stops the job, `wait SECONDS` when it needs that much longer to end, and
+`restart SECONDS` once it has written the next analyser's assignment over its own.
 """
 
 import marshal
@@ -28,7 +29,9 @@ class Front:
         self.status: int | None = None
         self.job_is_stopped = False
         self.suspend_until = 0.0
-        self.hurried = False
+        self.hurried = self.is_told_to_end = False
+        self.restart_after_s: float | None = None
+        self.assignment = os.memfd_create("trainwatch-assignment")
         self.analyser: int | None = None
         self.analyser_is_stopped = False
         self.witness: Witness | None = None
@@ -39,8 +42,8 @@ class Front:
         os.set_blocking(self.replies, False)
 
     def start_analyser(self, command: list[str], assignment: bytes, step_table: int) -> None:
-        assignment_fd = os.memfd_create("trainwatch-assignment")
-        os.write(assignment_fd, assignment)
+        os.write(self.assignment, assignment)
+        assignment_fd = os.dup(self.assignment)
         taps = [channel.analyser_end for channel in self.channels]
         theirs = [assignment_fd, self.their_news, self.their_replies, *taps]
         # Copies, since the job may have ended before the analyser can ask it where its output goes.
@@ -94,7 +97,10 @@ class Front:
         while True:
             for word, detail in self.read_replies():
                 has_stopped |= word == "stop"
-                deadline += 0 if was_hurried else float(detail)
+                if word == "restart":
+                    self.restart_after_s = float(detail)
+                elif not was_hurried:
+                    deadline += float(detail)
             if self.hurried and not was_hurried:
                 self.tell("hurry")
                 deadline, was_hurried = min(deadline, time.monotonic() + ANALYSER_IN_A_HURRY_S), True
@@ -105,7 +111,15 @@ class Front:
             os.kill(helper, signal.SIGKILL)
         if self.witness:
             os.waitpid(self.witness.pid, 0)
+            self.witness = None
         return has_stopped
+
+    def may_restart(self) -> bool:
+        """After the pause. Any signal that would have ended the job calls it off."""
+        until = time.monotonic() + (self.restart_after_s or 0.0)
+        while not self.is_told_to_end and time.monotonic() < until:
+            self.turn(min(1.0, max(0.0, until - time.monotonic())))
+        return self.restart_after_s is not None and not self.is_told_to_end
 
     def read_replies(self) -> list[list[str]]:
         try:
@@ -128,6 +142,7 @@ class Front:
         if number == signal.SIGTERM and sender != self.job:
             self.tell(f"terminate {by}")
         if self.status is not None:
+            self.is_told_to_end |= number in ENDS and signal.getsignal(number) != signal.SIG_IGN
             self.hurried |= number in ENDS and by != "slurmstepd"  # which gives time before its KILL
             return
         if number == signal.SIGINT:
@@ -225,6 +240,16 @@ def close_inherited() -> None:
             continue
 
 
+def start_again(plan: dict[str, object], assignment: bytes) -> None:
+    """A fresh front inherits what the first did, and nothing else."""
+    try:
+        fd = os.memfd_create("trainwatch-plan", 0)
+        os.write(fd, marshal.dumps({**plan, "assignment": assignment}))  # type: ignore[arg-type,unused-ignore]
+        os.execv(sys.executable, [*sys.orig_argv[:-1], str(fd)])
+    except OSError as error:
+        spawn.say(f"the job cannot be started again ({error.strerror})")
+
+
 def main() -> None:
     with open(int(sys.argv[-1]), "rb") as file:
         file.seek(0)
@@ -236,17 +261,18 @@ def main() -> None:
     spawn.name_this_process("trainwatch")
     spawn.adopt_orphans()
     strangers = spawn.children_so_far()
-    environment = plan["environment"]
+    environment = dict(plan["environment"])
     by_line = (plan["relay"] or plan["probe"]) and injection.unbuffer(environment)
     try:
         step_table = injection.add_probe(environment, by_line) if plan["probe"] else -1
-        channels = open_channels() if plan["relay"] else []
+        channels = open_channels(keep_stdout=plan["restarts"]) if plan["relay"] else []
         outputs = {target: channel.job_end for channel in channels for target in channel.targets}
         job = spawn.start_job(plan["command"], environment, outputs, plan["mask"])
     except OSError as error:
         spawn.say(f"error: cannot start the job: {error.strerror}. Check the limits that `ulimit -a` shows")
         os._exit(125)
-    close_inherited()
+    if not plan["restarts"]:
+        close_inherited()
     names = [channel.name for channel in channels]
     for channel in channels:
         os.close(channel.job_end)
@@ -258,4 +284,7 @@ def main() -> None:
     front.start_analyser([*plan["analyser"], ",".join(names)], plan["assignment"], step_table)
     status = front.wait_for_job()
     front.wait_for_output()
-    end_as(STOPPED_BY_TRAINWATCH if front.wait_for_analyser() else status)
+    was_stopped = front.wait_for_analyser()
+    if front.may_restart():
+        start_again(plan, os.pread(front.assignment, os.fstat(front.assignment).st_size, 0))
+    end_as(STOPPED_BY_TRAINWATCH if was_stopped else status)

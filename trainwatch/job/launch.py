@@ -37,7 +37,9 @@ def check_command(command: Sequence[str]) -> None:
     raise TrainwatchError(f"{program}: command not found", hint, 127)
 
 
-def become_front(command: Sequence[str], *, probe: bool, relay: bool, analyser: str, assignment: bytes) -> NoReturn:
+def become_front(
+    command: Sequence[str], *, probe: bool, relay: bool, restarts: bool, analyser: str, assignment: bytes
+) -> NoReturn:
     """`analyser` names the module whose main() watches, and `assignment` is handed to it unread."""
     environment = _original_environment()
     plan = {
@@ -45,6 +47,7 @@ def become_front(command: Sequence[str], *, probe: bool, relay: bool, analyser: 
         "environment": environment,
         "probe": probe,
         "relay": relay,
+        "restarts": restarts,
         "analyser": python_running(analyser, "analyser", [os.path.dirname(PACKAGE), *sys.path[1:]]),
         "assignment": assignment,
         # From here on no signal is lost: it stays pending until the job is there to receive it.

@@ -9,6 +9,7 @@ from trainwatch.model import incident, records
 from trainwatch.model.errors import TrainwatchError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ROW_OF_NUMBERS = re.compile(rb'\[((?:\n +(?:[-+\d.e]+|null|"-?inf"|"nan"),?){2,8})\n +\]')
 _record_decoder = msgspec.json.Decoder(records.Record)
 
 
@@ -20,7 +21,8 @@ def encode(value: object) -> bytes:
 
 
 def encode_pretty(value: object) -> bytes:
-    return msgspec.json.format(encode(value), indent=2) + b"\n"
+    text = msgspec.json.format(encode(value), indent=2)
+    return _ROW_OF_NUMBERS.sub(lambda match: b"[%s]" % b" ".join(match[1].split()), text) + b"\n"
 
 
 def decode_record(line: bytes) -> records.Record | None:

@@ -38,6 +38,14 @@ class ReadCollectives(Struct, frozen=True):
     ranks: dict[int, int]  # by pid
 
 
+class Quote(Struct, frozen=True):
+    """The source around a line, if that still reads `text`."""
+
+    file: str
+    line: int
+    text: str
+
+
 class Remember(Struct, frozen=True):
     summary: RunSummary
 
@@ -60,10 +68,8 @@ class ShowPlaces(Struct, frozen=True):
 class StopJob(Struct, frozen=True):
     incident: int  # 0: on another watcher's order
     kind: str = ""
-
-
-class StopOthers(Struct, frozen=True):
-    kind: str
+    job_is_over: bool = False  # here; it may hang on other nodes
+    may_restart: bool = True
 
 
 Effect = (
@@ -77,5 +83,5 @@ Effect = (
     | Say
     | ShowPlaces
     | StopJob
-    | StopOthers
+    | Quote
 )

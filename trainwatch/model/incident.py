@@ -59,6 +59,11 @@ CAUSES: dict[str, tuple[str, ...]] = {
 }
 
 
+class Excerpt(Struct):
+    first_line: int
+    lines: list[str]
+
+
 class Culprit(Struct):
     host: str | None = None
     pid: int | None = None
@@ -77,6 +82,7 @@ class Culprit(Struct):
     variable: str | None = None
     gpu: str | None = None
     gpu_uuid: str | None = None
+    excerpt: Excerpt | None = None  # the source around the line
 
 
 class Forecast(Struct):
@@ -120,6 +126,22 @@ class JobFacts(Struct):
     ranks: int | None = None
     has_ranks_elsewhere: bool = False  # under other watchers
     watcher: str = ""
+    user: str = ""
+    home: str = ""
+
+
+class Moment(Struct, frozen=True, array_like=True):
+    t: float  # seconds since `started_at`
+    step_s: float | None = None
+    loss: float | str | None = None  # "nan", "inf" or "-inf" where it is not finite
+    memory_bytes: int | None = None
+    gpu_percent: float | None = None
+    gpu_mhz: float | None = None
+
+
+class Timeline(Struct):
+    started_at: str
+    moments: list[Moment] = []
 
 
 class Incident(Struct, kw_only=True):
@@ -150,3 +172,4 @@ class Incident(Struct, kw_only=True):
     stacks: list[ThreadStack] = []
     output: list[str] = []
     job: JobFacts | None = None
+    timeline: Timeline | None = None

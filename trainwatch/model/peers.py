@@ -141,3 +141,4 @@ class StopOrder(Struct):
     host: str
     kind: str
     serial: str
+    restarts: bool = False

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from trainwatch.model.cards import Card
 from trainwatch.model.holdings import Group, Headroom, Held, Holder, Topic
+from trainwatch.model.incident import Excerpt
 from trainwatch.model.pace import Delay, RunSummary, Spot
 from trainwatch.model.peers import Calls, Overview, StopOrder
 from trainwatch.model.stacks import Frame, ProcessLook
@@ -15,6 +16,17 @@ FORMAT = 1
 
 class _Record(Struct, tag_field="type", tag=str.lower, omit_defaults=True, kw_only=True):
     t: float = 0.0
+
+
+class Attempt(Struct):
+    """How the start of the job before this one ended."""
+
+    number: int
+    failure: str
+    printed: tuple[float, float] | None  # epoch and step
+    optimizer_steps: int
+    file: str = ""  # of the incident that ended it
+    open_files: list[str] = []
 
 
 class Started(_Record, omit_defaults=False):
@@ -34,6 +46,9 @@ class Started(_Record, omit_defaults=False):
     job_id: str | None = None
     is_one_job: bool = False  # the user gave the id. A scheduler's may cover separate trainings
     name: str = ""  # among the job's watchers
+    user: str = ""
+    home: str = ""
+    earlier: Attempt | None = None
 
 
 class ProcessInfo(Struct, frozen=True, omit_defaults=True):
@@ -231,6 +246,14 @@ class CrashLines(_Record):
     lines: list[CrashLine]
 
 
+class Quoted(_Record):
+    """The answer to `Quote`."""
+
+    file: str
+    line: int
+    excerpt: Excerpt
+
+
 class SensorState(_Record):
     sensor: str
     failure: str | None  # None: it works again
@@ -272,6 +295,7 @@ Record = (
     | EarlierRuns
     | Context
     | CrashLines
+    | Quoted
     | SensorState
     | Interrupted
     | Acted

@@ -1,5 +1,6 @@
 """Numbers as a tired person reads them."""
 
+import math
 import signal
 from collections.abc import Iterable, Sequence
 
@@ -24,6 +25,13 @@ def size(size_bytes: float) -> str:
     if 1e6 <= size_bytes < 9.95e6:
         return f"{size_bytes / 1e6:.2g} MB"
     return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.0f} MB"
+
+
+def json_number(value: float | None) -> float | str | None:
+    """JSON has no NaN."""
+    if value is None or not math.isfinite(value):
+        return None if value is None else str(value)
+    return int(value) if float(value).is_integer() and abs(value) < 2**53 else value
 
 
 def count(number: int, noun: str) -> str:

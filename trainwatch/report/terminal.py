@@ -64,13 +64,18 @@ def culprit_lines(culprit: Culprit | None, whole_path: bool = False) -> list[str
         return []
     file = culprit.file if whole_path else culprit.file.rpartition("/")[2]
     lines = [f"  {file}:{culprit.line} in {culprit.function}    {culprit.source or ''}".rstrip()]
+    values = values_of(culprit)
+    return [*lines, f"  where {', '.join(values if whole_path else values[:LOCALS_SHOWN])}"] if values else lines
+
+
+def values_of(culprit: Culprit) -> list[str]:
     values = [
         f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in culprit.locals.items()
     ]
     if culprit.sample_index is not None and culprit.sample_index not in culprit.locals.values():
         values.insert(0, f"sample index={culprit.sample_index}")
-    return [*lines, f"  where {', '.join(values if whole_path else values[:LOCALS_SHOWN])}"] if values else lines
+    return values
 
 
 def where_everything_is(stacks: Sequence[ThreadStack]) -> str:

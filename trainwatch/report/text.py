@@ -1,63 +1,46 @@
-"""The whole incident, for reading."""
+"""A report for the terminal."""
 
-import shlex
+from collections.abc import Mapping
 
 from trainwatch.model.incident import Incident
+from trainwatch.report import document as parts
+from trainwatch.report.document import Document
 from trainwatch.report.plain import as_lines
 from trainwatch.report.terminal import culprit_lines
 
 
-def render(incident: Incident) -> str:
-    lines = [f"{incident.kind.upper()}  {incident.headline}", *culprit_lines(incident.culprit, whole_path=True), ""]
-    lines += [f"{label + ':':<12}{value}" for label, value in _facts(incident).items() if value]
-    stacks = [
-        line
-        for stack in incident.stacks
-        for line in [f"{', '.join(stack.who)}: {stack.doing}", *(f"    {frame}" for frame in stack.frames)]
-    ]
-    sections = {
-        "Why": [f"- {each}" for each in incident.evidence],
-        "Ruled out": [f"- {each}" for each in incident.ruled_out],
-        "What to do": [f"- {each}" for each in incident.advice],
-        "What could not be seen": [f"- {each}" for each in incident.unseen],
-        "Afterwards": [f"- {each}" for each in incident.outcome],
-        "Ranks": [
-            f"- {each.ranks} on {each.hosts or 'an unknown host'}: {each.doing}"
-            + "".join(f", at {frame}" for frame in each.frames[:1])
-            for each in incident.ranks
-        ],
-        "Stacks, innermost call first": stacks,
+def render(document: Document) -> str:
+    stories, blocks = document.stories, []
+    if len(stories) != 1:
+        blocks.append([_heading(each.first) for each in stories] or [document.if_none])
+    for story in stories:
+        first, *later = story.told_once()
+        blocks.append(_incident(first, [f"  then {_heading(each)}" for each in later]))
+        blocks += [_incident(each, []) for each in later]
+    blocks += [[parts.summary_title(each), *table(parts.summary_facts(each))] for each in document.summaries]
+    blocks += [table(parts.job_facts(document)), document.notes]
+    return "\n".join(as_lines(each) for each in blocks if each)
+
+
+def table(facts: Mapping[str, str]) -> list[str]:
+    return [f"{label + ':':<12}{value}" for label, value in facts.items()]
+
+
+def _heading(incident: Incident) -> str:
+    return f"{incident.kind.upper()}  {incident.headline}" + (" (resolved)" if incident.status == "resolved" else "")
+
+
+def _incident(incident: Incident, later: list[str]) -> list[str]:
+    lines = [_heading(incident), *culprit_lines(incident.culprit, whole_path=True), *later, ""]
+    lines += table(parts.verdict_facts(incident))
+    source = parts.source_lines(incident)
+    sections = {title: [f"- {each}" for each in body] for title, body in parts.lists_of(incident).items()}
+    sections |= {
+        "Source": [f"{'>' if guilty else ' '} {number:>4}  {text}" for number, text, guilty in source if source[1:]],
+        "Stacks, innermost call first": parts.stack_lines(incident.stacks),
         "Last output": [f"| {each}" for each in incident.output],
     }
     for title, body in sections.items():
         if body:
             lines += ["", title, *(f"  {line}" for line in body)]
-    return as_lines(lines)
-
-
-def _facts(incident: Incident) -> dict[str, str | None]:
-    culprit, job = incident.culprit, incident.job
-    who = (
-        {} if culprit is None else {name: getattr(culprit, name) for name in ("role", "rank", "pid", "thread", "host")}
-    )
-    return {
-        "Cause": f"{incident.cause} ({incident.confidence} confidence)",
-        "Status": incident.status,
-        "Caused by": incident.caused_by,
-        "Culprit": ", ".join(f"{name} {value}" for name, value in who.items() if value is not None) or "not known",
-        "Operator": culprit.operator if culprit else None,
-        "Card": f"{culprit.gpu}, {culprit.gpu_uuid}" if culprit and culprit.gpu else None,
-        "Variable": culprit.variable if culprit else None,
-        "Full at": incident.forecast.full_at if incident.forecast else None,
-        "Began": incident.began_at,
-        "Opened": incident.opened_at,
-        "Resolved": incident.resolved_at,
-        "Command": shlex.join(job.command) if job else None,
-        "Job": job.job_id if job else None,
-        "Folder": job.cwd if job else None,
-        "Commit": job.git_commit if job else None,
-        "System": job.system if job else None,
-        "Python": job.python if job else None,
-        "Packages": ", ".join(f"{name} {version}" for name, version in sorted(job.packages.items())) if job else None,
-        "Driver": job.driver if job else None,
-    }
+    return lines

@@ -20,7 +20,7 @@ _LOG_NAME = re.compile(
 )
 _COPIERS = ("tee", "cat", "ts", "multilog", "rotatelogs")
 _OUR_LINE = re.compile(r"trainwatch: ")
-_OUR_DETAIL = re.compile(r"  (?:\S+:\d+ in |(?:where|Why|Not|Next|More|Unseen) )")
+_OUR_DETAIL = re.compile(r"  (?:\S+:\d+ in |(?:where|Why|Not|Next|More|Unseen) | {7}\S)")
 
 
 class OwnLines:

@@ -1,11 +1,14 @@
 """The source of the lines that stacks show."""
 
 import os
+import textwrap
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from trainwatch.model.effects import Quote
+from trainwatch.model.incident import Excerpt
 from trainwatch.model.stacks import Code, Frame, Loop
 from trainwatch.parse.origin import is_users
 from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line
@@ -14,6 +17,7 @@ from trainwatch.sensors.errand import Errand
 
 MAX_FILE_BYTES = 2 << 20
 LINES_KEPT = 2048
+LINES_AROUND = 5
 READ_WITHIN_S = 2.0
 
 Place = tuple[str, int, str]  # file, line, function
@@ -50,6 +54,17 @@ def quoted(place: Frame, lines: list[str], clean: Callable[[str], str]) -> Frame
     """With the text of its line, and no more."""
     text = clean("".join(lines[place.line - 1 : place.line]).strip()[:2000])[:MAX_TEXT_CHARS]
     return Frame(clean(place.file), place.function, place.line, Code(text) if text else None)
+
+
+def excerpt_of(pids: Sequence[int], request: Quote, clean: Callable[[str], str]) -> Excerpt | None:
+    """As the first of these processes sees the file. None if it has been edited."""
+    lines = read_source(pids[0], request.file)[0] or read_source(pids[-1], request.file)[0]
+    first = max(1, request.line - LINES_AROUND)
+    shown = [clean(each.rstrip()[:2000]).expandtabs(4) for each in lines[first - 1 : request.line + LINES_AROUND]]
+    if not "".join(shown[request.line - first :][:1]).strip().startswith(request.text.expandtabs(4)[:40]):
+        return None
+    text = textwrap.dedent("\n".join(shown)).rstrip()
+    return Excerpt(first, [each[:MAX_TEXT_CHARS] for each in text.split("\n")])
 
 
 def read_source(pid: int, file: str) -> tuple[list[str], bool]:

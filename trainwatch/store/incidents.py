@@ -25,6 +25,7 @@ MAX_INCIDENT_BYTES = 20 * 10**6
 class Filed(NamedTuple):
     path: Path
     is_ours: bool = True  # False: another watcher has told it
+    begins_story: bool = False  # the file is new, and follows from no other
 
 
 class IncidentFiles:
@@ -34,6 +35,7 @@ class IncidentFiles:
         self.silent_watchers: Collection[str] = ()  # what they left open, nobody will resolve
         self._folder, self._job_id = run / "incidents", job_id
         self._paths: dict[int, Path] = {}
+        self._follows: dict[int, str] = {}
         self._last_before = 0
 
     def note_earlier_attempts(self) -> None:
@@ -42,9 +44,26 @@ class IncidentFiles:
     def of_this_attempt(self) -> dict[Path, Incident]:
         return self._of_the_job(list(self._folder.glob("*.json")))
 
-    def write(self, number: int, incident: Incident) -> Filed:
+    def path_of(self, number: int) -> Path | None:
+        return self._paths.get(number)
+
+    def resolve(self, name: str, outcome: str, at: str | None) -> tuple[Incident, Path] | None:
+        """One that an earlier start of the job left open."""
+        try:
+            incident = read_incident(path := self._folder / name)[0]
+        except TrainwatchError:
+            return None
+        incident = replace(incident, status="resolved", resolved_at=at, outcome=[*incident.outcome, outcome])
+        self._replace(path, incident, None)
+        return incident, path
+
+    def write(self, number: int, incident: Incident, follows: str | None = None) -> Filed:
+        """`follows` is the file of an earlier start's incident, which has come back."""
+        if follows:
+            self._follows[number] = Path(follows).stem
         if incident.caused_by and (earlier := self._paths.get(_number(Path(incident.caused_by)))):
             incident = replace(incident, caused_by=earlier.stem)  # the folder's numbers may be further on
+        incident = replace(incident, caused_by=self._follows.get(number, incident.caused_by))
         while True:
             listed = [self._paths[number]] if number in self._paths else list(self._folder.glob("*.json"))
             shared = self._of_the_job(listed)
@@ -53,9 +72,10 @@ class IncidentFiles:
                 self._paths[number] = path
                 return self._replace(path, incident, shared.get(path))
             path = self._folder / f"{max(map(_number, listed), default=0) + 1:03}-{incident.kind}.json"
-            if self._create(path, _with_cause_among(shared, incident)):
+            linked = _with_cause_among(shared, incident)
+            if self._create(path, linked):
                 self._paths[number] = path
-                return Filed(path)
+                return Filed(path, begins_story=not linked.caused_by)
 
     def _of_the_job(self, paths: list[Path]) -> dict[Path, Incident]:
         found = {}

@@ -55,6 +55,10 @@ class Recorder:
         if self._written >= self._segment_bytes:
             self._rotate()
 
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
     def protect(self) -> None:
         """Keeps what led up to an incident."""
         self._protected |= {self._segment - 1, self._segment, self._segment + 1}
@@ -172,7 +176,7 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 def _claim_folder(parent: Path, host: str) -> Path:
     make_private(parent)
-    number = len(os.listdir(parent))
+    number = sum(not name.startswith(".") for name in os.listdir(parent))
     while True:
         number += 1
         try:

@@ -65,7 +65,7 @@ def attach(pid: int, assignment: Assignment, redactor: Redactor, named_logs: Seq
         if watcher.turn([signalled]):
             watcher.deliver(records.Interrupted())
             watcher.finish(records.Ended(detached=True))
-            return watcher.has_stopped_job
+            return watcher.stopping.has_stopped_job
     last = procfs.stat_of(pid)
     watcher.finish(records.Ended(os.waitstatus_to_exitcode(last.wait_status) if last and last.has_ended else None))
-    return watcher.has_stopped_job
+    return watcher.stopping.has_stopped_job

@@ -33,6 +33,10 @@ class Exchange:
         return self._merger.interval_s
 
     @property
+    def attempt(self) -> str:
+        return self._merger.attempt
+
+    @property
     def hears_other_ranks(self) -> bool:
         return self.overview is not None and any(name != self._name for name, _ in self.overview.liveliest)
 
@@ -46,9 +50,9 @@ class Exchange:
         self.due_at = time.monotonic() + pause_s
         self._errand.start(lambda: self._exchange(digest))
 
-    def send_order(self, host: str, kind: str, within_s: float = 0.0) -> None:
+    def send_order(self, host: str, kind: str, restarts: bool, within_s: float) -> None:
         """From any thread. One that does not go out now goes with the next digest."""
-        self._unsent = StopOrder(host, kind, os.urandom(8).hex())
+        self._unsent = StopOrder(host, kind, os.urandom(8).hex(), restarts)
         self.look_for_order(within_s)
 
     def look_for_order(self, within_s: float) -> None:

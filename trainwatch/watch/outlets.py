@@ -1,91 +1,117 @@
-"""The disk and the terminal. Either can block for ever, so each has its own thread."""
+"""The disk, the terminal and whoever is to be told. Any can block for ever, so each has its own thread."""
 
-import contextlib
 import os
-import queue
 import select
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from trainwatch.config.settings import Settings
 from trainwatch.model.effects import Publish
-from trainwatch.model.incident import Incident
+from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.model.records import Record, Started
+from trainwatch.model.snapshot import Snapshot
 from trainwatch.report import terminal
+from trainwatch.report.screen import for_screen
 from trainwatch.sensors.errand import Errand
 from trainwatch.store.incidents import Filed, IncidentFiles
 from trainwatch.store.recording import Recorder
+from trainwatch.store.snapshots import read_request, write_snapshot
+from trainwatch.watch.lane import Lane
+from trainwatch.watch.telling import Telling
 
 RECORDS_HELD = 1000  # while the disk does not answer
 FILE_WITHIN_S = 2.0
-
-
-class _Queue:
-    def __init__(self, name: str) -> None:
-        self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, name=name, daemon=True).start()
-
-    def add(self, work: Callable[[], object]) -> None:
-        self._work.put(work)
-
-    def finish(self, timeout_s: float) -> None:
-        done = threading.Event()
-        self.add(done.set)
-        done.wait(timeout_s)
-
-    def _serve(self) -> None:
-        while True:
-            with contextlib.suppress(OSError):
-                self._work.get()()
+FILE_BEFORE_NEWS_S = 10.0
 
 
 class Outlets:
-    def __init__(self, run: Path | None, started: Started, max_bytes: int, is_quiet: bool) -> None:
+    def __init__(self, run: Path | None, started: Started, settings: Settings, is_quiet: bool) -> None:
         self.line_is_open: Callable[[], bool] = bool
-        self._run, self._host, self._max_bytes, self._is_quiet = run, started.host, max_bytes, is_quiet
-        self._screen, self._incident_queue, self._recording = (
-            _Queue("terminal"),
-            _Queue("incidents"),
-            Errand("recording"),
-        )
+        self.on_request: Callable[[str], None] = lambda _: None
+        self._run, self._host, self._settings, self._is_quiet = run, started.host, settings, is_quiet
+        self._screen, self._incident_queue, self._recording = Lane("terminal"), Lane("incidents"), Errand("recording")
+        self._telling = Telling(settings, run, self.notice)
+        self._news = Lane("news") if self._telling.has_receivers else None
         self._files = IncidentFiles(run, started.job_id) if run else None
         if self._files and started.job_id:
             self._incident_queue.add(self._files.note_earlier_attempts)
         self._recorder: Recorder | None = None
         self._records: deque[Record] = deque(maxlen=RECORDS_HELD)
+        self._snapshots: deque[Snapshot] = deque(maxlen=1)
+        self._request: str | None = None
         self._unwritten: dict[int, Publish] = {}
         self._has_warned = False
 
     def say(self, text: str) -> None:
         self._screen.add(lambda: self._print(text))
 
+    def notice(self, text: str) -> None:
+        self.say(terminal.notice(text))
+
     def record(self, record: Record) -> None:
         if self._run:
             self._records.append(record)
 
-    def flush(self) -> None:
-        if self._records:
-            self._recording.start(self._write_records)
+    def show(self, snapshot: Snapshot) -> None:
+        if self._run:
+            self._snapshots.append(snapshot)
+
+    def flush(self, listens: bool = False) -> None:
+        if self._records or self._snapshots:
+            self._recording.start(lambda: self._write_records(listens))
         if self._unwritten:
             self._incident_queue.add(lambda: [self._write_incident(each) for each in list(self._unwritten.values())])
 
-    def publish(self, event: Publish) -> None:
-        paths: queue.SimpleQueue[Filed | None] = queue.SimpleQueue()
+    def publish(self, event: Publish, follows: str | None = None) -> None:
+        written: list[Filed | None] = []
+        is_written = threading.Event()
+
+        def write() -> None:
+            written.append(self._write_incident(event, follows))
+            is_written.set()
+
+        def filed_within(timeout_s: float) -> Filed | None:
+            return written[0] if is_written.wait(timeout_s) else None
 
         def announce() -> None:
-            try:
-                filed = paths.get(timeout=FILE_WITHIN_S)
-            except queue.Empty:
-                filed = None
+            filed = filed_within(FILE_WITHIN_S)
             if filed is None or filed.is_ours:
                 self._print(terminal.announce(event, filed.path if filed else None))
             elif event.event == "opened" and not self._is_quiet:
                 self._print(terminal.told_elsewhere(event.incident, filed.path))
 
-        self._incident_queue.add(lambda: paths.put(self._write_incident(event)))
+        self._incident_queue.add(write)
         self._screen.add(announce)
+        if self._news and event.event in ("opened", "resolved"):
+            self._news.add(lambda: self._telling.tell(event, filed_within(FILE_BEFORE_NEWS_S)))
+
+    def tell(
+        self,
+        event: str,
+        what: str,
+        body: str,
+        job: JobFacts,
+        incident: Incident | None = None,
+        path: Path | None = None,
+    ) -> None:
+        if self._news:
+            self._news.add(lambda: self._telling.send(event, what, body, job, incident, path))
+
+    def resolve_earlier(self, names: Sequence[str], outcome: str, at: str | None, is_news: bool) -> None:
+        def resolve(files: IncidentFiles) -> None:
+            for incident, path in filter(None, (files.resolve(each, outcome, at) for each in names)):
+                if is_news and not incident.caused_by:
+                    self.say(terminal.announce(Publish(0, incident, "resolved"), path))
+                    self._telling.tell_resolved(incident, path)
+
+        if files := self._files:
+            self._incident_queue.add(lambda: resolve(files))
+
+    def path_of(self, number: int) -> Path | None:
+        return self._files.path_of(number) if self._files else None
 
     def note_silence(self, watchers: set[str]) -> None:
         if self._files:
@@ -107,28 +133,38 @@ class Outlets:
         self.flush()
         self._recording.wait(timeout_s / 4)
         self._recording.result_of(lambda: self._write_records(last=True), timeout_s / 4)
-        for each in (self._incident_queue, self._screen):
-            each.finish(max(0.1, deadline - time.monotonic()))
+        self._incident_queue.finish(max(0.1, deadline - time.monotonic()))
+        if self._news:
+            told_by = time.monotonic() + self._settings.telling.at_exit_s
+            self._news.finish(self._settings.telling.at_exit_s)
+            self._telling.close(told_by - time.monotonic())
+        self._screen.finish(max(0.5, deadline - time.monotonic()))
 
-    def _write_incident(self, event: Publish) -> Filed | None:
+    def _write_incident(self, event: Publish, follows: str | None = None) -> Filed | None:
         if self._files is None:
             return None
         if self._recorder:
             self._recorder.protect()
         try:
             self._unwritten.pop(event.number, None)
-            return self._files.write(event.number, event.incident)
+            return self._files.write(event.number, event.incident, follows)
         except OSError as error:
             self._unwritten[event.number] = event  # there may be room later
             self._warn(error)
             return None
 
-    def _write_records(self, last: bool = False) -> None:
+    def _write_records(self, listens: bool = False, last: bool = False) -> None:
         if self._run is None:
             return
         try:
-            self._recorder = self._recorder or Recorder(self._run, self._host, self._max_bytes)
+            self._recorder = self._recorder or Recorder(self._run, self._host, self._settings.recording.max_size_bytes)
             self._recorder.write([self._records.popleft() for _ in range(len(self._records))])
+            while self._snapshots:
+                write_snapshot(self._recorder.folder, self._snapshots.pop())
+            if listens and (request := read_request(self._run)) != self._request:
+                earlier, self._request = self._request, request
+                if earlier is not None:
+                    self.on_request(request)
             if last:
                 self._recorder.close()
         except OSError as error:
@@ -140,7 +176,7 @@ class Outlets:
             self.say(terminal.notice(cannot_write(self._run, error)))
 
     def _print(self, text: str) -> None:
-        data = memoryview((("\n" if text and self.line_is_open() else "") + text).encode(errors="replace"))
+        data = memoryview(b"\n" * bool(text and self.line_is_open()) + for_screen(text, 2))
         while data:
             try:
                 data = data[os.write(2, data) :]

@@ -1,11 +1,12 @@
 """Runs the sensors, each on its own thread, and says when one is stuck or broken."""
 
+import os
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from trainwatch.model import records
-from trainwatch.model.effects import ReadCollectives, TakeLook, TakeNativeStack, TakeProfile
+from trainwatch.model.effects import Quote, ReadCollectives, TakeLook, TakeNativeStack, TakeProfile
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.context import ContextSensor
@@ -17,6 +18,7 @@ from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import LogFiles, Tap
 from trainwatch.sensors.ranks import RankTable
 from trainwatch.sensors.resources import ResourceSensor
+from trainwatch.sensors.source import excerpt_of
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
 from trainwatch.watch.inspections import Inspections
@@ -26,6 +28,8 @@ SEARCH_LOGS_EVERY = 8  # samples
 HOLDINGS_EVERY = 2
 GPUS_EVERY = 2
 DELAYS_EVERY = 4
+MOST_LOOKED_AT = 128
+LOOK_TAKES_S = 2.0
 
 Deliver = Callable[[records.Record], None]
 
@@ -42,7 +46,7 @@ class Senses:
         ranks: RankTable | None = None,
     ) -> None:
         self.tree, self.logs, self.taps = tree, logs, taps
-        self._looker, self._steps, self._ranks = looker, steps, ranks
+        self._looker, self._steps, self._ranks, self._redactor = looker, steps, ranks, redactor
         self._errands = {
             name: Errand(name)
             for name in (
@@ -55,6 +59,7 @@ class Senses:
                 "stacks",
                 "native stack",
                 "collectives",
+                "source",
             )
         }
         self._profiling = Errand("profile")  # long by design, so never called stuck
@@ -123,6 +128,31 @@ class Senses:
         if not self._errands["stacks"].start(take):
             deliver(records.Look([]))
 
+    def look_at_all(self, answer: Callable[[records.Look], None]) -> None:
+        def take() -> None:
+            answer(records.Look([self._looker.look(each) for each in self.tree.living[:MOST_LOOKED_AT]]))
+
+        self._errands["stacks"].wait(LOOK_TAKES_S)
+        self._errands["stacks"].start(take)
+
+    def quote(self, request: Quote, deliver: Deliver, within_s: float) -> None:
+        pids = [*(each.pid for each in self.tree.living if each.python), os.getpid()]
+        excerpt = self._errands["source"].result_of(lambda: excerpt_of(pids, request, self._redactor.text), within_s)
+        if excerpt:
+            deliver(records.Quoted(request.file, request.line, excerpt))
+
+    def take_open_line(self) -> bool:
+        """Whether the job's last line has no end yet, as a progress bar's has not."""
+        sources = [*self.taps[-1:], *self.logs.of_our_stderr()]
+        was_open = any(each.line_is_open for each in sources)
+        for each in sources:
+            each.line_is_open = False
+        return was_open
+
+    def read_steps(self, deliver: Deliver) -> None:
+        if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
+            deliver(steps)
+
     def native_stack(self, request: TakeNativeStack, deliver: Deliver) -> None:
         self._errands["native stack"].wait(0.05)
         self._errands["native stack"].start(lambda: deliver(self._looker.native_stack(request.pid, request.thread)))
@@ -137,8 +167,7 @@ class Senses:
         deliver(sample)
         if self._ranks and (joined := self._ranks.read(self.tree.living)):
             deliver(joined)
-        if self._steps and (steps := self._steps.read(each.pid for each in self.tree.living)):
-            deliver(steps)
+        self.read_steps(deliver)
 
     def _read_holdings(self, deliver: Deliver) -> None:
         living, cgroups, with_delays = self.tree.living, self._resources.cgroups, self._samples % DELAYS_EVERY == 0

@@ -1,56 +1,52 @@
 """The loop: sense, feed the engine, carry out its effects."""
 
 import contextlib
-import math
 import os
 import queue
 import select
 import shlex
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from trainwatch.actions.stop import KILL_TAKES_S, stop_job
-from trainwatch.diagnosis.ranks.sameness import explains_an_end
+from trainwatch.engine import restarts
 from trainwatch.engine.engine import Engine
 from trainwatch.model import effects, records, words
-from trainwatch.model.peers import Digest
-from trainwatch.report import terminal
+from trainwatch.model.incident import Incident
+from trainwatch.report import document, message, terminal
 from trainwatch.sensors.scheduler import BatchLog
-from trainwatch.store.peers import PeerFiles
 from trainwatch.watch.assignment import Assignment
-from trainwatch.watch.exchange import Exchange
 from trainwatch.watch.outlets import Outlets
 from trainwatch.watch.parent import Parent
 from trainwatch.watch.run_memory import RunMemory
 from trainwatch.watch.senses import Senses
+from trainwatch.watch.showcase import Showcase
+from trainwatch.watch.stopping import Stopping
+from trainwatch.watch.team import Team
 
 CLOSE_WITHIN_S = 4.0
 SENSE_WITHIN_S = 0.5
-WORD_WITHIN_INTERVALS = 12
-LONGEST_WAIT_FOR_WORD_S = 45.0
 
 
 class Watcher:
     def __init__(self, assignment: Assignment, started: records.Started, senses: Senses, parent: Parent) -> None:
-        self.has_stopped_job = False
-        self._assignment, self._started, self._senses, self._parent = assignment, started, senses, parent
+        self._assignment, self._senses, self._parent = assignment, senses, parent
         self._run = Path(os.fsdecode(assignment.run)) if assignment.run else None
-        self._engine = Engine(started, assignment.settings)
-        self._outlets = Outlets(self._run, started, assignment.settings.recording.max_size_bytes, assignment.quiet)
-        self._outlets.line_is_open = self._take_open_line
         self._inbox: queue.SimpleQueue[records.Record] = queue.SimpleQueue()
-        self._woken, self._wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._engine = Engine(started, assignment.settings)
+        self._history = self._engine.history
+        self._outlets = Outlets(self._run, started, assignment.settings, assignment.quiet)
+        self._outlets.line_is_open = senses.take_open_line
+        self._team = Team(self._run, self._engine, self._outlets, self.deliver)
+        self._showcase = Showcase(self._engine, senses, self._outlets, self._wake)
+        self.stopping = Stopping(self._history, senses.tree, self._outlets, self._team, parent, self.deliver)
         self._began = self._next_sample = time.monotonic()
         self._t = 0.0
-        self._incidents: dict[int, bool] = {}  # whether each is open
-        self._stopper: threading.Thread | None = None
-        self._stop_result = ""
-        self._has_failed = self._has_ended = False
-        self._exchange: Exchange | None = None
+        self._open: dict[int, Incident] = {}
+        self._incident_count = 0
+        self._earlier = started.earlier  # until its incident is resolved, or has come back
+        self._has_failed = False
         self._batch_log = BatchLog(os.environ.get("SLURM_JOB_ID") if started.mode == "run" else None)
         senses.gpus.is_over = not assignment.settings.gpu.enabled
         self._feed(started)
@@ -59,85 +55,99 @@ class Watcher:
     def deliver(self, record: records.Record) -> None:
         """From any thread."""
         self._inbox.put(record)
-        with contextlib.suppress(BlockingIOError):
-            os.write(self._wake, b"!")
+        self._wake()
 
     def turn(self, fds: Sequence[int] = ()) -> list[int]:
         """Does what is due, then waits for the next thing, or for one of `fds`. Returns those that are readable."""
         interval_s = self._assignment.settings.sample_interval_s
-        if time.monotonic() >= self._next_sample:
+        if samples := time.monotonic() >= self._next_sample:
             self._next_sample = max(self._next_sample + interval_s, time.monotonic() + interval_s / 2)
             self._senses.sample(self.deliver, SENSE_WITHIN_S)
             self.deliver(records.Tick(time.time()))
         self._drain()
-        self._outlets.flush()
-        due_at = min(self._next_sample, self._talk_to_peers())
+        if self._earlier and restarts.is_past_earlier_failure(self._history):
+            self._resolve_earlier("The job was started again, and got further than before.")
+        due_at = min(self._next_sample, self._team.turn())
+        self._showcase.turn(self._team.attempt, samples)
+        self._outlets.flush(listens=samples)
         events = select.poll()
         for fd in [self._woken, *fds]:
             events.register(fd, select.POLLIN)
         return [fd for fd, _ in events.poll(max(0.0, due_at - time.monotonic()) * 1000) if fd in fds]
 
     def finish(self, ended: records.Ended) -> None:
-        self._has_ended = not ended.detached
+        self._team.has_ended = not ended.detached
         for _ in range(2):  # the second gives a last line that has no end
             self._senses.read_output(self.deliver, SENSE_WITHIN_S)
         self._senses.read_resources(self.deliver, 2 * SENSE_WITHIN_S)
         self._senses.read_gpus(self.deliver, SENSE_WITHIN_S)  # an Xid may have come with the end
-        if ended.status and (line := self._batch_log.last_word(SENSE_WITHIN_S)):
-            self.deliver(records.Output("slurm", [line]))
         if ended.status:
-            self._wait_for_word_of_peers(ended.status)
-        if self._stopper:
-            self._stopper.join()
+            self._learn_why(ended.status)
+        self.stopping.wait()
+        self._senses.read_steps(self.deliver)
         self.deliver(ended)
         self._drain()
-        if self._exchange:
-            self._outlets.wait_for_incidents(SENSE_WITHIN_S)  # so that whoever hears of the end finds its reason
-            self._exchange.leave(self._digest(), 2 * SENSE_WITHIN_S)
+        self.stopping.wait()  # for what the end itself has called for
+        self.stopping.settle(list(self._open))
+        self._drain()
+        if self._earlier and ended.status == 0 and not self.stopping.has_stopped_job:
+            self._resolve_earlier("The job was started again, and finished.")
+        self._resolve_earlier("The job was started again.", is_news=False)
+        self._team.leave()
         self._senses.gpus.close()
         if self._memory:
             self._memory.close(SENSE_WITHIN_S)
-        if not self._assignment.quiet:
-            self._outlets.say(terminal.notice(self._summary(ended)))
-        self._outlets.close(CLOSE_WITHIN_S)
+        self._sign_off(ended)
 
-    def _digest(self) -> Digest:
-        return replace(self._engine.digest(), has_ended=self._has_ended)
-
-    def _talk_to_peers(self) -> float:
-        """Returns when it is next due. With no job id, the digest is only for a later `report` on all folders."""
-        started, history = self._started, self._engine.history
-        if self._exchange is None:
-            if not (self._run and (started.job_id or (history.peers.has_ranks_elsewhere and history.is_training))):
-                return math.inf
-            files = PeerFiles.of_job(self._run, started.job_id or started.name)
-            self._exchange = Exchange(files, started.name, self._assignment.settings.ranks.interval_s, self.deliver)
-        if time.monotonic() >= self._exchange.due_at:
-            self._exchange.turn(self._digest())
-            self._outlets.note_silence(self._exchange.silent_watchers)
-        return self._exchange.due_at
-
-    def _wait_for_word_of_peers(self, status: int) -> None:
-        """A broken connection says nothing of the cause. The node that broke it may, or its silence."""
-        exchange, parent = self._exchange, self._parent
-        if exchange is None:
-            return
-        exchange.look_for_order(SENSE_WITHIN_S)
+    def _learn_why(self, status: int) -> None:
+        """From the scheduler, or from the job's other nodes."""
+        if line := self._batch_log.last_word(SENSE_WITHIN_S):
+            self.deliver(records.Output("slurm", [line]))
+        self._team.look_for_order()
         self._drain()
-        wait_s = min(WORD_WITHIN_INTERVALS * exchange.interval_s, LONGEST_WAIT_FOR_WORD_S)
-        deadline, looked_at, exchange.due_at = time.monotonic() + wait_s, 0.0, 0.0
-        while exchange.hears_other_ranks and self._engine.needs_word_of_peers(status):
-            if time.monotonic() > deadline or parent.is_hurried:
-                return
-            if not looked_at:
-                parent.tell("wait", wait_s)
-            if looked_at < exchange.due_at or not looked_at:
-                looked_at = exchange.due_at or 1.0
-                if any(map(explains_an_end, self._outlets.shared_incidents(SENSE_WITHIN_S))):
-                    return
+        if not self._team.awaits_word(status):
+            return
+        parent, deadline = self._parent, time.monotonic() + self._team.word_within_s
+        parent.tell("wait", self._team.word_within_s)
+        while time.monotonic() < deadline and not parent.is_hurried and self._team.awaits_word(status):
             if self.turn(parent.fds):
                 parent.listen(self.deliver)
+        self._team.look_for_order()
         self._drain()
+
+    def _sign_off(self, ended: records.Ended) -> None:
+        stopping, outlets, settings = self.stopping, self._outlets, self._assignment.settings
+        how = "ended" if ended.status is None else words.ending(ended.status)
+        how = "was stopped by trainwatch" if stopping.has_stopped_job else "was left running" if ended.detached else how
+        self._showcase.show(
+            self._team.attempt, how, ended.status, bool(stopping.decision and stopping.decision.wait_s is not None)
+        )
+        summary, decision, last = self._summary(ended, how), stopping.decision, self._engine.snapshot()
+        if not self._assignment.quiet:
+            outlets.notice(summary)
+        if decision:
+            outlets.notice(decision.why[0].lower() + decision.why[1:])
+        if decision and decision.wait_s is None and stopping.incident:
+            body = message.as_text([decision.why, stopping.incident.headline])
+            outlets.tell("gave_up", "gave up", body, last.job, stopping.incident, stopping.path)
+        elif settings.telling.finish and not (decision or ended.detached) and self._speaks_for_job():
+            body = message.as_text([summary[0].upper() + summary[1:], document.position(last)])
+            outlets.tell("finished", "finished" if how == words.ending(0) else "ended", body, last.job)
+        if settings.notify or settings.exec:
+            self._parent.tell("wait", settings.telling.at_exit_s + CLOSE_WITHIN_S)
+        outlets.close(CLOSE_WITHIN_S)
+
+    def _speaks_for_job(self) -> bool:
+        """One watcher of a job tells of its end, unless a verdict has just done so."""
+        was_told = self.stopping.has_stopped_job or any(
+            each.kind == "crash" and not each.caused_by for each in self._open.values()
+        )
+        peers = self._history.peers
+        return not was_told and (0 in peers.pids if peers.has_ranks_elsewhere else not self._assignment.is_later_task)
+
+    def _wake(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._waker, b"!")
 
     def _drain(self) -> None:
         with contextlib.suppress(BlockingIOError):
@@ -157,7 +167,7 @@ class Watcher:
             if not self._has_failed:
                 self._has_failed = True
                 problem = f"warning: a bug in trainwatch ({error!r}) may hide an incident. The job is not affected"
-                self._outlets.say(terminal.notice(f"{problem}; `trainwatch replay` on this run shows where it is"))
+                self._outlets.notice(f"{problem}; `trainwatch replay` on this run shows where it is")
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
@@ -169,58 +179,52 @@ class Watcher:
                 self._senses.profile(effect, self.deliver)
             case effects.ReadCollectives():
                 self._senses.collectives(effect, self.deliver)
-            case effects.StopOthers() if self._exchange:
-                self._exchange.send_order(self._started.host, effect.kind)
+            case effects.Quote():
+                self._senses.quote(effect, self.deliver, SENSE_WITHIN_S)
             case effects.Remember() if self._memory:
                 self._memory.keep(effect.summary)
             case effects.Inspect():
                 self._senses.inspections.start(effect, self.deliver)
             case effects.Publish():
-                self._incidents[effect.number] = effect.incident.status == "open"
-                self._outlets.publish(effect)
+                self._publish(effect)
             case effects.Say():
-                self._outlets.say(terminal.notice(effect.text))
+                self._outlets.notice(effect.text)
             case effects.ShowPlaces():
                 self._outlets.say(terminal.where_everything_is(effect.places))
-            case effects.StopJob() if self._stopper is None:
-                self.has_stopped_job = True
-                self._parent.tell("stop", self._assignment.settings.stop.grace_s + KILL_TAKES_S + CLOSE_WITHIN_S)
-                self._stopper = threading.Thread(target=self._stop, args=[effect], daemon=True)
-                self._stopper.start()
+            case effects.StopJob():
+                self.stopping.begin(effect, self._open.get(effect.incident))
 
-    def _stop(self, order: effects.StopJob) -> None:
-        tree = self._senses.tree.copy()
+    def _publish(self, event: effects.Publish) -> None:
+        is_new = event.number > self._incident_count
+        self._incident_count, self._showcase.due_at = max(self._incident_count, event.number), 0.0
+        self._open[event.number] = event.incident
+        if event.incident.status != "open":
+            del self._open[event.number]
+        follows = None
+        if is_new and self._earlier and restarts.is_repeat(self._history, event.incident):
+            follows, self._earlier = self._earlier.file, None
+        self._outlets.publish(event, follows)
 
-        def living() -> list[records.ProcessInfo]:
-            tree.sample()
-            return tree.living
+    def _resolve_earlier(self, outcome: str, is_news: bool = True) -> None:
+        earlier, self._earlier = self._earlier, None
+        if earlier:
+            self._outlets.resolve_earlier(earlier.open_files, outcome, self._history.date(self._history.now), is_news)
 
-        self._outlets.wait_for_incidents(CLOSE_WITHIN_S)  # the evidence first: the job's end may be ours too
-        if self._exchange and order.incident:
-            self._exchange.send_order(self._started.host, order.kind, SENSE_WITHIN_S)
-        self._stop_result = stop_job(living, self._assignment.settings.stop.grace_s)
-        self.deliver(records.Acted(order.incident, self._stop_result))
-
-    def _take_open_line(self) -> bool:
-        """Whether the job's last line has no end yet, as a progress bar's has not."""
-        sources = [*self._senses.taps[-1:], *self._senses.logs.of_our_stderr()]
-        was_open = any(each.line_is_open for each in sources)
-        for each in sources:
-            each.line_is_open = False
-        return was_open
-
-    def _summary(self, ended: records.Ended) -> str:
-        if self.has_stopped_job:
-            ending = f"stopped the job after {words.duration(self._t)}. {self._stop_result}"
+    def _summary(self, ended: records.Ended, how: str) -> str:
+        if self.stopping.has_stopped_job:
+            ending = f"stopped the job after {words.duration(self._t)}. {self.stopping.result}"
         elif ended.detached:
             ending = f"detached after {words.duration(self._t)}; the job goes on."
         else:
-            how = "ended" if ended.status is None else words.ending(ended.status)
             ending = f"the job {how}" + (f" after {words.duration(self._t)}." if self._t >= 1 else ".")
-        shared = self._outlets.shared_incidents(SENSE_WITHIN_S) if self._started.job_id else []
-        are_open = [each.status == "open" for each in shared] or list(self._incidents.values())
-        if not are_open:
-            return f"{ending} No incidents."
-        state = "" if any(are_open) else ", resolved"
+        shared = self._outlets.shared_incidents(SENSE_WITHIN_S) if self._history.started.job_id else []
+        count, is_any_open = (
+            len(shared) or self._incident_count,
+            self._open or any(each.status == "open" for each in shared),
+        )
         more = f": trainwatch report {shlex.quote(str(self._run))}" if self._run else "."
-        return f"{ending} {words.count(len(are_open), 'incident')}{state}{more}"
+        if earlier := self._history.started.earlier:
+            return f"{ending} {words.count(earlier.number, 'restart')}{more}"
+        if not count:
+            return f"{ending} No incidents."
+        return f"{ending} {words.count(count, 'incident')}{'' if is_any_open else ', resolved'}{more}"

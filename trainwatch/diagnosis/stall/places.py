@@ -1,8 +1,10 @@
 """Where every thread of the job is, with those in the same place put together."""
 
 from trainwatch.history.history import History
-from trainwatch.history.tracks import Sight
+from trainwatch.history.processes import Processes
+from trainwatch.history.tracks import Sight, Tracks
 from trainwatch.model.incident import ThreadStack
+from trainwatch.model.records import Look
 
 MAX_PLACES = 40
 _CALLS = {
@@ -22,10 +24,20 @@ _CALLS = {
 
 
 def places(history: History) -> list[ThreadStack]:
+    return _places(history.processes, history.tracks)
+
+
+def places_in(processes: Processes, look: Look) -> list[ThreadStack]:
+    tracks = Tracks()
+    tracks.feed(look)
+    return _places(processes, tracks)
+
+
+def _places(processes: Processes, tracks: Tracks) -> list[ThreadStack]:
     found: dict[tuple[str, ...], ThreadStack] = {}
-    for process in history.processes.live.values():
-        for track in history.tracks.of(process.pid):
-            sight, name = track.last, history.processes.name(process)
+    for process in processes.live.values():
+        for track in tracks.of(process.pid):
+            sight, name = track.last, processes.name(process)
             if not (sight.frames or track.is_main):
                 continue
             frames = [f"{each.file}:{each.line} in {each.name}" for each in reversed(sight.frames)]

@@ -1,0 +1,73 @@
+"""Takes user names, host names and home paths out of a report. The same name always gets the same stand-in."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+# These name nobody, and are ordinary words in a log.
+_COMMON = {"root", "user", "admin", "ubuntu", "runner", "localhost", "main", "train", "python", "test", "data", "more"}
+_OUR_OWN_WORDS = ("kind", "cause", "confidence", "status", "role", "caused_by")
+_HOME = re.compile(
+    r"(?<![\w.~-])(?:(?:/[\w.-]+){0,4}?/(?:home\d*|homes|Users|users)|[A-Z]:\\Users)[/\\]([^/\\\s'\":,;)]+)|(?<![\w./~-])/root\b"
+)
+_HOST_IN_TEXT = re.compile(
+    r"(?:\bhost(?:name)? *[:=] *'?| ON (?=\S+ CANCELLED)|\bon node |srun: error: (?=\S+: task)"
+    r"|^(?=[\w.-]+:\d+:\d+ \[\d+\] NCCL)"
+    r"|\bsocket to |--(?:master[-_]addr|rdzv[-_]endpoint)[= ]|MASTER_ADDR=|://(?:[^/\s@]+@)?)([A-Za-z][\w.-]*\w)"
+)
+_PUBLIC = re.compile(r"(?:^|\.)(?:pytorch\.org|github\.com|huggingface\.co|nvidia\.com|tensorflow\.org|python\.org)$")
+_MAIL = re.compile(r"\b([A-Za-z][\w.+-]*)@([A-Za-z][\w.-]*\w)")
+_ADDRESS = re.compile(
+    r"(?<![\w.])(?!127\.|0\.0\.0\.0)(?:\d{1,3}\.){3}\d{1,3}(?![\w.]*\w)|\[(?!::1\])(?=[^\]]*(?:::|[a-f]))[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}\]"
+)
+
+
+def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Iterable[str]) -> Any:
+    """`tree` is as JSON gives it. The names in it are found there; the others are those of this machine."""
+    found = {"user": dict.fromkeys(users), "host": dict.fromkeys(hosts), "home": dict.fromkeys(homes)}
+    for key, text in _texts(tree):
+        if key in ("host", "hosts", "user", "home"):
+            found[key.rstrip("s")] |= dict.fromkeys(text.removesuffix(" and more").split(", "))
+        found["user"] |= dict.fromkeys([*_HOME.findall(text), *(each[0] for each in _MAIL.findall(text))])
+        named = [*_HOST_IN_TEXT.findall(text), *(each[1] for each in _MAIL.findall(text))]
+        found["host"] |= dict.fromkeys(each for each in named if not _PUBLIC.search(each))
+    found["host"] |= dict.fromkeys(each.partition(".")[0] for each in found["host"])
+    stand_ins = {
+        name: f"{sort}{number}"
+        for sort in ("host", "user")
+        for number, name in enumerate((each for each in found[sort] if len(each) > 1 and each not in _COMMON), 1)
+    }
+    stand_ins |= {each: "~" for each in found["home"] if len(each) > 1}
+    names = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True))) or "(?!)"
+    any_name = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])")
+    addresses: dict[str, str] = {}
+
+    def address(match: re.Match[str]) -> str:
+        return addresses.setdefault(match[0], f"address{len(addresses) + 1}")
+
+    def clean(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: each if name == "packages" else clean(each, name) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [clean(each, key) for each in value]
+        if not isinstance(value, str) or key in _OUR_OWN_WORDS:
+            return value
+        if key == "user":
+            return stand_ins.get(value, "user")
+        text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", value))
+        return text if key in ("package_version", "system", "driver") else _ADDRESS.sub(address, text)
+
+    return clean(tree)
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from _texts(each, name)
+    elif isinstance(value, list | tuple):
+        if key == "command":
+            yield key, " ".join(map(str, value))
+        for each in value:
+            yield from _texts(each, key)
+    elif isinstance(value, str):
+        yield key, value

@@ -1,0 +1,97 @@
+"""Ends the job when a verdict asks for it, and has it started again where that is wanted."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from trainwatch.actions.stop import KILL_TAKES_S, stop_job
+from trainwatch.engine import restarts
+from trainwatch.engine.restarts import Decision
+from trainwatch.history.history import History
+from trainwatch.model import records
+from trainwatch.model.effects import StopJob
+from trainwatch.model.incident import Incident
+from trainwatch.sensors.tree import Tree
+from trainwatch.watch.outlets import Outlets
+from trainwatch.watch.parent import Parent
+from trainwatch.watch.team import Team
+
+FILES_WITHIN_S = 4.0
+
+
+class Stopping:
+    def __init__(
+        self,
+        history: History,
+        tree: Tree,
+        outlets: Outlets,
+        team: Team,
+        parent: Parent,
+        deliver: Callable[[records.Record], None],
+    ) -> None:
+        self.has_stopped_job = False
+        self.result = ""
+        self.decision: Decision | None = None  # where a restart is wanted
+        self.incident: Incident | None = None  # None: another node's
+        self.attempt: records.Attempt | None = None
+        self._history, self._tree, self._outlets, self._team, self._parent = history, tree, outlets, team, parent
+        self._deliver = deliver
+        self._thread: threading.Thread | None = None
+        self._number, self._began_at, self._is_any_left = 0, 0.0, False
+
+    @property
+    def path(self) -> Path | None:
+        return self._outlets.path_of(self._number)
+
+    def begin(self, order: StopJob, incident: Incident | None) -> None:
+        if self._thread:
+            return
+        history, self._number, self.incident = self._history, order.incident, incident
+        self._began_at, self.has_stopped_job = history.now, not order.job_is_over
+        if history.settings.action_for(order.kind) == "restart" and order.may_restart:
+            # Now, since a job that is being ended may print more steps.
+            self.decision, self.attempt = (
+                restarts.decide(history, incident),
+                restarts.attempt_ended_by(history, incident),
+            )
+        takes_s = history.settings.stop.grace_s + KILL_TAKES_S + FILES_WITHIN_S
+        self._parent.tell("stop" if self.has_stopped_job else "wait", takes_s)
+        self._thread = threading.Thread(target=self._stop, args=[order], daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def settle(self, open_numbers: list[int]) -> None:
+        """Once the job has ended: what would make a restart unwanted or unsafe."""
+        history, decision = self._history, self.decision
+        if decision is None:
+            return
+        signalled_at = max(history.interrupted_at or -1.0, history.terminated.t if history.terminated else -1.0)
+        if signalled_at >= max(0.0, self._began_at - history.settings.stall.after_s) or not self._parent.fds:
+            self.decision = None
+        elif self._is_any_left:
+            self.decision = Decision(None, "Some of its processes are still there, so it is not started again.")
+        if self.decision:
+            self._deliver(records.Acted(self._number, self.decision.why))
+        self._outlets.wait_for_incidents(FILES_WITHIN_S)
+        if self.attempt and self.path:
+            self.attempt.file = self.path.name
+            self.attempt.open_files = [each.name for each in map(self._outlets.path_of, open_numbers) if each]
+
+    def _stop(self, order: StopJob) -> None:
+        tree = self._tree.copy()
+
+        def living() -> list[records.ProcessInfo]:
+            tree.sample()
+            return tree.living
+
+        self._outlets.wait_for_incidents(FILES_WITHIN_S)  # the evidence first: the job's end may be ours too
+        if self.incident and not (order.job_is_over and self.incident.is_secondhand):
+            self._team.order_stop(order.kind, restarts=bool(self.decision and self.decision.wait_s is not None))
+        # What a job that ended by itself has left behind is in the way only of a new start.
+        if self.has_stopped_job or (self.decision and self.decision.wait_s is not None and living()):
+            self.result = stop_job(living, self._history.settings.stop.grace_s)
+            self._is_any_left = bool(living())
+            self._deliver(records.Acted(order.incident, self.result))
