@@ -166,11 +166,12 @@ def test_a_healthy_run_gets_a_summary(lab, nvml):
 def test_the_page_fits_a_phone_in_chromium(shown, stall, tmp_path, width, is_dark):
     chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
     page = shown("html", stall | {"output": ["x" * 500], "headline": "y" * 200}).replace("<details>", "<details open>")
-    measure = (
-        "const d = frames[0].document; document.body.textContent = JSON.stringify([d.documentElement.scrollWidth, "
-    )
-    measure += "frames[0].getComputedStyle(d.body).backgroundColor, d.querySelector('polyline').getBoundingClientRect().width])"
-    frame = f'<iframe width="{width}" style="color-scheme: {"dark" if is_dark else "light"}" srcdoc="{html.escape(page)}" onload="{measure}"></iframe>'
+    measure = """const d = frames[0].document; document.body.textContent = JSON.stringify([
+        d.documentElement.scrollWidth,
+        frames[0].getComputedStyle(d.body).backgroundColor,
+        d.querySelector('polyline').getBoundingClientRect().width])"""
+    style = f"color-scheme: {'dark' if is_dark else 'light'}"
+    frame = f'<iframe width="{width}" style="{style}" srcdoc="{html.escape(page)}" onload="{measure}"></iframe>'
     (tmp_path / "outer.html").write_text(frame)
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
     flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)

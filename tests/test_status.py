@@ -60,9 +60,10 @@ def test_a_watcher_that_is_frozen_or_dead_is_not_taken_for_a_running_job(lab, wa
     wait_until(lambda: status(lab)[0]["state"] == "dead")
 
 
-def test_all_watchers_of_a_job_are_shown_with_what_fails_and_is_open(lab):
+def test_all_watchers_of_a_job_are_shown_with_what_is_open(lab):
     for source in (TRAINS, "train()\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()"):
-        lab.watch(lab.script(source, f"job{len(source)}.py"), "--job-id", "7")
+        with open(lab.folder / f"{len(source)}.log", "wb") as log:
+            lab.watch(lab.script(source, f"job{len(source)}.py"), "--job-id", "7", stdout=log)
     lab.incident()
     wait_until(lambda: sorted(len(each["open_incidents"]) for each in status(lab)) == [0, 1])
     assert lab.cli("status", "run").stdout.startswith("STALL  ")

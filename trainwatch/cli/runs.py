@@ -83,5 +83,6 @@ def _remove(run: Path) -> None:
     for name in _OURS:
         if (run / name).is_dir() and not (run / name).is_symlink():
             shutil.rmtree(run / name)
+    (run / ".request").unlink(missing_ok=True)
     if not os.listdir(run):
         run.rmdir()

@@ -33,7 +33,7 @@ def render(document: Document) -> str:
         page = environment.get_template("page.html").render(document=parts.within(document, limits))
         if len(page.encode()) < MAX_BYTES:
             break
-    return page
+    return page.lstrip()
 
 
 def _prose(text: str) -> markupsafe.Markup:

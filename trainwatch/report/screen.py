@@ -12,12 +12,12 @@ _NEVER_WRAPPED = re.compile(r"  More | +\S+:\d+ in |  [ >] +\d+  ")  # a command
 
 
 def for_screen(text: str, fd: int) -> bytes:
+    if _is_ascii_locale():
+        text = text.replace("°", "").encode("ascii", errors="backslashreplace").decode()
     if os.isatty(fd):
         text = "".join(_wrapped(line, _width(fd)) for line in text.splitlines())
         if not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb":
             text = _KIND.sub("\x1b[1;31m\\g<0>\x1b[0m", text)
-    if _is_ascii_locale():
-        return text.replace("°", "").encode("ascii", errors="backslashreplace")
     return text.encode(errors="replace")
 
 
@@ -29,11 +29,8 @@ def _width(fd: int) -> int:
 
 
 def _wrapped(line: str, width: int) -> str:
-    if (
-        len(line) <= width
-        or _NEVER_WRAPPED.match(line)
-        or line.startswith("trainwatch: ") != bool(_KIND.match(line) and line[0] == "t")
-    ):
+    is_notice = line.startswith("trainwatch: ") and not _KIND.match(line)  # it may end in a command to copy
+    if len(line) <= width or is_notice or _NEVER_WRAPPED.match(line):
         return f"{line}\n"
     label = _LABEL.match(line)
     indent = " " * (9 if line.startswith("trainwatch: ") else len(label[0]) if label else 2)

@@ -176,7 +176,7 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 def _claim_folder(parent: Path, host: str) -> Path:
     make_private(parent)
-    number = sum(not name.startswith(".") for name in os.listdir(parent))
+    number = len(os.listdir(parent))
     while True:
         number += 1
         try:

@@ -42,13 +42,13 @@ def latest_attempt(snapshots: list[Snapshot]) -> list[Snapshot]:
 def ask(run: Path, for_stacks: bool) -> str:
     """Raises OSError. In place, as store/peers.py explains."""
     request = f"{os.urandom(4).hex()}{'+stacks' if for_stacks else ''}"
-    with open(run / "recording/.request", "r+b") as file:
+    with open(run / ".request", "r+b") as file:
         file.write(request.encode().ljust(32))
     return request
 
 
 def read_request(run: Path) -> str:
-    fd = os.open(run / "recording/.request", os.O_RDONLY | os.O_CREAT, 0o600)
+    fd = os.open(run / ".request", os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         return os.read(fd, 32).decode(errors="replace").strip()
     finally:
