@@ -120,7 +120,7 @@ def test_the_default_folder_is_private_ignored_by_git_and_found_by_report(lab):
 def test_a_folder_that_is_used_again_keeps_what_it_holds_and_replay_gives_the_same_incidents(lab):
     for _ in range(2):
         lab.complete(lab.watching(lab.script(HANGS), "--on", "stall=stop"))
-    assert sorted(each.name for each in lab.run_folder.iterdir()) == ["incidents", "recording"]
+    assert sorted(each.name for each in lab.run_folder.iterdir()) == [".request", "incidents", "recording"]
     assert "2 incidents" in lab.cli("replay", "run", "--out", "again").stdout
     for name in ["001-stall.json", "002-stall.json"]:
         assert lab.read(f"again/incidents/{name}") == lab.read(f"run/incidents/{name}") != ""

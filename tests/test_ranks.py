@@ -1,6 +1,7 @@
 """Real jobs of several ranks over gloo: under one watcher, and under one for each rank."""
 
 import json
+import os
 import shutil
 import socket
 import sys
@@ -194,3 +195,13 @@ def test_all_watchers_of_a_job_restart_together_and_one_notifies(job, webhook):
     job.say_enough()
     assert [each.wait(60) for each in watchers] == [0, 0]
     assert (sorted(webhook.events), len(job.incidents())) == (["finished", "opened", "resolved"], 1)
+
+
+def test_a_shared_folder_that_hangs_hides_no_stuck_rank(job):
+    (job.run_folder / "peers/7").mkdir(parents=True)
+    os.mkfifo(job.run_folder / "peers/7/bulletin")  # to open it is to wait for ever
+    watchers = one_watcher_each(job, "--on", "stall=stop")
+    cause(job, "stuck worker")
+    assert watchers[1].wait(60) == 124
+    watchers[0].wait(60)
+    assert [blamed(each)[:2] for each in job.incidents()] == [("stall.busy_loop", 1)]

@@ -14,6 +14,7 @@ from trainwatch.parse.origin import where
 
 PROCESSES_LISTED = 100
 PLACES_LISTED = 6
+PACE_OVER = 15  # readings
 FEWEST_FOR_A_TREND = 12
 _DOING = {
     "loader": "getting batches",
@@ -27,6 +28,7 @@ _DOING = {
 def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapshot:
     position, count, timeline = history.output.losses.position, history.counts.best, history.timeline
     processes = sorted(history.processes.live.values(), key=lambda each: history.processes.role(each) == "child")
+    step_times = [each.step_s for each in timeline.recent if each.step_s]
     return Snapshot(
         job=job_facts(history),
         started_at=history.date(0.0),
@@ -36,7 +38,7 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
         step=count.value if count and position.step is None and count.unit == "step" else position.step,
         epoch=position.epoch,
         loss=words.json_number(position.loss),
-        step_s=history.step_s,
+        step_s=median(step_times[-PACE_OVER:]) if step_times else history.step_s,
         step_unit=count.unit if count else "step",
         start_up_s=history.training_since,
         quiet_s=round(history.now - history.progress.last_at, 2),

@@ -15,6 +15,8 @@ from trainwatch.parse.origin import is_users
 
 T = TypeVar("T")
 
+NAMES_LISTED = 4
+
 _LIBRARY = re.compile(r"^.*/(?:site|dist)-packages/|^.*/lib(?:64)?/(?=python\d)")
 _NEVER_CUT = ("moments", "packages")
 
@@ -40,8 +42,11 @@ class Story:
         for each in self.incidents:
             retold = ("It follows from this", "The line behind it is") if said else ()
             evidence = [line for line in each.evidence if not line.startswith(retold)]
-            fresh = {name: [line for line in getattr(each, name) if line not in said] for name in ("advice", "unseen")}
-            said |= {each.headline, *each.advice, *each.unseen}
+            fresh = {
+                name: [line for line in getattr(each, name) if line not in said]
+                for name in ("advice", "unseen", "outcome")
+            }
+            said |= {each.headline, *each.advice, *each.unseen, *each.outcome}
             output = each.output if each is self.incidents[-1] else []
             told.append(msgspec.structs.replace(each, evidence=evidence, output=output, **fresh))
         return told
@@ -162,7 +167,8 @@ def summary_facts(summary: Snapshot) -> dict[str, str]:
         "Pace": pace(summary),
         "Start-up": summary.start_up_s and f"{words.duration(summary.start_up_s)} before the first step",
         "Time": "; ".join(spent),
-        "Memory": summary.peak_memory_bytes and f"{words.size(summary.peak_memory_bytes)} at its peak",
+        "Memory": summary.peak_memory_bytes
+        and f"{words.size(summary.peak_memory_bytes)} at its peak, mapped files aside",
         "GPU": summary.mean_gpu_percent is not None and f"{summary.mean_gpu_percent:.0f}% busy on average: {cards}",
         "Unseen": "; ".join(f"{name}: {why}" for name, why in summary.failing_sensors.items()),
     }
@@ -203,12 +209,18 @@ def lists_of(incident: Incident) -> dict[str, Sequence[str]]:
 def stack_lines(stacks: Sequence[ThreadStack]) -> list[str]:
     return [
         line
-        for stack in stacks
-        for line in [
-            f"{words.listed(stack.who)}: {stack.doing}",
-            *(f"    {short_frame(each)}" for each in stack.frames),
-        ]
+        for stack in in_reading_order(stacks)
+        for line in [f"{names_in(stack)}: {stack.doing}", *(f"    {short_frame(each)}" for each in stack.frames)]
     ]
+
+
+def in_reading_order(stacks: Sequence[ThreadStack]) -> list[ThreadStack]:
+    """Those in the user's code first: most others are threads that libraries keep."""
+    return sorted(stacks, key=lambda each: not any(map(is_own_frame, each.frames)))
+
+
+def names_in(stack: ThreadStack) -> str:
+    return words.listed(list(dict.fromkeys(stack.who)), NAMES_LISTED)
 
 
 def short_frame(frame: str) -> str:

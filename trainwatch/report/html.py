@@ -5,7 +5,6 @@ from pathlib import Path
 import jinja2
 import markupsafe
 
-from trainwatch.model import words
 from trainwatch.model.incident import Incident
 from trainwatch.report import document as parts
 from trainwatch.report.charts import figures_of
@@ -27,7 +26,7 @@ def render(document: Document) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["prose"] = _prose
-    environment.globals |= {"parts": parts, "words": words, "figures_of": figures_of, "values_of": values_of}
+    environment.globals |= {"parts": parts, "figures_of": figures_of, "values_of": values_of}
     environment.globals["seen_by"] = _seen_by
     for limits in EVER_SHORTER:
         page = environment.get_template("page.html").render(document=parts.within(document, limits))

@@ -21,7 +21,8 @@ EVER_SHORTER = [
 
 # What is code already, and what a tracker would turn into a link or a mention.
 _AS_CODE = re.compile(r"`([^`]+)`|((?<!\w)[@#][\w/-]+|\b(?:[a-z]+://|www\.)\S+|[\w.+-]+@[\w.-]+|:[a-z_+-]+:)")
-_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)[.)]")
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_NUMBERS_A_LIST = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def render(document: Document) -> str:
@@ -93,7 +94,7 @@ def _text(text: str) -> str:
         between = _MARKUP.sub(r"\\\g<0>", text[at : match.start()])
         shown += (between or " " * bool(at)) + _code(match[1] or match[2])  # two spans that touch would be one
         at = match.end()
-    return shown + _MARKUP.sub(r"\\\g<0>", text[at:])
+    return _NUMBERS_A_LIST.sub(r"\1\\", shown + _MARKUP.sub(r"\\\g<0>", text[at:]))
 
 
 def _code(text: str) -> str:
