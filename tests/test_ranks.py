@@ -7,6 +7,7 @@ import socket
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from support import AFTER_S, NEW_WORK_S, alarm, settings, wait_until
 
@@ -205,3 +206,12 @@ def test_a_shared_folder_that_hangs_hides_no_stuck_rank(job):
     assert watchers[1].wait(60) == 124
     watchers[0].wait(60)
     assert [blamed(each)[:2] for each in job.incidents()] == [("stall.busy_loop", 1)]
+
+
+def test_term_for_one_watcher_is_told_by_that_one_and_nobody_restarts_alone(job, webhook):
+    flags = ["--on", "crash=restart", "--notify", webhook.url, *settings("stall.after=20s", "ranks.interval=1s")]
+    watchers = one_watcher_each(job, *flags)
+    job.wait_for("step 50 ", "out.log")
+    next(each for each in psutil.Process(watchers[1].pid).children() if each.name() == "trainwatch").terminate()
+    assert [each.wait(60) for each in watchers] in ([1, 143], [124, 143])
+    assert [alarm(each["incident"]) for each in webhook.taken] == ["crash.killed"]

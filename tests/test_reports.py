@@ -133,11 +133,13 @@ def test_anonymize():
         'File "/home/mira/project/a.py", line 3 and /lustre/users/tomas/x and /data/mira/set',
         "host : gpu-17.lab.example.edu, and gpu-17 again at 10.2.3.4:29500, mail mira.k@example.edu",
         "torch 2.13.0.1a on 127.0.0.1 at 12:30:45, see https://pytorch.org/docs; the root cause; admiral",
+        "out = inputs@weights + x@self.w0 + y[::2]; recall@ten; c10::Error",
+        "[rank0]: far3:12:45 [0] NCCL WARN peer far4<43>, failed to connect to [far5.acme.edu]:29500 or fe80::1c2d:3e",
     ]
     tree = {"kind": "stall", "job": {"host": "stall", "user": "mira", "watcher": "node7-ab12"}, "output": lines}
     clean = anonymized(tree, ["root"], ["node7"], ["/root"])
-    assert not re.search(r"mira\b(?!l)|tomas|gpu-17|example|10\.2|node7", json.dumps(clean))
-    assert (clean["kind"], clean["output"][2]) == ("stall", lines[2])
+    assert not re.search(r"mira\b(?!l)|tomas|gpu-17|example|10\.2|node7|far\d|acme|1c2d", json.dumps(clean))
+    assert (clean["kind"], clean["output"][2:4]) == ("stall", lines[2:4])
     assert clean["output"][0].startswith('File "~/project/a.py"')
 
 

@@ -1,9 +1,10 @@
 """--on KIND=restart, on real jobs that resume from a checkpoint."""
 
 import json
+import os
 import signal
 
-import psutil
+import pytest
 from support import alarm, settings
 
 RESUMES = """
@@ -75,15 +76,44 @@ def test_term_during_the_pause_calls_the_restart_off(lab):
     lab.wait_for("follows in")
     watcher.terminate()
     assert (watcher.wait(60), lab.read("out.log").count("attempt")) == (1, 1)
+    assert "started again" not in lab.cli("status", "run").stdout
 
 
-def test_a_job_that_is_ended_from_outside_or_ends_well_is_not_restarted(lab):
+@pytest.mark.parametrize(
+    ("number", "to_job"), [(signal.SIGTERM, False), (signal.SIGTERM, True), (signal.SIGHUP, False)]
+)
+def test_a_job_that_is_ended_from_outside_is_not_restarted(lab, number, to_job):
     watcher = lab.watch(job(lab, "step == 5", "time.sleep(600)"), "--on", "crash=restart", *SOON)
     lab.wait_for("step 5", "out.log")
-    psutil.Process(watcher.pid).terminate()
-    assert watcher.wait(60) == -signal.SIGTERM
-    assert lab.watch(job(lab, "False", "pass"), "--on", "any=restart", *SOON).wait(60) == 0
-    assert lab.read("out.log").count("attempt") == 2
+    os.kill(int(lab.read("out.log").split()[1]) if to_job else watcher.pid, number)
+    assert (watcher.wait(60), lab.read("out.log").count("attempt")) == (-number, 1)
+
+
+def test_a_job_that_hangs_on_term_is_stopped_and_not_restarted(lab):
+    command = job(lab, "step == 5", "signal.signal(15, lambda *_: threading.Event().wait()); print('set'); train(9999)")
+    watcher = lab.watch(command, "--on", "stall=restart", *SOON)
+    lab.wait_for("set", "out.log")
+    watcher.terminate()
+    assert (watcher.wait(60), lab.read("out.log").count("attempt")) == (124, 1)
+
+
+@pytest.mark.parametrize(
+    ("at_end", "status"), [("pass", 0), ("threading.Thread(target=queue.Queue().get).start()", 124)]
+)
+def test_a_job_that_has_done_its_work_is_not_restarted(lab, at_end, status):
+    assert lab.watch(job(lab, "step == 40", at_end), "--on", "any=restart", *SOON).wait(60) == status
+    assert lab.read("out.log").count("attempt") == 1
+
+
+def test_a_message_that_is_pending_outlives_the_restart_and_a_file_on_stdin_is_read_again(lab, webhook):
+    webhook.answers = [None]
+    (lab.folder / "input").write_text("abc")
+    with open(lab.folder / "input") as source:
+        command = job(
+            lab, "step in (10, 40) and not print('read', sys.stdin.read()) and step == 10", "raise ValueError"
+        )
+        assert lab.watch(command, "--on", "crash=restart", "--notify", webhook.url, *SOON, stdin=source).wait(60) == 0
+    assert (webhook.events, lab.read("out.log").count("read abc")) == (["opened", "resolved"], 2)
 
 
 def test_attach_cannot_restart(lab):

@@ -111,3 +111,9 @@ def test_a_config_that_is_merely_found_cannot_act_run_or_send(lab, webhook):
         False,
         1,
     )
+
+
+@pytest.mark.parametrize("before", [["test-notify"], ["run", "--notify", "http://127.0.0.1:1"]])
+def test_a_url_in_the_wrong_place_is_not_shown(lab, before):
+    said = lab.cli(*before, f"http://127.0.0.1:1/{SECRET}").stderr
+    assert ("its own --notify" in said, SECRET in said) == (True, False)

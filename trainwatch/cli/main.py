@@ -1,6 +1,7 @@
 """The commands. Every error that the user can put right ends here as one line."""
 
 import os
+import re
 import sys
 
 import click
@@ -34,20 +35,29 @@ def trainwatch() -> None:
     """Watch a training job, and name the process, the line and the cause when it stalls, slows, leaks or crashes."""
 
 
+def _without_urls(text: str, arguments: list[str]) -> str:
+    """A notification's URL in the wrong place is still a secret."""
+    for match in filter(
+        None, (re.search(r"([A-Za-z][\w+.-]*://)\S+", each) for each in sorted(arguments, key=len, reverse=True))
+    ):
+        text = text.replace(match[0], f"{match[1]}... (each URL needs its own --notify)")
+    return text
+
+
 def main() -> None:
     arguments = sys.argv[1:] or ["--help"]
     code = ERROR_BEFORE_THE_JOB if arguments[0] == "run" else ERROR
     try:
         code = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
     except TrainwatchError as error:
-        say(f"error: {error}")
+        say(_without_urls(f"error: {error}", arguments))
         code = error.status or code
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "trainwatch"
         hint = f"See {command} --help"
         if command == "trainwatch" and not arguments[0].startswith("-"):
             hint = "To watch a job: trainwatch run -- COMMAND. The rest: trainwatch --help"
-        message = " ".join(error.format_message().split())
+        message = _without_urls(" ".join(error.format_message().split()), arguments)
         say(f"error: {message if message.endswith(('.', '?', ')')) else message + '.'} {hint}")
     except click.Abort:
         code = 130

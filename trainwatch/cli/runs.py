@@ -40,7 +40,12 @@ def runs(folder: Path, age: str | None, form: str) -> None:
     if before is not None:
         rows = [each for each in rows if each["unix_time"] < before and each["state"] in ("ended", "dead")]
         for row in rows:
-            _remove(folder / row["run"])
+            try:
+                _remove(folder / row["run"])
+            except OSError as error:
+                raise TrainwatchError(
+                    f"cannot remove {folder / row['run']}: {error.strerror}", "Check whose it is"
+                ) from None
         if (folder / "latest").is_symlink() and not (folder / "latest").exists():
             (folder / "latest").unlink()
     if form == "json":

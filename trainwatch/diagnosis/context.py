@@ -2,6 +2,7 @@
 
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
+from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, JobFacts, Timeline
 from trainwatch.model.stacks import Frame
 
@@ -41,6 +42,7 @@ def job_facts(history: History) -> JobFacts:
     facts = JobFacts(started.command, started.cwd, started.host, started.pid or None, started.mode, started.version)
     facts.system, facts.job_id, facts.watcher = started.system, started.job_id, started.name
     facts.ranks, facts.has_ranks_elsewhere = history.peers.world or None, history.peers.has_ranks_elsewhere
+    facts.ranks_here = words.spans(history.peers.pids)
     facts.user, facts.home = started.user, started.home
     if context:
         facts.python, facts.packages = context.python, context.packages

@@ -61,7 +61,9 @@ class Engine:
         history = self.history
         if not history.peers.has_ranks_elsewhere:
             return Digest(history.started.host)
-        return history.peers.digest(history.now - history.progress.own_at)
+        digest = history.peers.digest(history.now - history.progress.own_at)
+        digest.is_training = history.progress.training
+        return digest
 
     def needs_word_of_peers(self, status: int | None) -> bool:
         """Whether a job that ends so has only suffered what another node may know the reason for."""

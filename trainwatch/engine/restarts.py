@@ -27,6 +27,9 @@ def decide(history: History, incident: Incident | None) -> Decision:
     if incident and is_repeat(history, incident):
         why = "The same failure came back, and the job got no further than before, so it is not started again."
         return Decision(None, f"{why} Check that the script resumes from its checkpoint.")
+    overview = history.peers.overview(history.now)
+    if incident and overview and (overview.gone or overview.silent):
+        return Decision(None, "Some of its ranks are gone for good, so it is not started again.")
     if ended.number > settings.budget:
         done = words.count(earlier.number if earlier else 0, "time")
         return Decision(

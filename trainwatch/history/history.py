@@ -138,6 +138,7 @@ class History:
                 self.peers.news = record
                 if (quiet_s := self.peers.others_quiet_s()) is not None:
                     self.progress.elsewhere_at = record.t - quiet_s
+                    self.progress.trains_elsewhere = record.overview.is_training
             case records.Interrupted():
                 self.interrupted_at = record.t
             case records.Terminated():

@@ -33,6 +33,7 @@ class Progress:
         self.probe_counts = False
         self.excused_until = 0.0  # the job, or the watcher, stood still
         self.held_at = 0.0  # something that is no fault kept the job waiting
+        self.trains_elsewhere = False  # only one rank may print
         self.elsewhere_at = 0.0  # ranks on other nodes got further
         self._motion: dict[tuple[int, int], float] = {}
         self._settled_at = 0.0

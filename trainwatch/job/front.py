@@ -1,8 +1,9 @@
 """The process that the shell sees: it waits for the job, passes signals on, and ends as the job ended.
 
-To the analyser it writes lines: `helper PID`, `begin`, `interrupt`, `terminate SENDER`, `exit STATUS`, `hurry`. The
-analyser writes back `stop SECONDS` before it stops the job, `wait SECONDS` when it needs that much longer to end, and
-`restart SECONDS` once it has written the next analyser's assignment over its own.
+To the analyser it writes lines: `helper PID`, `begin`, `interrupt`, `terminate SENDER`, `exit STATUS`, `hurry`, and
+`unwanted` for any signal that asks the job to end. The analyser writes back `stop SECONDS` before it stops the job,
+`wait SECONDS` when it needs that much longer to end, and `restart SECONDS` once it has written the next analyser's
+assignment over its own.
 """
 
 import marshal
@@ -119,6 +120,8 @@ class Front:
         until = time.monotonic() + (self.restart_after_s or 0.0)
         while not self.is_told_to_end and time.monotonic() < until:
             self.turn(min(1.0, max(0.0, until - time.monotonic())))
+        if self.restart_after_s is not None and self.is_told_to_end:
+            spawn.say("the restart is called off")
         return self.restart_after_s is not None and not self.is_told_to_end
 
     def read_replies(self) -> list[list[str]]:
@@ -138,11 +141,13 @@ class Front:
             self.suspend()
 
     def pass_on(self, number: int, sender: int) -> None:
+        if number in ENDS and sender != self.job and signal.getsignal(number) != signal.SIG_IGN:
+            self.is_told_to_end = True
+            self.tell("unwanted")
         by = spawn.name_of(sender) if number == signal.SIGTERM else ""
         if number == signal.SIGTERM and sender != self.job:
             self.tell(f"terminate {by}")
         if self.status is not None:
-            self.is_told_to_end |= number in ENDS and signal.getsignal(number) != signal.SIG_IGN
             self.hurried |= number in ENDS and by != "slurmstepd"  # which gives time before its KILL
             return
         if number == signal.SIGINT:
@@ -260,6 +265,8 @@ def main() -> None:
     os.close(placeholder)
     spawn.name_this_process("trainwatch")
     spawn.adopt_orphans()
+    if plan["restarts"] and os.path.isfile("/proc/self/fd/0"):  # each start reads the same input
+        os.lseek(0, plan.setdefault("stdin_at", os.lseek(0, 0, os.SEEK_CUR)), os.SEEK_SET)
     strangers = spawn.children_so_far()
     environment = dict(plan["environment"])
     by_line = (plan["relay"] or plan["probe"]) and injection.unbuffer(environment)

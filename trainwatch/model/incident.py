@@ -124,6 +124,7 @@ class JobFacts(Struct):
     git_commit: str | None = None
     job_id: str | None = None
     ranks: int | None = None
+    ranks_here: str = ""  # "8-15"
     has_ranks_elsewhere: bool = False  # under other watchers
     watcher: str = ""
     user: str = ""

@@ -63,6 +63,8 @@ class Digest(Struct, omit_defaults=True):
     calls: list[tuple[Calls, list[int]]] = []
     paces: list[RankPace] = []
     has_ended: bool = False
+    is_gone: bool = False  # its watcher has left too, and will not restart it
+    is_training: bool = False
     beat: int = 0
     attempt: str = ""  # tells this start of the job from an earlier one with the same id
     format: int = 0
@@ -119,6 +121,8 @@ class Overview(Struct, omit_defaults=True):
 
     world: int = 0
     running: int = 0  # watchers that are heard, and whose job has not ended
+    gone: int = 0  # watchers of ranks
+    is_training: bool = False  # any of them has seen a step
     liveliest: list[tuple[str, float]] = []  # the two watchers with the least quiet_s
     gatherings: list[Gathering] = []  # the largest first
     unseen: Party | None = None  # ranks that nobody has said anything about, or not yet

@@ -211,6 +211,8 @@ def _listen_when_printing():
     for stream in (sys.stdout, sys.stderr):
         if type(stream.buffer) is io.FileIO:
             stream.buffer.flush = _listen  # type: ignore[method-assign,unused-ignore]
+            if not stream.line_buffering:  # the user unbuffered it. It stays so, and now flushes at a line's end
+                stream.reconfigure(line_buffering=True)  # type: ignore[union-attr,unused-ignore]
 
 
 def _listen_in_loader_workers(worker):

@@ -8,17 +8,30 @@ from typing import Any
 _COMMON = {"root", "user", "admin", "ubuntu", "runner", "localhost", "main", "train", "python", "test", "data", "more"}
 _OUR_OWN_WORDS = ("kind", "cause", "confidence", "status", "role", "caused_by")
 _HOME = re.compile(
-    r"(?<![\w.~-])(?:(?:/[\w.-]+){0,4}?/(?:home\d*|homes|Users|users)|[A-Z]:\\Users)[/\\]([^/\\\s'\":,;)]+)|(?<![\w./~-])/root\b"
+    r"(?<![\w.~-])(?:(?:/[\w.-]+){0,4}?/(?:home\d*|homes|Users|users)|/u|[A-Z]:\\Users)[/\\]([^/\\\s'\":,;)]+)"
+    r"|(?<![\w./~-])/root\b"
 )
-_HOST_IN_TEXT = re.compile(
-    r"(?:\bhost(?:name)? *[:=] *'?| ON (?=\S+ CANCELLED)|\bon node |srun: error: (?=\S+: task)"
-    r"|^(?=[\w.-]+:\d+:\d+ \[\d+\] NCCL)"
-    r"|\bsocket to |--(?:master[-_]addr|rdzv[-_]endpoint)[= ]|MASTER_ADDR=|://(?:[^/\s@]+@)?)([A-Za-z][\w.-]*\w)"
-)
+_NAME = r"([A-Za-z][\w.-]{0,200}\w)"
+_USER_IN_TEXT = re.compile(rf"(?:logged in as:? |(?<!\S)~(?=\w+/)){_NAME}")
+_HOSTS_IN_TEXT = [
+    re.compile(each)
+    for each in (
+        rf"(?:\bhost(?:name)? *[:=] *'?|\bon node |\bsocket to |://(?:[^/\s@]{{1,200}}@)?){_NAME}",
+        rf"(?:--(?:master[-_]addr|rdzv[-_]endpoint)[= ]|MASTER_ADDR=){_NAME}",
+        rf" ON {_NAME} CANCELLED",
+        rf"srun: error: {_NAME}: task",
+        rf"(?<![\w./-]){_NAME}:\d+:\d+ \[\d+\] ",  # NCCL
+        rf"\b(?:peer|to) {_NAME}<\d+>",
+        rf"(?:to|at) \[{_NAME}\]:\d+",
+        r"(?<![\w.-])([A-Za-z][\w.-]{0,200}\.(?:edu|gov|internal|localdomain|ac\.\w\w))(?![\w(/.]*[\w(])",
+    )
+]
 _PUBLIC = re.compile(r"(?:^|\.)(?:pytorch\.org|github\.com|huggingface\.co|nvidia\.com|tensorflow\.org|python\.org)$")
-_MAIL = re.compile(r"\b([A-Za-z][\w.+-]*)@([A-Za-z][\w.-]*\w)")
+# Not `inputs@self.weights`.
+_MAIL = re.compile(r"\b[\w.+-]{1,64}@(?!self\.)[\w.-]{1,200}\.(?:com|org|net|edu|gov|[a-z]{2})\b(?![(.]\w|\()")
 _ADDRESS = re.compile(
-    r"(?<![\w.])(?!127\.|0\.0\.0\.0)(?:\d{1,3}\.){3}\d{1,3}(?![\w.]*\w)|\[(?!::1\])(?=[^\]]*(?:::|[a-f]))[0-9a-f]{0,4}(?::[0-9a-f]{0,4}){2,7}\]"
+    r"(?<![\w.])(?!127\.|0\.0\.0\.0)(?:\d{1,3}\.){3}\d{1,3}(?![\w.]*\w)"
+    r"|\b(?:2[0-9a-f]{3}|f[cde][0-9a-f]{2})(?=[0-9a-f:]{0,35}::|(?::[0-9a-f]{1,4}){7})(?::[0-9a-f]{0,4}){2,7}"
 )
 
 
@@ -28,8 +41,11 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
     for key, text in _texts(tree):
         if key in ("host", "hosts", "user", "home"):
             found[key.rstrip("s")] |= dict.fromkeys(text.removesuffix(" and more").split(", "))
-        found["user"] |= dict.fromkeys([*_HOME.findall(text), *(each[0] for each in _MAIL.findall(text))])
-        named = [*_HOST_IN_TEXT.findall(text), *(each[1] for each in _MAIL.findall(text))]
+        if key in ("lines", "source"):  # `host = name` there is code
+            continue
+        text = _MAIL.sub("", text)
+        found["user"] |= dict.fromkeys([*_HOME.findall(text), *_USER_IN_TEXT.findall(text)])
+        named = [name for pattern in _HOSTS_IN_TEXT for name in pattern.findall(text)]
         found["host"] |= dict.fromkeys(each for each in named if not _PUBLIC.search(each))
     found["host"] |= dict.fromkeys(each.partition(".")[0] for each in found["host"])
     stand_ins = {
@@ -54,7 +70,7 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
             return value
         if key == "user":
             return stand_ins.get(value, "user")
-        text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", value))
+        text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", _MAIL.sub("someone@somewhere", value)))
         return text if key in ("package_version", "system", "driver") else _ADDRESS.sub(address, text)
 
     return clean(tree)

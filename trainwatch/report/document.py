@@ -149,9 +149,14 @@ def _facts_of(job: JobFacts | None) -> dict[str, str]:
     return {label: str(value) for label, value in facts.items() if value}
 
 
+def node_of(summary: Snapshot) -> str:
+    job = summary.job
+    return f"{job.host} (rank {job.ranks_here})" if job.has_ranks_elsewhere else job.host
+
+
 def summary_title(summary: Snapshot) -> str:
     again = f"Restart {summary.restarts}" if summary.restarts else "The job"
-    where = f" on {summary.job.host}" if summary.job.job_id else ""
+    where = f" on {node_of(summary)}" if summary.job.job_id else ""
     if summary.ending:
         return f"{again}{where} {summary.ending} after {words.duration(summary.elapsed_s)}"
     return f"{again}{where} had run for {words.duration(summary.elapsed_s)} at the last reading"

@@ -54,7 +54,7 @@ def outcome(watched: Watched) -> str:
 def _title(watched: Watched) -> str:
     now = watched.now
     again = f", restart {now.restarts}" if now.restarts else ""
-    return f"The job on {now.job.host} {outcome(watched)} ({words.duration(now.elapsed_s)}{again})"
+    return f"The job on {parts.node_of(now)} {outcome(watched)} ({words.duration(now.elapsed_s)}{again})"
 
 
 def _facts(watched: Watched) -> dict[str, str]:
@@ -82,7 +82,7 @@ def _memory(now: Snapshot) -> str:
     if not now.memory_bytes:
         return ""
     rate, told = now.memory_bytes_per_minute, [words.size(now.memory_bytes)]
-    if rate is not None:
+    if rate is not None and not now.ending:
         is_flat = abs(rate) < FLAT_BELOW * now.memory_bytes
         told.append("flat" if is_flat else f"{'up' if rate > 0 else 'down'} {words.size(abs(rate))} a minute")
     if now.free_memory_bytes is not None:

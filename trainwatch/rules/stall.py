@@ -30,6 +30,7 @@ def limit_s(history: History, patience: Patience, place: Frame | None = None) ->
     stuck_already = attached and progress.last_at < settings.after_s / 4 and progress.stepped_at is None
     if patience is Patience.NEW_WORK and not stuck_already:
         limits.append(settings.new_work_s)
-    if (patience is Patience.START_UP and not stuck_already) or not (progress.training or progress.midway or attached):
+    is_under_way = progress.training or progress.trains_elsewhere or progress.midway or attached
+    if (patience is Patience.START_UP and not stuck_already) or not is_under_way:
         limits.append(settings.at_start_s)
     return max(limits)

@@ -140,7 +140,7 @@ def incidents_of(run: Path) -> list[Path]:
     folder = run if run.name == "incidents" else run / "incidents"
     if not (os.path.isdir(folder) or os.path.isdir(run / "recording")):
         hint = "Name a folder that --out was given, or one in trainwatch-runs/"
-        if not os.access(run, os.X_OK):
+        if os.path.isdir(run) and not os.access(run, os.X_OK):
             raise TrainwatchError(
                 f"cannot read {run}: Permission denied", "A run is private to its owner; ask for a copy"
             )

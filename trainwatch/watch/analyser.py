@@ -53,11 +53,11 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: s
     parent = Parent(int(news), int(replies))
     watcher = Watcher(assignment, assignment.started("run", pid, cwd, list(dict.fromkeys(outputs))), senses, parent)
     watcher.finish(_until_the_end(watcher, senses.tree, parent, pid))
-    if (decision := watcher.stopping.decision) and decision.wait_s is not None:
-        assignment.earlier = watcher.stopping.attempt
+    if (wait_s := watcher.stopping.restarts_after_s) is not None:
+        assignment = watcher.next_assignment()
         assignment.output_sizes = {each.st_ino: each.st_size for each in map(os.fstat, _numbers(files))}
         os.ftruncate(int(plan), os.pwrite(int(plan), msgspec.msgpack.encode(assignment), 0))
-        parent.tell("restart", decision.wait_s)
+        parent.tell("restart", wait_s)
 
 
 def _until_the_end(watcher: Watcher, tree: Tree, parent: Parent, job: int) -> records.Ended:

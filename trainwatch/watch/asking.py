@@ -44,7 +44,7 @@ def ask(run: Path, for_stacks: bool) -> list[Watched]:
 
 
 def _state(now: Snapshot, has_spoken: bool | None = None) -> State:
-    if now.is_restarting and time.time() - now.unix_time < LONGEST_PAUSE_S:
+    if now.is_restarting and time.time() - now.unix_time < LONGEST_PAUSE_S and not _is_known_dead(now):
         return "restarting"
     if now.ending or has_spoken:
         return "ended" if now.ending else "running"

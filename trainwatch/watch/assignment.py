@@ -2,13 +2,14 @@
 
 import os
 import time
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from trainwatch import __version__
 from trainwatch.config.settings import Settings
+from trainwatch.model.incident import Incident
 from trainwatch.model.records import Attempt, Started
 from trainwatch.sensors import procfs
 from trainwatch.store.folder import as_file_name
@@ -25,6 +26,8 @@ class Assignment(msgspec.Struct):
     is_one_job: bool = False
     is_later_task: bool = False
     earlier: Attempt | None = None
+    unfiled: Incident | None = None  # what the job was restarted for, where the folder cannot be written
+    pending: list[tuple[str, dict[str, Any]]] = []  # messages that the watcher before could not deliver
     secrets: tuple[str, ...] = ()  # to hide them in the output. The assignment stays in memory
     output_sizes: dict[int, int] = {}  # by inode: what the job's output files held before it began
 

@@ -25,6 +25,7 @@ from trainwatch.watch.telling import Telling
 RECORDS_HELD = 1000  # while the disk does not answer
 FILE_WITHIN_S = 2.0
 FILE_BEFORE_NEWS_S = 10.0
+NEWS_BEFORE_RESTART_S = 3.0
 
 
 class Outlets:
@@ -33,8 +34,8 @@ class Outlets:
         self.on_request: Callable[[str], None] = lambda _: None
         self._run, self._host, self._settings, self._is_quiet = run, started.host, settings, is_quiet
         self._screen, self._incident_queue, self._recording = Lane("terminal"), Lane("incidents"), Errand("recording")
-        self._telling = Telling(settings, run, self.notice)
-        self._news = Lane("news") if self._telling.has_receivers else None
+        self.telling = Telling(settings, run, self.notice)
+        self._news = Lane("news") if self.telling.has_receivers else None
         self._files = IncidentFiles(run, started.job_id) if run else None
         if self._files and started.job_id:
             self._incident_queue.add(self._files.note_earlier_attempts)
@@ -86,7 +87,7 @@ class Outlets:
         self._incident_queue.add(write)
         self._screen.add(announce)
         if self._news and event.event in ("opened", "resolved"):
-            self._news.add(lambda: self._telling.tell(event, filed_within(FILE_BEFORE_NEWS_S)))
+            self._news.add(lambda: self.telling.tell(event, filed_within(FILE_BEFORE_NEWS_S)))
 
     def tell(
         self,
@@ -98,14 +99,14 @@ class Outlets:
         path: Path | None = None,
     ) -> None:
         if self._news:
-            self._news.add(lambda: self._telling.send(event, what, body, job, incident, path))
+            self._news.add(lambda: self.telling.send(event, what, body, job, incident, path))
 
     def resolve_earlier(self, names: Sequence[str], outcome: str, at: str | None, is_news: bool) -> None:
         def resolve(files: IncidentFiles) -> None:
             for incident, path in filter(None, (files.resolve(each, outcome, at) for each in names)):
                 if is_news and not incident.caused_by:
                     self.say(terminal.announce(Publish(0, incident, "resolved"), path))
-                    self._telling.tell_resolved(incident, path)
+                    self.telling.tell_resolved(incident, path)
 
         if files := self._files:
             self._incident_queue.add(lambda: resolve(files))
@@ -128,16 +129,17 @@ class Outlets:
     def wait_for_incidents(self, timeout_s: float) -> None:
         self._incident_queue.finish(timeout_s)
 
-    def close(self, timeout_s: float) -> None:
+    def close(self, timeout_s: float, is_restarting: bool) -> None:
         deadline = time.monotonic() + timeout_s
         self.flush()
         self._recording.wait(timeout_s / 4)
         self._recording.result_of(lambda: self._write_records(last=True), timeout_s / 4)
         self._incident_queue.finish(max(0.1, deadline - time.monotonic()))
         if self._news:
-            told_by = time.monotonic() + self._settings.telling.at_exit_s
-            self._news.finish(self._settings.telling.at_exit_s)
-            self._telling.close(told_by - time.monotonic())
+            wait_s = NEWS_BEFORE_RESTART_S if is_restarting else self._settings.telling.at_exit_s
+            told_by = time.monotonic() + wait_s
+            self._news.finish(wait_s)
+            self.telling.close(told_by - time.monotonic(), is_restarting)
         self._screen.finish(max(0.5, deadline - time.monotonic()))
 
     def _write_incident(self, event: Publish, follows: str | None = None) -> Filed | None:

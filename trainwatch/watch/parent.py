@@ -14,7 +14,7 @@ class Parent:
         self.fds = [] if news is None else [news]  # empty once front has gone
         self.helpers: set[int] = set()
         self.status: int | None = None
-        self.is_hurried = False
+        self.is_hurried = self.job_is_unwanted = False
         self._replies = replies
 
     def listen(self, deliver: Callable[[records.Record], None]) -> None:
@@ -31,6 +31,8 @@ class Parent:
                 deliver(records.Terminated(rest))
             elif word == "exit":
                 self.status = int(rest)
+            elif word == "unwanted":
+                self.job_is_unwanted = True
             elif word == "hurry":
                 self.is_hurried = True
 

@@ -1,5 +1,6 @@
 """Keeps the snapshot fresh: now and then, when `status` asks, and at each sample where metrics are wanted."""
 
+import os
 import queue
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from trainwatch.diagnosis.stall.places import places_in
 from trainwatch.engine.engine import Engine
 from trainwatch.model import records
 from trainwatch.model.snapshot import Snapshot
+from trainwatch.sensors import procfs
 from trainwatch.sensors.errand import Errand
 from trainwatch.store.snapshots import wants_stacks
 from trainwatch.watch.outlets import Outlets
@@ -42,7 +44,8 @@ class Showcase:
         self.due_at = time.monotonic() + EVERY * self._settings.sample_interval_s
         snapshot, (request, look) = self._engine.snapshot(), self._answered
         snapshot.attempt, snapshot.ending, snapshot.exit_status, snapshot.answers = attempt, ending, status, request
-        snapshot.is_restarting = is_restarting
+        if is_restarting and (front := procfs.stat_of(os.getppid())):  # which may yet call it off
+            snapshot.is_restarting, snapshot.watcher = True, (procfs.this_system(), os.getppid(), front.start_ticks)
         snapshot.stacks = places_in(self._engine.history.processes, look) if look and not ending else []
         self._outlets.show(snapshot)
         if self._export:

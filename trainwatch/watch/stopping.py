@@ -17,6 +17,7 @@ from trainwatch.watch.parent import Parent
 from trainwatch.watch.team import Team
 
 FILES_WITHIN_S = 4.0
+_ASKED_TO_END = [status for number in (1, 2, 3, 15) for status in (-number, 128 + number)]  # HUP, INT, QUIT, TERM
 
 
 class Stopping:
@@ -37,7 +38,11 @@ class Stopping:
         self._history, self._tree, self._outlets, self._team, self._parent = history, tree, outlets, team, parent
         self._deliver = deliver
         self._thread: threading.Thread | None = None
-        self._number, self._began_at, self._is_any_left = 0, 0.0, False
+        self._number, self._is_any_left = 0, False
+
+    @property
+    def restarts_after_s(self) -> float | None:
+        return self.decision.wait_s if self.decision else None
 
     @property
     def path(self) -> Path | None:
@@ -47,13 +52,11 @@ class Stopping:
         if self._thread:
             return
         history, self._number, self.incident = self._history, order.incident, incident
-        self._began_at, self.has_stopped_job = history.now, not order.job_is_over
-        if history.settings.action_for(order.kind) == "restart" and order.may_restart:
+        self.has_stopped_job = not order.job_is_over
+        if self._is_restart_wanted(order):
             # Now, since a job that is being ended may print more steps.
-            self.decision, self.attempt = (
-                restarts.decide(history, incident),
-                restarts.attempt_ended_by(history, incident),
-            )
+            self.decision = restarts.decide(history, incident)
+            self.attempt = restarts.attempt_ended_by(history, incident)
         takes_s = history.settings.stop.grace_s + KILL_TAKES_S + FILES_WITHIN_S
         self._parent.tell("stop" if self.has_stopped_job else "wait", takes_s)
         self._thread = threading.Thread(target=self._stop, args=[order], daemon=True)
@@ -65,11 +68,9 @@ class Stopping:
 
     def settle(self, open_numbers: list[int]) -> None:
         """Once the job has ended: what would make a restart unwanted or unsafe."""
-        history, decision = self._history, self.decision
-        if decision is None:
+        if self.decision is None:
             return
-        signalled_at = max(history.interrupted_at or -1.0, history.terminated.t if history.terminated else -1.0)
-        if signalled_at >= max(0.0, self._began_at - history.settings.stall.after_s) or not self._parent.fds:
+        if self._parent.job_is_unwanted or not self._parent.fds:
             self.decision = None
         elif self._is_any_left:
             self.decision = Decision(None, "Some of its processes are still there, so it is not started again.")
@@ -80,6 +81,20 @@ class Stopping:
             self.attempt.file = self.path.name
             self.attempt.open_files = [each.name for each in map(self._outlets.path_of, open_numbers) if each]
 
+    def _is_restart_wanted(self, order: StopJob) -> bool:
+        parent, incident = self._parent, self.incident
+        if (
+            self._history.settings.action_for(order.kind) != "restart"
+            or not order.may_restart
+            or parent.job_is_unwanted
+        ):
+            return False
+        if incident is None:
+            return True
+        if order.job_is_over:  # where another node has the cause, that one decides
+            return parent.status not in _ASKED_TO_END and not (incident.is_secondhand and self._team.has_heard_others)
+        return incident.cause != "exit_hang" or incident.caused_by is not None  # else its work is done
+
     def _stop(self, order: StopJob) -> None:
         tree = self._tree.copy()
 
@@ -89,9 +104,9 @@ class Stopping:
 
         self._outlets.wait_for_incidents(FILES_WITHIN_S)  # the evidence first: the job's end may be ours too
         if self.incident and not (order.job_is_over and self.incident.is_secondhand):
-            self._team.order_stop(order.kind, restarts=bool(self.decision and self.decision.wait_s is not None))
+            self._team.order_stop(order.kind, restarts=self.restarts_after_s is not None)
         # What a job that ended by itself has left behind is in the way only of a new start.
-        if self.has_stopped_job or (self.decision and self.decision.wait_s is not None and living()):
+        if self.has_stopped_job or (self.restarts_after_s is not None and living()):
             self.result = stop_job(living, self._history.settings.stop.grace_s)
             self._is_any_left = bool(living())
             self._deliver(records.Acted(order.incident, self.result))

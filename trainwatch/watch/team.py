@@ -24,7 +24,7 @@ class Team:
     def __init__(
         self, run: Path | None, engine: Engine, outlets: Outlets, deliver: Callable[[records.Record], None]
     ) -> None:
-        self.has_ended = False
+        self.has_ended = self.has_heard_others = False
         self._run, self._engine, self._outlets, self._deliver = run, engine, outlets, deliver
         self._started = engine.history.started
         self._exchange: Exchange | None = None
@@ -50,6 +50,7 @@ class Team:
             self._exchange = Exchange(files, started.name, history.settings.ranks.interval_s, self._deliver)
         if time.monotonic() >= self._exchange.due_at:
             self._exchange.turn(self._digest())
+            self.has_heard_others |= self._exchange.hears_other_ranks
             self._outlets.note_silence(self._exchange.silent_watchers)
         return self._exchange.due_at
 
@@ -67,15 +68,17 @@ class Team:
         exchange = self._exchange
         if not (exchange and exchange.hears_other_ranks and self._engine.needs_word_of_peers(status)):
             return False
+        if "restart" in self._engine.history.settings.on.values():  # then only an order, or the others' end, will do
+            return True
         if self._looked_at == exchange.due_at:  # once for each digest is enough
             return True
         self._looked_at = exchange.due_at
         return not any(map(explains_an_end, self._outlets.shared_incidents(FOLDER_WITHIN_S)))
 
-    def leave(self) -> None:
+    def leave(self, for_good: bool) -> None:
         if self._exchange:
             self._outlets.wait_for_incidents(FOLDER_WITHIN_S)  # so that whoever hears of the end finds its reason
-            self._exchange.leave(self._digest(), 2 * FOLDER_WITHIN_S)
+            self._exchange.leave(replace(self._digest(), is_gone=for_good), 2 * FOLDER_WITHIN_S)
 
     def _digest(self) -> Digest:
         return replace(self._engine.digest(), has_ended=self.has_ended)

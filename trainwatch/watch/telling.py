@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ SEND_WITHIN_S = 20.0
 MOST_IN_AN_HOUR = 20  # stories. A job that stalls and recovers all night must not flood a phone
 HOOK_LINES_SHOWN = 10
 
+Pending = tuple[str, dict[str, Any]]  # a URL and its message
+
 
 class Telling:
     def __init__(self, settings: Settings, run: Path | None, say: Callable[[str], None]) -> None:
@@ -34,6 +36,7 @@ class Telling:
         self._told: set[int] = set()
         self._told_at: deque[float] = deque(maxlen=MOST_IN_AN_HOUR)
         self._is_ending = threading.Event()
+        self.pending: list[Pending] = []
 
     @property
     def has_receivers(self) -> bool:
@@ -79,20 +82,27 @@ class Telling:
         path: Path | None = None,
     ) -> None:
         payload = payload_of(event, message.title(what, job), body, incident, self._run)
-        for url, lane in self._lanes.items():
-            lane.add(functools.partial(self._deliver, url, payload))
+        self.take_over([(url, payload) for url in self._lanes])
         if self._hook and incident:
             self._hook.add(lambda: self._run_hook(event, incident, path))
 
-    def close(self, within_s: float) -> None:
-        self._is_ending.set()
+    def take_over(self, messages: Sequence[Pending]) -> None:
+        for each in messages:
+            self.pending.append(each)
+            self._lanes[each[0]].add(functools.partial(self._deliver, each))
+
+    def close(self, within_s: float, is_handed_over: bool) -> None:
+        """Before a restart, what is still pending goes to the next watcher."""
+        if not is_handed_over:
+            self._is_ending.set()
         deadline = time.monotonic() + within_s
         receivers = [(notify.shown(url), lane) for url, lane in self._lanes.items()]
         for name, lane in [*receivers, ("--exec", self._hook)]:
-            if lane and not lane.finish(max(0.01, deadline - time.monotonic())):
+            if lane and not lane.finish(max(0.01, deadline - time.monotonic())) and not is_handed_over:
                 self._say(f"warning: {name} was not done in time, and may have missed a message. See telling.at_exit")
 
-    def _deliver(self, url: str, payload: dict[str, Any]) -> None:
+    def _deliver(self, pending: Pending) -> None:
+        url, payload = pending
         failure, tries_at_end = notify.send(url, payload, SEND_WITHIN_S), 0
         for pause_s in RETRY_AFTER_S:
             if failure is None or not failure.may_pass or tries_at_end > 2:
@@ -101,6 +111,7 @@ class Telling:
                 tries_at_end += 1
                 time.sleep(RETRY_AFTER_S[0])
             failure = notify.send(url, payload, SEND_WITHIN_S)
+        self.pending.remove(pending)
         if failure:
             self._say(
                 f"warning: {notify.shown(url)} was not notified: {failure.why}. Try it with: trainwatch test-notify"

@@ -9,6 +9,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from trainwatch.engine import restarts
 from trainwatch.engine.engine import Engine
 from trainwatch.model import effects, records, words
@@ -38,6 +40,7 @@ class Watcher:
         self._history = self._engine.history
         self._outlets = Outlets(self._run, started, assignment.settings, assignment.quiet)
         self._outlets.line_is_open = senses.take_open_line
+        self._outlets.telling.take_over(assignment.pending)
         self._team = Team(self._run, self._engine, self._outlets, self.deliver)
         self._showcase = Showcase(self._engine, senses, self._outlets, self._wake)
         self.stopping = Stopping(self._history, senses.tree, self._outlets, self._team, parent, self.deliver)
@@ -93,11 +96,17 @@ class Watcher:
         if self._earlier and ended.status == 0 and not self.stopping.has_stopped_job:
             self._resolve_earlier("The job was started again, and finished.")
         self._resolve_earlier("The job was started again.", is_news=False)
-        self._team.leave()
+        self._team.leave(for_good=not ended.detached and self.stopping.restarts_after_s is None)
         self._senses.gpus.close()
         if self._memory:
             self._memory.close(SENSE_WITHIN_S)
         self._sign_off(ended)
+
+    def next_assignment(self) -> Assignment:
+        """For the watcher of the restarted job."""
+        stopping, pending = self.stopping, list(self._outlets.telling.pending)
+        unfiled = None if stopping.path else stopping.incident
+        return replace(self._assignment, earlier=stopping.attempt, unfiled=unfiled, pending=pending)
 
     def _learn_why(self, status: int) -> None:
         """From the scheduler, or from the job's other nodes."""
@@ -119,9 +128,7 @@ class Watcher:
         stopping, outlets, settings = self.stopping, self._outlets, self._assignment.settings
         how = "ended" if ended.status is None else words.ending(ended.status)
         how = "was stopped by trainwatch" if stopping.has_stopped_job else "was left running" if ended.detached else how
-        self._showcase.show(
-            self._team.attempt, how, ended.status, bool(stopping.decision and stopping.decision.wait_s is not None)
-        )
+        self._showcase.show(self._team.attempt, how, ended.status, stopping.restarts_after_s is not None)
         summary, decision, last = self._summary(ended, how), stopping.decision, self._engine.snapshot()
         if not self._assignment.quiet:
             outlets.notice(summary)
@@ -135,7 +142,7 @@ class Watcher:
             outlets.tell("finished", "finished" if how == words.ending(0) else "ended", body, last.job)
         if settings.notify or settings.exec:
             self._parent.tell("wait", settings.telling.at_exit_s + CLOSE_WITHIN_S)
-        outlets.close(CLOSE_WITHIN_S)
+        outlets.close(CLOSE_WITHIN_S, stopping.restarts_after_s is not None)
 
     def _speaks_for_job(self) -> bool:
         """One watcher of a job tells of its end, unless a verdict has just done so."""
@@ -207,7 +214,9 @@ class Watcher:
 
     def _resolve_earlier(self, outcome: str, is_news: bool = True) -> None:
         earlier, self._earlier = self._earlier, None
-        if earlier:
+        if earlier and is_news and (unfiled := self._assignment.unfiled):
+            self._outlets.telling.tell_resolved(replace(unfiled, status="resolved", outcome=[outcome]), None)
+        elif earlier:
             self._outlets.resolve_earlier(earlier.open_files, outcome, self._history.date(self._history.now), is_news)
 
     def _summary(self, ended: records.Ended, how: str) -> str:

@@ -22,6 +22,7 @@ class Crash:
     others: list[Failure] = field(default_factory=list)
     certain: bool = True  # that the job failed, and did not just print this
     silent_rank: Process | None = None  # it died first, and only the others printed anything
+    is_under_slurm: bool = False  # then the reason for a TERM may be known on another node
     terminated_by: str | None = None  # whatever it printed after that is no cause
 
     @property
@@ -65,10 +66,11 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     first = min(counted, key=lambda each: _precedence(history, each), default=None)
     crash = Crash(status, first, [each.failure for each in counted if each is not first])
     crash.certain = confirmed or (status is None and first is not None and first.failure.ends_program)
+    crash.is_under_slurm = (history.started.job_id or "").startswith("slurm-")
     if first and _is_stale(history, first, status):
         crash.first, crash.others = None, []
     if status and history.terminated and _follows_termination(history, crash, history.terminated.t):
-        return Crash(-SIGTERM, terminated_by=history.terminated.sender)
+        return Crash(-SIGTERM, is_under_slurm=crash.is_under_slurm, terminated_by=history.terminated.sender)
     if crash.failure and _role(crash.failure) == "cascade" and is_secondhand(crash):
         crash = _of_silent_rank(history, crash) or crash
     return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
@@ -77,7 +79,7 @@ def find_crash(history: History, status: int | None) -> Crash | None:
 def is_secondhand(crash: Crash) -> bool:
     """It says only that the job was told to end, or that some other rank failed or never came."""
     if crash.failure is None:
-        return crash.status == -SIGTERM
+        return crash.status == -SIGTERM and crash.is_under_slurm
     signature, died_of = signature_for(crash.failure), signal_in(telling_part(crash.failure).text)
     is_about_peer = signature is not None and (signature.advice == PEER_FAILED or signature.role == "timeout")
     return is_about_peer and died_of in (None, SIGTERM)

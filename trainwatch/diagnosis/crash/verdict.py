@@ -35,6 +35,11 @@ def write_incident(history: History, crash: Crash) -> Incident:
     else:
         incident = _crashed(history, crash)
     incident.is_secondhand = is_secondhand(crash) and incident.culprit is None
+    if crash.terminated_by is not None and history.peers.has_ranks_elsewhere and not crash.is_under_slurm:
+        ranks = words.spans(history.peers.pids)
+        incident.evidence.insert(
+            0, f"The signal came on {history.started.host}, for rank {ranks}; others may have had it too."
+        )
     last = history.output.losses.position
     if reached := position(last.step, last.epoch):
         incident.evidence.append(f"The last progress was: {reached}")
@@ -126,7 +131,9 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
     signature = signature_for(failure) if failure else None
     if signature and (signature.role == "verdict" or (signature.role == "cascade" and not cause.signal)):
         return None
-    if is_secondhand(crash) and (failure or history.peers.world):
+    if (is_secondhand(crash) and failure) or (
+        history.peers.world and (is_secondhand(crash) or crash.terminated_by is not None)
+    ):
         return None
     chain = failure.chain if failure else []
     rank = alike[0] if len(alike) == 1 else None
@@ -162,10 +169,11 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
 def _rank_by_process(history: History, crash: Crash) -> int | None:
     """Where the output names none: the only rank here, the one whose pid is given, or the only one that has ended."""
     pids, text = history.peers.pids, crash.failure.text if crash.failure else ""
+    named = re.search(r"\(pid: (\d{1,9})\)", text)
+    if named and (process := history.processes.known(int(named[1]))):
+        return process.own_rank
     if len(pids) <= 1:
         return next(iter(pids), None)
-    if named := re.search(r"\(pid: (\d{1,9})\)", text):
-        return next((rank for rank, pid in pids.items() if pid == int(named[1])), None)
     if spawned := re.search(r"process (\d{1,4}) terminated with", text):
         return next(iter(sorted(pids)[int(spawned[1]) :]), None)
     ended = [rank for rank, pid in pids.items() if pid not in history.processes.live]

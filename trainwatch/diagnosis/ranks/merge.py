@@ -21,10 +21,12 @@ def merge(digests: Mapping[str, Digest], silent_s: Mapping[str, float] | None = 
     overview = Overview(max((each.world for each in (running or digests).values()), default=0), len(running))
     quiet = ((name, each.quiet_s) for name, each in running.items() if each.world)
     overview.liveliest = heapq.nsmallest(2, quiet, key=lambda each: each[1])
+    overview.is_training = any(each.is_training for each in running.values())
     stands: dict[int, Stand] = {}
     for name, digest in digests.items():
         own = [rank for rank in digest.pids if roster.digest_of[rank] is digest and rank < overview.world]
         if digest.has_ended:
+            overview.gone += bool(own) and digest.is_gone
             stands |= dict.fromkeys(own, Stand("ended"))
         elif name not in silent_s:
             stands |= {rank: stand for stand, ranks in digest.stands for rank in ranks}

@@ -43,5 +43,5 @@ def _weight(incident: Incident) -> tuple[int, ...]:
     if incident.kind in ("slowdown", "loss") and incident.cause in CAUSES[incident.kind]:
         return (*knows, -CAUSES[incident.kind].index(incident.cause))
     # Among crashes that are equally sure, the first to be told is the first that happened.
-    has_line = incident.kind != "crash" and bool(incident.culprit and incident.culprit.file)
-    return (*knows, ("low", "medium", "high").index(incident.confidence), has_line)
+    names_it = bool(incident.culprit and (incident.kind == "crash" or incident.culprit.file))
+    return (*knows, ("low", "medium", "high").index(incident.confidence), names_it)

@@ -49,7 +49,7 @@ def meaning_of(overview: Overview, lost: Silence | None) -> Meaning:
     if unseen := overview.unseen:
         meaning.why = [f"The ranks that can be seen only wait. The cause lies with {unseen.name}, or in the network."]
         meaning.advice = (
-            "Give every node's watcher the same --job-id and a shared --out, "
+            "Check that they have started. If so, give every node's watcher the same --job-id and a shared --out, "
             "or copy the nodes' folders to one place and run: trainwatch report DIR..."
         )
         meaning.patience, meaning.is_secondhand = Patience.START_UP, True

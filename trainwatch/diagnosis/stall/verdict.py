@@ -54,7 +54,11 @@ def _headline(history: History, finding: Finding, operator: str | None) -> str:
         what = what.replace("into compiled code", f"to {operator}")
     if progress.usual_step_s:
         what += f"; a step usually takes {words.duration(progress.usual_step_s)}"
-    elif not progress.training and progress.stepped_at is None and history.started.mode == "run":
+    elif (
+        not (progress.training or progress.trains_elsewhere)
+        and progress.stepped_at is None
+        and history.started.mode == "run"
+    ):
         what += "; no training step was seen before it"
     return sentence(f"{who} {what}")
 
