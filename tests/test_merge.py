@@ -89,7 +89,7 @@ def first_of_two_nodes(scene, other, silent_from=None, seconds=120):
         digests = {"here": simulation.engine.digest(), "n1": other(t)}
         silent = {"n1": t - silent_from} if silent_from and t > silent_from + 20 else {}
         simulation.feed(records.Peers(merge(digests, silent), "here", 5.0))
-    return [incident for _, incident in simulation.opened]
+    return list({each.number: each.incident for _, each in simulation.published}.values())
 
 
 def spins():
@@ -115,6 +115,12 @@ def test_a_rank_that_polls_for_what_another_node_makes_is_no_culprit():
 def test_a_node_is_dead_only_if_it_fell_silent_as_the_job_stopped(silent_from, expected):
     incidents = first_of_two_nodes(spins, lambda t: Digest("n1", 2, {1: 9}, 1.0), silent_from)
     assert [(each.cause, each.culprit.host) for each in incidents] == expected
+
+
+@pytest.mark.parametrize(("seconds", "confidence"), [(120, "medium"), (400, "high")])
+def test_a_silent_node_may_only_be_saving_at_first(seconds, confidence):
+    (incident,) = first_of_two_nodes(spins, lambda t: Digest("n1", 2, {1: 9}, 1.0), 96, seconds)
+    assert incident.confidence == confidence
 
 
 def rounds(merger, digests, times, living):

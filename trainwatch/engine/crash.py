@@ -83,7 +83,9 @@ class CrashWatch:
         """An elastic launcher may have new ranks at work before a failure has settled."""
         history = self._history
         standing, restarted_at = history.output.failures.standing, history.restarted_at
-        if not (standing and restarted_at and history.peers.world) or restarted_at == self._restart_seen_at:
+        if not (standing and restarted_at) or restarted_at == self._restart_seen_at:
+            return None
+        if not any(each.was_lead and each.own_rank is not None for each in history.processes.dead):
             return None
         if history.now - restarted_at < RESTART_SAMPLES * history.settings.sample_interval_s:
             return None

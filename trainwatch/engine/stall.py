@@ -168,6 +168,8 @@ class StallWatch:
             return case.resolve(f"The job went on after {words.duration(self._history.now - self._quiet_since)}.")
         if isinstance(record, records.Look) and finding and self._candidate and self.survey:
             if self._candidate.key == self._case_key:
+                if finding.meaning and finding.confidence == "high" != case.incident.confidence:
+                    return case.update(confidence="high")
                 return case.still_holds()
             names_someone = case.incident.culprit is None and finding.meaning and finding.meaning.culprit
             if case.incident.cause == "unknown" != finding.cause or names_someone:

@@ -193,7 +193,7 @@ class Processes:
             and not (commands.is_launcher(each.info.command) or commands.is_sidecar(each.info.command))
         ]
         if ranks := self._find_ranks(pythons):
-            return ranks
+            return [*ranks, *(each for each in stepping if self.rank(each) is None)]
         candidates = [each for each in pythons if each.info.framework] or pythons
         pids = {each.pid for each in candidates}
         topmost = [each for each in candidates if not any(above.pid in pids for above in self.ancestors(each))]

@@ -9,6 +9,7 @@ LOADER = re.compile(r"/utils/data/dataloader\.py:(?:_try_get_data|_try_get_batch
 COLLECTIVE = re.compile(
     r"/torch/distributed/(?!elastic|launch|run)|/nn/parallel/distributed\.py:|/deepspeed/comm/|/horovod/|/mpi4py/"
 )
+C10D = re.compile(r"/distributed_c10d\.py:|/deepspeed/comm/|/horovod/|/mpi4py/")
 COMPILING = re.compile(
     r"/_inductor/(?:compile_fx|codecache|async_compile|cpp_builder|graph|select_algorithm)\.py:(?!__call__|run$)"
     r"|/_dynamo/(?:convert_frame|symbolic_convert)\.py:|/triton/(?:compiler/|runtime/autotuner\.py:_bench)"

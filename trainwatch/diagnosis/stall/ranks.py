@@ -20,7 +20,7 @@ FRAMES_TOLD = 24
 
 # Bindings such as mpi4py's have no Python frames, so only the caller's line shows the call.
 _NAMES_A_COLLECTIVE = re.compile(
-    r"(?i)\b\w*?(all_?reduce|all_?gather|all_?to_?all|reduce_?scatter|barrier|broadcast|bcast)\w*\("
+    r"(?i)\b\w*?(all_?reduce|all_?gather|all_?to_?all|reduce_?scatter|barrier|broadcast(?!_t|_arr|_sh)|bcast)\w*\("
 )
 _WAITS_FOR_WORK = re.compile(r"\.[Ww]ait(?:all)?\(\)")
 _ASKS_IF_WORK_IS_DONE = re.compile(r"\.(?:is_completed|[Tt]est|query)\(\)")
@@ -42,7 +42,9 @@ def _awaited(trail: Trail, suspect: Suspect) -> tuple[State, str] | None:
     frames, wait, loop = suspect.frames, suspect.wait, suspect.motion.loop
     is_rank = trail.history.processes.role(suspect.process) == "rank"
     if passes_through(frames[-1:], calls.COLLECTIVE) and not (wait and wait.call in ("write", "file", "open", "flock")):
-        return "waits", _operation(frames)
+        # On a card, FSDP and its like stop at whatever line finds the queue full.
+        is_anywhere = card.may_use_card(trail.history, suspect.process) and not passes_through(frames[-1:], calls.C10D)
+        return ("may_wait", "") if is_anywhere else ("waits", _operation(frames))
     if not is_rank:
         return None
     if loop:
@@ -56,7 +58,8 @@ def _awaited(trail: Trail, suspect: Suspect) -> tuple[State, str] | None:
     has_card = card.may_use_card(trail.history, suspect.process)
     if is_training(frames[-2:]) and not suspect.runs and not has_card:
         return "waits", "the backward pass"
-    if card.synchronises(suspect) or (has_card and (suspect.runs or is_training(frames[-2:]))):
+    spins = suspect.runs and suspect.track.is_main
+    if card.synchronises(suspect) or (has_card and (spins or is_training(frames[-2:]))):
         return "may_wait", ""
     return None
 
@@ -108,7 +111,11 @@ def among_ranks(trail: Trail, findings: list[Finding], overview: Overview) -> li
         return [*not_waiting, *findings]
     if any(each.stand.state in ("stuck", "works") for each in overview.gatherings):
         return [Finding(Standing.UNREADABLE, first.suspect), *findings]  # that rank's own watcher speaks for it
-    meaning = meaning_of(overview, trail.history.lost_node())
+    lost = trail.history.lost_node()
+    meaning = meaning_of(overview, lost)
+    # A large checkpoint can hold up a node's other writes, and the job with them.
+    if lost and meaning.cause == "worker_died" and lost.seconds < trail.history.settings.stall.new_work_s:
+        meaning.confidence = "medium"
     standing = Standing.UNCLEAR if meaning.cause == "unknown" else Standing.GUILTY
     finding = Finding(standing, first.suspect, meaning.cause, meaning.what, meaning.why, [meaning.advice])
     finding.subject, finding.patience, finding.confidence = meaning.subject, meaning.patience, meaning.confidence
