@@ -97,9 +97,7 @@ def lost_node_advice(host: str) -> str:
 def _lost(lost: Silence) -> Meaning:
     party = lost.party
     what = f"has fallen silent, and the job has waited {{for}} for {party.name}"
-    why = [
-        "Its watcher stopped writing when the job stopped getting further: it is down, frozen, or cut off from this folder."
-    ]
+    why = ["Its watcher stopped writing when the job stopped getting further: it is down, frozen or cut off."]
     meaning = Meaning("worker_died", f"Node {party.host}", what, why, lost_node_advice(party.host))
     meaning.culprit = culprit_of(party)
     return meaning
