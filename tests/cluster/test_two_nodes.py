@@ -95,6 +95,8 @@ def test_a_healthy_job_with_a_long_validation_on_one_node(job):
     job.start(stops=True)
     job.cause("validation")
     job.lab.let_watch_for(35)
+    watchers = json.loads(job.lab.cli("status", "--format", "json", job.lab.run_folder).stdout)["watchers"]
+    assert {(each["job"]["host"], each["state"]) for each in watchers} == {("node1", "running"), ("node2", "running")}
     job.cause("")
     job.trains_until(job.step + 20)
     job.lab.say_enough()

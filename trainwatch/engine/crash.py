@@ -16,7 +16,6 @@ from trainwatch.rules import stall
 # A traceback, and the launcher's word on it, take a moment to come out.
 SETTLE_SHARE = 0.5
 VICTIM_AFTER_SAMPLES = 5
-RESTART_SAMPLES = 1
 
 
 class CrashWatch:
@@ -25,8 +24,7 @@ class CrashWatch:
         self._case: Case | None = None
         self._was_stopped = False
         self._restart_seen_at: float | None = None
-        self._earlier: list[Case] = []  # that the job came back from
-        self._resolved_at = -1.0
+        self._comebacks, self._last_headline = 0, ""
         self._told_kill_at: float | None = None
 
     def feed(self, record: records.Record, survey: Survey | None) -> list[Effect]:
@@ -38,7 +36,7 @@ class CrashWatch:
         stepped_at = history.progress.stepped_at or 0.0
         self._was_stopped |= isinstance(record, records.Acted)  # in a replay, by other settings than these
         if case and stepped_at > case.opened_at and not case.is_stopping:
-            self._case, self._earlier, self._resolved_at = None, [*self._earlier[-20:], case], history.now
+            self._case, self._comebacks, self._last_headline = None, self._comebacks + 1, case.incident.headline
             history.output.failures.standing.clear()
             return case.resolve("The job went on, or was started again.")
         if case:
@@ -87,12 +85,11 @@ class CrashWatch:
             return None
         if not any(each.was_lead and each.own_rank is not None for each in history.processes.dead):
             return None
-        if history.now - restarted_at < RESTART_SAMPLES * history.settings.sample_interval_s:
+        if history.now - restarted_at < history.settings.sample_interval_s:
             return None
         self._restart_seen_at = restarted_at
         crash = find_crash(history, None)
-        is_ours = crash and crash.first and crash.certain and not is_secondhand(crash)
-        return crash if is_ours and crash and crash.first and crash.first.t > self._resolved_at else None
+        return crash if crash and crash.first and crash.certain and not is_secondhand(crash) else None
 
     def _open(self, crash: Crash | None, job_is_over: bool) -> list[Effect]:
         history = self._history
@@ -124,11 +121,11 @@ class CrashWatch:
         history = self._history
         if history.settings.mutes(incident.kind, incident.cause) or self._docket.open_of(incident.kind):
             return []
-        if earlier := self._earlier:
-            alike = earlier[-1].incident.headline == incident.headline
-            before = "The last was the same." if alike else f"The last was: {earlier[-1].incident.headline}."
+        if self._comebacks:
+            alike = self._last_headline == incident.headline
+            before = "The last was the same." if alike else f"The last was: {self._last_headline}."
             incident.evidence.append(
-                f"The job had come back from {words.count(len(earlier), 'failure')} before. {before}"
+                f"The job had come back from {words.count(self._comebacks, 'failure')} before. {before}"
             )
         self._case = self._docket.add(incident, job_is_over)
         return self._case.open()

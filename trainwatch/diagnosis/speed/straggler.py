@@ -4,6 +4,7 @@ import math
 
 from trainwatch.diagnosis.speed.causes import ACCOUNTS_FROM, cause_of
 from trainwatch.diagnosis.speed.comparison import Comparison, pace_of, split, waits_for_ranks
+from trainwatch.diagnosis.speed.runs import MAY_BE_MEANT
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.history.symptoms import Slowdown
@@ -12,15 +13,6 @@ from trainwatch.model.peers import RankPace, Straggling
 from trainwatch.model.records import Profile
 
 PROFILE_NOISE = 0.032  # of a step, in 240 samples
-_IMPAIRMENTS = (
-    "gpu_power",
-    "gpu_thermal",
-    "gpu_contention",
-    "cpu_contention",
-    "cpu_quota",
-    "memory_pressure",
-    "io_wait",
-)
 
 
 def change_of(history: History, slowdown: Slowdown, before: Pace, profile: Profile | None, rank: Process) -> Comparison:
@@ -34,7 +26,7 @@ def paces_of(history: History, slowdown: Slowdown, before: Pace, profile: Profil
     for rank, process in history.processes.ranks().items():
         change = change_of(history, slowdown, before, profile, process)
         wait_s = round(change.time_in(waits_for_ranks)[1], 6) if change.now.spots else None
-        paces.append(RankPace(rank, wait_s, cause_of(history, change).name in _IMPAIRMENTS))
+        paces.append(RankPace(rank, wait_s, cause_of(history, change).name not in MAY_BE_MEANT))
     return paces
 
 
