@@ -123,6 +123,13 @@ def test_a_silent_node_may_only_be_saving_at_first(seconds, confidence):
     assert incident.confidence == confidence
 
 
+@pytest.mark.parametrize(("silent", "expected"), [("ab", ("Node n", "0-1")), ("b", ("A task on n", "1"))])
+def test_a_node_is_lost_only_if_all_its_watchers_are(silent, expected):
+    digests = {name: Digest("n", 3, {rank: 9}) for rank, name in enumerate("ab")} | {"c": Digest("m", 3, {2: 9})}
+    first = merge(digests, dict.fromkeys(silent, 30)).silent[0]
+    assert (first.subject, first.party.ranks) == expected
+
+
 def rounds(merger, digests, times, living):
     for now in times:
         for name in living:

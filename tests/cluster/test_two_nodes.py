@@ -149,6 +149,7 @@ def test_a_node_on_which_everything_is_killed(job):
     job.nodes[1].kill_all()
     wait_until(lambda: not job.nodes[0].processes("trainwatch-front"), "the end of the other node's part")
     assert (alarm(job.verdict()), blamed(job.verdict())[0]) == ("crash.killed", "node2")
+    assert job.verdict()["headline"] == "Node node2 was lost, with ranks 2-3"
 
 
 def test_a_straggler(job):

@@ -104,8 +104,13 @@ class Mismatch(Struct, frozen=True, omit_defaults=True):
 
 class Silence(Struct, frozen=True):
     name: str
-    party: Party
+    party: Party  # all that are silent on its host
     seconds: float
+    is_whole_node: bool = True  # no other watcher there is heard
+
+    @property
+    def subject(self) -> str:
+        return f"Node {self.party.host}" if self.is_whole_node else f"A task on {self.party.host}"
 
 
 class Straggling(Struct, omit_defaults=True):

@@ -79,10 +79,10 @@ def _crashed(history: History, crash: Crash) -> Incident:
 
 def _node_lost(crash: Crash, lost: Silence) -> Incident:
     party = lost.party
-    headline = f"Node {party.host} was lost, with {party.name}"
+    headline = f"{lost.subject} was lost, with {party.name}"
     incident = Incident(kind="crash", cause="killed", confidence="medium", headline=headline)
-    incident.culprit, incident.advice = waiting.culprit_of(party), [waiting.lost_node_advice(party.host)]
-    incident.evidence = ["Its watcher stopped writing when the job stopped, and left no word: all there was killed."]
+    incident.culprit, incident.advice = waiting.culprit_of(party), [waiting.advice_on(lost)]
+    incident.evidence = ["Its watcher stopped writing when the job stopped, and left no word: it was killed too."]
     if crash.failure:
         incident.evidence.append(f'The other ranks only failed with "{telling_part(crash.failure).error[:200]}".')
     return incident

@@ -23,6 +23,8 @@ def merge(digests: Mapping[str, Digest], silent_s: Mapping[str, float] | None = 
     overview.liveliest = heapq.nsmallest(2, quiet, key=lambda each: each[1])
     overview.is_training = any(each.is_training for each in running.values())
     stands: dict[int, Stand] = {}
+    silent: list[str] = []
+    silent_on: dict[str, list[int]] = {}
     for name, digest in digests.items():
         own = [rank for rank in digest.pids if roster.digest_of[rank] is digest and rank < overview.world]
         if digest.has_ended:
@@ -30,8 +32,14 @@ def merge(digests: Mapping[str, Digest], silent_s: Mapping[str, float] | None = 
             stands |= dict.fromkeys(own, Stand("ended"))
         elif name not in silent_s:
             stands |= {rank: stand for stand, ranks in digest.stands for rank in ranks}
-        elif own and len(overview.silent) < SILENCES_KEPT:
-            overview.silent.append(Silence(name, roster.party(own), round(silent_s[name], 1)))
+        elif own:
+            silent_on.setdefault(digest.host, []).extend(own)
+            silent.append(name)
+    heard_on = {each.host for name, each in digests.items() if name not in silent_s}
+    for name in silent[:SILENCES_KEPT]:
+        host = digests[name].host
+        party = roster.party(silent_on[host])
+        overview.silent.append(Silence(name, party, round(silent_s[name], 1), host not in heard_on))
     if stands:
         overview.gatherings = _gather(stands, roster)
     if unseen := [rank for rank in range(overview.world) if rank not in stands]:

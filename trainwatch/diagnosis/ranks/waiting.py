@@ -90,7 +90,10 @@ def rank_places(overview: Overview) -> list[RankPlace]:
     return places
 
 
-def lost_node_advice(host: str) -> str:
+def advice_on(lost: Silence) -> str:
+    host = lost.party.host
+    if not lost.is_whole_node:
+        return f"Ask dmesg on {host}, or the scheduler, who killed it."
     return f"Check whether {host} is up (sinfo -R, its console), and resume without it."
 
 
@@ -98,7 +101,7 @@ def _lost(lost: Silence) -> Meaning:
     party = lost.party
     what = f"has fallen silent, and the job has waited {{for}} for {party.name}"
     why = ["Its watcher stopped writing when the job stopped getting further: it is down, frozen or cut off."]
-    meaning = Meaning("worker_died", f"Node {party.host}", what, why, lost_node_advice(party.host))
+    meaning = Meaning("worker_died", lost.subject, what, why, advice_on(lost))
     meaning.culprit = culprit_of(party)
     return meaning
 
