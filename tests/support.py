@@ -88,7 +88,7 @@ class Lab:
         self._children = []
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         self.env |= {"XDG_CONFIG_HOME": str(folder / "config"), "OMP_NUM_THREADS": "1", "LAB": self._token}
-        self.env |= {"XDG_STATE_HOME": str(folder / "state"), "CUDA_VISIBLE_DEVICES": ""}
+        self.env |= {"XDG_STATE_HOME": str(folder / "state"), "CUDA_VISIBLE_DEVICES": "", "NO_COLOR": "1"}
         self.env["PATH"] = f"{Path(sys.executable).parent}:{self.env['PATH']}"
 
     def script(self, source, name="job.py"):

@@ -7,7 +7,10 @@ import pytest
 from simulation import MAIN, Simulation, running
 from support import wait_until
 
+from trainwatch.config.settings import Settings
+from trainwatch.engine.engine import Engine
 from trainwatch.model import records
+from trainwatch.model.effects import Publish
 
 CRASHES = {
     "an exception in a library": ("exception", "main", """
@@ -111,6 +114,14 @@ def test_a_job_that_lingers_after_its_failure_gets_its_verdict_and_can_be_stoppe
 def test_a_shell_that_hides_the_status_does_not_hide_the_crash(lab):
     lab.script("train(); 1 / 0")
     assert the_one_incident(lab, lab.watch(["sh", "-c", "python job.py; echo finished"]))["cause"] == "exception"
+
+
+@pytest.mark.parametrize(("program", "causes"), [("sh", ["exception"]), ("python", [])])
+def test_the_same_holds_for_a_job_that_is_over_before_the_first_sample(program, causes):
+    engine = Engine(records.Started("run", 100, [program, "job"], {}), Settings())
+    lines = ["Traceback (most recent call last):", '  File "/job/a.py", line 1, in <module>', "ValueError: x"]
+    engine.feed(records.Output("stderr", lines))
+    assert [each.incident.cause for each in engine.feed(records.Ended(0)) if isinstance(each, Publish)] == causes
 
 
 def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_context(lab):

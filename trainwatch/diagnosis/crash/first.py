@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from trainwatch.history.failures import Sighting
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
+from trainwatch.parse import commands
 from trainwatch.parse.failures import Failure, signal_in
 from trainwatch.parse.origin import users_depth
 from trainwatch.parse.signatures import PEER_FAILED, Signature, signature_of
@@ -58,7 +59,8 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     counted = [each for each in standing if confirmed or _shows_failure(history, each, status)]
     if status == 0:
         root = history.processes.known(history.processes.root)
-        if root is None or root.info.python:
+        # A short job may be over before the first sample.
+        if root.info.python if root else commands.program(history.started.command) not in commands.SHELLS:
             return None
         counted = [each for each in counted if each.failure.ends_program or each.failure.status]
     if not counted and not status:
