@@ -7,6 +7,7 @@ from simulation import MAIN, Simulation, Source, running, waiting
 from trainwatch.diagnosis.ranks.merge import merge
 from trainwatch.diagnosis.ranks.waiting import who_is_where
 from trainwatch.engine.merger import Merger
+from trainwatch.history.processes import Processes
 from trainwatch.model import records
 from trainwatch.model.incident import Culprit, Incident, JobFacts
 from trainwatch.model.peers import Calls, Digest, Silence, Stand
@@ -205,3 +206,11 @@ def test_an_earlier_attempts_incident_absorbs_nothing(tmp_path):
     files = IncidentFiles(tmp_path, "7")
     files.note_earlier_attempts()
     assert files.write(1, told_by("b", "crash", "exception")).path.name == "002-crash.json"
+
+
+@pytest.mark.parametrize(("childs_rank", "ranks"), [(1, {0: 10, 1: 11}), (8, {8: 11})])
+def test_a_script_that_starts_itself_again_is_rank_0_only_on_the_first_node(childs_rank, ranks):
+    parent = records.ProcessInfo(10, 0, 1, 10, "python", ("python", "train.py"), True, "torch")
+    processes, usages = Processes(10), [records.Usage(pid, "S", 0, 1, 1) for pid in (10, 11)]
+    processes.feed(records.Sample(usages, [parent, replace(parent, pid=11, parent=10, rank=childs_rank)]))
+    assert {rank: each.pid for rank, each in processes.ranks().items()} == ranks

@@ -42,7 +42,7 @@ class Watching(NamedTuple):
             raise TrainwatchError("--job-id is empty", "Check that the variable which gives it is set")
         sets = [*self.sets, *["telling.finish=true"] * self.notify_finish]
         settings = with_receivers(load_settings(self.preset, self.config, sets, self.ons), self.notify, self.exec)
-        if settings.telling.finish and self.notify_finish and not settings.notify:
+        if self.notify_finish and not settings.notify:
             raise TrainwatchError("--notify-finish has nobody to tell", "Add --notify URL")
         if settings.metrics.file or settings.metrics.listen:
             _check_metrics(settings.metrics.file)

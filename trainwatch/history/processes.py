@@ -223,4 +223,5 @@ class Processes:
 def _relaunched(parent: Process, child: Process) -> bool:
     is_same_script = commands.script(parent.info.command) == commands.script(child.info.command)
     is_plain_child = child.parent == parent.pid and not (child.info.forked or child.joined or child.spawned_rank)
-    return is_plain_child and is_same_script and parent.own_rank is None and bool(parent.info.framework)
+    is_next = child.own_rank == 1 and parent.own_rank is None  # on a later node, the parent is only a launcher
+    return is_plain_child and is_same_script and is_next and bool(parent.info.framework)
