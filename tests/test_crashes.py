@@ -117,8 +117,12 @@ def test_a_shell_that_hides_the_status_does_not_hide_the_crash(lab):
 
 
 @pytest.mark.parametrize(("program", "causes"), [("sh", ["exception"]), ("python", [])])
-def test_the_same_holds_for_a_job_that_is_over_before_the_first_sample(program, causes):
+@pytest.mark.parametrize("is_zombie", [False, True])
+def test_the_same_holds_for_a_job_that_is_over_before_the_first_sample(program, causes, is_zombie):
     engine = Engine(records.Started("run", 100, [program, "job"], {}), Settings())
+    if is_zombie:
+        described = records.ProcessInfo(100, 1, 99, 100, program, (), False)
+        engine.feed(records.Sample([records.Usage(100, "Z", 0.1, 0, 1, 0)], [described]))
     lines = ["Traceback (most recent call last):", '  File "/job/a.py", line 1, in <module>', "ValueError: x"]
     engine.feed(records.Output("stderr", lines))
     assert [each.incident.cause for each in engine.feed(records.Ended(0)) if isinstance(each, Publish)] == causes

@@ -58,9 +58,7 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     confirmed = bool(status) or any(each.failure.form != "exception" for each in standing)
     counted = [each for each in standing if confirmed or _shows_failure(history, each, status)]
     if status == 0:
-        root = history.processes.known(history.processes.root)
-        # A short job may be over before the first sample.
-        if root.info.python if root else commands.program(history.started.command) not in commands.SHELLS:
+        if not _may_hide_status(history):
             return None
         counted = [each for each in counted if each.failure.ends_program or each.failure.status]
     if not counted and not status:
@@ -76,6 +74,14 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     if crash.failure and _role(crash.failure) == "cascade" and is_secondhand(crash):
         crash = _of_silent_rank(history, crash) or crash
     return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
+
+
+def _may_hide_status(history: History) -> bool:
+    root = history.processes.known(history.processes.root)
+    if root and root.info.command:
+        return not root.info.python
+    # A short job may be gone at the first sample, or a zombie, which shows no program.
+    return commands.program(history.started.command) in commands.SHELLS
 
 
 def is_secondhand(crash: Crash) -> bool:
