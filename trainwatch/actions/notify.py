@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from trainwatch.actions.child import run_bounded
 from trainwatch.model.errors import TrainwatchError
@@ -25,12 +25,6 @@ def shown(url: str) -> str:
     """Any other part may be the secret, the host too."""
     match = _SCHEME.match(url)
     return f"{match[1]}://..." if match else "its value"
-
-
-def secrets_in(url: str) -> list[str]:
-    password = re.findall(r"://[^/:@]*:([^/]+)@", url)
-    tokens = [each for each in re.split(r"[/:@?&=]", url) if re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w%-]{10,}", each)]
-    return [url, *password, *map(unquote, password), *tokens]
 
 
 def check(url: str) -> None:

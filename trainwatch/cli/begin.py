@@ -4,14 +4,12 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from trainwatch.actions.notify import secrets_in
 from trainwatch.cli.options import Watching, say
 from trainwatch.config.settings import Settings
-from trainwatch.parse.redact import Redactor
-from trainwatch.sensors import pyspy, scheduler
-from trainwatch.store.folder import as_file_name, create_run
+from trainwatch.parse.redact import Redactor, secrets_in
+from trainwatch.sensors import programs, scheduler
+from trainwatch.store.folder import as_file_name, cannot_write, create_run
 from trainwatch.watch.assignment import Assignment
-from trainwatch.watch.outlets import cannot_write
 
 
 def redactor_for(settings: Settings, environment: Mapping[str, str]) -> Redactor:
@@ -39,7 +37,7 @@ def begin(
         say(cannot_write(out, error))
     if not quiet:
         say(f"watching {what}{lost}" + (f"; incidents go to {run}" if run else ""))
-    py_spy = pyspy.find()
+    py_spy = programs.find_py_spy()
     assignment = Assignment(
         command, settings, os.fsencode(run) if run else None, os.fsencode(py_spy) if py_spy else None, quiet
     )

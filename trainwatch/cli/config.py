@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import click
+import yaml
 from msgspec.structs import replace
 
 from trainwatch.cli.options import emit, examples, load_settings, setting_options
@@ -15,7 +16,6 @@ from trainwatch.model import words
 @click.option("--on", "ons", multiple=True, metavar="KIND=ACTION", help="Such as stall=stop.")
 def config(preset: str | None, config: Path | None, sets: tuple[str, ...], ons: tuple[str, ...]) -> None:
     """Print the settings in force, as YAML that --config loads again."""
-    import yaml  # `run` starts sooner without it
 
     settings = load_settings(preset, config, sets, ons)
     emit(yaml.safe_dump(as_written(replace(settings, notify=())), sort_keys=False))

@@ -1,5 +1,6 @@
 """The commands. Every error that the user can put right ends here as one line."""
 
+import importlib
 import os
 import re
 import sys
@@ -7,26 +8,29 @@ import sys
 import click
 
 from trainwatch import __version__
-from trainwatch.cli.attach import attach
-from trainwatch.cli.completion import completion
-from trainwatch.cli.config import config
-from trainwatch.cli.doctor import doctor
 from trainwatch.cli.options import examples, say
-from trainwatch.cli.replay import replay
-from trainwatch.cli.report import report
-from trainwatch.cli.run import run
-from trainwatch.cli.runs import runs
-from trainwatch.cli.scan import scan
-from trainwatch.cli.status import status
-from trainwatch.cli.test_notify import test_notify
 from trainwatch.model.errors import TrainwatchError
 
 ERROR = 2
 ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
+COMMANDS = "attach completion config doctor replay report run runs scan status test-notify"
+
+
+class _Commands(click.Group):
+    """Each is imported when it is asked for, so that a job waits only for what `run` needs."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS.split()
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for name in [cmd_name] if cmd_name in COMMANDS.split() else COMMANDS.split():  # click suggests from these
+            module = name.replace("-", "_")
+            self.add_command(getattr(importlib.import_module(f"trainwatch.cli.{module}"), module))
+        return super().get_command(ctx, cmd_name)
 
 
 @click.group(
-    commands=[run, attach, status, runs, report, scan, replay, doctor, config, test_notify, completion],
+    cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=examples("run -- python train.py", "attach 4312", "status --follow", "report -o report.html"),
 )

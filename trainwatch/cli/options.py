@@ -16,8 +16,8 @@ from trainwatch.config.load import with_found_files, with_overrides
 from trainwatch.config.settings import PRESETS, Settings
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import CAUSES
+from trainwatch.report.plain import notice
 from trainwatch.report.screen import for_screen
-from trainwatch.report.terminal import notice
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)

@@ -11,8 +11,10 @@ from trainwatch.model import words
 from trainwatch.model.effects import Publish
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.report import terminal
+from trainwatch.report.plain import notice
 from trainwatch.store.incidents import IncidentFiles
 from trainwatch.store.recording import recordings_of
+from trainwatch.watch import replay as replaying
 
 
 @click.command(epilog=examples("replay trainwatch-runs/latest", "replay --set stall.after=5min --out again runs/7"))
@@ -21,7 +23,6 @@ from trainwatch.store.recording import recordings_of
 @click.argument("run", type=PATH)
 def replay(run: Path, preset: str | None, config: Path | None, sets: tuple[str, ...], out: Path | None) -> None:
     """Judge a run's recording again, with its own settings or with others. It never acts."""
-    from trainwatch.watch import replay as replaying  # `run` starts sooner without the engine
 
     def adjust(recorded: Settings) -> Settings:
         return with_overrides(PRESETS[preset] if preset else recorded, config, sets)
@@ -38,4 +39,4 @@ def replay(run: Path, preset: str | None, config: Path | None, sets: tuple[str, 
             if event.event != "repeated":
                 emit(terminal.announce(Publish(event.number, event.incident, event.event), path), is_prose=True)
         found += len(numbers)
-    emit(terminal.notice(f"replayed {run}: {words.count(found, 'incident') if found else 'no incidents'}"))
+    emit(notice(f"replayed {run}: {words.count(found, 'incident') if found else 'no incidents'}"))

@@ -7,10 +7,14 @@ from typing import Any
 import click
 
 from trainwatch.cli.options import PATH, examples, report_options, say
+from trainwatch.cli.showing import Showing
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
 from trainwatch.store.folder import latest_run
 from trainwatch.store.incidents import incidents_of, read_incident
+from trainwatch.store.snapshots import snapshots_of
+from trainwatch.watch.copies import merged
+from trainwatch.watch.ending import missing_ending
 
 _Read = dict[Path, tuple[Incident, Any]]  # and its JSON, which may have fields that this release does not know
 
@@ -22,8 +26,6 @@ _Read = dict[Path, tuple[Incident, Any]]  # and its JSON, which may have fields 
 @click.argument("paths", nargs=-1, type=PATH, metavar="[INCIDENT.json | RUN]...")
 def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anonymize: bool) -> int:
     """Show one incident, or all of a run (default: the latest)."""
-    from trainwatch.cli.showing import Showing  # the engine takes long to import, and `run` loads this file
-    from trainwatch.store.snapshots import snapshots_of
 
     paths = tuple(dict.fromkeys(paths)) or (latest_run(),)
     runs = [each for each in paths if os.path.isdir(each)]
@@ -57,7 +59,6 @@ def _read(files: list[Path]) -> _Read:
 def _merged(runs: list[Path], read: _Read) -> _Read | None:
     if len(runs) < 2:
         return None
-    from trainwatch.watch.copies import merged
 
     together = merged({run: [each for file, (each, _) in read.items() if run in file.parents] for run in runs})
     files = {id(incident): file for file, (incident, _) in read.items()}
@@ -65,7 +66,6 @@ def _merged(runs: list[Path], read: _Read) -> _Read | None:
 
 
 def _missing_endings(runs: list[Path], read: _Read) -> _Read:
-    from trainwatch.watch.ending import missing_ending
 
     endings: _Read = {}
     for run in runs:

@@ -13,8 +13,10 @@ from trainwatch.config import units
 from trainwatch.model import codec, words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.report.plain import as_lines
+from trainwatch.report.status import outcome
 from trainwatch.store.folder import RUNS
 from trainwatch.store.incidents import incidents_of
+from trainwatch.watch.asking import as_last_seen
 
 _OURS = ("incidents", "recording", "peers")
 
@@ -59,8 +61,6 @@ def runs(folder: Path, age: str | None, form: str) -> None:
 
 
 def _row(run: Path) -> dict[str, Any]:
-    from trainwatch.report.status import outcome  # `run` starts sooner without the engine
-    from trainwatch.watch.asking import as_last_seen
 
     watched = sorted(as_last_seen(run), key=lambda each: (each.state == "running", bool(each.now.exit_status)))
     last = watched[-1] if watched else None

@@ -6,8 +6,11 @@ from pathlib import Path
 import click
 
 from trainwatch.cli.options import examples, load_settings, report_options, setting_options
+from trainwatch.cli.showing import Showing
 from trainwatch.model import words
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.sensors.logfile import LogFile
+from trainwatch.watch import scan as scanning
 
 BAR_ABOVE_BYTES = 20 * 10**6
 
@@ -26,9 +29,6 @@ def scan(
     anonymize: bool,
 ) -> int:
     """Explain a job that was not watched, from its logs. `-` is stdin. Exits 1 on a finding."""
-    from trainwatch.cli.showing import Showing
-    from trainwatch.sensors.logfile import LogFile  # `run` starts sooner without the engine
-    from trainwatch.watch import scan as scanning
 
     if not logs:
         raise TrainwatchError("no log to scan", "Name one, or give - and paste it: trainwatch scan slurm-123.out")

@@ -10,8 +10,10 @@ import msgspec
 from trainwatch.cli.options import PATH, emit, examples
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.report import status as view
 from trainwatch.store.folder import latest_run
 from trainwatch.store.incidents import incidents_of
+from trainwatch.watch import asking
 
 FIRST_SNAPSHOT_WITHIN_S = 3.0
 PAUSE_S = 1.0
@@ -26,8 +28,6 @@ _CLEAR = "\x1b[H\x1b[2J"
 @click.argument("run", type=PATH, required=False)
 def status(run: Path | None, follow: bool, stacks: bool, form: str) -> None:
     """Show what a job is doing now (default: the latest run)."""
-    from trainwatch.report import status as view  # `run` starts sooner without the engine
-    from trainwatch.watch import asking
 
     run = (run or latest_run()).resolve()
     incidents_of(run)

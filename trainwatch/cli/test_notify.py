@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from trainwatch.actions.notify import send, shown
 from trainwatch.cli.options import (
     examples,
     load_settings,
@@ -15,6 +16,7 @@ from trainwatch.cli.options import (
 )
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
+from trainwatch.watch import telling
 
 _TEXT = "This is a test. A verdict would arrive like this."
 
@@ -29,8 +31,6 @@ def test_notify(
 ) -> int:
     """Send a test message to each receiver. Exits 1 if one fails."""
     require_linux()
-    from trainwatch.actions.notify import send, shown  # `run` starts sooner without these
-    from trainwatch.watch import telling
 
     settings = with_receivers(load_settings(preset, config, sets), notify, exec)
     if not (settings.notify or settings.exec):

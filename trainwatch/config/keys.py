@@ -1,6 +1,5 @@
 """Settings as users write them: dotted keys, and values with units."""
 
-import difflib
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -160,5 +159,7 @@ def _one_of(value: object, choices: Iterable[str], noun: str, origin: str) -> st
 
 
 def _nearest(word: str, choices: list[str]) -> str | None:
+    import difflib  # only after a typo: the job waits for every import
+
     same_ending = [each for each in choices if each.endswith(f".{word}")]
     return next(iter(same_ending or difflib.get_close_matches(word, choices, n=1)), None)

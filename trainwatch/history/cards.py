@@ -75,7 +75,9 @@ class Cards:
             self.saw_before = trained_s is None and not (has_printed or self._is_attached)
         self.latest = gpus
         for card in gpus.cards:
-            self._add(self.all.setdefault(card.uuid, CardHistory(card)), gpus.t, card, pids)
+            if card.uuid not in self.all:
+                self.all[card.uuid] = CardHistory(card)
+            self._add(self.all[card.uuid], gpus.t, card, pids)
         if any(each.is_proven for each in self.all.values()):
             for each in self.all.values():
                 each.is_ours = each.is_proven
@@ -93,7 +95,8 @@ class Cards:
         if own := {each.pid for each in card.processes or () if each.pid in pids}:
             history.is_proven, history.own_pids = True, own | (history.own_pids & _computing(card))
         gained = (card.used_bytes or 0) - (history.first.used_bytes or 0)
-        history.has_changed |= bool(_computing(card) - _computing(history.first)) or gained >= CONTEXT_BYTES
+        if not history.has_changed:
+            history.has_changed = bool(_computing(card) - _computing(history.first)) or gained >= CONTEXT_BYTES
         history.xids.extend((t, each) for each in card.xids)
         if card.ecc_errors is not None:
             if history.ecc_errors is not None and card.ecc_errors > history.ecc_errors:

@@ -16,10 +16,14 @@ Sums = dict[tuple[str | int, str], tuple[float, float]]
 def merged(parts: Iterable[Sums]) -> Sums:
     total: Sums = {}
     for part in parts:
-        for key, (amount, weight) in part.items():
-            before = total.get(key, (0.0, 0.0))
-            total[key] = (before[0] + amount, before[1] + weight)
+        add_into(total, part)
     return total
+
+
+def add_into(total: Sums, part: Sums) -> None:
+    for key, (amount, weight) in part.items():
+        before = total.get(key, (0.0, 0.0))
+        total[key] = (before[0] + amount, before[1] + weight)
 
 
 def rates_in(sums: Sums, of: str | int = "") -> dict[str, float]:
@@ -44,6 +48,8 @@ class Conditions:
         self._processes = processes
         self._sums: Sums = {}
         self._delay_of: dict[int, Delay] = {}
+        self._grouped_by: list[Process] | None = None  # the leads are found anew whenever a process changes
+        self._grouped: dict[tuple[str, int | None], list[Process]] = {}
 
     def take(self) -> Sums:
         sums, self._sums = self._sums, {}
@@ -51,12 +57,16 @@ class Conditions:
 
     def feed_sample(self) -> None:
         leads = self._processes.leads()
-        for process in self._processes.live.values():
-            if len(process.recent) > 1 and (prefix := _prefix(process, leads)) is not None:
-                (t, usage), (earlier_t, earlier) = process.recent[-1], process.recent[-2]
-                for owner in _owners(process, leads):
-                    self._add(f"{prefix}cpu", usage.cpu_s - earlier.cpu_s, t - earlier_t, owner)
-                    self._add(f"{prefix}in_disk_wait", (t - earlier_t) * (usage.state == "D"), t - earlier_t, owner)
+        for (prefix, rank), group in self._groups().items():
+            cpu_s = in_disk_wait_s = seconds = 0.0
+            for process in group:
+                if len(process.recent) > 1:
+                    (t, usage), (earlier_t, earlier) = process.recent[-1], process.recent[-2]
+                    cpu_s, seconds = cpu_s + usage.cpu_s - earlier.cpu_s, seconds + t - earlier_t
+                    in_disk_wait_s += t - earlier_t if usage.state == "D" else 0.0
+            for owner in _owners(rank) if seconds else ():
+                self._add(f"{prefix}cpu", cpu_s, seconds, owner)
+                self._add(f"{prefix}in_disk_wait", in_disk_wait_s, seconds, owner)
         for process in leads[:1]:
             self._add("rss", process.usage.rss_bytes, 1)
 
@@ -65,11 +75,11 @@ class Conditions:
         earlier_of, self._delay_of = self._delay_of, {each.pid: each for each in delays.processes}
         if before is None:
             return
-        seconds, leads = delays.t - before.t, self._processes.leads()
-        for pid, delay in self._delay_of.items():
-            process, earlier = self._processes.live.get(pid), earlier_of.get(pid)
-            if process and earlier and (prefix := _prefix(process, leads)) is not None:
-                for owner in _owners(process, leads):
+        seconds = delays.t - before.t
+        for (prefix, rank), group in self._groups().items():
+            for pid in (each.pid for each in group if each.pid in earlier_of and each.pid in self._delay_of):
+                earlier, delay = earlier_of[pid], self._delay_of[pid]
+                for owner in _owners(rank):
                     self._add_rise(f"{prefix}queued", earlier.queued_s, delay.queued_s, seconds, owner)
                     self._add_rise(f"{prefix}faults", earlier.major_faults, delay.major_faults, seconds, owner)
                     self._add_rise(f"{prefix}read", earlier.read_bytes, delay.read_bytes, seconds, owner)
@@ -99,6 +109,18 @@ class Conditions:
                 if value is not None and not (card.lost or card.stuck_in):
                     self._add(name, value, 1, card.uuid)
 
+    def _groups(self) -> dict[tuple[str, int | None], list[Process]]:
+        """By the prefix of their rates, and where there are several ranks, by the pid of theirs."""
+        leads = self._processes.leads()
+        if leads is not self._grouped_by:
+            self._grouped_by, self._grouped = leads, defaultdict(list)
+            pids = {each.pid for each in leads}
+            for pid, process in self._processes.live.items():
+                rank = next((each for each in (pid, process.parent) if each in pids and len(pids) > 1), None)
+                if pid in pids or process.loader_worker or (process.info.forked and process.info.python):
+                    self._grouped["" if pid in pids else "worker_", rank].append(process)
+        return self._grouped
+
     def _add_rise(
         self, name: str, earlier: float | None, later: float | None, weight: float, owner: str | int = ""
     ) -> None:
@@ -110,13 +132,5 @@ class Conditions:
         self._sums[owner, name] = (before[0] + amount, before[1] + weight)
 
 
-def _owners(process: Process, leads: list[Process]) -> list[str | int]:
-    """The job, and where there are several ranks, the process's own."""
-    pids = [each.pid for each in leads] if len(leads) > 1 else []
-    return ["", *[pid for pid in (process.pid, process.parent) if pid in pids][:1]]
-
-
-def _prefix(process: Process, leads: list[Process]) -> str | None:
-    if any(each is process for each in leads):
-        return ""
-    return "worker_" if process.loader_worker or (process.info.forked and process.info.python) else None
+def _owners(rank: int | None) -> list[str | int]:
+    return [""] if rank is None else ["", rank]

@@ -83,7 +83,7 @@ class Counts:
             self.bar_ends_at = t + (total - done) * (t - self._bar[1]) / (done - self._bar[2])
 
     def _count(self, name: str, t: float, value: float) -> Count:
-        self._counts[name] = self._counts.pop(name, Count(name, t, t, value))
+        self._counts[name] = self._counts.pop(name) if name in self._counts else Count(name, t, t, value)
         if len(self._counts) > COUNTERS_KEPT:
             del self._counts[next(iter(self._counts))]
         return self._counts[name]

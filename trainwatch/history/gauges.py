@@ -1,6 +1,5 @@
 """Everything that can grow towards a limit."""
 
-import heapq
 import math
 from collections import deque
 from dataclasses import dataclass, field
@@ -197,4 +196,4 @@ def limit_name(memory: Headroom) -> str:
 def _largest(amounts: dict[int, int]) -> dict[int, float]:
     if len(amounts) <= PIDS_KEPT:
         return dict(amounts)
-    return dict(heapq.nlargest(PIDS_KEPT, amounts.items(), key=lambda each: each[1]))
+    return {pid: amounts[pid] for pid in sorted(amounts, key=amounts.__getitem__, reverse=True)[:PIDS_KEPT]}

@@ -209,7 +209,7 @@ class History:
         if self.processes.paused:
             self._excuse(sample.t)
         leads = {each.pid for each in self.processes.leads()}
-        all_ended = self._leads and leads and not self._leads & set(self.processes.live)
+        all_ended = self._leads and leads and self._leads.isdisjoint(self.processes.live)
         born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads())
         if all_ended or (born and not (self.progress.training and self._leads & leads)):
             self.restarted_at = sample.t
@@ -252,3 +252,4 @@ class History:
                     process.worker_id = int(frame.numbers["worker_id"]) if "worker_id" in frame.numbers else None
                 elif frame.name == "_wrap" and frame.file.endswith("multiprocessing/spawn.py") and "i" in frame.numbers:
                     process.spawned_rank = int(frame.numbers["i"])
+        self.processes.reconsider_roles()

@@ -44,6 +44,10 @@ class Process:
         return self.joined[1] if self.joined else self.info.world
 
     @property
+    def was_traced(self) -> bool:
+        return bool(self.recent) and self.recent[-1][1].state == "t"
+
+    @property
     def last_rss_bytes(self) -> int:
         """One that is caught as it ends shows none."""
         return max((usage.rss_bytes for _, usage in list(self.recent)[-3:]), default=0)
@@ -63,10 +67,12 @@ class Processes:
         self.where = ""  # " on HOST", where the job has ranks elsewhere too
         self._sampled = False
         self._leads: list[Process] | None = None
+        self._ranks: dict[int, Process] | None = None
+        self._leads_go_by_cpu = False
 
     def feed(self, sample: Sample) -> None:
         described = {info.pid: info for info in sample.described}
-        before, self.live, self._leads = self.live, {}, None
+        before, self.live = self.live, {}
         for usage in sample.processes:
             process, info = before.get(usage.pid), described.get(usage.pid)
             if info and not (process and process.info.start_ticks == info.start_ticks):
@@ -80,30 +86,39 @@ class Processes:
             if usage.state == "Z" and usage.threads <= 1:
                 continue
             # A profiler's pause is over by the next sample.
-            was_traced = bool(process.recent) and process.recent[-1][1].state == "t"
-            stopped = usage.state == "T" or (usage.state == "t" and was_traced)
+            stopped = usage.state == "T" or (usage.state == "t" and process.was_traced)
             process.recent.append((sample.t, usage))
             process.loader_worker |= process.info.name == "pt_data_worker"
             process.stopped_since = (process.stopped_since or sample.t) if stopped else None
             self.live[usage.pid] = process
-        for pid, process in before.items():
+        has_changed = bool(described) or len(before) != len(self.live)
+        for pid, process in before.items() if has_changed else ():
             if self.live.get(pid) is not process:
                 process.died_at = sample.t
                 self.dead.append(process)
+        if has_changed or self._leads_go_by_cpu:
+            self.reconsider_roles()
         self._sampled = True
+
+    def reconsider_roles(self) -> None:
+        self._leads, self._ranks, self._leads_go_by_cpu = None, None, False
 
     def count_steps(self, pid: int, steps: int) -> None:
         if process := self.live.get(pid):
-            process.steps, self._leads = steps, None
+            if bool(steps) != bool(process.steps):
+                self.reconsider_roles()
+            process.steps = steps
 
     def note_joining(self, pid: int, rank: int, world: int) -> None:
         if process := self.live.get(pid):
-            process.joined, self._leads = (rank, world), None
+            process.joined = (rank, world)
+            self.reconsider_roles()
 
     def saw_waiting_for_child(self, pid: int, since: float) -> None:
         below = [each for each in self.descendants(pid) if each.info.python and each.first_seen < since]
         if pid in self.live and any(not self.is_python_worker(each) for each in below):
-            self.live[pid].launcher, self._leads = True, None
+            self.live[pid].launcher = True
+            self.reconsider_roles()
 
     def known(self, pid: int) -> Process | None:
         return self.live.get(pid) or next((each for each in reversed(self.dead) if each.pid == pid), None)
@@ -152,7 +167,9 @@ class Processes:
         return None
 
     def ranks(self) -> dict[int, Process]:
-        return {rank: each for each in self.leads() if (rank := self.rank(each)) is not None}
+        if self._ranks is None:
+            self._ranks = {rank: each for each in self.leads() if (rank := self.rank(each)) is not None}
+        return self._ranks
 
     def role(self, process: Process) -> str:
         if process.loader_worker:
@@ -200,6 +217,7 @@ class Processes:
         if topmost and topmost[0].info.framework:
             return topmost
         if topmost:
+            self._leads_go_by_cpu = len(topmost) > 1
             return [max(topmost, key=lambda each: each.usage.cpu_s)]
         return [self.live[self.root]] if self.root in self.live else []
 

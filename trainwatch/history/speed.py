@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from trainwatch.config.settings import Settings
-from trainwatch.history.conditions import Conditions, Sums, merged
+from trainwatch.history.conditions import Conditions, Sums, add_into, merged
 from trainwatch.history.counts import Counts
 from trainwatch.model.pace import Spot
 
@@ -46,6 +46,10 @@ def step_time(blocks: Sequence[Block]) -> float:
     return sum(each.seconds for each in kept) / sum(each.steps for each in kept)
 
 
+def sums_of(blocks: Sequence[Block]) -> Sums:
+    return merged(each.sums for each in steady(blocks))
+
+
 @dataclass
 class Phase:
     work: dict[str, str]
@@ -56,9 +60,15 @@ class Phase:
     is_frozen: bool = False
     noise: float = 0.0  # of one block's step time, as a logarithm
     _mean_noise: float = 0.0
+    _summed: tuple[list[Block], Sums] | None = None
     is_profiled: bool = False
     spots: list[Spot] = field(default_factory=list)
     worker_spots: list[Spot] = field(default_factory=list)
+
+    def baseline_sums(self) -> Sums:
+        if self._summed is None or self._summed[0] is not self.baseline:
+            self._summed = (self.baseline, sums_of(self.baseline))
+        return self._summed[1]
 
     def add(self, block: Block) -> None:
         """Noise is judged from block to block, so that a lasting change is no part of it."""
@@ -99,7 +109,8 @@ class Speed:
         if last is None or last[0] <= excused_until or self._is_pause(count.at - last[0]):
             return
         block = self._block = self._block or Block(last[0], count.at)
-        block.ended_at, block.sums = count.at, merged([block.sums, sums])
+        block.ended_at = count.at
+        add_into(block.sums, sums)
         block.seconds, block.steps = block.seconds + count.at - last[0], block.steps + count.steps - last[1]
         if block.seconds >= self._settings.speed.hold_s / BLOCKS_IN_A_HOLD - self._settings.sample_interval_s / 2:
             self._block = None

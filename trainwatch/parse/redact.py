@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from urllib.parse import unquote
 
 HIDDEN = "[hidden]"
 SHORTEST_KNOWN_SECRET = 6  # shorter values, such as "true", would blank out ordinary text
@@ -36,6 +37,12 @@ _HAS_A_FORM = re.compile(r"[\w+-]{12}|earer |hooks")
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _ORDINARY_NAME.search(name)
+
+
+def secrets_in(url: str) -> list[str]:
+    password = re.findall(r"://[^/:@]*:([^/]+)@", url)
+    tokens = [each for each in re.split(r"[/:@?&=]", url) if re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])[\w%-]{10,}", each)]
+    return [url, *password, *map(unquote, password), *tokens]
 
 
 class Redactor:

@@ -11,3 +11,7 @@ def plain(text: str) -> str:
 
 def as_lines(lines: list[str]) -> str:
     return "".join(f"{plain(line)}\n" for line in lines)
+
+
+def notice(text: str) -> str:
+    return as_lines([f"trainwatch: {text}"])

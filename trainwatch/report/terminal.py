@@ -7,15 +7,11 @@ from pathlib import Path
 from trainwatch.model.effects import Publish
 from trainwatch.model.incident import Culprit, Incident, ThreadStack
 from trainwatch.parse.origin import is_users
-from trainwatch.report.plain import as_lines
+from trainwatch.report.plain import as_lines, notice
 
 EVIDENCE_SHOWN = 3
 LOCALS_SHOWN = 8
 PLACES_SHOWN = 20
-
-
-def notice(text: str) -> str:
-    return as_lines([f"trainwatch: {text}"])
 
 
 def announce(event: Publish, path: Path | None) -> str:

@@ -63,6 +63,8 @@ def idleness(history: History) -> str | None:
         return None
     if not cards.ours:
         return "gpu_unused" if _is_unused(history) else None
+    if (cards.ours[0].mean_percent(history.now - hold_s) or 0) >= RESTS_BELOW_PERCENT:
+        return None  # the usual case, with no look at the other cards
     percent = busiest_percent(history, hold_s)
     if percent is None or percent >= RESTS_BELOW_PERCENT:
         return None

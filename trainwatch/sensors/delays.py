@@ -29,6 +29,6 @@ def read_delays(processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> De
 
 
 def _delay(pid: int) -> Delay | None:
-    stat, schedule = procfs.stat_of(pid), procfs.read(f"{pid}/schedstat", 64).split()
+    stat, schedule = procfs.stat_of(pid), procfs.read_line(f"{pid}/schedstat").split()
     queued_s = round(int(schedule[1]) / 1e9, 3) if len(schedule) > 1 and int(schedule[0]) else None
-    return stat and Delay(pid, queued_s, stat.major_faults, procfs.number(procfs.read(f"{pid}/io", 256), b"read_bytes"))
+    return stat and Delay(pid, queued_s, stat.major_faults, procfs.number(procfs.read_line(f"{pid}/io"), b"read_bytes"))

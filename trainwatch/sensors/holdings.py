@@ -15,8 +15,9 @@ from trainwatch.sensors.inherited import InheritedPages
 
 TIGHT_SHARE = 0.1  # with more left, thrashing is not worth looking for
 FEW = 32  # with fewer threads or processes, their limits are not worth reading
+WORKERS_IN_A_READ = 16
 
-_STATUS = re.compile(rb"^(RssAnon|RssShmem|VmData|VmSwap|Threads):\s*(\d+)", re.MULTILINE)
+_STATUS = re.compile(rb"\n(RssAnon|RssShmem|VmData|VmSwap|Threads):\s*(\d+)")
 
 
 class _Fork:
@@ -30,10 +31,11 @@ class HoldingsSensor:
     def __init__(self) -> None:
         self._forks: dict[tuple[int, int], _Fork] = {}
         self._turns: deque[tuple[int, int]] = deque()
+        self._latest: dict[tuple[int, int], Held | None] = {}  # the oldest reading first
 
     def read(self, processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> Holdings:
         self._measure_one_fork(processes)
-        holdings = Holdings([held for each in processes if (held := self._held(each))])
+        holdings = Holdings(self._held_by(processes))
         meminfo = procfs.read("meminfo", 4096)
         holdings.memory = machine_headroom(meminfo)
         holdings.machine_shared_bytes = _bytes(meminfo, b"Shmem")
@@ -58,6 +60,14 @@ class HoldingsSensor:
             fork.is_unreadable = inherited is None and fork.inherited_bytes is None
             fork.inherited_bytes = fork.inherited_bytes if inherited is None else inherited
 
+    def _held_by(self, processes: Sequence[ProcessInfo]) -> list[Held]:
+        """Of many workers, each is read in its turn, and keeps its last reading until then."""
+        living = {(each.pid, each.start_ticks): each for each in processes}
+        earlier = [key for key in self._latest if key in living and _is_worker(living[key])]
+        latest = {key: self._latest[key] for key in earlier[WORKERS_IN_A_READ:]}
+        self._latest = latest | {key: self._held(each) for key, each in living.items() if key not in latest}
+        return [held for key in living if (held := self._latest[key])]
+
     def _held(self, process: ProcessInfo) -> Held | None:
         pid = process.pid
         status = {name: int(value) for name, value in _STATUS.findall(procfs.read(f"{pid}/status"))}
@@ -72,9 +82,13 @@ class HoldingsSensor:
             threads=status.get(b"Threads", 1),
             files=files,
             files_limit=procfs.limit(pid, b"open files") if (files or 0) > FEW else None,
-            written_bytes=procfs.number(procfs.read(f"{pid}/io", 64), b"wchar"),
+            written_bytes=procfs.number(procfs.read_line(f"{pid}/io"), b"wchar"),
             inherited_bytes=fork.inherited_bytes if fork else None,
         )
+
+
+def _is_worker(process: ProcessInfo) -> bool:
+    return process.forked or process.name == "pt_data_worker"
 
 
 def machine_headroom(meminfo: bytes) -> Headroom | None:

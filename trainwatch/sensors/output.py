@@ -1,5 +1,6 @@
 """What the job writes: the relay's copy of its output, and files that are followed as they grow."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ READ_BYTES = 1 << 20
 OLD_BYTES = 1 << 15
 MAX_FOLLOWED = 16
 PROCESSES_SEARCHED = 16
+SEARCHED_IN_A_TURN = 3
+EAGER_SEARCHES = 12
 
 _LOG_NAME = re.compile(
     r"(?i)(?:\.(?:log|out|err)(?:\.\d+)?|(?:log|progress|metrics)[^/]*\.(?:txt|jsonl?|csv)|/log|tfevents.*)$"
@@ -92,6 +95,7 @@ class LogFiles:
         self._redactor, self._named = redactor, named
         self._tails: dict[tuple[int, int], Tail | EventFile] = {}
         self._searches = 0
+        self._searched: dict[int, int] = {}  # how many searches each process has lived through
 
     def follow(self, path: str, name: str, start: int | None = None) -> None:
         """Regular files only: to read a pipe or a terminal is to steal from it."""
@@ -116,10 +120,12 @@ class LogFiles:
         self._searches += 1
         pythons = [each.pid for each in processes if each.python]
         # Listing folders can be slow on a shared file system, so it is done ever more rarely.
-        if pythons and (self._searches <= 12 or self._searches & (self._searches - 1) == 0):
+        if pythons and (self._searches <= EAGER_SEARCHES or self._searches & (self._searches - 1) == 0):
             for path in event_files_of(pythons, procfs.link(f"{pythons[0]}/cwd")):
                 self.follow(path, path)
-        for process in [each for each in processes if each.name != "pt_data_worker"][:PROCESSES_SEARCHED]:
+        for process in self._in_turn(
+            [each for each in processes if each.name != "pt_data_worker"][:PROCESSES_SEARCHED]
+        ):
             for file in procfs.open_files(process.pid):
                 is_output = file.fd in (1, 2) or process.name in _COPIERS
                 if file.writes and file.position is not None and (is_output or _LOG_NAME.search(file.target)):
@@ -132,6 +138,16 @@ class LogFiles:
                 for file in procfs.open_files(pid):
                     if file.writes:
                         self.follow(f"/proc/{pid}/fd/{file.fd}", file.target)
+
+    def _in_turn(self, processes: list[ProcessInfo]) -> list[ProcessInfo]:
+        """Logs are opened early. Later on, a search costs the same however many ranks there are."""
+        self._searched = {each.pid: self._searched.get(each.pid, 0) + 1 for each in processes}
+        rounds = math.ceil(len(processes) / SEARCHED_IN_A_TURN)
+        return [
+            each
+            for index, each in enumerate(processes)
+            if self._searched[each.pid] <= EAGER_SEARCHES or (index + self._searches) % rounds == 0
+        ]
 
     def of_our_stderr(self) -> list[Tail | EventFile]:
         try:

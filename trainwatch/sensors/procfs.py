@@ -23,6 +23,7 @@ class Stat(NamedTuple):
     arguments_at: int  # moves with every exec
     wait_status: int
     major_faults: int
+    is_thread: bool  # and not the first of its process
 
     @property
     def has_ended(self) -> bool:
@@ -45,6 +46,20 @@ def read(path: str, limit: int = 1 << 20) -> bytes:
     return data
 
 
+def read_line(path: str) -> bytes:
+    """For a file that the kernel gives whole, in one read."""
+    try:
+        fd = os.open(f"/proc/{path}", os.O_RDONLY)
+    except OSError:
+        return b""
+    try:
+        return os.read(fd, 4096)
+    except OSError:
+        return b""
+    finally:
+        os.close(fd)
+
+
 def link(path: str) -> str:
     try:
         return os.readlink(f"/proc/{path}")
@@ -60,7 +75,7 @@ def numbers_in(folder: str) -> list[int]:
 
 
 def stat_of(path: int | str) -> Stat | None:
-    head, _, tail = read(f"{path}/stat", 4096).rpartition(b") ")
+    head, _, tail = read_line(f"{path}/stat").rpartition(b") ")
     fields = tail.split()
     if len(fields) < 22:
         return None
@@ -77,6 +92,7 @@ def stat_of(path: int | str) -> Stat | None:
         arguments_at=int(fields[45]),
         wait_status=int(fields[49]),
         major_faults=int(fields[9]),
+        is_thread=fields[35] == b"-1",
     )
 
 
@@ -131,7 +147,7 @@ def count_descriptors(pid: int) -> int | None:
 
 def limit(pid: int, name: bytes) -> int | None:
     """The soft one. None where there is none."""
-    words = read(f"{pid}/limits", 4096).partition(b"Max " + name)[2].split(maxsplit=1)
+    words = read_line(f"{pid}/limits").partition(b"Max " + name)[2].split(maxsplit=1)
     return int(words[0]) if words and words[0].isdigit() else None
 
 

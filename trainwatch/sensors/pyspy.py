@@ -1,10 +1,7 @@
 """Running py-spy."""
 
-import os
-import shutil
 import subprocess
 import sys
-import sysconfig
 
 import msgspec
 
@@ -48,14 +45,6 @@ class DumpFailed(Exception):
     @property
     def denied(self) -> bool:
         return any(sign in str(self).lower() for sign in ("permission denied", "not permitted"))
-
-
-def find() -> str | None:
-    """Beside trainwatch, even where that folder is not on PATH, as under pipx."""
-    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.executable)]
-    folders.append(sysconfig.get_path("scripts", "posix_user"))
-    found = shutil.which("py-spy", path=os.pathsep.join([*folders, *os.get_exec_path()]))
-    return found and os.path.abspath(found)
 
 
 class PySpy:

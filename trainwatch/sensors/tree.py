@@ -12,6 +12,7 @@ from trainwatch.model.records import ProcessInfo, Sample, Usage
 from trainwatch.parse.commands import program
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
+from trainwatch.sensors.births import Births
 from trainwatch.sensors.ranks import rank_by_launcher, rank_of_task
 
 MAX_PROCESSES = 2000
@@ -36,8 +37,9 @@ class Tree:
         self._adopter, self._redactor = adopter, redactor
         self._unseen = [root]
         self._known: dict[int, _Known] = {}
+        self._births = Births()
         self._is_task = "SLURM_PROCID" in procfs.environment_of(root) or "SLURM_PROCID" in os.environ
-        self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+        self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")  # CONFIG_PROC_CHILDREN
 
     @property
     def living(self) -> list[ProcessInfo]:
@@ -45,11 +47,15 @@ class Tree:
 
     def copy(self) -> "Tree":
         """For another thread. `sample` replaces what it knows and never changes it in place."""
-        return copy.copy(self)
+        tree = copy.copy(self)
+        tree._births = Births()
+        return tree
 
     def sample(self) -> Sample:
-        children = _listed_children if self._lists_children else _scan_for_children()
-        adopted = children(self._adopter, 1) if self._adopter == os.getppid() else []
+        born = self._births.since_last_read(at_most=sum(each.stat.threads for each in self._known.values()))
+        children = self._way_to_children(born)
+        adopter = self._adopter if self._adopter == os.getppid() else None
+        adopted = children(adopter, 1) if adopter else []
         sample = Sample(processes=[])
         known: dict[int, _Known] = {}
         waiting = [(pid, True) for pid in [*self._unseen, *adopted]] + [(pid, False) for pid in self._known]
@@ -66,12 +72,18 @@ class Tree:
             if not before or info != before.info:
                 sample.described.append(info)
             status = stat.wait_status if stat.state == "Z" else None
-            sample.processes.append(Usage(pid, stat.state, stat.cpu_s, stat.rss_bytes, stat.threads, status))
+            sample.processes.append(Usage(pid, stat.state, stat.cpu_s, _rounded(stat.rss_bytes), stat.threads, status))
             waiting += [(child, True) for child in children(pid, stat.threads)]
         self._known, self._unseen = known, []
         available = procfs.number(procfs.read("meminfo", 256), b"MemAvailable")
         sample.available_bytes = None if available is None else available * 1024
         return sample
+
+    def _way_to_children(self, born: range | None) -> Callable[[int, int], Iterable[int]]:
+        """Those that are known already may be left out."""
+        if born is None and self._lists_children:
+            return _listed_children
+        return _children_among(procfs.numbers_in("") if born is None else born)
 
     def _describe(self, pid: int, stat: procfs.Stat, before: _Known | None, parent: _Known | None) -> ProcessInfo:
         if before and (stat.state == "Z" or not stat.rss_bytes):
@@ -114,13 +126,17 @@ def _listed_children(pid: int, threads: int) -> Iterable[int]:
     return [int(child) for tid in tids for child in procfs.read(f"{pid}/task/{tid}/children").split()]
 
 
-def _scan_for_children() -> Callable[[int, int], Iterable[int]]:
-    """For a kernel without CONFIG_PROC_CHILDREN."""
+def _children_among(pids: Iterable[int]) -> Callable[[int, int], Iterable[int]]:
     children: dict[int, list[int]] = {}
-    for pid in procfs.numbers_in(""):
-        if stat := procfs.stat_of(pid):
+    for pid in pids:
+        if (stat := procfs.stat_of(pid)) and not stat.is_thread:
             children.setdefault(stat.parent, []).append(pid)
     return lambda pid, _threads: children.get(pid, [])
+
+
+def _rounded(size_bytes: int) -> int:
+    """A size that moves by a page at each sample would be most of the recording."""
+    return round(size_bytes, -6) or size_bytes
 
 
 def _framework_of(pid: int) -> str | None:

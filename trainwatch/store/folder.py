@@ -25,6 +25,13 @@ def create_run(out: Path | None, command: Sequence[str], job_id: str | None = No
     return run
 
 
+def cannot_write(run: Path | None, error: OSError) -> str:
+    return (
+        f"warning: cannot write to {run or 'trainwatch-runs'} ({error.strerror}). "
+        "The job is still watched, and verdicts are printed here. Choose another folder with --out DIR"
+    )
+
+
 def make_private(folder: Path) -> None:
     if not folder.is_dir():
         make_private(folder.parent)

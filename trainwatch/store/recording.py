@@ -99,7 +99,7 @@ class Recorder:
         draft = plain.with_suffix(".draft")
         try:
             with open(plain, "rb") as source, open(open_private(draft, os.O_TRUNC), "wb") as target:
-                with gzip.GzipFile("", "wb", 3, target) as packer:
+                with gzip.GzipFile("", "wb", 6, target) as packer:
                     shutil.copyfileobj(source, packer)
                 self._closed[segment] = target.tell()
             draft.replace(f"{plain}.gz")

@@ -14,8 +14,10 @@ from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.model.records import Record, Started
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.report import terminal
+from trainwatch.report.plain import notice
 from trainwatch.report.screen import for_screen
 from trainwatch.sensors.errand import Errand
+from trainwatch.store.folder import cannot_write
 from trainwatch.store.incidents import Filed, IncidentFiles
 from trainwatch.store.recording import Recorder
 from trainwatch.store.snapshots import read_request, write_snapshot
@@ -50,7 +52,7 @@ class Outlets:
         self._screen.add(lambda: self._print(text))
 
     def notice(self, text: str) -> None:
-        self.say(terminal.notice(text))
+        self.say(notice(text))
 
     def record(self, record: Record) -> None:
         if self._run:
@@ -60,9 +62,10 @@ class Outlets:
         if self._run:
             self._snapshots.append(snapshot)
 
-    def flush(self, listens: bool = False) -> None:
-        if self._records or self._snapshots:
-            self._recording.start(lambda: self._write_records(listens))
+    def flush(self, has_sampled: bool) -> None:
+        """What comes between two samples waits for the next, which saves opening the file for it."""
+        if has_sampled or self._snapshots:
+            self._recording.start(lambda: self._write_records(listens=has_sampled))
         if self._unwritten:
             self._incident_queue.add(lambda: [self._write_incident(each) for each in list(self._unwritten.values())])
 
@@ -131,7 +134,7 @@ class Outlets:
 
     def close(self, timeout_s: float, is_restarting: bool) -> None:
         deadline = time.monotonic() + timeout_s
-        self.flush()
+        self.flush(has_sampled=False)
         self._recording.wait(timeout_s / 4)
         self._recording.result_of(lambda: self._write_records(last=True), timeout_s / 4)
         self._incident_queue.finish(max(0.1, deadline - time.monotonic()))
@@ -175,7 +178,7 @@ class Outlets:
     def _warn(self, error: OSError) -> None:
         if not self._has_warned:
             self._has_warned = True
-            self.say(terminal.notice(cannot_write(self._run, error)))
+            self.notice(cannot_write(self._run, error))
 
     def _print(self, text: str) -> None:
         data = memoryview(b"\n" * bool(text and self.line_is_open()) + for_screen(text, 2))
@@ -186,10 +189,3 @@ class Outlets:
                 select.select([], [2], [])
             except OSError:
                 return
-
-
-def cannot_write(run: Path | None, error: OSError) -> str:
-    return (
-        f"warning: cannot write to {run or 'trainwatch-runs'} ({error.strerror}). "
-        "The job is still watched, and verdicts are printed here. Choose another folder with --out DIR"
-    )

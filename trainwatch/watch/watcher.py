@@ -36,6 +36,7 @@ class Watcher:
         self._run = Path(os.fsdecode(assignment.run)) if assignment.run else None
         self._inbox: queue.SimpleQueue[records.Record] = queue.SimpleQueue()
         self._woken, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._is_asleep = False
         self._engine = Engine(started, assignment.settings)
         self._history = self._engine.history
         self._outlets = Outlets(self._run, started, assignment.settings, assignment.quiet)
@@ -58,7 +59,8 @@ class Watcher:
     def deliver(self, record: records.Record) -> None:
         """From any thread."""
         self._inbox.put(record)
-        self._wake()
+        if self._is_asleep:
+            self._wake()
 
     def turn(self, fds: Sequence[int] = ()) -> list[int]:
         """Does what is due, then waits for the next thing, or for one of `fds`. Returns those that are readable."""
@@ -72,11 +74,14 @@ class Watcher:
             self._resolve_earlier("The job was started again, and got further than before.")
         due_at = min(self._next_sample, self._team.turn())
         self._showcase.turn(self._team.attempt, samples)
-        self._outlets.flush(listens=samples)
+        self._outlets.flush(has_sampled=samples)
         events = select.poll()
         for fd in [self._woken, *fds]:
             events.register(fd, select.POLLIN)
-        return [fd for fd, _ in events.poll(max(0.0, due_at - time.monotonic()) * 1000) if fd in fds]
+        self._is_asleep = True
+        ready = events.poll(max(0.0, due_at - time.monotonic()) * 1000 if self._inbox.empty() else 0)
+        self._is_asleep = False
+        return [fd for fd, _ in ready if fd in fds]
 
     def finish(self, ended: records.Ended) -> None:
         self._team.has_ended = not ended.detached

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from trainwatch.history.conditions import cards_in, merged, rates_in
+from trainwatch.history.conditions import cards_in, rates_in
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.history.speed import Block, Phase, steady, step_time
+from trainwatch.history.speed import Block, Phase, step_time, sums_of
 from trainwatch.model import words
 from trainwatch.model.pace import CardState, Pace, Spot
 from trainwatch.model.records import Profile
@@ -17,7 +17,7 @@ from trainwatch.parse.origin import is_users
 
 
 def pace_of(history: History, phase: Phase, blocks: Sequence[Block], rank: Process | None = None) -> Pace:
-    sums = merged(each.sums for each in steady(blocks))
+    sums = phase.baseline_sums() if blocks is phase.baseline else sums_of(blocks)
     pace = Pace(step_time(blocks), phase.unit, rates_in(sums), cards_in(sums, history.cards))
     if rank and len(history.processes.leads()) > 1:
         pace.rates |= rates_in(sums, rank.pid)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from trainwatch.model.checkup import Check
-from trainwatch.sensors import procfs, ptrace, pyspy
+from trainwatch.sensors import procfs, programs, ptrace, pyspy
 from trainwatch.sensors.cgroups import Cgroups
 
 # It grants what the probe grants, if it is given a pid.
@@ -19,7 +19,7 @@ sys.stdin.read()
 
 
 def stacks() -> list[Check]:
-    path = pyspy.find()
+    path = programs.find_py_spy()
     if path is None:
         return [
             Check(
