@@ -1,0 +1,1 @@
+"""What trainwatch costs, beside its peers. scripts/bench runs it, and docs/benchmarks.md has the figures."""

@@ -1,0 +1,65 @@
+"""The job that is measured: a small model, a line for each step, and a sleep where it would wait for a GPU.
+
+Usage: job.py TOOL STEP_S STEPS WORKERS. It gets the lines that TOOL asks of its users.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import random
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+WARM_UP_STEPS = 100
+
+
+class Noise(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        while True:
+            yield torch.rand(random.randint(1, 200_000))[:1].repeat(8)  # so that each worker's memory moves
+
+
+def main(tool: str, step_s: float, steps: int, workers: int) -> None:
+    rank = int(os.environ.get("RANK", "0"))
+    model = torch.nn.Linear(8, 1)
+    if int(os.environ.get("WORLD_SIZE", "1")) > 1:
+        torch.distributed.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    traced, log = contextlib.nullcontext, None
+    if tool == "TraceML":
+        import traceml_ai
+
+        traceml_ai.init()
+        traced = traceml_ai.trace_step
+    elif tool == "W&B" and rank == 0:
+        import wandb
+
+        log = wandb.init(mode="offline").log
+    loader = torch.utils.data.DataLoader(Noise(), num_workers=workers)
+    batches = iter(loader) if workers else itertools.repeat(torch.ones(1, 8))
+    Path(f"rank-{rank}.pid").write_text(str(os.getpid()))
+    due = time.monotonic()
+    for step in range(WARM_UP_STEPS + steps):
+        if step == WARM_UP_STEPS:
+            cpu_s = time.process_time()
+        with traced(model):
+            loss = (model(next(batches)) - random.random()).square().mean()
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+        if rank == 0:
+            print(f"step {step} loss {loss.item():.4f} lr 0.01")
+        if log:
+            log({"loss": loss.item()})
+        due = max(due + step_s, time.monotonic())
+        time.sleep(max(0.0, due - time.monotonic()))
+    Path("cpu_s_per_step.json").write_text(json.dumps((time.process_time() - cpu_s) / steps))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))
