@@ -13,6 +13,7 @@ PARTS = {
     "scaling": beside.scaling,
     "replay": long_runs.replay,
     "month": long_runs.month,
+    "hour": beside.hour,
 }
 
 parser = argparse.ArgumentParser("scripts/bench", description=__doc__)

@@ -50,8 +50,23 @@ def scaling(_tools: Sequence[str]) -> Iterator[str]:
             yield f"{count} small processes: {_cost(watchers, SCALING_S)}"
 
 
+def hour(_tools: Sequence[str]) -> Iterator[str]:
+    """Under `quick` it takes as many samples as eight hours do by default."""
+    command = command_for("trainwatch", [JOB, "trainwatch", "0.1", str(10**9), "2"])
+    command[2:2] = ["--preset", "quick"]
+    with _watchers_of(command, 1, may_alarm=True) as (watchers, folder):
+        began = time.monotonic()
+        for minutes in (5, 15, 30, 45, 60):
+            time.sleep(began + 60 * minutes - time.monotonic())
+            memory, fds = sum(each.memory_info().rss for each in watchers), sum(each.num_fds() for each in watchers)
+            alarms = len(list(folder.glob("run/incidents/*.json")))
+            yield f"{minutes} min: {memory / 1e6:.1f} MB RSS, {fds} descriptors, {alarms} alarms"
+
+
 @contextlib.contextmanager
-def _watchers_of(command: list[str], ranks: int) -> Iterator[tuple[list[psutil.Process], Path]]:
+def _watchers_of(
+    command: list[str], ranks: int, may_alarm: bool = False
+) -> Iterator[tuple[list[psutil.Process], Path]]:
     """Every process that the bare job would not have."""
     with scratch() as folder, running(command, folder) as root:
         while len(list(folder.glob("rank-*.pid"))) < ranks:
@@ -64,7 +79,7 @@ def _watchers_of(command: list[str], ranks: int) -> Iterator[tuple[list[psutil.P
         job = {*leads, *workers, *([leads[0].parent()] if ranks > 1 else [])}
         passing = {each for each in root.children(recursive=True) if _is_passing(each)}
         yield list({root, *root.children(recursive=True)} - job - passing), folder
-        if alarms := list(folder.glob("run/incidents/*.json")):
+        if not may_alarm and (alarms := list(folder.glob("run/incidents/*.json"))):
             raise SystemExit(f"The figures are not those of a healthy job: {alarms[0].read_text()[:1500]}")
 
 

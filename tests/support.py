@@ -71,6 +71,11 @@ def settings(*assignments):
     return [word for each in assignments for word in ("--set", each)]
 
 
+def assert_one_line(done, status, *parts):
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
+    assert all(part in done.stderr for part in ("trainwatch: error: ", *parts)), done.stderr
+
+
 def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

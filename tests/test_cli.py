@@ -8,18 +8,13 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import FAST, TRAINWATCH
+from support import FAST, TRAINWATCH, assert_one_line
 
 from trainwatch import __version__
 
 ROOT = Path(__file__).parent.parent
 HANGS = "train(); threading.Event().wait()"
 INCIDENT = {"format": 1, "kind": "stall", "cause": "unknown", "confidence": "low", "headline": "It hangs"}
-
-
-def assert_one_line(done, status, *parts):
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done.stderr
-    assert all(part in done.stderr for part in ("trainwatch: error: ", *parts)), done.stderr
 
 
 @pytest.mark.parametrize(

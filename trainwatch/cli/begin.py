@@ -8,7 +8,8 @@ from trainwatch.cli.options import Watching, say
 from trainwatch.config.settings import Settings
 from trainwatch.parse.redact import Redactor, secrets_in
 from trainwatch.sensors import programs, scheduler
-from trainwatch.store.folder import as_file_name, cannot_write, create_run
+from trainwatch.sensors.errand import Errand
+from trainwatch.store.folder import HANGS_AFTER_S, as_file_name, cannot_write, create_run
 from trainwatch.watch.assignment import Assignment
 
 
@@ -30,11 +31,11 @@ def begin(
     """`environment` is the job's."""
     out, quiet = watching.out, watching.quiet or scheduler.is_later_task(os.environ)
     job_id = watching.job_id or scheduler.job_id_in(environment)
-    try:
-        run: Path | None = create_run(out, command, job_id)
-    except OSError as error:
+    # A mount that hangs must not keep the job from starting.
+    run = Errand("folder").result_of(lambda: _create(out, command, job_id), HANGS_AFTER_S)
+    if not isinstance(run, Path):
+        say(cannot_write(out, run))
         run = None
-        say(cannot_write(out, error))
     if not quiet:
         say(f"watching {what}{lost}" + (f"; incidents go to {run}" if run else ""))
     py_spy = programs.find_py_spy()
@@ -44,3 +45,10 @@ def begin(
     assignment.job_id, assignment.is_one_job = job_id and as_file_name(job_id), bool(watching.job_id)
     assignment.is_later_task = scheduler.is_later_task(os.environ)
     return assignment
+
+
+def _create(out: Path | None, command: list[str], job_id: str | None) -> Path | OSError:
+    try:
+        return create_run(out, command, job_id)
+    except OSError as error:
+        return error

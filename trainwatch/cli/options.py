@@ -20,7 +20,16 @@ from trainwatch.report.plain import notice
 from trainwatch.report.screen import for_screen
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-PATH = click.Path(path_type=Path, readable=False)
+
+
+class _UntouchedPath(click.Path):
+    """Completed as a path by the shell. click's own would look it up, and wait for ever on a mount that hangs."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Path(value)
+
+
+PATH = _UntouchedPath()
 
 
 class Watching(NamedTuple):

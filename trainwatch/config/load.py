@@ -11,6 +11,7 @@ from trainwatch.model.codec import decode_text
 from trainwatch.model.errors import TrainwatchError
 
 MAX_CONFIG_BYTES = 100_000
+MAX_CONFIG_DEPTH = 20
 _MAY_ACT = ("on", "stop", "restart", "notify", "exec", "telling", "metrics")
 
 
@@ -82,6 +83,16 @@ def _parse_yaml(text: str, path: Path) -> Any:
     class TextOnlyLoader(yaml.BaseLoader):
         """YAML's own types would read `on` as true and `1:30` as 90."""
 
+        depth = 0
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            self.depth += 1
+            if self.depth > MAX_CONFIG_DEPTH:
+                raise TrainwatchError(f"{path} is nested over {MAX_CONFIG_DEPTH} deep", "Settings need three at most")
+            node = super().compose_node(parent, index)
+            self.depth -= 1
+            return node
+
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             seen = set()
             for key, _ in node.value:
@@ -93,8 +104,8 @@ def _parse_yaml(text: str, path: Path) -> Any:
 
     try:
         return yaml.load(text, TextOnlyLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
-        problem = getattr(error, "problem", None) or "it is not text, or is nested too deeply"
+        problem = getattr(error, "problem", None) or "it is not text"
         raise TrainwatchError(f"{where} is not valid YAML: {problem}", "Compare it with `trainwatch config`") from None

@@ -13,6 +13,7 @@ from trainwatch.parse.commands import script
 
 RUNS = Path("trainwatch-runs")
 PRIVATE_FOLDER = 0o700
+HANGS_AFTER_S = 20.0
 
 
 def create_run(out: Path | None, command: Sequence[str], job_id: str | None = None) -> Path:
@@ -25,9 +26,10 @@ def create_run(out: Path | None, command: Sequence[str], job_id: str | None = No
     return run
 
 
-def cannot_write(run: Path | None, error: OSError) -> str:
+def cannot_write(run: Path | None, error: OSError | None) -> str:
+    reason = error.strerror if error else "it does not answer"
     return (
-        f"warning: cannot write to {run or 'trainwatch-runs'} ({error.strerror}). "
+        f"warning: cannot write to {run or 'trainwatch-runs'} ({reason}). "
         "The job is still watched, and verdicts are printed here. Choose another folder with --out DIR"
     )
 

@@ -19,8 +19,6 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
 from trainwatch.store.folder import draft_of
 
-MAX_INCIDENT_BYTES = 20 * 10**6
-
 
 class Filed(NamedTuple):
     path: Path
@@ -151,7 +149,7 @@ def incidents_of(run: Path) -> list[Path]:
 def read_incident(path: Path) -> tuple[Incident, dict[str, Any]]:
     try:
         with open(path, "rb") as file:
-            return codec.decode_incident(file.read(MAX_INCIDENT_BYTES), str(path))
+            return codec.decode_incident(file.read(codec.MAX_INCIDENT_BYTES + 1), str(path))
     except OSError as error:
         raise TrainwatchError(
             f"cannot read {path}: {error.strerror}", "Name an incident file or a run's folder"

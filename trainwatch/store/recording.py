@@ -21,6 +21,7 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.store.folder import PRIVATE_FOLDER, make_private, open_private
 
 SEGMENT_BYTES = 4 * 10**6
+MAX_RECORD_BYTES = 20 * 10**6  # a longer line is read in pieces, and skipped as a torn one is
 _PERMANENT: tuple[type, ...] = (
     records.Started,
     records.Ended,
@@ -169,7 +170,7 @@ def _read(path: Path) -> Iterator[records.Record]:
 def _lines(path: Path) -> Iterator[bytes]:
     try:
         with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
-            yield from file
+            yield from iter(lambda: file.readline(MAX_RECORD_BYTES), b"")
     except (OSError, EOFError, zlib.error):
         return
 

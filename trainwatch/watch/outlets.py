@@ -17,7 +17,7 @@ from trainwatch.report import terminal
 from trainwatch.report.plain import notice
 from trainwatch.report.screen import for_screen
 from trainwatch.sensors.errand import Errand
-from trainwatch.store.folder import cannot_write
+from trainwatch.store.folder import HANGS_AFTER_S, cannot_write
 from trainwatch.store.incidents import Filed, IncidentFiles
 from trainwatch.store.recording import Recorder
 from trainwatch.store.snapshots import read_request, write_snapshot
@@ -64,6 +64,8 @@ class Outlets:
 
     def flush(self, has_sampled: bool) -> None:
         """What comes between two samples waits for the next, which saves opening the file for it."""
+        if self._recording.busy_for_s > HANGS_AFTER_S:
+            self._warn(None)
         if has_sampled or self._snapshots:
             self._recording.start(lambda: self._write_records(listens=has_sampled))
         if self._unwritten:
@@ -175,7 +177,7 @@ class Outlets:
         except OSError as error:
             self._warn(error)
 
-    def _warn(self, error: OSError) -> None:
+    def _warn(self, error: OSError | None) -> None:
         if not self._has_warned:
             self._has_warned = True
             self.notice(cannot_write(self._run, error))
