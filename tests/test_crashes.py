@@ -128,6 +128,19 @@ def test_the_same_holds_for_a_job_that_is_over_before_the_first_sample(program, 
     assert [each.incident.cause for each in engine.feed(records.Ended(0)) if isinstance(each, Publish)] == causes
 
 
+@pytest.mark.parametrize(("ends_at", "blamed"), [(2, None), (62, 1)])
+def test_an_error_with_no_rank_is_not_put_down_to_one_that_had_finished(ends_at, blamed):
+    engine = Engine(records.Started("run", 100, ["sh", "job"], {}), Settings())
+    ranks = [records.ProcessInfo(101 + n, 1, 100, 100, "python", ("python",), True, rank=n, world=2) for n in (0, 1)]
+    usages = [records.Usage(each.pid, "R", 0, 10**9, 1) for each in ranks]
+    lines = ["Traceback (most recent call last):", '  File "/job/a.py", line 1, in <module>', "ValueError: x"]
+    for t in range(0, 64, 2):
+        engine.feed(records.Sample(usages[: 1 if t >= ends_at else 2], ranks * (t == 0), t=t))
+    engine.feed(records.Output("stderr", lines, t=62))
+    (published,) = [each for each in engine.feed(records.Ended(1, t=63)) if isinstance(each, Publish)]
+    assert published.incident.culprit.rank == blamed
+
+
 def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_context(lab):
     job = lab.script("""
         import numpy, torch

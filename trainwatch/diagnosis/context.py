@@ -8,10 +8,13 @@ from trainwatch.model.stacks import Frame
 
 
 def new_incident(history: History, kind: str, cause: str, headline: str, began_at: float | None = None) -> Incident:
-    incident = Incident(kind=kind, cause=cause, confidence="high", headline=headline)
+    return with_context(history, Incident(kind=kind, cause=cause, confidence="high", headline=headline), began_at)
+
+
+def with_context(history: History, incident: Incident, began_at: float | None) -> Incident:
     incident.began_at = history.date(history.now if began_at is None else began_at)
     incident.opened_at = history.date(history.now)
-    incident.unseen = [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
+    incident.unseen += [f"the {sensor} sensor: {failure}" for sensor, failure in history.failing_sensors.items()]
     incident.unseen += history.cards.unseen
     incident.output, incident.job = last_output(history), job_facts(history)
     return incident

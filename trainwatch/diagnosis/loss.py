@@ -1,6 +1,6 @@
 """Writes the incident for a loss that has gone bad."""
 
-from trainwatch.diagnosis.context import job_facts, last_output, position
+from trainwatch.diagnosis.context import new_incident, position
 from trainwatch.history.history import History
 from trainwatch.history.losses import Episode, Point, Series
 from trainwatch.model import words
@@ -8,7 +8,7 @@ from trainwatch.model.incident import Incident
 
 
 def write_incident(history: History, cause: str, series: Series, episode: Episode) -> Incident:
-    incident = Incident(kind="loss", cause=cause, confidence="high", headline="")
+    incident = new_incident(history, "loss", cause, "", episode.first.t)
     subject = "The loss" if series.rank is None else f"The loss of rank {series.rank}"
     since = f" since {_at(episode.first)}" if _at(episode.first) else ""
     values = words.count(episode.count, "value")
@@ -23,8 +23,6 @@ def write_incident(history: History, cause: str, series: Series, episode: Episod
     incident.evidence.append(f'The first such line: "{episode.first.line[:300]}".')
     incident.first_bad_step = episode.first.step
     incident.last_good_step = episode.before.step if episode.before else None
-    incident.began_at, incident.opened_at = history.date(episode.first.t), history.date(history.now)
-    incident.output, incident.job = last_output(history), job_facts(history)
     return incident
 
 

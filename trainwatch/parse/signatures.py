@@ -18,6 +18,7 @@ class Signature:
     alone: bool = False  # it counts on a line of its own, outside any traceback
     means: str = ""  # where the text misleads
     sure: bool = True
+    is_about_peer: bool = False  # and not about a worker of this process's own
 
 
 _SMALLER = "Lower the batch size or the sequence length, or use gradient checkpointing or mixed precision."
@@ -26,7 +27,7 @@ _DISK = "Free some space or raise the quota, keep fewer checkpoints, and check T
 _FILES = "Close the files that the job opens, or raise `ulimit -n`."
 _MEMORY = "Ask for more memory, or use less: fewer DataLoader workers, smaller caches."
 _BLOCKING = "CUDA reports errors late, so the line may be a later one: run again with CUDA_LAUNCH_BLOCKING=1."
-PEER_FAILED = "Another process failed first. Look for its error, in its own log or on its node."
+_PEER_FAILED = "Another process failed first. Look for its error, in its own log or on its node."
 
 SIGNATURES = [
     # The scheduler and the kernel
@@ -80,6 +81,7 @@ SIGNATURES = [
         " loading or saving. Under `trainwatch run` its stack is taken before the timeout.",
         "timeout",
         True,
+        is_about_peer=True,
     ),
     # Something ran out
     Signature(
@@ -211,9 +213,10 @@ SIGNATURES = [
         r"Connection (?:closed|reset) by peer|remote process exited|ncclRemoteError|NCCL communicator was aborted"
         r"|gloo.*(?:Read error|Broken pipe|Socket closed)|[Ff]ailed to recv, got 0 bytes|^(?:BrokenPipe|EOF)Error",
         "exception",
-        PEER_FAILED,
+        _PEER_FAILED,
         "cascade",
         sure=False,
+        is_about_peer=True,
     ),
     Signature(
         r"DataLoader worker \(pid.*(?:is killed by signal|exited unexpectedly)|BrokenProcessPool"
@@ -225,8 +228,9 @@ SIGNATURES = [
     Signature(
         r"ChildFailedError|Process(?:Exited|Raised)Exception|SignalException|CalledProcessError",
         "unknown",
-        PEER_FAILED,
+        _PEER_FAILED,
         "cascade",
+        is_about_peer=True,
     ),
     Signature(
         r"NCCL error|nccl(?:System|Internal|UnhandledCuda)Error",

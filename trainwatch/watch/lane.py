@@ -22,5 +22,5 @@ class Lane:
         while True:
             try:
                 self._work.get()()
-            except OSError:  # what comes next may find the disk back
+            except Exception:  # the next verdict must still get through, and may find the disk back
                 continue

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from trainwatch.diagnosis.crash.first import Crash, signature_for, telling_part
+from trainwatch.diagnosis.crash.first import OWN_FAULTS, SIGBUS, SIGKILL, Crash, signature_for, telling_part
 from trainwatch.history.gauges import SHM
 from trainwatch.history.history import History
 from trainwatch.model import words
@@ -12,8 +12,6 @@ from trainwatch.model.records import Space
 from trainwatch.parse.failures import signal_in
 from trainwatch.parse.signatures import ADVICE
 
-OWN_FAULTS = {4, 6, 7, 8, 11}  # ILL, ABRT, BUS, FPE, SEGV
-SIGBUS, SIGKILL = 7, 9
 FULL_BELOW_BYTES = 1 << 20
 FULL_BELOW_SHARE = 0.1  # of /dev/shm: the allocation that failed has been given back
 SPARE_DESCRIPTORS = 0.05

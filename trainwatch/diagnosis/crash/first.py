@@ -8,12 +8,13 @@ from trainwatch.history.processes import Process
 from trainwatch.parse import commands
 from trainwatch.parse.failures import Failure, signal_in
 from trainwatch.parse.origin import users_depth
-from trainwatch.parse.signatures import PEER_FAILED, Signature, signature_of
+from trainwatch.parse.signatures import Signature, signature_of
 
 INTERRUPTED = (-2, 130)
 READER_LEFT = (-13, 141)
 NEAR_THE_END_LINES = 12
-SIGTERM = 15
+SIGINT, SIGBUS, SIGKILL, SIGSEGV, SIGTERM = 2, 7, 9, 11, 15  # Linux's, wherever a log is read
+OWN_FAULTS = {4, 6, SIGBUS, 8, SIGSEGV}  # with ILL, ABRT and FPE
 
 
 @dataclass
@@ -89,8 +90,7 @@ def is_secondhand(crash: Crash) -> bool:
     if crash.failure is None:
         return crash.status == -SIGTERM and crash.is_under_slurm
     signature, died_of = signature_for(crash.failure), signal_in(telling_part(crash.failure).text)
-    is_about_peer = signature is not None and (signature.advice == PEER_FAILED or signature.role == "timeout")
-    return is_about_peer and died_of in (None, SIGTERM)
+    return signature is not None and signature.is_about_peer and died_of in (None, SIGTERM)
 
 
 def _of_silent_rank(history: History, crash: Crash) -> Crash | None:
@@ -100,7 +100,7 @@ def _of_silent_rank(history: History, crash: Crash) -> Crash | None:
         return None
     first, printed = ranks[0], {each.rank for each in [crash.failure, *crash.others] if each}
     status = first.usage.wait_status
-    if status and status & 0x7F in (7, 9, 11):  # BUS, KILL and SEGV do not come of a broken connection
+    if status and status & 0x7F in (SIGBUS, SIGKILL, SIGSEGV):  # these do not come of a broken connection
         return Crash(-(status & 0x7F), silent_rank=first)
     if history.peers.has_ranks_elsewhere or first.own_rank in printed or printed == {None}:
         return None
@@ -111,7 +111,7 @@ def _follows_termination(history: History, crash: Crash, at: float) -> bool:
     if (history.progress.stepped_at or 0.0) - at >= history.settings.stall.after_s:
         return False  # it trained on
     if crash.first is None or crash.failure is None:
-        return crash.status is not None and crash.status not in (-4, -6, -7, -8, -11)
+        return crash.status is not None and -crash.status not in OWN_FAULTS
     only_reacts = is_secondhand(crash) or SIGTERM in (signal_in(crash.failure.text), -(crash.failure.status or 0))
     return (
         only_reacts and _role(crash.failure) != "verdict" and crash.first.t >= at - history.settings.sample_interval_s
@@ -158,9 +158,9 @@ def _precedence(history: History, sighting: Sighting) -> tuple[int, bool]:
         signature = signature_for(failure)
         return (0 if signature and signature.cause == "oom_kill" else 1), False
     if failure.form == "report" and role == "root" and not failure.wraps:  # it only gives a status
-        return (3 if died_of not in (0, 15) else 7), failure.summary is None
+        return (3 if died_of not in (0, SIGTERM) else 7), failure.summary is None
     if role == "cascade":
-        return (2 if died_of not in (0, 15) else 6), "ChildFailedError" in failure.error
+        return (2 if died_of not in (0, SIGTERM) else 6), "ChildFailedError" in failure.error
     if role == "timeout":
         return 1 if failure.form == "report" else 2, False
     uncaught = (
@@ -173,7 +173,7 @@ def _precedence(history: History, sighting: Sighting) -> tuple[int, bool]:
 
 def _is_no_fault(failure: Failure, others: list[Failure]) -> bool:
     """Ctrl-C, or `| head`."""
-    if any(each.error.startswith("KeyboardInterrupt") or signal_in(each.text) == 2 for each in failure.chain):
+    if any(each.error.startswith("KeyboardInterrupt") or signal_in(each.text) == SIGINT for each in failure.chain):
         return True
     if _role(failure) == "cascade" and any("KeyboardInterrupt" in each.error for each in others):
         return True

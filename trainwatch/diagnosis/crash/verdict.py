@@ -2,7 +2,7 @@
 
 import re
 
-from trainwatch.diagnosis.context import job_facts, last_output, position
+from trainwatch.diagnosis.context import position, with_context
 from trainwatch.diagnosis.crash.cause import Cause, cause_of
 from trainwatch.diagnosis.crash.first import Crash, is_secondhand, signature_for, telling_part
 from trainwatch.diagnosis.ranks import waiting
@@ -43,10 +43,7 @@ def write_incident(history: History, crash: Crash) -> Incident:
     last = history.output.losses.position
     if reached := position(last.step, last.epoch):
         incident.evidence.append(f"The last progress was: {reached}")
-    incident.began_at = history.date(crash.first.t if crash.first else history.now)
-    incident.opened_at = history.date(history.now)
-    incident.output, incident.job = last_output(history), job_facts(history)
-    return incident
+    return with_context(history, incident, crash.first.t if crash.first else None)
 
 
 def _crashed(history: History, crash: Crash) -> Incident:
@@ -167,7 +164,7 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
 
 
 def _rank_by_process(history: History, crash: Crash) -> int | None:
-    """Where the output names none: the only rank here, the one whose pid is given, or the only one that has ended."""
+    """Where the output names none: the only rank here, the one whose pid is given, or the only one that ended then."""
     pids, text = history.peers.pids, crash.failure.text if crash.failure else ""
     named = re.search(r"\(pid: (\d{1,9})\)", text)
     if named and (process := history.processes.known(int(named[1]))):
@@ -177,7 +174,10 @@ def _rank_by_process(history: History, crash: Crash) -> int | None:
     if spawned := re.search(r"process (\d{1,4}) terminated with", text):
         return next(iter(sorted(pids)[int(spawned[1]) :]), None)
     ended = [rank for rank, pid in pids.items() if pid not in history.processes.live]
-    return ended[0] if len(ended) == 1 else None
+    process = history.processes.known(pids[ended[0]]) if len(ended) == 1 else None
+    # One that had finished earlier did not print this.
+    printed_at = (crash.first.t if crash.first else history.now) - history.settings.sample_interval_s
+    return ended[0] if process and (process.died_at or 0.0) >= printed_at else None
 
 
 def _place(history: History, culprit: Culprit, frames: list[Frame]) -> None:

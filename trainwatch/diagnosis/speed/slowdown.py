@@ -7,7 +7,6 @@ from trainwatch.diagnosis.speed import runs, straggler
 from trainwatch.diagnosis.speed.causes import Cause, cause_of
 from trainwatch.diagnosis.speed.comparison import Comparison, baseline_of, pace_of, split, waits_for_batches
 from trainwatch.history.history import History
-from trainwatch.history.processes import Process
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident
@@ -30,17 +29,18 @@ def write_incident(
 ) -> Incident | None:
     """None where a rank on another node holds up the rest: its own watcher knows why."""
     now = pace_of(history, slowdown.phase, slowdown.window)
-    now.spots, now.worker_spots, _ = split(history, profile)
+    now.spots, now.worker_spots, worker = split(history, profile)
     change = Comparison(usual_pace(history, slowdown), now)
     found = straggler.straggler_in(straggling, change) if straggling else None
     if found is None:
-        return _write(history, slowdown, profile, change, None)
+        return _write(history, slowdown, profile, change, _cause(history, slowdown, change), worker)
     if (process := history.processes.ranks().get(found[0])) is None:
         return None
     change = straggler.change_of(history, slowdown, change.before, profile, process)
-    incident = _write(history, slowdown, profile, change, process)
+    cause = _cause(history, slowdown, change)
+    incident = _write(history, slowdown, profile, change, cause, worker=split(history, profile, process)[2])
     name, unit = history.processes.name(process), words.each(now.unit)
-    pace, _, because = incident.headline.partition(": ")
+    pace, because = _how_much(history, slowdown, change), cause.because
     incident.cause, incident.headline = "straggler", f"{pace}: {name} holds up the rest"
     cost = f"It costs the job {words.duration(change.extra_s)} {unit}"
     cost += f": the others wait {words.duration(found[1])} longer than it does." if found[1] else "."
@@ -52,16 +52,20 @@ def write_incident(
     return incident
 
 
-def _write(
-    history: History, slowdown: Slowdown, profile: Profile | None, change: Comparison, lead: Process | None
-) -> Incident:
-    earlier, now, worker = slowdown.earlier, change.now, split(history, profile, lead)[2]
-    cause = cause_of(history, change)
+def _cause(history: History, slowdown: Slowdown, change: Comparison) -> Cause:
+    cause, earlier = cause_of(history, change), slowdown.earlier
     if cause.name == "code" and earlier and not runs.changes_since(history, earlier):
         advice = "Check what else differs: configs that it reads, uncommitted edits, the data, the machine's load."
         cause = Cause("unknown", "", cause.why, advice, "low")
     elif cause.name == "code" and cause.spot and not slowdown.is_sudden:
         cause.advice = "Look there for work that grows with the steps, such as a list that is gone through each time."
+    return cause
+
+
+def _write(
+    history: History, slowdown: Slowdown, profile: Profile | None, change: Comparison, cause: Cause, worker: int | None
+) -> Incident:
+    earlier, now = slowdown.earlier, change.now
     headline = _how_much(history, slowdown, change) + (f": {cause.because}" if cause.because else "")
     incident = new_incident(history, "slowdown", cause.name, headline, began_at=slowdown.since)
     incident.confidence, incident.evidence, incident.advice = cause.confidence, cause.why, [cause.advice]
