@@ -120,6 +120,9 @@ def test_a_folder_that_is_used_again_keeps_what_it_holds_and_replay_gives_the_sa
     for name in ["001-stall.json", "002-stall.json"]:
         assert lab.read(f"again/incidents/{name}") == lab.read(f"run/incidents/{name}") != ""
     assert "no incidents" in lab.cli("replay", "run", "--preset", "default").stdout
+    assert lab.cli("report", "run").stderr == ""
+    lab.complete(lab.watching(["true"]))
+    assert "from earlier ones" in lab.cli("report", "run").stderr
 
 
 def test_no_secret_reaches_the_files_or_the_verdict(lab):

@@ -268,3 +268,21 @@ def test_report_tells_the_end_of_a_run_whose_watcher_was_killed_too(lab):
     assert (ending["cause"], "has no ending" in ending["headline"]) == ("unknown", True)
     assert "loss 0.5" in ending["evidence"][0]
     assert "memory was not running out" in ending["evidence"][1]
+
+
+def test_one_leaking_worker_is_named_among_so_many_that_they_are_read_in_turn(lab):
+    job = lab.script("""
+        def work(leaks, kept=[]):
+            while True:
+                kept.append(b"x" * 500_000 * leaks)
+                time.sleep(0.05)
+        for number in range(40):
+            worker = mp.get_context("fork").Process(target=work, args=[number == 30], daemon=True)
+            worker.start()
+            if number == 30:
+                print("leaky", worker.pid)
+        train(2000)
+    """)
+    lab.watch(job, *SOON)
+    incident = lab.incident()
+    assert (alarm(incident), str(incident["culprit"]["pid"])) == ("memory_growth.heap", lab.read("out.log").split()[1])

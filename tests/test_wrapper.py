@@ -259,3 +259,24 @@ def test_closing_the_terminal_ends_the_job_as_it_would_bare(lab):
     terminal.hang_up()
     wait_until(lambda: not is_alive(int(terminal.screen.partition("pid ")[2].split()[0])))
     wait_until(lambda: not lab.processes(), "the end of trainwatch's own processes")
+
+
+def test_files_in_memory_need_nothing_of_python_and_not_even_a_recent_c_library(lab):
+    job = lab.script("""
+        import ctypes
+        from trainwatch import memfd
+        vars(os).pop("memfd_create", None)
+        class Old(ctypes.CDLL):
+            def __getattr__(self, name):
+                if name == "memfd_create":
+                    raise AttributeError(name)
+                return super().__getattr__(name)
+        for ctypes.CDLL in (ctypes.CDLL, Old):
+            fd = memfd.create("table")
+            os.write(fd, b"full"); memfd.fix_size(fd)
+            try:
+                os.ftruncate(fd, 0)
+            except PermissionError:
+                print(os.readlink(f"/proc/self/fd/{fd}"), os.get_inheritable(fd))
+    """)
+    assert lab.complete(job).stdout == b"/memfd:table (deleted) False\n" * 2

@@ -7,6 +7,8 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 
+from trainwatch import memfd
+
 OUTPUT_KEPT_BYTES = 4000
 
 
@@ -21,7 +23,7 @@ def run_bounded(
         signal.alarm(min(math.ceil(timeout_s) + 2, 2**30))  # in case trainwatch is gone by then
 
     # Not pipes: something that it leaves running would hold them open.
-    with open(os.memfd_create("input"), "w+b") as source, open(os.memfd_create("output"), "a+b") as output:
+    with open(memfd.create("input"), "w+b") as source, open(memfd.create("output"), "a+b") as output:
         os.pwrite(source.fileno(), given, 0)
         environment = {**os.environ, **(variables or {})}
         child = subprocess.Popen(

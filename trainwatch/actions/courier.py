@@ -48,9 +48,8 @@ def _post(url: str, message: dict[str, Any]) -> tuple[int, str]:
         return MAY_WORK_LATER if error.code >= 500 or error.code in (408, 429) else WILL_NOT_WORK, f"HTTP {error.code}"
     except urllib.error.URLError as error:
         is_certificate = type(error.reason).__name__.startswith("SSL")
-        return MAY_WORK_LATER, "TLS failed" if is_certificate else getattr(
-            error.reason, "strerror", None
-        ) or "no connection"
+        why = getattr(error.reason, "strerror", None) or "no connection"
+        return MAY_WORK_LATER, "TLS failed" if is_certificate else why
     return 0, ""
 
 

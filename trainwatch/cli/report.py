@@ -12,7 +12,7 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
 from trainwatch.store.folder import latest_run
 from trainwatch.store.incidents import incidents_of, read_incident
-from trainwatch.store.snapshots import snapshots_of
+from trainwatch.store.snapshots import latest_attempt, snapshots_of
 from trainwatch.watch.copies import merged
 from trainwatch.watch.ending import missing_ending
 
@@ -38,6 +38,7 @@ def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anony
     tree: dict[str, Any] = {"incidents": [document for _, document in read.values()]}
     if runs:
         tree["summaries"] = [each for run in runs for each in snapshots_of(run)]
+    _warn_of_earlier(runs, read)
     if_none = "No incident could be read." if status else f"No incidents in {', '.join(map(str, paths))}."
     names = [(each.parent, each.stem) for each in read]
     Showing(form, output, anonymize).show(tree, names, if_none=if_none, is_one_file=not runs and len(files) == 1)
@@ -54,6 +55,13 @@ def _read(files: list[Path]) -> _Read:
                 raise
             say(f"error: {error}")  # the others are still shown
     return read
+
+
+def _warn_of_earlier(runs: list[Path], read: _Read) -> None:
+    """A folder that was used again still holds what went wrong before the fix."""
+    latest = {each.job.watcher for run in runs for each in latest_attempt(snapshots_of(run))}
+    if latest and read and all(each.job and each.job.watcher not in {"", *latest} for each, _ in read.values()):
+        say("the job's latest start had no incidents. These are from earlier ones")
 
 
 def _merged(runs: list[Path], read: _Read) -> _Read | None:

@@ -14,6 +14,7 @@ import signal
 import sys
 import time
 
+from trainwatch import memfd
 from trainwatch.job import injection, spawn
 from trainwatch.job.channels import Channel, let_go_of, open_channels
 from trainwatch.job.signals import ENDS, HANDLED, STOPS, Witness
@@ -32,7 +33,7 @@ class Front:
         self.suspend_until = 0.0
         self.hurried = self.is_told_to_end = False
         self.restart_after_s: float | None = None
-        self.assignment = os.memfd_create("trainwatch-assignment")
+        self.assignment = memfd.create("trainwatch-assignment")
         self.analyser: int | None = None
         self.analyser_is_stopped = False
         self.witness: Witness | None = None
@@ -248,7 +249,7 @@ def close_inherited() -> None:
 def start_again(plan: dict[str, object], assignment: bytes) -> None:
     """A fresh front inherits what the first did, and nothing else."""
     try:
-        fd = os.memfd_create("trainwatch-plan", 0)
+        fd = memfd.create("trainwatch-plan", is_inherited=True)
         os.write(fd, marshal.dumps({**plan, "assignment": assignment}))  # type: ignore[arg-type,unused-ignore]
         os.execv(sys.executable, [*sys.orig_argv[:-1], str(fd)])
     except OSError as error:

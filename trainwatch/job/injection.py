@@ -1,8 +1,8 @@
 """All that trainwatch adds to the job's environment."""
 
-import fcntl
 import os
 
+from trainwatch import memfd
 from trainwatch.job.spawn import PACKAGE
 
 # The layout is in probe/. What lies beyond the mapped part takes no memory until it is written.
@@ -20,14 +20,14 @@ def unbuffer(environment: dict[bytes, bytes]) -> bool:
 def add_probe(environment: dict[bytes, bytes], by_line: bool) -> int:
     """Returns the table through which the probe and the watcher talk."""
     name = f"trainwatch-steps-{os.urandom(4).hex()}"
-    table = os.memfd_create(name, os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    table = memfd.create(name)
     # Allocated and sealed: writing to a mapping that has shrunk, or has no pages behind it, raises SIGBUS in the job.
     os.write(table, bytes(MAPPED_BYTES))
     try:
         os.ftruncate(table, TABLE_BYTES)
     except OSError:  # ulimit -f
         pass
-    fcntl.fcntl(table, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL)
+    memfd.fix_size(table)
     folders = [os.fsencode(os.path.join(PACKAGE, "probe")), environment.get(b"PYTHONPATH", b"")]
     environment[b"PYTHONPATH"] = b":".join(filter(None, folders))
     environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{name}:{int(by_line)}".encode()

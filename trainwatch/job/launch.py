@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from trainwatch import memfd
 from trainwatch.job.signals import HANDLED
 from trainwatch.job.spawn import PACKAGE, python_running
 from trainwatch.model.errors import TrainwatchError
@@ -53,7 +54,7 @@ def become_front(
         # From here on no signal is lost: it stays pending until the job is there to receive it.
         "mask": [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)],
     }
-    plan_fd = os.memfd_create("trainwatch-plan", 0)
+    plan_fd = memfd.create("trainwatch-plan", is_inherited=True)
     os.write(plan_fd, marshal.dumps(plan))
     # A fresh interpreter sheds what the command line imported. Its arguments leave out the job's command,
     # so that `pkill -f train.py` reaches the job once.

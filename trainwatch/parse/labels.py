@@ -17,68 +17,25 @@ _WORD = re.compile(r"[a-z]+")
 _STEPS = {"step": 1, "steps": 2, "timestep": 2, "timesteps": 2, "iter": 1, "iters": 2, "iteration": 1, "iterations": 2}
 _STEPS |= {"it": 2, "itr": 1, "updates": 1, "update": 2, "batch": 3, "batches": 3, "episode": 6, "episodes": 6}
 _FRACTION = 4
-_SETTING = {"max", "num", "number", "total", "n", "warmup", "log", "logging", "save", "every", "start", "per", "best"}
-_SETTING |= {"accumulation", "skipped", "nan", "last", "decay", "for", "time", "micro", "min", "end"}
-_EVALUATION = {"val", "valid", "validation", "validating", "validate", "eval", "evaluation", "evaluating", "evaluate"}
-_EVALUATION |= {"test", "testing", "dev", "sanity", "predicting", "inference"}
+_SETTING = set(
+    "max num number total n warmup log logging save every start per best accumulation skipped nan last decay for "
+    "time micro min end".split()
+)
+_EVALUATION = set(
+    "val valid validation validating validate eval evaluation evaluating evaluate test testing dev sanity "
+    "predicting inference".split()
+)
 _TRAINING = {"train", "training"}
-_CHORES = {
-    "best",
-    "saving",
-    "saved",
-    "loading",
-    "loaded",
-    "load",
-    "download",
-    "downloading",
-    "map",
-    "resuming",
-    "namespace",
-}
-_NO_LOSS = {
-    "scale",
-    "scaler",
-    "scaling",
-    "weight",
-    "weights",
-    "best",
-    "min",
-    "max",
-    "lowest",
-    "coef",
-    "lambda",
-    "factor",
-}
-_NO_LOSS |= {
-    "type",
-    "fn",
-    "delta",
-    "threshold",
-    "patience",
-    "prev",
-    "previous",
-    "time",
-    "std",
-    "py",
-    "packet",
-    "target",
-}
+_CHORES = set("best saving saved loading loaded load download downloading map resuming namespace".split())
+_NO_LOSS = set(
+    "scale scaler scaling weight weights best min max lowest coef lambda factor type fn delta threshold patience "
+    "prev previous time std py packet target".split()
+)
 _METRICS = {"loss", "acc", "accuracy", "ppl", "error", "score", "auc", "f", "mae", "mse", "iou", "dice", "runtime"}
-_ADVERSARIAL = {
-    "d",
-    "g",
-    "gen",
-    "disc",
-    "generator",
-    "discriminator",
-    "adv",
-    "gan",
-    "critic",
-    "actor",
-    "policy",
-    "value",
-}
-_ADVERSARIAL |= {"q", "td", "reward", "rewards", "return", "episode", "entropy", "epsilon", "rew"}
+_ADVERSARIAL = set(
+    "d g gen disc generator discriminator adv gan critic actor policy value q td reward rewards return episode "
+    "entropy epsilon rew".split()
+)
 _WAITING = re.compile(
     r"retr(?:y|ies|ied)|attempt|try(?:ing)? again|waiting|\bwait\b|heartbeat|alive|watchdog|\bpoll|reconnect|\bstill\b"
     r"|not (?:ready|yet|found|available)|timed out|refused|cannot|can't|could not|unable|failed|corrupt|skipping"

@@ -14,27 +14,10 @@ from trainwatch.model.records import Context, CrashLine, CrashLines, ProcessInfo
 from trainwatch.parse.origin import is_users, package_of
 from trainwatch.sensors import procfs
 
-FRAMEWORKS = {
-    "torch",
-    "torchvision",
-    "torchaudio",
-    "triton",
-    "tensorflow",
-    "keras",
-    "jax",
-    "jaxlib",
-    "numpy",
-    "datasets",
-}
-FRAMEWORKS |= {
-    "lightning",
-    "pytorch_lightning",
-    "transformers",
-    "accelerate",
-    "deepspeed",
-    "flash_attn",
-    "megatron_core",
-}
+FRAMEWORKS = set(
+    "torch torchvision torchaudio triton tensorflow keras jax jaxlib numpy datasets lightning pytorch_lightning "
+    "transformers accelerate deepspeed flash_attn megatron_core".split()
+)
 MAX_CRASH_LINES = 200
 
 _SCRIPTS_AND_CONFIGS = (".py", ".yaml", ".yml", ".json", ".toml", ".gin")

@@ -55,6 +55,10 @@ class Looker:
         thread = dict(zip(thread_keys(pid, dumped, tids), dumped, strict=True)).get(key)
         return NativeStack(pid=pid, frames=native_frames(thread) if thread else [])
 
+    def close(self) -> None:
+        if self._spy:
+            self._spy.close()
+
     def _dump(self, process: ProcessInfo) -> tuple[list[DumpedThread], str | None, str | None]:
         if not process.python:
             return [], None, None

@@ -51,6 +51,7 @@ class PySpy:
     def __init__(self, path: str) -> None:
         self._path = path
         self._stuck: dict[int, subprocess.Popen[bytes]] = {}
+        self._started: list[subprocess.Popen[bytes]] = []
 
     def dump(self, pid: int) -> list[DumpedThread]:
         """Never pauses the process."""
@@ -72,16 +73,25 @@ class PySpy:
         rate = str(min(MAX_PROFILE_RATE, max(1, PROFILE_SAMPLES // seconds)))
         command = [self._path, "record", "--nonblocking", "--idle", "--full-filenames", "--format", "raw"]
         command += ["--rate", rate, "--duration", str(seconds), "--output", "/proc/self/fd/1", "--pid", str(pid)]
+        return self._start(command)
+
+    def close(self) -> None:
+        """None may outlive trainwatch."""
+        for each in self._started:
+            each.kill()
+
+    def _start(self, command: list[str]) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
+        spy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
+        self._started = [*(each for each in self._started if each.poll() is None), spy]
+        return spy
 
     def _run(self, pid: int, command: list[str], timeout_s: float) -> list[DumpedThread]:
         self._stuck = {target: each for target, each in self._stuck.items() if each.poll() is None}
         if pid in self._stuck:
             raise DumpFailed("py-spy does not return")
         try:
-            pipe = subprocess.PIPE
-            spy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
+            spy = self._start(command)
         except OSError as error:
             raise DumpFailed(f"py-spy cannot start: {error.strerror}") from None
         try:

@@ -30,6 +30,8 @@ GPUS_EVERY = 2
 DELAYS_EVERY = 4
 MOST_LOOKED_AT = 128
 LOOK_TAKES_S = 2.0
+SAMPLED = ("process", "log", "resource", "memory", "GPU", "context")
+ON_REQUEST = ("stacks", "native stack", "collectives", "source")
 
 Deliver = Callable[[records.Record], None]
 
@@ -47,21 +49,7 @@ class Senses:
     ) -> None:
         self.tree, self.logs, self.taps = tree, logs, taps
         self._looker, self._steps, self._ranks, self._redactor = looker, steps, ranks, redactor
-        self._errands = {
-            name: Errand(name)
-            for name in (
-                "process",
-                "log",
-                "resource",
-                "memory",
-                "GPU",
-                "context",
-                "stacks",
-                "native stack",
-                "collectives",
-                "source",
-            )
-        }
+        self._errands = {name: Errand(name) for name in (*SAMPLED, *ON_REQUEST)}
         self._profiling = Errand("profile")  # long by design, so never called stuck
         self.gpus = GpuSensor()
         self._failures: dict[str, str | None] = {}
@@ -156,6 +144,10 @@ class Senses:
     def native_stack(self, request: TakeNativeStack, deliver: Deliver) -> None:
         self._errands["native stack"].wait(0.05)
         self._errands["native stack"].start(lambda: deliver(self._looker.native_stack(request.pid, request.thread)))
+
+    def close(self) -> None:
+        self.gpus.close()
+        self._looker.close()
 
     def _sample_processes(self, deliver: Deliver) -> None:
         if not self._sees_processes:

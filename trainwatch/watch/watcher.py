@@ -102,7 +102,7 @@ class Watcher:
             self._resolve_earlier("The job was started again, and finished.")
         self._resolve_earlier("The job was started again.", is_news=False)
         self._team.leave(for_good=not ended.detached and self.stopping.restarts_after_s is None)
-        self._senses.gpus.close()
+        self._senses.close()
         if self._memory:
             self._memory.close(SENSE_WITHIN_S)
         self._sign_off(ended)
