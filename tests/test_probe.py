@@ -1,3 +1,4 @@
+import glob
 import os
 import re
 import shutil
@@ -23,7 +24,7 @@ TRAINS = """
 def other_pythons():
     """One of each version that this machine has."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    found = [*map(str, pyenv.glob("versions/3.*/bin/python")), *(shutil.which(f"python3.{n}") for n in range(6, 16))]
+    found = [*glob.glob(f"{pyenv}/versions/3.*/bin/python"), *(shutil.which(f"python3.{n}") for n in range(6, 16))]
     versions = {}
     for python in filter(None, found):
         version = re.match(rb"Python (3\.\d+)", subprocess.run([python, "-V"], capture_output=True).stdout)

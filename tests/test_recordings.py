@@ -19,3 +19,8 @@ def test_the_verdict_is_right(run):
     incidents = {each.number: msgspec.to_builtins(each.incident) for each in replay(recordings_of(run)[0])}
     assert judge(run.name, case, list(incidents.values())).faults == []
     assert all(each["status"] == "open" for each in incidents.values())
+
+
+@pytest.mark.parametrize("run", sorted(TESTS.glob("busy-recordings/*/")), ids=lambda run: run.name)
+def test_a_healthy_job_on_an_overloaded_machine_raises_no_alarm(run):
+    assert list(replay(recordings_of(run)[0])) == []

@@ -83,7 +83,7 @@ def _files(root: str, space: str, folders: Sequence[str]) -> Iterator[tuple[str,
                 for entry, _ in zip(entries, range(ENTRIES_READ // 4), strict=False):
                     left -= 1
                     if not entry.is_dir(follow_symlinks=False):
-                        yield folder, entry.name, entry.stat(follow_symlinks=False)
+                        yield folder, entry.name, os.lstat(entry.path)  # entry.stat() may hang with the GIL
                     elif depth < DEPTH and not entry.name.startswith("."):
                         waiting.append((f"{folder}/{entry.name}", depth + 1))
 

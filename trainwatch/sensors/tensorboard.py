@@ -35,7 +35,8 @@ def event_files_of(pids: Collection[int], folder: str) -> Iterator[str]:
 
 
 def _may_hold_events(folder: os.DirEntry[str], depth: int) -> bool:
-    is_new = time.time() - folder.stat().st_mtime < NEW_FOLDER_S
+    # In Python 3.10 an entry's own stat() keeps the GIL, so a mount that hangs would freeze every thread.
+    is_new = time.time() - os.lstat(folder.path).st_mtime < NEW_FOLDER_S
     return not folder.name.startswith(".") and (is_new or (depth < 2 and bool(_HOLDS_LOGS.search(folder.name))))
 
 

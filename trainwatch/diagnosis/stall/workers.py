@@ -122,6 +122,8 @@ def _waits_for_results(
         dead and all(each.standing is Standing.UNCLEAR or each.cause == "polling" for each in findings)
     ):
         return findings
+    if dead and suspect.is_in(calls.POOL) and _may_be_recycled(trail, dead):
+        return [Finding(Standing.UNREADABLE, suspect)]
     if dead or (not (loader or threads) and _was_replaced(workers)):
         return [_worker_died(trail, suspect, dead, len(workers))]
     if suspect.waiter and not threads and not workers:
@@ -155,6 +157,13 @@ def _lost_worker(trail: Trail, suspect: Suspect, living: list[Process], loader: 
     ]
     lost = max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
     return lost and replace(lost, loader_worker=loader)  # an old torch does not name its workers
+
+
+def _may_be_recycled(trail: Trail, dead: Process) -> bool:
+    """A pool's workers may come and go too fast to be looked at. It is at work for as long as they do."""
+    history = trail.history
+    has_failed = dead.usage.wait_status or history.output.failures.last_process_death or history.oom_victim
+    return not has_failed and history.now - (dead.died_at or 0.0) < history.settings.stall.after_s / 2
 
 
 def _was_replaced(workers: list[Process]) -> bool:
