@@ -1,0 +1,3 @@
+set -e
+python train.py --max-steps 110
+python train.py --max-steps 170 --resume checkpoint-110.pt
