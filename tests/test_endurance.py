@@ -184,6 +184,16 @@ def test_a_flood_of_binary_output_passes_unchanged(lab):
     assert lab.cli("report", "run").returncode == 0
 
 
+def test_a_crash_right_after_a_flood_is_explained(lab):
+    job = lab.script("""
+        for _ in range(100):
+            print(("x" * 99 + "\\n") * 1000)
+        1 / 0  # here
+    """)
+    lab.watch(job, "--set", "sample_interval=1min", stdout=subprocess.PIPE, stderr=subprocess.STDOUT).communicate()
+    assert (lab.incident()["cause"], lab.incident()["culprit"]["line"]) == ("exception", lab.line_marked())
+
+
 def test_a_child_of_any_thread_is_found_among_the_machines_other_new_processes(lab):
     job = lab.script("""
         for _ in range(40):

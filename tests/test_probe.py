@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import wait_until
+from support import settings, wait_until
 
 from trainwatch.model.records import Steps
 
@@ -78,6 +78,26 @@ def test_the_job_may_use_any_python(lab, python):
     incident = lab.incident()
     place = (incident["culprit"]["file"], incident["culprit"]["line"])
     assert (incident["cause"], *place) == ("blocked_io", str(lab.folder / "job.py"), lab.line_marked())
+
+
+@pytest.mark.parametrize("python", other_pythons())
+def test_a_leak_and_a_crash_are_named_in_any_python(lab, python):
+    lab.script("""
+        import ctypes
+        def main():
+            kept = []
+            while going():
+                kept.append(b"x" * 500000)
+                print("step", len(kept), "loss", 0.5)
+                time.sleep(0.04)
+            ctypes.string_at(0)  # here
+        main()
+    """)
+    watcher = lab.watch([python, "job.py"], *settings("growth.hold=2.5s", "growth.patience=2.5s", "growth.from=15MB"))
+    assert lab.incident()["culprit"]["variable"] == "kept"
+    lab.say_enough()
+    watcher.wait(60)
+    assert (lab.incidents()[-1]["cause"], lab.incidents()[-1]["culprit"]["line"]) == ("native_crash", lab.line_marked())
 
 
 def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(lab):

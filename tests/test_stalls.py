@@ -143,6 +143,32 @@ STALLS = {
         mp.get_context("fork").Process(target=produce, args=[results]).start()
         train(); results.get()
     """),
+    "a flag that a killed child was to clear": ("worker_died", "child", "SIGKILL", """
+        def save():
+            time.sleep(0.5); os.kill(os.getpid(), signal.SIGKILL)
+        busy = mp.Value("i", 1)
+        mp.get_context("fork").Process(target=save).start()
+        train(20)
+        while busy.value:
+            time.sleep(0.3)
+    """),
+    "a flag that a dead thread was to clear": ("worker_died", "main", "ZeroDivisionError", """
+        def save():
+            state["busy"] = 1 / 0  # here
+        state = {"busy": 1}
+        threading.Thread(target=save).start()
+        train()
+        while state["busy"]:
+            time.sleep(0.3)
+    """),
+    "a file that no killed child need have written": ("polling", "main", "os.path.exists", """
+        def save():
+            time.sleep(0.5); os.kill(os.getpid(), signal.SIGKILL)
+        mp.get_context("fork").Process(target=save).start()
+        train(20)
+        while not os.path.exists("ready"):  # here
+            time.sleep(0.3)
+    """),
     "a join before the queue is emptied": ("deadlock", "main", "before joining", """
         results = mp.Queue()
         child = mp.get_context("fork").Process(target=results.put, args=[bytes(10**6)])

@@ -128,8 +128,8 @@ class Conditions:
             self._add(name, later - earlier, weight, owner)
 
     def _add(self, name: str, amount: float, weight: float, owner: str | int = "") -> None:
-        before = self._sums.get((owner, name), (0.0, 0.0))
-        self._sums[owner, name] = (before[0] + amount, before[1] + weight)
+        before = self._sums.get(key := (owner, name))
+        self._sums[key] = (before[0] + amount, before[1] + weight) if before else (amount, weight)
 
 
 def _owners(rank: int | None) -> list[str | int]:

@@ -105,7 +105,7 @@ class Counts:
 
 
 def _outranks(count: Count, best: Count, best_is_stale: bool) -> bool:
-    is_probe, best_is_probe = (each.name.startswith("probe ") for each in (count, best))
+    is_probe, best_is_probe = count.name.startswith("probe "), best.name.startswith("probe ")
     if is_probe != best_is_probe:
         return is_probe
     # A bar of another length is the same loop in a new phase.

@@ -113,7 +113,7 @@ class Losses:
             self.count += 1
             series = self._series(output.source, reading)
             point, last = Point(output.t, position.step, position.epoch, loss, line), series.last
-            redrawn = last and reading.step is not None and repr(last[1:4]) == repr(point[1:4])
+            redrawn = last and reading.step is not None and last[1:3] == point[1:3] and repr(last.value) == repr(loss)
             if not redrawn:
                 series.add(point, reading)
         if reading.validation_loss is not None and not math.isfinite(reading.validation_loss):

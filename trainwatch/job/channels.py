@@ -7,7 +7,7 @@ import termios
 
 from trainwatch.job.spawn import start_script
 
-TAP_BYTES = 1 << 20  # the most that an ordinary user may ask for
+TAP_BYTES = 1 << 19  # half of what an ordinary user may ask for: the relay needs the rest at the end
 
 
 class Channel:

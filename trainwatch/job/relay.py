@@ -7,16 +7,20 @@ import fcntl
 import os
 import select
 import sys
+import time
+from collections import deque
 
 CHUNK_BYTES = 1 << 16
 TAIL_BYTES = 1 << 16
 TERMINAL_HOLDS_BYTES = 1 << 17
+RETRY_S = 0.05
 
 
 class Relay:
     def __init__(self, source: int, target: int, tap: int) -> None:
         self.source, self.target, self.tap = source, target, tap
-        self.owed = b""
+        self.owed: deque[bytes] = deque()
+        self.owed_bytes, self.has_gap, self.retry_at = 0, False, 0.0
 
     def run(self, job_alive: int, drained: int) -> None:
         """Returns when all writers, or the reader, have gone. Once `job_alive` closes, catches up and says so."""
@@ -25,15 +29,17 @@ class Relay:
         events.register(self.target, 0)  # errors only
         events.register(job_alive, select.POLLIN)
         while True:
-            ready = dict(events.poll(50 if self.owed else None))
+            ready = dict(events.poll(1000 * RETRY_S if self.owed else None))
             if self.target in ready or (self.source in ready and not self.copy()):
+                self.pay_last()
                 return
             if job_alive in ready:
                 events.unregister(job_alive)
                 self.catch_up()
+                self.pay_last()
                 os.close(drained)
-            if self.owed:
-                self.offer(b"")
+            if self.owed and not ready:
+                self.pay()
 
     def catch_up(self) -> None:
         """No more than the channel holds: a daemon that the job left behind may write for ever."""
@@ -56,17 +62,36 @@ class Relay:
         return len(chunk)
 
     def offer(self, chunk: bytes) -> None:
-        owed = self.owed + chunk
+        """In a flood the tap is nearly always full, and this must then cost nothing."""
+        self.owed.append(chunk)
+        self.owed_bytes += len(chunk)
+        while self.owed_bytes - len(self.owed[0]) >= TAIL_BYTES:
+            self.owed_bytes -= len(self.owed.popleft())
+            self.has_gap = True
+        if time.monotonic() >= self.retry_at:
+            self.pay()
+
+    def pay(self) -> None:
+        owed = b"".join(self.owed)
+        if self.has_gap:  # whole lines only: half of a secret would not be recognised as one
+            owed = b"\0\n" + owed.partition(b"\n")[2]
         try:
             owed = owed[os.write(self.tap, owed) :]
         except BlockingIOError:
             pass
         except OSError:
             owed = b""
-        if len(owed) > TAIL_BYTES:
-            # Whole lines only: half of a secret would not be recognised as one.
-            owed = b"\0\n" + owed[-TAIL_BYTES:].partition(b"\n")[2]
-        self.owed = owed
+        self.owed, self.owed_bytes, self.has_gap = deque([owed] if owed else []), len(owed), False
+        self.retry_at = time.monotonic() + RETRY_S if owed else 0.0
+
+    def pay_last(self) -> None:
+        """The job's last words explain its end, so the tap has kept room for them."""
+        if self.owed:
+            try:
+                fcntl.fcntl(self.tap, fcntl.F_SETPIPE_SZ, 2 * fcntl.fcntl(self.tap, fcntl.F_GETPIPE_SZ))
+            except OSError:
+                pass
+            self.pay()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from trainwatch.model.stacks import Frame
 Topic = Literal["variables", "descriptors", "threads", "folders"]
 
 
-class Held(Struct, frozen=True, array_like=True):
+class Held(Struct, frozen=True, array_like=True, gc=False):
     pid: int
     private_bytes: int  # anonymous, in memory or in swap. Mapped files are no part of it
     shared_bytes: int = 0

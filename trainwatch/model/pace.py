@@ -12,7 +12,7 @@ FORMAT = 1
 Activity = Literal["", "loader", "queue", "collective", "sync", "card", "saving"]
 
 
-class Delay(Struct, frozen=True, array_like=True):
+class Delay(Struct, frozen=True, array_like=True, gc=False):
     """Totals so far."""
 
     pid: int

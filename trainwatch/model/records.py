@@ -67,7 +67,7 @@ class ProcessInfo(Struct, frozen=True, omit_defaults=True):
     world: int | None = None  # the number of ranks
 
 
-class Usage(Struct, frozen=True, array_like=True):
+class Usage(Struct, frozen=True, array_like=True, gc=False):
     pid: int
     state: str
     cpu_s: float

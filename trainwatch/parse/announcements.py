@@ -2,7 +2,7 @@
 
 import re
 
-_HINT = re.compile(r"(?i)size|sz\b|len|resol|resiz|px|stage|phase|trial|fold|model|fr[eo]+z|accum|\bbs\b|\dx\d")
+_HINT = re.compile(r"size|sz\b|len|resol|resiz|px|stage|phase|trial|fold|model|fr[eo]+z|accum|\bbs\b|\dx\d")
 _SIZES = {
     "batch size": r"batch[ _-]?size|\bbsz?\b",
     "input size": r"(?:image|img|input|crop|patch|frame)[ _-]?(?:size|sz)|imgsz|resolution|resiz\w+",
@@ -20,7 +20,7 @@ _FREEZES = re.compile(r"(?i)\b(un)?fr(?:eez|oz)")
 
 
 def announced_in(line: str) -> dict[str, str]:
-    if not _HINT.search(line):
+    if not _HINT.search(line.lower()):
         return {}
     found = {name: match[1] for name, pattern in _PATTERNS.items() if (match := pattern.search(line))}
     if "input size" not in found and (pixels := _PIXELS.findall(line)):

@@ -20,6 +20,7 @@ _NUMBER = re.compile(
 )
 _LOSS_AT = re.compile(r"(loss) (?:at|after|in|for|@) (step|iter\w*|batch|epoch) #?([\d,/]+)(?: ?[:=]| is| was)")
 _NAMED_AFTER = re.compile(r"(?<![\w.])(\d+)(epoch|batch)(?=:)")
+_SPACES = re.compile("  +")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _SCALE = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
@@ -56,9 +57,14 @@ class MetricReader:
         text = self._table.spell_out(text.lower())
         if not _WORTH_READING.search(text) or text.lstrip().startswith(('file "', "wandb:")):
             return None
-        text = _LOSS_AT.sub(r"\2 \3 | \1 ", _NAMED_AFTER.sub(r"\2 \1 ", text))
-        *_, bar = None, *_TQDM.finditer(text)  # the last, where redrawn ones are glued together
-        plain = re.sub(" +", " ", _CLOCK.sub(" ", _DRAWN.sub(f" {BAR} ", text)))
+        # A search for a piece of text is far quicker than the pattern that needs it.
+        text = _NAMED_AFTER.sub(r"\2 \1 ", text) if "ch:" in text else text
+        text = _LOSS_AT.sub(r"\2 \3 | \1 ", text) if _LOSS_AT.search(text) else text
+        bars = list(_TQDM.finditer(text)) if " [" in text else []
+        bar = bars[-1] if bars else None  # redrawn ones may be glued together
+        plain = _DRAWN.sub(f" {BAR} ", text)
+        plain = _CLOCK.sub(" ", plain) if ":" in plain or "-" in plain or "/" in plain else plain
+        plain = _SPACES.sub(" ", plain)
         parts = _NUMBER.split(plain.replace(" nan iterations", " nan_iterations"))
         layout, numbers = layout_of(tuple(parts[::2])), parts[1::2]
         if layout.waits:

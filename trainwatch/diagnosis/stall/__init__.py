@@ -1,5 +1,5 @@
 """Finds the culprit of a stall by following waits, from the training loop to the thread that waits for nobody.
 
 `survey` chooses the trail for each thread. `threads`, `workers`, `streams` and `code` each follow one sort of wait,
-and `blind` does without stacks. `verdict` writes the incident.
+`deaths` words a wait for what has ended, and `blind` does without stacks. `verdict` writes the incident.
 """

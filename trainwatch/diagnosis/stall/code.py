@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from trainwatch.diagnosis.context import sentence
+from trainwatch.diagnosis.stall import deaths
 from trainwatch.diagnosis.stall.suspect import POLLS, Finding, Standing, Suspect, idle, not_idle
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.motion import moving_locals
@@ -57,6 +58,8 @@ def dozing(trail: Trail, suspect: Suspect) -> list[Finding]:
             return findings
         if suspect.waiter and suspect.uses("get"):
             return idle(suspect)
+    if not others and (finding := deaths.behind_flag(trail, suspect, loop)):
+        return [finding]
     return _polling(trail, suspect, loop, depth)
 
 

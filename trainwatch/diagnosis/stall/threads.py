@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from trainwatch.diagnosis.context import sentence
-from trainwatch.diagnosis.stall import blind, calls, code
+from trainwatch.diagnosis.stall import blind, calls, code, deaths
 from trainwatch.diagnosis.stall.suspect import (
     DEADLOCKED,
     Finding,
@@ -15,8 +15,7 @@ from trainwatch.diagnosis.stall.suspect import (
 )
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.routine import Patience
-from trainwatch.parse.failures import Failure
-from trainwatch.parse.origin import is_users, place_of, users_depth, where
+from trainwatch.parse.origin import is_users, users_depth, where
 
 _AVOID_FORK = 'Start the workers with spawn (multiprocessing_context="spawn"), or make the lock anew in each worker.'
 
@@ -134,18 +133,18 @@ def _waits_for_partner(trail: Trail, suspect: Suspect, act: str, stuck_on: str) 
     others = trail.own_threads(suspect)
     partners = [each for each in others if each.uses(act) or (each.track.is_main and suspect.waiter is None)]
     if suspect.waiter and all(in_cycle(suspect, each) for each in partners):
-        died = _printed_death(trail) and act == "put" and not suspect.is_in(calls.POOL_THREAD)
+        died = deaths.last_of_a_thread(trail) and act == "put" and not suspect.is_in(calls.POOL_THREAD)
         if not (died and not partners and not suspect.waiter.is_in(calls.EXITING)):
             return idle(suspect)
     bystanders = [each for each in others if each not in partners]
     helpers = trail.mains(trail.helpers(suspect.process), suspect)
     trail.credit([*bystanders, *helpers])
-    death = _printed_death(trail)
+    death = deaths.last_of_a_thread(trail)
     awaited = [each for each in partners if not (in_cycle(suspect, each) or (death and each.is_monitor))]
     if findings := trail.follow_likeliest(awaited):
         return findings
     if death:
-        return [_thread_died(suspect, death, stuck_on)]
+        return [deaths.thread_died(suspect, death, stuck_on)]
     # Nothing in the source ties these to the wait, so they may only be blamed in doubt.
     busy = [each for each in bystanders if not each.motion.dozing and not in_cycle(suspect, each)]
     if not partners and (findings := not_idle(trail.follow(busy))):
@@ -170,23 +169,6 @@ def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: 
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
     elif not alone:
         finding.patience, finding.confidence = Patience.USUAL, "medium"
-    return finding
-
-
-def _printed_death(trail: Trail) -> Failure | None:
-    sighting = trail.history.output.failures.last_thread_death
-    return sighting.failure if sighting else None
-
-
-def _thread_died(suspect: Suspect, death: Failure, stuck_on: str) -> Finding:
-    place = place_of(death.frames)
-    finding = Finding(Standing.GUILTY, suspect, "worker_died", patience=Patience.NONE, place=place)
-    finding.subject, finding.what = f"thread {death.thread}", "has died, and the job has waited {for} for it"
-    finding.why = [
-        f"It ended with {death.error or 'an exception'}.",
-        f"{sentence(suspect.name)} waits{suspect.at} on {stuck_on} any more.",
-    ]
-    finding.advice = ["Fix that error, and pass the thread's exceptions on to the thread that waits."]
     return finding
 
 

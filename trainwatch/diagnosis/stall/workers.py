@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from trainwatch.diagnosis.context import sentence
-from trainwatch.diagnosis.stall import calls, code
+from trainwatch.diagnosis.stall import calls, code, deaths
 from trainwatch.diagnosis.stall.suspect import (
     DEADLOCKED,
     POLLS,
@@ -18,9 +17,6 @@ from trainwatch.diagnosis.stall.suspect import (
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
-from trainwatch.model import words
-from trainwatch.parse.origin import place_of
-from trainwatch.parse.signatures import ADVICE
 
 NAPS_TO_BELIEVE = 3
 
@@ -125,7 +121,7 @@ def _waits_for_results(
     if dead and suspect.is_in(calls.POOL) and _may_be_recycled(trail, dead):
         return [Finding(Standing.UNREADABLE, suspect)]
     if dead or (not (loader or threads) and _was_replaced(workers)):
-        return [_worker_died(trail, suspect, dead, len(workers))]
+        return [deaths.worker_died(trail, suspect, dead, len(workers))]
     if suspect.waiter and not threads and not workers:
         return idle(suspect)
     finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED, confidence="medium")
@@ -170,35 +166,6 @@ def _was_replaced(workers: list[Process]) -> bool:
     """A pool starts its workers at once. One that is seconds younger shows a death from before the watching."""
     births = sorted(each.info.start_ticks for each in workers)
     return len(births) > 1 and births[-1] - births[0] > 100 and not any(each.born_while_watched for each in workers)
-
-
-def _worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: int) -> Finding:
-    finding = Finding(Standing.GUILTY, suspect, "worker_died", "has died, and the job has waited {for} for its result")
-    finding.dead, finding.patience = dead, Patience.NONE
-    sighting = trail.history.output.failures.last_process_death
-    printed = sighting.failure if sighting else None
-    status = dead.usage.wait_status if dead else None
-    finding.advice = ["Look for an out-of-memory kill (dmesg, the scheduler's log) or a crash in compiled code."]
-    if dead is None:
-        finding.subject, finding.confidence = "a worker process", "medium"
-        how = "One worker is younger than the rest, so the pool has replaced one."
-    elif (victim := trail.history.oom_victim) and victim.pid == dead.pid:
-        how, finding.advice = "The kernel killed it for lack of memory.", [ADVICE["oom_kill"]]
-    elif printed and not (status and status & 0x7F):
-        how, finding.place = f"It ended with {printed.error or 'an exception'}.", place_of(printed.frames)
-        finding.advice = ["Fix that error, and have the waiting side check that its workers are alive."]
-    else:
-        ending = words.ending(-(status & 0x7F) or status >> 8) if status is not None else "ended without a word"
-        if status == 0:
-            finding.advice = ["Find the return or sys.exit() that ends it early, and always send an end marker."]
-        last_seen = max((usage.rss_bytes for _, usage in dead.recent), default=0)
-        how = f"It {ending}" + (f", having used up to {words.size(last_seen)}." if last_seen else ".")
-    rest = f", and the {words.count(living, 'living worker')} have nothing to do" if living > 1 else ""
-    source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
-    finding.why = [how, f"{sentence(suspect.name)} waits{suspect.at}{source}{rest}."]
-    if suspect.is_in(calls.POOL):
-        finding.advice.append("A Pool replaces a dead worker but not its task; ProcessPoolExecutor raises instead.")
-    return replace(finding, patience=Patience.USUAL) if dead is None else finding
 
 
 def _siblings(trail: Trail, suspect: Suspect) -> list[Process]:
