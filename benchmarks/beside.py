@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.tools import JOB, command_for, failure, running, scratch
+from trainwatch.store.incidents import incidents_of, read_incident
 from trainwatch.store.recording import Recorder, read_recording, recordings_of
 
 RANKS, WORKERS, STEP_S = 8, 8, 0.5
@@ -59,8 +60,9 @@ def hour(_tools: Sequence[str]) -> Iterator[str]:
         for minutes in (5, 15, 30, 45, 60):
             time.sleep(began + 60 * minutes - time.monotonic())
             memory, fds = sum(each.memory_info().rss for each in watchers), sum(each.num_fds() for each in watchers)
-            alarms = len(list(folder.glob("run/incidents/*.json")))
-            yield f"{minutes} min: {memory / 1e6:.1f} MB RSS, {fds} descriptors, {alarms} alarms"
+            incidents = [read_incident(each)[0] for each in incidents_of(folder / "run")]
+            alarms = [f"{each.kind}.{each.cause}" for each in incidents]
+            yield f"{minutes} min: {memory / 1e6:.1f} MB RSS, {fds} descriptors, alarms: {alarms}"
 
 
 @contextlib.contextmanager
