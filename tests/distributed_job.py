@@ -78,4 +78,5 @@ def main():
 
 
 if __name__ == "__main__":
+    torch.multiprocessing.set_start_method(os.environ.get("START_METHOD", "fork"))
     main()

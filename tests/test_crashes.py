@@ -141,8 +141,9 @@ def test_an_error_with_no_rank_is_not_put_down_to_one_that_had_finished(ends_at,
     assert published.incident.culprit.rank == blamed
 
 
-def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_context(lab):
-    job = lab.script("""
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_context(lab, start_method):
+    job = lab.script(f"""
         import numpy, torch
         class Rows(torch.utils.data.Dataset):
             def __len__(self):
@@ -151,7 +152,8 @@ def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_co
                 time.sleep(0.3)
                 wild = numpy.lib.stride_tricks.as_strided(numpy.ones(1), (2,), (1 << 45,))
                 return numpy.array(wild)  # here
-        list(torch.utils.data.DataLoader(Rows(), num_workers=1))
+        if __name__ == "__main__":
+            list(torch.utils.data.DataLoader(Rows(), num_workers=1, multiprocessing_context={start_method!r}))
     """)
     git = "git -c user.name=t -c user.email=t@example.org"
     commit = lab.complete(["sh", "-c", f"git init -q; {git} commit -q --allow-empty -m x; git rev-parse HEAD"]).stdout

@@ -88,21 +88,24 @@ def test_where_no_variable_explains_it_the_verdict_says_so(lab):
     assert "memray" in " ".join(incident["advice"])
 
 
-def test_a_leak_in_a_loader_worker(lab):
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_a_leak_in_a_loader_worker(lab, start_method):
     incident = named(
         lab,
-        """
+        f"""
         import numpy as np, torch
         class Clips(torch.utils.data.Dataset):
-            decoded = {}
+            decoded = dict()
             def __len__(self):
                 return 2000
             def __getitem__(self, index):
                 self.decoded[index] = np.ones(100_000)  # here
                 return index
-        for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers=1)):
-            print("step", step, "loss", 0.5)
-            time.sleep(0.04)
+        if __name__ == "__main__":
+            mp.set_start_method({start_method!r})
+            for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers=1)):
+                print("step", step, "loss", 0.5)
+                time.sleep(0.04)
     """,
     )
     culprit = incident["culprit"]

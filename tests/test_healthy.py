@@ -112,6 +112,22 @@ QUIET_WORK = {
         while not os.path.exists("marker"):
             time.sleep(0.4)
     """,
+    **{
+        f"a worker that imports slowly under {start_method}": f"""
+        def build_tables():
+            for shard in range(10**9):
+                sum(range(20000))
+                if not going():
+                    return
+        if __name__ == "__main__":
+            train(); helper = subprocess.Popen(["true"]); time.sleep(0.3); helper.wait()
+            worker = mp.get_context({start_method!r}).Process(target=len, args=[bytes(10**6)])
+            worker.start(); worker.join()
+        else:
+            build_tables()
+        """
+        for start_method in ("spawn", "forkserver")
+    },
     "a new script that is polled while it works at module level": """
         loop = "import os, time\\nfor case in range(10**9):\\n time.sleep(0.05)\\n if os.path.exists('enough'): break"
         train(); time.sleep(0.3)

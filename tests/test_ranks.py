@@ -120,7 +120,9 @@ def test_a_straggler_and_a_job_that_is_slow_on_every_rank(job, fault):
         assert (incident["kind"], incident["cause"] == "straggler") == ("slowdown", False)
 
 
-def test_an_elastic_restart_keeps_the_story(job):
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_an_elastic_restart_keeps_the_story(job, start_method):
+    job.env["START_METHOD"] = start_method  # a fork server outlives its rank
     job.env["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # or gloo finds the addresses of the ranks before
     watcher = job.watch([*TORCHRUN, "--max-restarts=2", "job.py"], *PATIENT_AT_START, *settings("stall.after=60s"))
     for attempt, fault in enumerate(["exception", "killed rank"], 1):

@@ -23,9 +23,11 @@ LOADER = """
             return 10**5
         def __getitem__(self, index):
             return prepare(index)
-    for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers={})):
-        time.sleep(0.04)
-        print("step", step, "loss", 0.5)
+    if __name__ == "__main__":
+        mp.set_start_method({!r})
+        for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers={})):
+            time.sleep(0.04)
+            print("step", step, "loss", 0.5)
 """
 CODE = """
     def score():
@@ -49,10 +51,11 @@ def has_a_profiled_baseline(lab):
     ("job", "cause", "role"),
     [
         (CODE, "code", "main"),
-        (LOADER.format(1), "input_pipeline", "dataloader_worker"),
-        (LOADER.format(0), "input_pipeline", "main"),
+        (LOADER.format("fork", 1), "input_pipeline", "dataloader_worker"),
+        (LOADER.format("forkserver", 1), "input_pipeline", "dataloader_worker"),
+        (LOADER.format("fork", 0), "input_pipeline", "main"),
     ],
-    ids=["code", "a worker", "loading in the loop"],
+    ids=["code", "a worker", "a fork server's worker", "loading in the loop"],
 )
 def test_the_function_that_takes_the_time_is_named(lab, job, cause, role):
     lab.watch(lab.script(job), *SOON)

@@ -179,8 +179,20 @@ STALLS = {
         train()
         subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE).wait()  # here
     """),
+    "a tool that ended is no lost worker": ("deadlock", "main", "no worker is left", """
+        tool = subprocess.Popen(["true"])
+        train(); tool.wait()
+        mp.Queue().get()  # here
+    """),
+    "a fork server's worker that hangs in its imports": ("deadlock", "child", "worker process", """
+        if __name__ == "__main__":
+            train(); mp.get_context("forkserver").Process(target=len, args=[bytes(10**6)]).start()
+        else:
+            lock = threading.Lock(); lock.acquire()
+            lock.acquire()  # here
+    """),
     "a manager's queue whose producer has left": ("worker_died", "child", "status 0", """
-        items = mp.Manager().Queue()
+        items = mp.get_context("fork").Manager().Queue()
         mp.get_context("fork").Process(target=time.sleep, args=[0.5]).start()
         train(); items.get()
     """),
@@ -311,7 +323,7 @@ def test_the_cause_and_the_line_are_named(lab, name):
         assert (culprit["file"], culprit["line"]) == (str(lab.folder / "job.py"), lab.line_marked())
 
 
-@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+@pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
 def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method):
     job = lab.script(f"""
         import torch

@@ -12,7 +12,7 @@ from servers import free_port
 from support import TRAINWATCH, settings, wait_until
 
 TRAINS = """
-mp.Process(target=time.sleep, args=[600], daemon=True).start()
+mp.get_context("fork").Process(target=time.sleep, args=[600], daemon=True).start()
 for step in itertools.count(1):
     print("step", step, "loss 0.5", flush=True)
     time.sleep(0.05)  # here

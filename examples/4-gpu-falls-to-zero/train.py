@@ -33,4 +33,5 @@ def main():
             print(f"step {step} loss {loss.item():.4f}")
 
 
-main()
+if __name__ == "__main__":
+    main()

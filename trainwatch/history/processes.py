@@ -24,6 +24,7 @@ class Process:
     steps: int | None = None  # None: no probe in it
     loader_worker: bool = False
     was_lead: bool = False
+    left_behind: bool = False  # a worker that has outlived the training process, whose rank it inherited
     launcher: bool = False  # steps were made while it only waited for its child
     worker_id: int | None = None
     spawned_rank: int | None = None
@@ -96,6 +97,8 @@ class Processes:
             if self.live.get(pid) is not process:
                 process.died_at = sample.t
                 self.dead.append(process)
+                if process.was_lead:
+                    self._note_orphans_of(process)
         if has_changed or self._leads_go_by_cpu:
             self.reconsider_roles()
         self._sampled = True
@@ -198,6 +201,13 @@ class Processes:
         forked = parent is not None and parent.info.python and parent.info.command == process.info.command
         return forked or any("multiprocessing" in word for word in process.info.command[1:])
 
+    def _note_orphans_of(self, lead: Process) -> None:
+        for child in [each for each in self.live.values() if each.parent == lead.pid]:
+            is_forked_rank = child.info.forked and child.info.rank is not None
+            if is_forked_rank or (child.spawned_rank is None and self.is_python_worker(child)):
+                for each in [child, *self.descendants(child.pid)]:
+                    each.left_behind = True
+
     def _find_leads(self) -> list[Process]:
         stepping = [each for each in self.live.values() if each.steps and not each.loader_worker]
         if stepping and all(each.own_rank is None for each in stepping):
@@ -207,6 +217,7 @@ class Processes:
             for each in self.live.values()
             if each.info.python
             and not (each.loader_worker or each.launcher)
+            and not (each.left_behind and not (each.steps or each.joined))
             and not (commands.is_launcher(each.info.command) or commands.is_sidecar(each.info.command))
         ]
         if ranks := self._find_ranks(pythons):

@@ -19,6 +19,7 @@ COMPILING = re.compile(
 THREAD = re.compile(r"/threading\.py:_bootstrap$")
 THREAD_JOIN = re.compile(r"/threading\.py:join$")
 PROCESS_JOIN = re.compile(r"/multiprocessing/(?:process|spawn)\.py:join$|/subprocess\.py:(?:wait|communicate)$")
+FORK_REQUEST = re.compile(r"/multiprocessing/popen_forkserver\.py:_launch$")
 POOL = re.compile(r"/multiprocessing/pool\.py:(?:wait|next|join)$|/joblib/parallel\.py:_?retrieve$")
 FUTURE = re.compile(r"/concurrent/futures/_base\.py:(?:result|wait|as_completed|exception)$")
 PROCESS_QUEUE = re.compile(

@@ -86,6 +86,8 @@ def _examine_python(trail: Trail, suspect: Suspect) -> list[Finding]:
         return idle(suspect)
     if streams.asks_for_input(suspect):
         return streams.waits_for_input(suspect)
+    if suspect.is_in(calls.FORK_REQUEST):
+        return workers.waits_for_fork_server(trail, suspect)
     for call, follow in [
         (calls.LOADER, workers.waits_for_loader),
         (calls.THREAD_JOIN, threads.joins),

@@ -17,6 +17,7 @@ from trainwatch.diagnosis.stall.suspect import (
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
+from trainwatch.parse import commands
 
 NAPS_TO_BELIEVE = 3
 
@@ -89,6 +90,15 @@ def waits_for_child(trail: Trail, suspect: Suspect) -> list[Finding]:
     return [finding]
 
 
+def waits_for_fork_server(trail: Trail, suspect: Suspect) -> list[Finding]:
+    """The server, or else the worker that it has just forked, imports the job's script before it answers."""
+    processes = trail.history.processes
+    servers = [each for each in processes.children(suspect.process.pid) if commands.is_fork_server(each.info.command)]
+    family = [*servers, *(each for server in servers for each in processes.children(server.pid))]
+    youngest = sorted(family, key=lambda each: (each.info.start_ticks, each.pid))[-1:]
+    return not_idle(trail.follow(trail.mains(youngest, suspect))) or code.unknown(suspect)
+
+
 def shell_waits(trail: Trail, suspect: Suspect) -> list[Finding]:
     children = trail.children(suspect.process)
     if any(each.info.name != "sleep" for each in children):
@@ -149,10 +159,15 @@ def _lost_worker(trail: Trail, suspect: Suspect, living: list[Process], loader: 
         if each.parent in parents
         and (loader or not each.loader_worker)
         and ((each.died_at or 0.0) > began or each is trail.history.oom_victim)
-        and (each.loader_worker or processes.is_python_worker(each) or not each.info.command)
+        and (each.loader_worker or processes.is_python_worker(each) or _may_have_been_worker(each, suspect))
     ]
     lost = max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
     return lost and replace(lost, loader_worker=loader)  # an old torch does not name its workers
+
+
+def _may_have_been_worker(dead: Process, suspect: Suspect) -> bool:
+    """Of one that was first seen dead, only the name is known."""
+    return not dead.info.command and dead.info.name.startswith(("python", "pt_", suspect.process.info.name))
 
 
 def _may_be_recycled(trail: Trail, dead: Process) -> bool:
