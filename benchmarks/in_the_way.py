@@ -12,24 +12,26 @@ from benchmarks.tools import JOB, command_for, environment_in, finish, scratch
 
 STEP_S = 0.01
 STEPS = 500
-STEP_ROUNDS, PEER_ROUNDS, START_ROUNDS, OUTPUT_ROUNDS = 9, 2, 25, 9
+STEP_ROUNDS, PEER_ROUNDS, START_ROUNDS, OUTPUT_ROUNDS = 15, 2, 25, 9
 _BEGINS = {"W&B": "import wandb; wandb.init(mode='offline')\n", "TraceML": "import traceml_ai; traceml_ai.init()\n"}
 
 
 def inside(tools: Sequence[str]) -> Iterator[str]:
-    def cpu_s(tool: str) -> float:
+    def cpu_s(tool: str) -> dict[str, float]:
         with scratch() as folder:
             finish(command_for(tool, [JOB, tool, str(STEP_S), str(STEPS), "0"]), folder)
             return json.loads((folder / "cpu_s_per_step.json").read_text())
 
-    added: dict[str, list[float]] = {tool: [] for tool in tools}
+    added: dict[str, list[float]] = {}
     for number in range(STEP_ROUNDS):
         turns = ["bare", *(each for each in tools if each == "trainwatch" or number < PEER_ROUNDS)]
         times = {tool: cpu_s(tool) for tool in (reversed(turns) if number % 2 else turns)}
         for tool in turns[1:]:
-            added[tool].append((times[tool] - times["bare"]) / STEP_S)
-    for tool, shares in added.items():
-        yield f"{tool}: {statistics.median(shares):.2%} of a step (pairs: {min(shares):.2%} to {max(shares):.2%})"
+            # The two calls that trainwatch touches are far less noisy than the whole step.
+            for part in times[tool] if tool == "trainwatch" else ["in all"]:
+                added.setdefault(f"{tool}, {part}", []).append((times[tool][part] - times["bare"][part]) / STEP_S)
+    for name, shares in sorted(added.items()):
+        yield f"{name}: {statistics.median(shares):.2%} of a step (pairs: {min(shares):.2%} to {max(shares):.2%})"
 
 
 def start(tools: Sequence[str]) -> Iterator[str]:

@@ -23,6 +23,12 @@ class Noise(torch.utils.data.IterableDataset):
             yield torch.rand(random.randint(1, 200_000))[:1].repeat(8)  # so that each worker's memory moves
 
 
+def cpu_s_in(call, *arguments) -> float:
+    before = time.thread_time()
+    call(*arguments)
+    return time.thread_time() - before
+
+
 def main(tool: str, step_s: float, steps: int, workers: int) -> None:
     rank = int(os.environ.get("RANK", "0"))
     model = torch.nn.Linear(8, 1)
@@ -43,22 +49,23 @@ def main(tool: str, step_s: float, steps: int, workers: int) -> None:
     loader = torch.utils.data.DataLoader(Noise(), num_workers=workers)
     batches = iter(loader) if workers else itertools.repeat(torch.ones(1, 8))
     Path(f"rank-{rank}.pid").write_text(str(os.getpid()))
-    due = time.monotonic()
+    due, optimizer_s, print_s = time.monotonic(), 0.0, 0.0
     for step in range(WARM_UP_STEPS + steps):
         if step == WARM_UP_STEPS:
-            cpu_s = time.process_time()
+            cpu_s, optimizer_s, print_s = time.process_time(), 0.0, 0.0
         with traced(model):
             loss = (model(next(batches)) - random.random()).square().mean()
             optimizer.zero_grad()
             loss.backward()
-            optimizer.step()
+            optimizer_s += cpu_s_in(optimizer.step)
         if rank == 0:
-            print(f"step {step} loss {loss.item():.4f} lr 0.01")
+            print_s += cpu_s_in(print, f"step {step} loss {loss.item():.4f} lr 0.01")
         if log:
             log({"loss": loss.item()})
         due = max(due + step_s, time.monotonic())
         time.sleep(max(0.0, due - time.monotonic()))
-    Path("cpu_s_per_step.json").write_text(json.dumps((time.process_time() - cpu_s) / steps))
+    totals = {"in all": time.process_time() - cpu_s, "in step()": optimizer_s, "in print()": print_s}
+    Path("cpu_s_per_step.json").write_text(json.dumps({part: each / steps for part, each in totals.items()}))
 
 
 if __name__ == "__main__":

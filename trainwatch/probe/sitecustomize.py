@@ -128,6 +128,8 @@ class _StepCounter(object):
         self.known = weakref.WeakValueDictionary()  # type: Any
         self.in_this_round = set()  # type: Any
         self.rounds = 0
+        self.refer = weakref.ref  # type: Any
+        self.latest = lambda: None  # type: Any
 
     def count(self, optimizer):
         # type: (Any) -> None
@@ -151,6 +153,9 @@ class _StepCounter(object):
                 self.rounds += 1
                 self.table[slot + 1] += 1
             self.in_this_round.add(key)
+            if self.latest() is optimizer:  # as nearly always, and the rest is slow
+                return
+            self.latest = self.refer(optimizer)
             if key not in self.known:
                 self.known[key] = optimizer
                 if self.rounds > _FIRST_ROUNDS:
@@ -233,11 +238,6 @@ def _count_steps_of(optimizers):
     counter = _StepCounter()
     torch = sys.modules["torch"]
 
-    def count(optimizer):
-        # type: (Any) -> None
-        counter.count(optimizer)
-        _listen()
-
     def never():
         # type: () -> bool
         return False
@@ -248,11 +248,12 @@ def _count_steps_of(optimizers):
             # type: (Any, Any, Any) -> None
             # torch.compile would trace the counting, and break the graph or fail on it.
             if not getattr(getattr(torch, "compiler", None), "is_compiling", never)():
-                count(optimizer)
+                counter.count(optimizer)
+                _listen()
 
         optimizers.register_optimizer_step_post_hook(hook)
     else:
-        _wrap_step(optimizers.Optimizer, count)
+        _wrap_step(optimizers.Optimizer, counter.count)
 
 
 def _wrap_step(base, count):
@@ -270,6 +271,7 @@ def _wrap_step(base, count):
                 # type: (*Any, **Any) -> Any
                 result = step(*args, **kwargs)
                 count(args[0])
+                _listen()
                 return result
 
             cls.step = counted
