@@ -215,6 +215,7 @@ class History:
             self.restarted_at = sample.t
             self.progress.begin_again(sample.t)
             self.counts.begin_again()
+            self.output.losses.begin_again(since=sample.t - 1.5 * self.settings.sample_interval_s)
         self.conditions.feed_sample()
         self.peers.feed_sample()
         if self.peers.has_ranks_elsewhere and (self.progress.training or self.peers.news):

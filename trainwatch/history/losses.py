@@ -86,6 +86,12 @@ class Series:
             self.first_level = self.first_level or max(median(self.recent), self.recent[0])
             self.best_level = min(self.best_level, median(self.recent))
 
+    def begin_again(self, since: float) -> None:
+        """A new model may start far above the last. One that had diverged before is still held to the old levels."""
+        if not self.high or self.high.first.t >= since:
+            self.high, self.first_level, self.best_level = None, None, math.inf
+            self.recent.clear()
+
     def validation_was_not_finite(self) -> None:
         if self.zeros and not self.non_finite:
             self.non_finite, self.zeros.hidden, self.good_in_a_row = self.zeros, True, 0
@@ -119,6 +125,10 @@ class Losses:
         if reading.validation_loss is not None and not math.isfinite(reading.validation_loss):
             for series in self.series.values():
                 series.validation_was_not_finite()
+
+    def begin_again(self, since: float) -> None:
+        for series in self.series.values():
+            series.begin_again(since)
 
     def _series(self, source: str, reading: Reading) -> Series:
         name = reading.loss_name or next(reversed(self.series), ("", "loss"))[1]
