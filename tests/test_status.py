@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import urllib.request
@@ -75,7 +76,7 @@ def test_runs_are_listed_and_only_old_ones_that_have_ended_are_removed(lab):
     lab.watch(lab.script(TRAINS), "--out", "all/going", *settings("sample_interval=1h"))
     wait_until(lambda: list(lab.folder.glob("all/going/recording/*/status.json")))
     listed = lab.cli("runs", "all").stdout.splitlines()
-    assert [each.split("  ")[-1].strip().split(" (")[0] for each in listed] == [
+    assert [re.split(r" \(|;", each.split("  ")[-1].strip())[0] for each in listed] == [
         "exited with status 1",
         "exited with status 0",
         "is running",
