@@ -1,17 +1,25 @@
 """Real jobs of several ranks over gloo: under one watcher, and under one for each rank."""
 
 import json
+import math
 import os
 import shutil
 import socket
 import sys
 from pathlib import Path
 
+import msgspec
 import psutil
 import pytest
 from support import AFTER_S, NEW_WORK_S, alarm, settings, wait_until
 
+from trainwatch.config.settings import Settings
+from trainwatch.engine.engine import Engine
+from trainwatch.history.peers import COLLECTIVES_WITHIN_S
 from trainwatch.model import records
+from trainwatch.model.effects import Publish, ReadCollectives
+from trainwatch.sensors.ranks import ANSWER_WITHIN_S
+from trainwatch.store.recording import read_recording, recordings_of
 
 TORCHRUN = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 PATIENT_AT_START = settings("stall.at_start=5min", "ranks.interval=0.2s")
@@ -52,6 +60,23 @@ def blamed(incident):
     return alarm(incident), incident["culprit"]["rank"], incident["culprit"]["line"]
 
 
+def first_confidence(lab, answer_takes_s):
+    """Of the verdict on the lab's recording, had the flight recorder been that slow."""
+    answer = lab.recorded(records.Collectives)[-1]
+    started, recorded = read_recording(recordings_of(lab.run_folder)[0])
+    engine, answer_at = Engine(started, msgspec.convert(started.settings, Settings)), math.inf
+    for record in recorded:
+        if record.t >= answer_at:
+            engine.feed(msgspec.structs.replace(answer, t=record.t))
+            answer_at = math.inf
+        for effect in [] if isinstance(record, records.Collectives) else engine.feed(record):
+            if isinstance(effect, ReadCollectives):
+                answer_at = record.t + answer_takes_s
+            elif isinstance(effect, Publish):
+                return effect.incident.confidence
+    return None
+
+
 def one_watcher_each(lab, *flags, folders=("run", "run")):
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
@@ -80,6 +105,11 @@ def test_of_two_ranks_the_flight_recorder_shows_which_skipped_a_call(job):
     incident = job.incident()
     assert (*blamed(incident), incident["confidence"]) == ("stall.rank_mismatch", 1, job.line_marked("# next"), "high")
     assert "flight recorder" in incident["evidence"][0]
+
+    answered_at = wait_until(lambda: job.recorded(records.Collectives))[0].t
+    wait_until(lambda: job.recorded(records.Look)[-1].t > answered_at + 2 * COLLECTIVES_WITHIN_S, "later looks")
+    assert first_confidence(job, answer_takes_s=ANSWER_WITHIN_S) == "high"
+    assert first_confidence(job, answer_takes_s=math.inf) == "medium"
 
 
 def test_without_the_flight_recorder_it_is_the_one_that_went_ahead(job):

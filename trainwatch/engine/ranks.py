@@ -12,7 +12,6 @@ ASK_AT = 0.4  # of the time after which it is a stall
 class RankWatch:
     def __init__(self, history: History, docket: Docket) -> None:
         self._history, self._docket = history, docket
-        self._asked_at = -1.0
 
     def feed(self, record: records.Record) -> list[Effect]:
         history = self._history
@@ -21,13 +20,13 @@ class RankWatch:
         if not (isinstance(record, records.Look) and history.settings.ranks.flight_recorder and history.started.probe):
             return []
         peers = history.peers
-        if self._asked_at >= history.progress.own_at:
+        if peers.collectives_asked_at is not None and peers.collectives_asked_at >= history.progress.own_at:
             return []
         peers.collectives = None
         all_wait = peers.stands and all(each.is_waiting for each in peers.stands.values())
         if not all_wait or stall.quiet_s(history) < ASK_AT * stall.usual_limit_s(history):
             return []
-        self._asked_at = history.now
+        peers.collectives_asked_at = history.now
         return [ReadCollectives({pid: rank for rank, pid in peers.pids.items()})]
 
     def _obey(self, ordered: records.Ordered) -> list[Effect]:

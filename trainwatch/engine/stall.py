@@ -138,6 +138,8 @@ class StallWatch:
         history, candidate, finding = self._history, self._candidate, self._confirmed()
         if not (finding and candidate and self.survey):
             return []
+        if finding.meaning and history.peers.awaits_collectives(history.now):
+            return []  # the flight recorder's answer may name another rank
         if finding.cause == "native_call" and history.settings.stacks.native and candidate.operator is None:
             if candidate.native_asked_at is not None:
                 if history.now - candidate.native_asked_at < history.settings.stall.after_s:

@@ -5,6 +5,7 @@ from trainwatch.model import records
 from trainwatch.model.peers import Calls, Digest, Overview, RankPace, Stand
 
 FRESH_FOR_INTERVALS = 4
+COLLECTIVES_WITHIN_S = 5.0  # longer than the sensor waits for the ranks
 
 
 class Peers:
@@ -12,6 +13,7 @@ class Peers:
         self.news: records.Peers | None = None
         self.stands: dict[int, Stand] = {}  # by rank. Kept until the next step, so that they outlast the job
         self.collectives: records.Collectives | None = None
+        self.collectives_asked_at: float | None = None
         self.paces: list[RankPace] = []
         self.world = 0
         self.pids: dict[int, int] = {}  # by rank, also of those that have ended
@@ -20,6 +22,10 @@ class Peers:
     @property
     def has_ranks_elsewhere(self) -> bool:
         return len(self.pids) < self.world
+
+    def awaits_collectives(self, now: float) -> bool:
+        asked_at = self.collectives_asked_at
+        return self.collectives is None and asked_at is not None and now - asked_at < COLLECTIVES_WITHIN_S
 
     def feed_sample(self) -> None:
         ranks = self._processes.ranks()
