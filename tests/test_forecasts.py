@@ -5,9 +5,11 @@ import math
 import pytest
 from days import DAY, GB, HOUR, MB, MINUTE, Machine, healthy_day, noisy
 from msgspec.structs import replace
+from simulation import MAIN
 
 from trainwatch.config.settings import PRESETS
 from trainwatch.model import records
+from trainwatch.model.holdings import Headroom, Held
 
 STOPS = replace(PRESETS["default"], on={"any": "stop"})
 
@@ -146,3 +148,33 @@ def test_an_unrelated_crash_is_not_put_down_to_the_growth():
 def test_a_disk_counts_only_if_it_is_soon_full(full_in, expected):
     machine = Machine(lambda t: 4 * GB, disk=lambda t: 1900 * GB + 100 * GB * t / full_in)
     assert machine.run(3 * HOUR).alarms == expected
+
+
+class Workers(Machine):
+    """The workers' sizes are a function of the time."""
+
+    def __init__(self, sizes):
+        super().__init__()
+        self.sizes, self._started = sizes, 0
+
+    def _read(self):
+        sizes = dict(enumerate([GB, *map(int, self.sizes(self.t))], MAIN))
+        new = [records.ProcessInfo(pid, 0, MAIN, MAIN, "python", ("python",), True) for pid in sizes if pid != MAIN]
+        usages = [records.Usage(pid, "R", self.t, size, 1) for pid, size in sizes.items()]
+        self.feed(records.Sample(usages, new[self._started :]))
+        self._started = len(new)
+        held = [Held(pid, size, 0, size + GB, 1, 20, 1024, 0) for pid, size in sizes.items()]
+        self.feed(records.Holdings(held, Headroom(None, self.total, self.total - sum(sizes.values()), 0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "cause"),
+    [
+        (lambda t: [20 * MB] * 2 if t < 10 else [MB + 4 * MB * t] * 8, "heap"),
+        (lambda t: [400 * MB] * int(t / 30), "process_count"),
+    ],
+    ids=["started once, and leaking", "started again and again"],
+)
+def test_more_processes_are_the_cause_only_if_they_keep_coming(sizes, cause):
+    machine = Workers(sizes)
+    assert machine.run(HOUR, until=lambda: machine.alarms).alarms == [f"memory_growth.{cause}"]

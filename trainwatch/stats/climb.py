@@ -41,6 +41,7 @@ class Point(Generic[T]):
 @dataclass(frozen=True, slots=True)
 class Trend(Generic[T]):
     first: Point[T]
+    middle: Point[T]
     last: Point[T]
     rise: float  # jumps aside
     rest: float  # how much more comes, if it goes on slowing as it has
@@ -165,4 +166,4 @@ def _trend(floors: list[Point[T]], least: float) -> Trend[T] | None:
         return None
     each_part = slowing**0.25
     rest = sum(steps[-3:]) / 3 * each_part / (1 - each_part) if slowing < SLOWING_BELOW else math.inf
-    return Trend(floors[0], floors[-1], sum(steps), rest)
+    return Trend(floors[0], floors[PARTS // 2 - 1], floors[-1], sum(steps), rest)

@@ -22,7 +22,9 @@ def cause_of(growth: Growth) -> str:
         return {"shared": "shared_memory", "processes": "process_count", "card": "gpu_memory"}[growth.gauge.name]
     first, last = growth.trend.first.detail, growth.trend.last.detail
     in_survivors = sum(size - first.by_pid[pid] for pid, size in last.by_pid.items() if pid in first.by_pid)
-    if last.processes - first.processes >= MORE_PROCESSES and in_survivors < OWN_SHARE * growth.trend.rise:
+    # Workers that were started once, early in the window, are not ever more.
+    keep_coming = last.processes >= max(first.processes + MORE_PROCESSES, growth.trend.middle.detail.processes + 1)
+    if keep_coming and in_survivors < OWN_SHARE * growth.trend.rise:
         return "process_count"
     return "copy_on_write" if growth.is_copying else "heap"
 
