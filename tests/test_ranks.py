@@ -13,13 +13,13 @@ import psutil
 import pytest
 from support import AFTER_S, NEW_WORK_S, alarm, settings, wait_until
 
-from trainwatch.config.settings import Settings
 from trainwatch.engine.engine import Engine
 from trainwatch.history.peers import COLLECTIVES_WITHIN_S
 from trainwatch.model import records
 from trainwatch.model.effects import Publish, ReadCollectives
 from trainwatch.sensors.ranks import ANSWER_WITHIN_S
 from trainwatch.store.recording import read_recording, recordings_of
+from trainwatch.watch.replay import recorded_settings
 
 TORCHRUN = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 PATIENT_AT_START = settings("stall.at_start=5min", "ranks.interval=0.2s")
@@ -63,8 +63,9 @@ def blamed(incident):
 def first_confidence(lab, answer_takes_s):
     """Of the verdict on the lab's recording, had the flight recorder been that slow."""
     answer = lab.recorded(records.Collectives)[-1]
-    started, recorded = read_recording(recordings_of(lab.run_folder)[0])
-    engine, answer_at = Engine(started, msgspec.convert(started.settings, Settings)), math.inf
+    recording = recordings_of(lab.run_folder)[0]
+    started, recorded = read_recording(recording)
+    engine, answer_at = Engine(started, recorded_settings(started, recording)), math.inf
     for record in recorded:
         if record.t >= answer_at:
             engine.feed(msgspec.structs.replace(answer, t=record.t))

@@ -20,7 +20,7 @@ class RankWatch:
         if not (isinstance(record, records.Look) and history.settings.ranks.flight_recorder and history.started.probe):
             return []
         peers = history.peers
-        if peers.collectives_asked_at is not None and peers.collectives_asked_at >= history.progress.own_at:
+        if peers.collectives_asked_at >= history.progress.own_at:
             return []
         peers.collectives = None
         all_wait = peers.stands and all(each.is_waiting for each in peers.stands.values())

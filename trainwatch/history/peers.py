@@ -1,5 +1,7 @@
 """This watcher's part of a job of many ranks, and the latest news of the rest."""
 
+import math
+
 from trainwatch.history.processes import Processes
 from trainwatch.model import records
 from trainwatch.model.peers import Calls, Digest, Overview, RankPace, Stand
@@ -13,7 +15,7 @@ class Peers:
         self.news: records.Peers | None = None
         self.stands: dict[int, Stand] = {}  # by rank. Kept until the next step, so that they outlast the job
         self.collectives: records.Collectives | None = None
-        self.collectives_asked_at: float | None = None
+        self.collectives_asked_at = -math.inf
         self.paces: list[RankPace] = []
         self.world = 0
         self.pids: dict[int, int] = {}  # by rank, also of those that have ended
@@ -24,8 +26,7 @@ class Peers:
         return len(self.pids) < self.world
 
     def awaits_collectives(self, now: float) -> bool:
-        asked_at = self.collectives_asked_at
-        return self.collectives is None and asked_at is not None and now - asked_at < COLLECTIVES_WITHIN_S
+        return self.collectives is None and now - self.collectives_asked_at < COLLECTIVES_WITHIN_S
 
     def feed_sample(self) -> None:
         ranks = self._processes.ranks()

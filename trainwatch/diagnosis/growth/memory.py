@@ -20,10 +20,10 @@ MANY_OBJECTS = 10_000
 def cause_of(growth: Growth) -> str:
     if growth.gauge.name != "private":
         return {"shared": "shared_memory", "processes": "process_count", "card": "gpu_memory"}[growth.gauge.name]
-    first, last = growth.trend.first.detail, growth.trend.last.detail
+    first, middle, last = growth.trend.first.detail, growth.trend.middle.detail, growth.trend.last.detail
     in_survivors = sum(size - first.by_pid[pid] for pid, size in last.by_pid.items() if pid in first.by_pid)
     # Workers that were started once, early in the window, are not ever more.
-    keep_coming = last.processes >= max(first.processes + MORE_PROCESSES, growth.trend.middle.detail.processes + 1)
+    keep_coming = last.processes - first.processes >= MORE_PROCESSES and last.processes > middle.processes
     if keep_coming and in_survivors < OWN_SHARE * growth.trend.rise:
         return "process_count"
     return "copy_on_write" if growth.is_copying else "heap"
