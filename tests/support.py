@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import select
+import signal
 import struct
 import subprocess
 import sys
@@ -199,10 +200,13 @@ class Terminal:
         self.screen = ""
         self._master, slave = os.openpty()
         self.resize(columns)
-        self.process = lab.start(
-            command, stdin=slave, stdout=slave, stderr=slave, preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        )
+        self.process = lab.start(command, stdin=slave, stdout=slave, stderr=slave, preexec_fn=self._take_control)
         os.close(slave)
+
+    @staticmethod
+    def _take_control():
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell that starts the tests with & ignores it
 
     def resize(self, columns):
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", 30, columns, 0, 0))
