@@ -66,3 +66,14 @@ def test_attach_stops_a_job_too(lab):
     job = lab.start(lab.script("train(); threading.Event().wait()"))
     assert lab.attach(job.pid, "--on", "stall=stop").wait(80) == 124
     wait_until(lambda: job.poll() is not None)
+
+
+def test_the_threads_of_a_rich_progress_bar_do_not_put_a_deadlock_in_doubt(lab):
+    job = lab.script("""
+        from rich.progress import track
+        lock = threading.Lock()
+        train()
+        for _ in track(range(2)):
+            lock.acquire()
+    """)
+    assert lab.watch(job, "--on", "stall=stop").wait(60) == 124

@@ -41,4 +41,5 @@ HOUSEKEEPING = re.compile(
     r"|/_utils/pin_memory\.py:|/futures/process\.py:(?:run|_queue_management_worker)$|/wandb/|/sentry_sdk/"
     r"|/ipykernel/(?:iostream|heartbeat|control|thread|parentpoller)\.py:(?:run|_thread_main|_watch_pipe_fd)$"
     r"|/IPython/core/history\.py:|/compile_worker/|/event_file_writer\.py:_?run$"
+    r"|/(?:strategies/launchers/subprocess_script|progress/rich_progress|rich/live|rich/progress)\.py:run$"
 )
