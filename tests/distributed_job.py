@@ -74,7 +74,8 @@ def main():
         dist.broadcast(is_over, 0)
         if is_over:
             break
-    dist.destroy_process_group()
+    # Not a normal exit: there a gloo thread may still want the GIL, and torch then hangs or aborts now and then.
+    os._exit(0)
 
 
 if __name__ == "__main__":
