@@ -76,6 +76,21 @@ def test_the_first_cause_and_its_line_are_named(lab, name):
     assert "trainwatch: CRASH" in lab.read("err.log")
 
 
+@pytest.mark.parametrize(("last_line", "is_at_exit"), [("pass", True), ("del kept", False)])
+def test_a_crash_while_python_shuts_down_is_told_from_one_in_the_script(lab, last_line, is_at_exit):
+    job = lab.script(f"""
+        class Native:
+            __del__ = staticmethod(os.abort)
+        kept = Native()
+        train(); {last_line}  # here
+    """)
+    incident = the_one_incident(lab, lab.watch(job))
+    assert incident["cause"] == "native_crash"
+    assert incident["culprit"]["line"] == (None if is_at_exit else lab.line_marked())
+    assert ("Python shuts down" in " ".join(incident["evidence"])) == is_at_exit
+    assert "PYTHONFAULTHANDLER" not in " ".join(incident["unseen"])
+
+
 def test_a_bare_exit_status_is_unknown(lab):
     incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit(3)")))
     assert (incident["cause"], incident["culprit"], "status 3" in incident["headline"]) == ("unknown", None, True)

@@ -48,6 +48,7 @@ class Failure:
     origin: "Failure | None" = None  # the exception before it in a chain, or the one that it quotes
     wraps: bool = False  # `origin` is its cause, and not just what was being handled
     summary: Literal["first", "other"] | None = None  # it stands in a launcher's summary
+    is_outside_python: bool = False  # a dump in which no thread has a frame
 
     @property
     def text(self) -> str:

@@ -17,6 +17,10 @@ FULL_BELOW_SHARE = 0.1  # of /dev/shm: the allocation that failed has been given
 SPARE_DESCRIPTORS = 0.05
 SLACK_S = 5.0
 
+_CLOSE_BEFORE_EXIT = (
+    "Check its results: they may be complete. Before the script ends, finish and close whatever has threads in "
+    "compiled code, such as a process group or a data stream."
+)
 _ABOUT_FILES = re.compile(
     r"(?i)OSError|IOError|I/O|(?<!th)(?<!al)(?<!sp)read(?!y)|(?<!over)load|socket|writ|sav|flush|open|creat|clos|file|stream|database"
 )
@@ -41,6 +45,9 @@ def cause_of(history: History, crash: Crash) -> Cause:
             signature.cause, signature.advice, signal, "high" if signature.sure else "medium", signature.means
         )
         return _checked(history, cause)
+    if signal in OWN_FAULTS and signal != SIGBUS and failure and failure.is_outside_python:
+        evidence = "No thread was running Python code, as when the script has ended and Python shuts down."
+        return Cause("native_crash", _CLOSE_BEFORE_EXIT, signal, evidence=[evidence])
     if signal in OWN_FAULTS:
         advice = (
             "Check that the package was built for these versions of Python, NumPy and the framework, and its input."

@@ -66,6 +66,8 @@ def _crashed(history: History, crash: Crash) -> Incident:
     if frames:
         lines = [f"{each.file}:{each.line} in {each.name}" for each in reversed(frames)]
         incident.stacks = [ThreadStack([subject], "failed", lines)]
+    elif cause.name == "native_crash" and failure and failure.form == "dump":
+        incident.unseen.append("the line of the crash: Python's dump shows none")
     elif cause.name == "native_crash":
         fix = "PYTHONFAULTHANDLER=1 prints it" + ("" if history.started.probe else ", as does `trainwatch run`")
         incident.unseen.append(f"the stacks of the crash: none was printed. {fix}")
