@@ -28,7 +28,7 @@ class LineSplitter:
             return self.flush()
         given = self._pending if self._pending_was_given else None
         *lines, pending = (self._pending + data).translate(_ONE_BREAK).split(b"\n")
-        self._pending, self._pending_was_given = _both_ends(pending), False
+        self._pending, self._pending_was_given = both_ends(pending), False
         if lines and lines[0] == given:
             del lines[0]
         lines = list(filter(None, lines))
@@ -57,13 +57,13 @@ def _thin(lines: list[bytes]) -> list[bytes]:
     return [lines[index] for index in sorted(kept)]
 
 
-def _both_ends(line: bytes) -> bytes:
+def both_ends(line: bytes) -> bytes:
     """An error is often glued to the end of a long line."""
     return line if len(line) <= 2 * END_BYTES else line[:END_BYTES] + line[-END_BYTES:]
 
 
 def _as_text(lines: list[bytes]) -> list[str]:
-    texts = (_ESCAPES.sub("", _both_ends(line).decode(errors="replace")).rstrip() for line in lines)
+    texts = (_ESCAPES.sub("", both_ends(line).decode(errors="replace")).rstrip() for line in lines)
     return [_shorten(text) for text in texts if text]
 
 
