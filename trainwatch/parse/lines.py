@@ -8,9 +8,10 @@ KEPT_OF_ONE_SHAPE = 6
 THIN_ABOVE_LINES = 20
 MAX_LINES = 300
 MAX_FRAMES = 300
+BREAKS = b"\n\r\b"
 
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[@-Z\\-_])|[\x00-\x07\x0e-\x1f\x7f]")
-_ONE_BREAK = bytes.maketrans(b"\r\x08", b"\n\n")
+_ONE_BREAK = bytes.maketrans(BREAKS, b"\n" * len(BREAKS))
 _GLUED = re.compile(r"Traceback \(most|Fatal Python error|slurmstepd: ")
 _NO_DIGITS = bytes.maketrans(b"", b""), b"0123456789 #=>.-" + bytes(range(128, 256))
 

@@ -6,7 +6,7 @@ ends, and where its first and last failures are.
 
 import re
 
-from trainwatch.parse.lines import both_ends
+from trainwatch.parse.lines import BREAKS, both_ends
 
 TAIL_BYTES = 1500
 LOSS_LINES = 8
@@ -22,7 +22,7 @@ _BREAK = re.compile(rb"[\r\n]")
 
 def skim(block: bytes) -> bytes:
     """Whole lines, in their order. The first and the last line may go on in the neighbouring blocks."""
-    if not any(each in block for each in (b"\n", b"\r", b"\b")):
+    if not any(each in block for each in BREAKS):
         return both_ends(block)  # no more is kept of one line
     losses = _last_losses(block)
     spans = [(0, 1), (len(block) - TAIL_BYTES, len(block)), *((at, at + 1) for at in losses[:LOSS_LINES])]

@@ -45,15 +45,17 @@ def cause_of(history: History, crash: Crash) -> Cause:
             signature.cause, signature.advice, signal, "high" if signature.sure else "medium", signature.means
         )
         return _checked(history, cause)
-    if signal in OWN_FAULTS and signal != SIGBUS and failure and failure.is_outside_python:
-        evidence = "No thread was running Python code, as when the script has ended and Python shuts down."
-        return Cause("native_crash", _CLOSE_BEFORE_EXIT, signal, evidence=[evidence])
     if signal in OWN_FAULTS:
         advice = (
             "Check that the package was built for these versions of Python, NumPy and the framework, and its input."
         )
         cause = Cause("native_crash", signature.advice if signature and signature.role == "root" else advice, signal)
-        return (_out_of_space(history, True, signal) if signal == SIGBUS else None) or cause
+        if signal == SIGBUS:
+            return _out_of_space(history, True, signal) or cause
+        if failure and failure.is_outside_python:
+            cause.advice = _CLOSE_BEFORE_EXIT
+            cause.evidence = ["No thread was running Python code, as when the script has ended and Python shuts down."]
+        return cause
     if crash.terminated_by == "slurmstepd":
         advice = "`sacct -j JOB -o state%30` says whether it was cancelled, was preempted or reached its time limit."
         return Cause("killed", advice, signal, means="Slurm sent it SIGTERM")
