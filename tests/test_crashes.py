@@ -91,6 +91,19 @@ def test_a_crash_while_python_shuts_down_is_told_from_one_in_the_script(lab, las
     assert "PYTHONFAULTHANDLER" not in " ".join(incident["unseen"])
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["env", "PYTHONHOME=/nowhere", "python", "-c", "pass"],
+        ["python", "-c", "import atexit, faulthandler as f, os; f.enable(2, False); atexit.register(os.abort)"],
+    ],
+)
+def test_a_failed_start_or_a_dump_of_one_thread_does_not_show_a_shutdown(lab, command):
+    incident = the_one_incident(lab, lab.watch(command))
+    assert "<no Python frame>" in lab.read("err.log")
+    assert "Python shuts down" not in " ".join(incident["evidence"])
+
+
 def test_a_bare_exit_status_is_unknown(lab):
     incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit(3)")))
     assert (incident["cause"], incident["culprit"], "status 3" in incident["headline"]) == ("unknown", None, True)

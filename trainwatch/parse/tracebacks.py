@@ -167,7 +167,8 @@ class _Dump:
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
         self._thread: list[Frame] | None = None
-        self._is_current = self._found_current = self._found_frame = False
+        self._is_current = self._found_current = False
+        self._may_be_outside_python = failure.error in SIGNALS  # a Python that fails to start has no frame either
         self._stray = 0
 
     def takes(self, text: str) -> bool:
@@ -175,11 +176,12 @@ class _Dump:
             return False
         if header := _THREAD.match(text):
             self._thread, self._is_current = [], header[1] != "Thread"
+            self._may_be_outside_python &= header[1] != "Stack"  # which shows one thread only
         elif text == "<no Python frame>":
-            self.failure.is_outside_python = not self._found_frame
+            self.failure.is_outside_python = self._may_be_outside_python
         elif self._thread is not None and (match := _FRAME.match(text)) and ", in " not in text:
             frame = Frame(match[1], match[3] or "<module>", int(match[2]))
-            self._found_frame, self.failure.is_outside_python = True, False
+            self._may_be_outside_python = self.failure.is_outside_python = False
             works = not (is_standard(frame.file) or frame.name in _WAITS)
             if not self._thread and (self._is_current or (works and not self._found_current)):
                 self.failure.frames, self._found_current = self._thread, self._is_current
