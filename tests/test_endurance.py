@@ -1,15 +1,18 @@
 """Whatever goes wrong around the watcher, the job goes on, and its hang is still named."""
 
 import hashlib
+import os
 import random
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import TRAINWATCH, alarm, wait_until
 
 from trainwatch.parse.redact import Redactor
+from trainwatch.sensors.pyspy import DumpFailed, PySpy
 from trainwatch.sensors.tree import Tree
 
 HANGS_WHEN_TOLD = """
@@ -99,6 +102,18 @@ def test_a_py_spy_that_hangs(lab):
     assert is_named_and_finishes(lab, watcher)
     assert "py-spy does not return" in " ".join(lab.incident()["unseen"])
     wait_until(lambda: not lab.processes(), lambda: [each.cmdline() for each in lab.processes()])
+
+
+def test_a_py_spy_that_is_ended_with_the_watcher_is_not_tried_again(lab):
+    (lab.folder / "py-spy").write_text(f"#!/bin/sh\necho $$ >> {lab.folder}/started\nexec sleep 1000\n")
+    (lab.folder / "py-spy").chmod(0o755)
+    spy = PySpy(str(lab.folder / "py-spy"))
+    with ThreadPoolExecutor() as pool:
+        dump = pool.submit(spy.dump, os.getpid())
+        lab.wait_for("\n", "started")
+        spy.close()
+        assert isinstance(dump.exception(), DumpFailed)
+    assert len(lab.read("started").split()) == 1
 
 
 def test_a_jump_of_the_clock_is_no_stall_and_hides_none(lab):

@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+import threading
 
 import msgspec
 
 TRIES = 3  # a dump of a busy process fails at random
+START_WITHIN_S = 1.0
 ANSWER_WITHIN_S = 5.0
 NATIVE_PAUSE_AT_MOST_S = 10
 PROFILE_SAMPLES = 240
@@ -52,6 +54,8 @@ class PySpy:
         self._path = path
         self._stuck: dict[int, subprocess.Popen[bytes]] = {}
         self._started: list[subprocess.Popen[bytes]] = []
+        self._starting = threading.Lock()
+        self._is_closed = False
 
     def dump(self, pid: int) -> list[DumpedThread]:
         """Never pauses the process."""
@@ -76,14 +80,20 @@ class PySpy:
         return self._start(command)
 
     def close(self) -> None:
-        """None may outlive trainwatch."""
+        """None may outlive trainwatch, and a dump that is cut short here would be tried again."""
+        self._is_closed = True
+        if self._starting.acquire(timeout=START_WITHIN_S):
+            self._starting.release()
         for each in self._started:
             each.kill()
 
     def _start(self, command: list[str]) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
-        spy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
-        self._started = [*(each for each in self._started if each.poll() is None), spy]
+        with self._starting:
+            if self._is_closed:
+                raise DumpFailed("the watching is over")
+            spy = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True)
+            self._started = [*(each for each in self._started if each.poll() is None), spy]
         return spy
 
     def _run(self, pid: int, command: list[str], timeout_s: float) -> list[DumpedThread]:
