@@ -23,7 +23,7 @@ class Source:
 
 
 def _from_the_top(frames):
-    return frames and (Frame("/job/train.py", "<module>", 99), *frames)
+    return (Frame("/job/train.py", "<module>", 99), *frames) if frames else None
 
 
 def running(pid, *frames, wakeups=1):

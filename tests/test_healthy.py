@@ -108,7 +108,7 @@ QUIET_WORK = {
                 time.sleep(0.02)
                 if not going():
                     return open("marker", "w")
-        train(); time.sleep(0.3); mp.get_context("fork").Process(target=prepare).start()
+        train(); mp.get_context("fork").Process(target=prepare).start()
         while not os.path.exists("marker"):
             time.sleep(0.4)
     """,
@@ -130,7 +130,7 @@ QUIET_WORK = {
     },
     "a new script that is polled while it works at module level": """
         loop = "import os, time\\nfor case in range(10**9):\\n time.sleep(0.05)\\n if os.path.exists('enough'): break"
-        train(); time.sleep(0.3)
+        train()
         scorer = subprocess.Popen([sys.executable, "-c", loop])
         while scorer.poll() is None:
             time.sleep(0.4)
@@ -155,6 +155,10 @@ QUIET_WORK = {
                 break
     """,
 }
+COMPUTES_UNTIL_ENOUGH = """
+#include <unistd.h>
+void compute(void) { while (access("enough", F_OK)) for (volatile int n = 0; n < 1000000; n++); }
+"""
 
 
 def assert_ends_quietly(lab, watcher):
@@ -202,6 +206,24 @@ def test_a_wait_that_a_timer_or_a_sleepy_worker_may_end_gets_more_time(lab, wait
     """)
     assert lab.watch(job, "--set", "stall.new_work=80s").wait(80) == 0
     assert lab.incidents() == []
+
+
+def test_a_slow_shutdown_is_no_stall(lab):
+    """A finalizer in compiled code runs after the last Python frame, as torch's do."""
+    (lab.folder / "slow.c").write_text(COMPUTES_UNTIL_ENOUGH)
+    subprocess.run(["gcc", "-shared", "-fPIC", "-o", "slow.so", "slow.c"], cwd=lab.folder, check=True)
+    job = lab.script("""
+        import ctypes
+        class Heap:
+            __del__ = staticmethod(ctypes.PyDLL("./slow.so").compute)
+        heap = Heap(); train(20)
+    """)
+    watcher = lab.watch(job, "--set", "stall.at_start=80s")
+    lab.wait_for("step 20", "out.log")
+    lab.let_watch_for(NEW_WORK_S + 2)
+    assert watcher.poll() is None
+    assert_ends_quietly(lab, watcher)
+    assert lab.read("err.log").count("\n") == 2
 
 
 def test_a_slow_start_is_no_stall(lab):

@@ -301,6 +301,12 @@ STALLS = {
         atexit.register(flush)
         train()
     """),
+    "a finalizer in compiled code that hangs": ("exit_hang", "main", "shutting down", """
+        import ctypes
+        class Connection:
+            __del__ = staticmethod(ctypes.PyDLL(None).pause)
+        connection = Connection(); train()
+    """),
 }  # fmt: skip
 
 

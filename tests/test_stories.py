@@ -222,3 +222,54 @@ def test_a_poller_is_not_blamed_in_the_moment_after_its_helper_has_finished():
     assert simulation.opened == []
     simulation.passes(60, lambda: [polls()])
     assert [incident.cause for _, incident in simulation.opened] == ["polling"]
+
+
+@pytest.mark.parametrize(("earlier_s", "causes"), [(0, []), (10, ["polling"])])
+def test_a_helper_that_is_first_seen_with_the_last_step_may_have_come_after_it(earlier_s, causes):
+    """One that was there while the job trained may be a monitor, and only buys time."""
+    source = Source(
+        "run.py",
+        """
+        def wait():
+            while not os.path.exists("marker"):
+                time.sleep(30)
+        def prepare():
+            for shard in range(10**6):
+                time.sleep(1)
+        """,
+    )
+    simulation = Simulation()
+
+    def polls_while_helper_works():
+        t = int(simulation.t)
+        polls = waiting(MAIN, "sleep", source.at("sleep(30)", "wait"), timed=True)
+        works = waiting(200, "sleep", source.at("sleep(1)", "prepare", shard=t), timed=True)
+        return [replace(polls, wakeups=t), replace(works, wakeups=t)]
+
+    trains(simulation, 20)
+    simulation.passes(2 + earlier_s, polls_while_helper_works)
+    simulation.t += 0.01  # the output is read after the processes
+    simulation.prints("step 999 loss 0.4")
+    simulation.passes(900, polls_while_helper_works)
+    assert [incident.cause for _, incident in simulation.opened] == causes
+
+
+@pytest.mark.parametrize("py_spy_loses_it", [False, True])
+def test_a_python_that_computes_while_it_shuts_down_gets_as_long_as_a_start(py_spy_loses_it):
+    simulation = Simulation()
+    trains(simulation, 20)
+    simulation.passes(30, lambda: [replace(running(MAIN), frames=())])
+    simulation.passes(900, lambda: [replace(running(MAIN), frames=None if py_spy_loses_it else ())])
+    ((t, incident),) = simulation.opened
+    assert (incident.cause, incident.confidence, simulation.said) == ("exit_hang", "medium", [])
+    assert t >= 20 + simulation.settings.stall.at_start_s - 2
+
+
+@pytest.mark.parametrize("spins", [False, True])
+def test_a_rank_that_is_shutting_down_may_wait_for_one_that_is_stuck(spins):
+    simulation = Simulation()
+    trains(simulation, 20, [running(200)])
+    simulation.feed(records.Ranks({MAIN: (0, 2), 200: (1, 2)}))
+    shuts_down = replace(running(200) if spins else waiting(200, "futex", timed=False), frames=())
+    simulation.passes(900, lambda: [*in_backward(), shuts_down])
+    assert [(incident.cause, incident.culprit.pid) for _, incident in simulation.opened] == [("native_call", MAIN)]

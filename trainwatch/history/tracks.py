@@ -23,6 +23,8 @@ class Track:
     key: int
     forked: bool = False
     has_forgotten: bool = False
+    ran_python: bool = False
+    has_no_python: bool = False  # in the last dump that showed it, no thread of the process had a frame
     sights: deque[Sight] = field(default_factory=lambda: deque(maxlen=SIGHTS_KEPT))
 
     @property
@@ -51,6 +53,9 @@ class Tracks:
                 track = now[thread.key] = before.get(thread.key) or Track(process.pid, thread.key)
                 frames, forked = own_frames(thread.frames or ())
                 track.forked |= forked
+                track.ran_python |= bool(frames)
+                if thread.frames is not None:
+                    track.has_no_python = not any(each.frames for each in process.threads)
                 track.has_forgotten |= len(track.sights) == SIGHTS_KEPT
                 track.sights.append(Sight(look.t, thread, frames, process))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from trainwatch.diagnosis.ranks.merge import merge
-from trainwatch.diagnosis.stall import blind, calls, card, code, ranks, streams, threads, workers
+from trainwatch.diagnosis.stall import blind, calls, card, code, ranks, shutdown, streams, threads, workers
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, held, idle, passes_through
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.history import History
@@ -66,6 +66,8 @@ def _examine(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _compiling(trail, suspect)
     findings = _examine_python(trail, suspect) if suspect.frames else _examine_kernel(trail, suspect)
     findings = [card.as_gpu_wait(trail, each) if each.suspect is suspect else each for each in findings]
+    if shutdown.is_under_way(trail, suspect):
+        return [shutdown.explain(trail, each) if each.suspect is suspect else each for each in findings]
     if suspect.waiter is None and _is_exiting(suspect) and not any(each.awaits_ranks for each in findings):
         return [threads.as_exit_hang(suspect, each) for each in findings]
     return findings

@@ -51,14 +51,20 @@ class Trail:
 
         Plain headway counts as the job's. That of one that mostly sleeps, as a monitor does too, only buys time.
         """
-        stepped_at = self.history.progress.stepped_at or 0.0
         for each in bystanders:
             moves = each.motion.moved_at is not None and not _only_ticks(each)
-            is_new = each.track.is_main and each.process.born_while_watched and each.process.first_seen >= stepped_at
+            is_new = each.track.is_main and self._may_follow_last_step(each.process)
             if moves and (is_new or not each.motion.dozing):
                 self.awaited.setdefault(each.track, each)
             if each.waiter and (moves or _sleeps_once(each)):
                 self.may_be_served[each.waiter.track] = each
+
+    def _may_follow_last_step(self, process: Process) -> bool:
+        """Of a birth and a step that show in the same sample, either may have come first."""
+        history = self.history
+        if history.started.mode == "attach" and not process.born_while_watched:
+            return False
+        return process.first_seen >= (history.progress.stepped_at or 0.0) - 1.5 * history.settings.sample_interval_s
 
     def _in_doubt(self, finding: Finding) -> Finding:
         helper = self.may_be_served.get(finding.suspect.track)
