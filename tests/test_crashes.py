@@ -1,5 +1,6 @@
 """Real jobs that crash or go NaN, and their healthy look-alikes. `# here` marks the guilty line."""
 
+import json
 import shlex
 import signal
 
@@ -91,17 +92,20 @@ def test_a_crash_while_python_shuts_down_is_told_from_one_in_the_script(lab, las
     assert "PYTHONFAULTHANDLER" not in " ".join(incident["unseen"])
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["env", "PYTHONHOME=/nowhere", "python", "-c", "pass"],
-        ["python", "-c", "import atexit, faulthandler as f, os; f.enable(2, False); atexit.register(os.abort)"],
-    ],
-)
-def test_a_failed_start_or_a_dump_of_one_thread_does_not_show_a_shutdown(lab, command):
-    incident = the_one_incident(lab, lab.watch(command))
+def test_a_dump_of_one_thread_does_not_show_a_shutdown(lab):
+    source = "import atexit, faulthandler as f, os; f.enable(2, False); atexit.register(os.abort)"
+    incident = the_one_incident(lab, lab.watch(["python", "-c", source]))
     assert "<no Python frame>" in lab.read("err.log")
-    assert "Python shuts down" not in " ".join(incident["evidence"])
+    assert (incident["cause"], incident["evidence"]) == ("native_crash", ['Python said: "Aborted".'])
+
+
+def test_a_python_that_cannot_start_is_no_native_crash(lab):
+    live = the_one_incident(lab, lab.watch(["env", "PYTHONHOME=/nowhere", "python", "-c", "pass"]))
+    (lab.folder / "job.log").write_text(lab.read("err.log").partition("trainwatch: CRASH")[0])
+    (scanned,) = json.loads(lab.cli("scan", "--format", "json", "job.log").stdout)["incidents"]
+    for incident in (live, scanned):
+        assert (incident["cause"], "PYTHONHOME" in incident["advice"][0]) == ("exception", True)
+        assert "Fatal Python error" in incident["headline"]
 
 
 def test_a_bare_exit_status_is_unknown(lab):

@@ -28,6 +28,7 @@ _FILES = "Close the files that the job opens, or raise `ulimit -n`."
 _MEMORY = "Ask for more memory, or use less: fewer DataLoader workers, smaller caches."
 _BLOCKING = "CUDA reports errors late, so the line may be a later one: run again with CUDA_LAUNCH_BLOCKING=1."
 _PEER_FAILED = "Another process failed first. Look for its error, in its own log or on its node."
+FAILED_START = r"Fatal Python error: (?:(?:Py_Initialize|init\w+|config_\w+): |Failed to import (?:encodings|the site))"
 
 SIGNATURES = [
     # The scheduler and the kernel
@@ -207,6 +208,11 @@ SIGNATURES = [
         r"Expected to have finished reduction in the prior iteration",
         "exception",
         "Some parameters get no gradient: use them in the loss, or set find_unused_parameters=True.",
+    ),
+    Signature(
+        FAILED_START,
+        "exception",
+        "Python itself could not start. Check PYTHONHOME and PYTHONPATH, and that its environment is complete.",
     ),
     # Bystanders
     Signature(

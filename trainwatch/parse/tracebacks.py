@@ -7,6 +7,7 @@ from trainwatch.parse.dialects import Dialects
 from trainwatch.parse.failures import SIGNALS, Failure, report_in
 from trainwatch.parse.origin import is_standard
 from trainwatch.parse.prefixes import without_prefix
+from trainwatch.parse.signatures import FAILED_START
 
 MAX_FRAMES = 200
 MAX_CHAIN = 8
@@ -71,6 +72,8 @@ class _RankReader:
         if self._dump and self._dump.takes(text):
             return None
         if "Fatal" in text and (fatal := _FATAL.search(text)):
+            if re.search(FAILED_START, text):  # no signal is behind it
+                return Failure("exception", fatal[0], rank=self._rank)
             self._dump = _Dump(Failure("dump", fatal[1], rank=self._rank, status=-SIGNALS.get(fatal[1], 6)))
             return self._dump.failure
         if "Traceback (most recent call last)" in text:
@@ -168,7 +171,7 @@ class _Dump:
         self.failure = failure
         self._thread: list[Frame] | None = None
         self._is_current = self._found_current = False
-        self._may_be_outside_python = failure.error in SIGNALS  # a Python that fails to start has no frame either
+        self._may_be_outside_python = failure.error in SIGNALS  # any other fatal error may come before the first frame
         self._stray = 0
 
     def takes(self, text: str) -> bool:

@@ -234,8 +234,10 @@ def _evidence(crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
         return ["It printed no error." if cause.signal else "No traceback came before the exit."]
     part, evidence = telling_part(failure), []
     if part.form == "dump":
-        inner = f", whose innermost Python call was {where(part.frames[-1])}" if part.frames else ""
-        evidence.append(f"{part.error} in a thread{inner}.")
+        if part.frames:
+            evidence.append(f"{part.error} in a thread, whose innermost Python call was {where(part.frames[-1])}.")
+        elif not part.is_outside_python:
+            evidence.append(f'Python said: "{part.error[:500]}".')
     elif (cause.name != "exception" and not (part.form == "report" and part.wraps)) or len(part.error) > 200:
         evidence.append(f'It said: "{part.error[:500]}".')
     if cause.means and cause.name != "killed":
