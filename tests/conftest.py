@@ -1,4 +1,5 @@
 import contextlib
+import signal
 import subprocess
 
 import pytest
@@ -7,6 +8,13 @@ pytest.register_assert_rewrite("support")
 
 from servers import Mailbox, Webhook  # noqa: E402
 from support import STANDIN, Lab  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hangup_is_not_ignored():
+    """Under nohup every job would inherit that. A handler is not inherited."""
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture
