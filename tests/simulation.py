@@ -88,7 +88,7 @@ class Simulation:
         sample = records.Sample([], available_bytes=60 * 10**9)
         for thread in self._threads:
             pid = thread.key
-            if pid not in self._cpu_s:
+            if pid not in self._cpu_s and pid not in self.engine.history.processes.live:
                 parent = 1 if pid == MAIN else MAIN
                 info = records.ProcessInfo(pid, 0, parent, MAIN, "python", ("python", "train.py"), True, "torch")
                 sample.described.append(info)

@@ -4,9 +4,12 @@ import json
 import subprocess
 
 import pytest
+from days import GB, Machine, rtx_3090
+from msgspec.structs import replace
 from support import alarm, settings, wait_until
 
 from trainwatch.model import records
+from trainwatch.model.cards import CardProcess
 
 SOON = settings("speed.baseline=1.5s", "speed.hold=1.5s", "speed.slower_by=2")
 JOB = """
@@ -170,3 +173,12 @@ def test_doctor_gives_the_fix_for_a_low_limit(lab):
     result = lab.complete(["sh", "-c", "ulimit -Sn 256; exec trainwatch doctor"], text=True)
     assert result.returncode == 1
     assert "PROBLEM  limits   256 open files\n                  ulimit -n" in result.stdout
+
+
+@pytest.mark.parametrize(("comes_late", "alarms"), [("NVML", ["gpu_fault.xid"]), ("the program", [])])
+def test_in_a_container_a_late_first_reading_finds_the_card_and_a_late_program_is_a_neighbour(comes_late, alarms):
+    in_use, unused = rtx_3090(processes=(CardProcess(3_999_999, 14 * GB),)), rtx_3090(busy_percent=0, processes=())
+    machine = Machine(card=None if comes_late == "NVML" else lambda t: unused).run(120)
+    machine.card = lambda t: in_use
+    machine.run(20).card = lambda t: replace(in_use, xids=(48,))
+    assert machine.run(20).alarms == alarms

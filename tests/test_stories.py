@@ -273,3 +273,19 @@ def test_a_rank_that_is_shutting_down_may_wait_for_one_that_is_stuck(spins):
     shuts_down = replace(running(200) if spins else waiting(200, "futex", timed=False), frames=())
     simulation.passes(900, lambda: [*in_backward(), shuts_down])
     assert [(incident.cause, incident.culprit.pid) for _, incident in simulation.opened] == [("native_call", MAIN)]
+
+
+@pytest.mark.parametrize(("start_ticks", "cause"), [(30, "worker_died"), (10, "deadlock")])
+def test_a_worker_that_is_dead_at_the_first_sample_counts_unless_it_is_of_an_earlier_pool(start_ticks, cause):
+    def info(pid, ticks):
+        return records.ProcessInfo(pid, ticks, 1 if pid == MAIN else MAIN, MAIN, "python", ("python", "a.py"), True)
+
+    simulation = Simulation()
+    simulation.t = 0.1
+    states = {MAIN: "S", 200: "S", 201: "Z"}
+    usages = [records.Usage(pid, state, 0, 0, 1) for pid, state in states.items()]
+    simulation.feed(records.Sample(usages, [info(MAIN, 0), info(200, 20), info(201, start_ticks)]))
+    simulation.prints("step 1 loss 0.4")
+    gets = Frame(f"{STANDARD}/multiprocessing/queues.py", "get", 94)
+    simulation.passes(300, lambda: [waiting(pid, "read", gets, timed=False) for pid in (MAIN, 200)])
+    assert [incident.cause for _, incident in simulation.opened] == [cause]

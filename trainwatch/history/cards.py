@@ -71,7 +71,8 @@ class Cards:
 
     def feed(self, gpus: Gpus, pids: Collection[int], trained_s: float | None, has_printed: bool) -> None:
         """`trained_s` is None before the first step."""
-        if gpus.cards and not self.all:
+        is_first = bool(gpus.cards) and not self.all
+        if is_first:
             self.saw_before = trained_s is None and not (has_printed or self._is_attached)
         self.latest = gpus
         for card in gpus.cards:
@@ -81,8 +82,8 @@ class Cards:
         if any(each.is_proven for each in self.all.values()):
             for each in self.all.values():
                 each.is_ours = each.is_proven
-        # Whoever comes to a card long after the job began to train is someone else.
-        elif (trained_s or 0.0) < self._keep_s / 8 or (gpus.job_has_cuda and not self.ours):
+        # Whoever comes to a card long after the job began to train is someone else. NVML itself may be slow to start.
+        elif is_first or (trained_s or 0.0) < self._keep_s / 8 or (gpus.job_has_cuda and not self.ours):
             self._guess(gpus)
 
     def _add(self, history: CardHistory, t: float, card: Card, pids: Collection[int]) -> None:

@@ -153,12 +153,13 @@ def _lost_worker(trail: Trail, suspect: Suspect, living: list[Process], loader: 
     parents = {suspect.process.pid, *(each.parent for each in living)}
     # The workers of an earlier pool or epoch ended before those of this one began.
     began = min((each.first_seen for each in living), default=0.0)
+    began_ticks = min((each.info.start_ticks for each in living), default=0)  # tells within one sample
     dead = [
         each
         for each in processes.dead
         if each.parent in parents
         and (loader or not each.loader_worker)
-        and ((each.died_at or 0.0) > began or each is trail.history.oom_victim)
+        and ((each.died_at or 0.0) > began or each.info.start_ticks > began_ticks or each is trail.history.oom_victim)
         and (each.loader_worker or processes.is_python_worker(each) or _may_have_been_worker(each, suspect))
     ]
     lost = max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
