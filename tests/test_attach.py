@@ -39,6 +39,30 @@ def test_a_job_that_is_stuck_already_is_shown_and_then_judged_with_no_first_step
     assert (watcher.wait(60), job.poll()) == (0, None)
 
 
+@pytest.mark.parametrize(
+    ("child", "cause"),
+    [
+        ("mp.get_context('fork').Process(target=time.sleep, args=[600]); child.start()", "worker_died"),
+        ("subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])", "polling"),
+    ],
+)
+def test_a_child_that_was_killed_before_explains_a_flag_only_if_it_shared_it(lab, child, cause):
+    job = lab.start(
+        lab.script(f"""
+            busy = mp.Value("i", 1)
+            child = {child}
+            os.kill(child.pid, signal.SIGKILL)
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+            print("killed", flush=True)
+            while busy.value:
+                time.sleep(0.3)
+        """)
+    )
+    lab.wait_for("killed", "out.log")
+    lab.attach(job.pid)
+    assert lab.incident()["cause"] == cause
+
+
 def test_it_ends_with_the_job(lab):
     job = lab.start(lab.script("input(); sys.exit(3)"))
     watcher = lab.attach(job.pid)

@@ -9,6 +9,7 @@ from trainwatch.parse import commands
 
 DEATHS_KEPT = 128
 USAGES_KEPT = 64
+LOADER_WORKER_NAME = "pt_data_worker"
 
 
 @dataclass
@@ -77,10 +78,11 @@ class Processes:
         for usage in sample.processes:
             process, info = before.get(usage.pid), described.get(usage.pid)
             if info and not (process and process.info.start_ticks == info.start_ticks):
-                if usage.state == "Z" and usage.threads <= 1:  # it died unseen, and is never new again
-                    self.dead.append(Process(info, usage, sample.t, self._sampled, info.parent, died_at=sample.t))
-                    continue
                 process = Process(info, usage, sample.t, self._sampled, info.parent)
+                if usage.state == "Z" and usage.threads <= 1:  # it died unseen, and is never new again
+                    process.died_at, process.loader_worker = sample.t, info.name == LOADER_WORKER_NAME
+                    self.dead.append(process)
+                    continue
             if process is None:
                 continue
             process.info, process.usage = info or process.info, usage
@@ -89,7 +91,7 @@ class Processes:
             # A profiler's pause is over by the next sample.
             stopped = usage.state == "T" or (usage.state == "t" and process.was_traced)
             process.recent.append((sample.t, usage))
-            process.loader_worker |= process.info.name == "pt_data_worker"
+            process.loader_worker |= process.info.name == LOADER_WORKER_NAME
             process.stopped_since = (process.stopped_since or sample.t) if stopped else None
             self.live[usage.pid] = process
         has_changed = bool(described) or len(before) != len(self.live)
@@ -197,9 +199,11 @@ class Processes:
 
     def is_python_worker(self, process: Process) -> bool:
         """Forked from a Python of the job, or started by multiprocessing."""
-        parent = self.live.get(process.parent)
-        forked = parent is not None and parent.info.python and parent.info.command == process.info.command
-        return forked or any("multiprocessing" in word for word in process.info.command[1:])
+        parent, info = self.live.get(process.parent), process.info
+        # One that was first seen dead shows no command.
+        if parent and parent.info.python and (info.command == parent.info.command if info.command else info.forked):
+            return True
+        return any("multiprocessing" in word for word in info.command[1:])
 
     def _note_orphans_of(self, lead: Process) -> None:
         for child in [each for each in self.live.values() if each.parent == lead.pid]:

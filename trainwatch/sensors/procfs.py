@@ -9,6 +9,7 @@ from trainwatch.model.stacks import OpenFile
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 MAX_FILES = 512
+PF_FORKNOEXEC = 0x40
 
 
 class Stat(NamedTuple):
@@ -24,6 +25,7 @@ class Stat(NamedTuple):
     wait_status: int
     major_faults: int
     is_thread: bool  # and not the first of its process
+    has_not_execed: bool
 
     @property
     def has_ended(self) -> bool:
@@ -93,6 +95,7 @@ def stat_of(path: int | str) -> Stat | None:
         wait_status=int(fields[49]),
         major_faults=int(fields[9]),
         is_thread=fields[35] == b"-1",
+        has_not_execed=bool(int(fields[6]) & PF_FORKNOEXEC),
     )
 
 

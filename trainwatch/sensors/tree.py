@@ -109,7 +109,10 @@ class Tree:
         words = self._redactor.command(procfs.command_of(pid)[:MAX_WORDS])
         command = tuple(word[:MAX_WORD_CHARS] for word in words)
         python = bool(_PYTHON.match(program([procfs.link(f"{pid}/exe")]) or program(command)))
-        forked = parent is not None and parent.stat.arguments_at == stat.arguments_at
+        # A zombie has no arguments any more, but keeps its flags.
+        forked = parent is not None and (
+            stat.has_not_execed if stat.has_ended else parent.stat.arguments_at == stat.arguments_at
+        )
         if parent and forked and parent.info.framework:
             framework: str | None = parent.info.framework
         else:
