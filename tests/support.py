@@ -53,6 +53,10 @@ def train(steps=5):
 def going():
     return not os.path.exists("enough")
 
+def wait_to_be_watched():
+    while going():
+        time.sleep(0.05)
+
 """
 
 
@@ -161,6 +165,11 @@ class Lab:
 
         began = wait_until(ticks, "a recording")[-1].t
         wait_until(lambda: self.incidents() or ticks()[-1].t > began + seconds, "more of the recording")
+
+    def let_start(self):
+        """A job that calls `wait_to_be_watched()`. On a busy machine a short one is over before the first sample."""
+        self.let_watch_for(0.5)
+        self.say_enough()
 
     def say_enough(self):
         (self.folder / "enough").touch()

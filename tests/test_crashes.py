@@ -137,8 +137,9 @@ def test_a_job_that_answers_ctrl_c_with_status_1_has_not_crashed(lab):
 @pytest.mark.parametrize("how", ["a thread", "a shell"])
 def test_a_job_that_lingers_after_its_failure_gets_its_verdict_and_can_be_stopped(lab, how):
     stays = "threading.Thread(target=time.sleep, args=[600]).start()" if how == "a thread" else "pass"
-    job = lab.script(f"{stays}; train(20); 1 / 0  # here")
+    job = lab.script(f"wait_to_be_watched(); {stays}; train(20); 1 / 0  # here")
     watcher = lab.watch(job if how == "a thread" else ["sh", "-c", "python job.py; sleep 600"], "--on", "crash=stop")
+    lab.let_start()
     assert watcher.wait(80) == 124
     assert (lab.incident()["cause"], lab.incident()["culprit"]["line"]) == ("exception", lab.line_marked())
 
@@ -208,13 +209,14 @@ def test_a_bus_error_is_put_down_to_shared_memory_only_if_the_jobs_own_is_full(l
         pytest.skip("this machine allows no mount namespace")
     job = lab.script(f"""
         import mmap
-        train(30)
+        wait_to_be_watched(); train(30)
         file = open("/dev/shm/cache", "w+b"); file.truncate(1 << 26)
         mapped = mmap.mmap(file.fileno(), 1 << 26)
         file.truncate({fills} << 26)
         mapped.write(bytes(1 << 26))
     """)
     watcher = lab.watch([*unshare, "sh", "-c", f"mount -t tmpfs -o size=8m shm /dev/shm && exec {shlex.join(job)}"])
+    lab.let_start()
     assert the_one_incident(lab, watcher)["cause"] == cause
 
 

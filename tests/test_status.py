@@ -26,6 +26,8 @@ for step in itertools.count(1):
 def watcher(lab):
     watcher = lab.watch(lab.script(TRAINS), *settings("stall.after=60s"))
     lab.wait_for("step 30 ", "out.log")
+    lab.let_watch_for(1)
+    wait_until(lambda: list(lab.run_folder.glob("recording/*/status.json")))
     return watcher
 
 
