@@ -48,6 +48,27 @@ def test_optimizer_steps_are_counted(lab):
     assert max(count for each in lab.recorded(Steps) for count in each.counts.values()) == 7
 
 
+def test_steps_are_counted_where_torch_has_no_hooks(lab):
+    """As before torch 2.0, whose optimizers all derive from one class in this module."""
+    package = lab.folder / "torch" / "optim"
+    package.mkdir(parents=True)
+    (package.parent / "__init__.py").write_text("from . import optim")
+    (package / "__init__.py").write_text("from .optimizer import Optimizer; from . import sgd")
+    (package / "sgd.py").touch()
+    (package / "optimizer.py").write_text("class Optimizer: pass")
+    job = """
+        import torch
+        class Descent(torch.optim.Optimizer):
+            def step(self, closure):
+                return closure()
+        optimizer = Descent()
+        print("returned", sum(optimizer.step(lambda: 2) for _ in range(7)), flush=True); input()
+    """
+    lab.watch(lab.script(job), "--set", "stall.at_start=80s")
+    lab.wait_for("returned 14", "out.log")
+    wait_until(lambda: [list(each.counts.values()) for each in lab.recorded(Steps)][-1:] == [[7]])
+
+
 def test_the_probe_leaves_no_trace_and_the_users_sitecustomize_still_runs(lab):
     (lab.folder / "site").mkdir()
     (lab.folder / "site" / "sitecustomize.py").write_text("MARK = 'theirs'")
