@@ -287,9 +287,9 @@ def test_progress_in_a_log_file_is_seen(lab):
 @pytest.mark.parametrize(("is_new_program", "alarms"), [(True, []), (False, ["diverging"])])
 def test_the_next_programs_loss_may_start_far_higher(lab, is_new_program, alarms):
     lab.script("""
-        for level in sys.argv[1:]:
-            for step in range(40):
-                print("step", step, "loss", float(level) / (1 + step / 40))
+        for level in map(float, sys.argv[1:]):
+            for step in range(40):  # the count goes on, so only the change of process tells
+                print("step", step + 40 * (level > 1), "loss", level / (1 + step / 40))
                 time.sleep(0.05)
     """)
     command = "python job.py 0.01; sleep 1; python job.py 50" if is_new_program else "python job.py 0.01 50"

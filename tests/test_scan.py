@@ -57,6 +57,8 @@ HEALTHY = {
     "a short run of NaN that ends": steps([*GOOD, "nan", "nan", "nan", "nan", *GOOD]),
     "a spike that recovers": steps([*GOOD, 900, 5000, 800, 700, 600, 300, *GOOD]),
     "noise near zero": steps([*GOOD, *[1e-7] * 9, *[1e-3] * 9]),
+    "a sweep whose next model starts far higher": TRAINS + steps([900 * each for each in GOOD]),
+    "the same, counted in epochs": (TRAINS + steps([900 * each for each in GOOD])).replace("step", "epoch"),
     "a GAN": "".join(f"step {n} G_loss {1.5**n:.3f} D_loss {1.5**-n:.3f}\n" for n in range(40)),
     "reinforcement learning": "".join(f"step {n} reward {n} loss {1.5**n:.3f}\n" for n in range(40)),
     "gradients that overflow under mixed precision": TRAINS.replace("\n", " grad_norm nan\n"),
@@ -105,6 +107,25 @@ def test_a_healthy_log_has_no_incident(scanned, name):
 )
 def test_the_cause_is_named(scanned, ending, cause):
     assert causes(scanned(TRAINS + ending)) == [cause]
+
+
+def epoch(number, values):
+    return steps(values).replace("step", f"epoch {number} step")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        epoch(1, GOOD) + epoch(2, [900] * 8),
+        steps([*GOOD, 5, 9]) + steps([900] * 8),
+        steps([*GOOD, 900, 900]) + steps([900] * 4),
+        TRAINS + steps([900] * 8, 19),
+        TRAINS + steps([900] * 5 + [1e6] * 8),
+    ],
+    ids=["a new epoch", "a climb under way", "high already", "a rank that lags", "the next model itself"],
+)
+def test_a_count_that_goes_back_excuses_only_a_new_model(scanned, log):
+    assert causes(scanned(log)) == ["diverging"]
 
 
 def test_a_bad_loss_has_its_first_bad_step_and_its_last_good_one_and_explains_the_crash(scanned):

@@ -77,8 +77,9 @@ class Series:
             return
         self.non_finite = None
         self.may_climb |= value < 0 or reading.adversarial
-        is_high = value > max(TIMES_BEST * self.best_level, TIMES_FIRST * (self.first_level or math.inf))
-        self.high = _extend(self.high, point, last) if is_high and not self.may_climb else None
+        if last and self._is_high(value) and self._is_next_model(point, last):
+            self.begin_again(since=point.t)
+        self.high = _extend(self.high, point, last) if self._is_high(value) and not self.may_climb else None
         self.good_in_a_row = 0 if self.high else self.good_in_a_row + 1
         self.first_value = self.first_value if self.recent else value
         self.recent.append(value)
@@ -97,6 +98,15 @@ class Series:
             self.non_finite, self.zeros.hidden, self.good_in_a_row = self.zeros, True, 0
         if self.non_finite:
             self.non_finite.confirmed = True
+
+    def _is_high(self, value: float) -> bool:
+        return value > max(TIMES_BEST * self.best_level, TIMES_FIRST * (self.first_level or math.inf))
+
+    def _is_next_model(self, point: Point, last: Point) -> bool:
+        """As in a sweep: the count starts over, and no climb was under way."""
+        now, before = (point.step, last.step) if point.epoch == last.epoch else (point.epoch, last.epoch)
+        starts_over = now is not None and before is not None and now <= before / 2 and now < before
+        return starts_over and not self.high and last.value <= (self.first_level or 0.0)
 
 
 class Losses:
