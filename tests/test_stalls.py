@@ -3,6 +3,9 @@
 import json
 
 import pytest
+from support import wait_until
+
+from trainwatch.model.records import Tick
 
 STALLS = {
     "a loop that cannot end": ("busy_loop", "main", "gap=90", """
@@ -401,6 +404,41 @@ def test_a_stall_that_ends_is_resolved_and_the_next_gets_its_own_number(lab):
     first, second = lab.incidents()
     assert (first["status"], second["status"]) == ("resolved", "open")
     assert "trainwatch: resolved" in lab.read("err.log")
+
+
+@pytest.mark.parametrize(
+    ("handler", "status"),
+    [
+        ("print('handled'); os._exit(0)", "open"),
+        ("say_goodbye()", "open"),
+        ("train(20); print('handled'); os._exit(0)", "resolved"),
+    ],
+    ids=["ends well", "hangs elsewhere", "trains on"],
+)
+def test_only_a_step_resolves_a_stall_whose_job_was_told_to_end(lab, handler, status):
+    job = f"""
+        import signal
+        def say_goodbye():
+            for part in range(20):
+                time.sleep(0.1)
+            print("handled")
+            input()
+        def handle(*_):
+            {handler}
+        signal.signal(signal.SIGTERM, handle)
+        train()
+        threading.Event().wait()
+    """
+    watcher = lab.watch(lab.script(job))
+    lab.incident()
+    watcher.terminate()
+    lab.wait_for("handled", "out.log")
+    if "goodbye" in handler:
+        handled_at = lab.recorded(Tick)[-1].t
+        wait_until(lambda: lab.recorded(Tick)[-1].t > handled_at + 4, "more of the recording")
+    else:
+        assert watcher.wait(60) == 0
+    assert [(each["cause"], each["status"]) for each in lab.incidents()] == [("deadlock", status)]
 
 
 def test_a_muted_cause_opens_nothing(lab):

@@ -158,12 +158,16 @@ class StallWatch:
 
     def _follow_up(self, case: Case, record: records.Record) -> list[Effect]:
         progress, finding = self._history.progress, self._confirmed()
-        if progress.moved_at > case.opened_at and not case.is_ending:
+        # A handler for SIGTERM moves the stacks, and may exit with 0 or hang elsewhere. Only a step is recovery then.
+        terminated = self._history.terminated
+        is_terminated = terminated is not None and terminated.t >= case.opened_at
+        is_ending = case.is_ending or is_terminated
+        if progress.moved_at > case.opened_at and not is_ending:
             self._moves.add(progress.moved_at)
         elif self._moves:
             self._moves.clear()  # the credit was withdrawn
         stepped = (progress.stepped_at or 0.0) > case.opened_at
-        finished = isinstance(record, records.Ended) and record.status == 0 and not case.is_ending
+        finished = isinstance(record, records.Ended) and record.status == 0 and not is_ending
         stuck_anew = bool(self._moves and finding)
         if not case.is_stopping and (stepped or finished or stuck_anew or len(self._moves) >= MOVES_TO_RECOVER):
             self._case = None
@@ -174,7 +178,7 @@ class StallWatch:
                     return case.update(confidence="high")
                 return case.still_holds()
             names_someone = case.incident.culprit is None and finding.meaning and finding.meaning.culprit
-            if case.incident.cause == "unknown" != finding.cause or names_someone:
+            if (case.incident.cause == "unknown" != finding.cause or names_someone) and not is_terminated:
                 self._case_key = self._candidate.key
                 return case.revise(write_incident(self._history, self.survey, finding, None))
         return case.feed(record)
