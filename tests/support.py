@@ -156,15 +156,17 @@ class Lab:
         journals = [each for each in sorted(self.run_folder.glob("recording/*/journal.jsonl")) if each.stat().st_size]
         return [each for each in read_recording(journals[0].parent)[1] if isinstance(each, kind)] if journals else []
 
-    def let_watch_for(self, seconds):
-        """Until the watcher's own record shows that it has watched that much longer."""
+    def let_watch_for(self, seconds, known_incidents=0):
+        """Until the watcher's own record shows that it has watched that much longer, or a new incident opens."""
 
         def ticks():
             time.sleep(0.3)
             return self.recorded(records.Tick)
 
         began = wait_until(ticks, "a recording")[-1].t
-        wait_until(lambda: self.incidents() or ticks()[-1].t > began + seconds, "more of the recording")
+        wait_until(
+            lambda: self.incidents()[known_incidents:] or ticks()[-1].t > began + seconds, "more of the recording"
+        )
 
     def let_start(self):
         """A job that calls `wait_to_be_watched()`. On a busy machine a short one is over before the first sample."""

@@ -3,9 +3,6 @@
 import json
 
 import pytest
-from support import wait_until
-
-from trainwatch.model.records import Tick
 
 STALLS = {
     "a loop that cannot end": ("busy_loop", "main", "gap=90", """
@@ -434,8 +431,7 @@ def test_only_a_step_resolves_a_stall_whose_job_was_told_to_end(lab, handler, st
     watcher.terminate()
     lab.wait_for("handled", "out.log")
     if "goodbye" in handler:
-        handled_at = lab.recorded(Tick)[-1].t
-        wait_until(lambda: lab.recorded(Tick)[-1].t > handled_at + 4, "more of the recording")
+        lab.let_watch_for(4, known_incidents=1)
     else:
         assert watcher.wait(60) == 0
     assert [(each["cause"], each["status"]) for each in lab.incidents()] == [("deadlock", status)]

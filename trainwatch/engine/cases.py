@@ -31,6 +31,12 @@ class Case:
         return self.is_stopping or self._interrupted or self._job_is_over
 
     @property
+    def was_terminated(self) -> bool:
+        """Sent SIGTERM since this opened. Unlike a job that is ending, it may still be stopped."""
+        terminated = self._history.terminated
+        return terminated is not None and terminated.t >= self.opened_at
+
+    @property
     def awaits_recheck(self) -> bool:
         action = self._history.settings.action_for(self.incident.kind)
         return action != "none" and self.incident.confidence == "high" and self.may_act and not self.is_ending

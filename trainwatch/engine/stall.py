@@ -159,9 +159,7 @@ class StallWatch:
     def _follow_up(self, case: Case, record: records.Record) -> list[Effect]:
         progress, finding = self._history.progress, self._confirmed()
         # A handler for SIGTERM moves the stacks, and may exit with 0 or hang elsewhere. Only a step is recovery then.
-        terminated = self._history.terminated
-        is_terminated = terminated is not None and terminated.t >= case.opened_at
-        is_ending = case.is_ending or is_terminated
+        is_ending = case.is_ending or case.was_terminated
         if progress.moved_at > case.opened_at and not is_ending:
             self._moves.add(progress.moved_at)
         elif self._moves:
@@ -178,7 +176,7 @@ class StallWatch:
                     return case.update(confidence="high")
                 return case.still_holds()
             names_someone = case.incident.culprit is None and finding.meaning and finding.meaning.culprit
-            if (case.incident.cause == "unknown" != finding.cause or names_someone) and not is_terminated:
+            if (case.incident.cause == "unknown" != finding.cause or names_someone) and not case.was_terminated:
                 self._case_key = self._candidate.key
                 return case.revise(write_incident(self._history, self.survey, finding, None))
         return case.feed(record)
