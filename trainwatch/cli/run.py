@@ -21,7 +21,7 @@ from trainwatch.parse.commands import script
 )
 @watching_options
 @click.option("--no-probe", is_flag=True, help="Load nothing into the job's Python.")
-@click.option("--no-relay", is_flag=True, help="Leave the job's terminal or pipe alone, as curses needs.")
+@click.option("--no-relay", is_flag=True, help="Leave the job's terminal or pipe alone, and unread.")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any) -> None:
     """Start a job and watch it."""

@@ -1,9 +1,10 @@
 """Starts the job and stands in for it: output, signals, exit status.
 
-    front         the process that the shell started; parent of the other four
-    ├─ job        in front's process group, with its stdin and descriptors
+    front         the process that the shell started; parent of the others
+    ├─ job        with front's stdin and descriptors; in front's process group, or on a terminal in its own
     ├─ relay      one for each pipe or terminal: copies the output on, and a copy to the analyser
-    ├─ witness    in the same group; tells front whether a signal reached the job already
+    ├─ witness    in front's group; tells front whether a signal was sent to the whole group
+    ├─ deputy     in the job's group, where that is its own; tells front which signals came there
     └─ analyser   in a session of its own; everything else that trainwatch does
 
 The job finishes, with its output, whichever one of the others is killed or frozen. Only the standard library is

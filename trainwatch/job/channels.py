@@ -33,13 +33,13 @@ class Channel:
             termios.tcsetattr(self.job_end, termios.TCSANOW, modes)
             self.copy_size()
 
-    def start_relay(self, job_alive: int) -> None:
+    def start_relay(self, job: int, job_alive: int) -> None:
         if self.drained >= 0:
             os.close(self.drained)
         self.drained, theirs = os.pipe()
         try:
             fds = [self.source, self.targets[0], self._tap, job_alive, theirs]
-            self.relay = start_script("relay.py", fds, own_session=True)
+            self.relay = start_script("relay.py", fds, None, job)
         finally:
             os.close(theirs)
 

@@ -17,6 +17,7 @@ import time
 from trainwatch import memfd
 from trainwatch.job import injection, spawn
 from trainwatch.job.channels import Channel, let_go_of, open_channels
+from trainwatch.job.group import OwnGroup, terminal_to_share
 from trainwatch.job.signals import ENDS, HANDLED, STOPS, Witness
 
 STOPPED_BY_TRAINWATCH = 124
@@ -26,8 +27,9 @@ JOB_MAY_TAKE_TO_SUSPEND_S = 10.0
 
 
 class Front:
-    def __init__(self, job: int, channels: list[Channel]) -> None:
+    def __init__(self, job: int, channels: list[Channel], terminal: int | None) -> None:
         self.job, self.channels = job, channels
+        self.own_group = None if terminal is None else OwnGroup(job, terminal)
         self.status: int | None = None
         self.job_is_stopped = False
         self.suspend_until = 0.0
@@ -43,18 +45,18 @@ class Front:
         os.set_blocking(self.news, False)
         os.set_blocking(self.replies, False)
 
-    def start_analyser(self, command: list[str], assignment: bytes, step_table: int) -> None:
+    def start_analyser(self, command: list[str], assignment: bytes, probe_files: list[int]) -> None:
         os.write(self.assignment, assignment)
         assignment_fd = os.dup(self.assignment)
         taps = [channel.analyser_end for channel in self.channels]
         theirs = [assignment_fd, self.their_news, self.their_replies, *taps]
         # Copies, since the job may have ended before the analyser can ask it where its output goes.
         files = [os.dup(fd) for fd in (1, 2) if os.path.isfile(f"/proc/self/fd/{fd}")]
-        arguments = [self.job, assignment_fd, self.their_news, self.their_replies, step_table]
-        lists = [",".join(map(str, fds)) for fds in (taps, files)]
-        keep = [2, *theirs, *files, *([step_table] if step_table >= 0 else [])]
+        arguments = [self.job, assignment_fd, self.their_news, self.their_replies]
+        lists = [",".join(map(str, fds)) for fds in (probe_files, taps, files)]
+        keep = [2, *theirs, *files, *probe_files]
         try:
-            self.analyser = spawn.start_helper([*command, *map(str, arguments), *lists], keep, own_session=True)
+            self.analyser = spawn.start_helper([*command, *map(str, arguments), *lists], keep, group=None)
         except OSError as error:
             spawn.say(f"the watcher could not start ({error.strerror}). The job goes on, unwatched")
         for fd in [*theirs, *files]:
@@ -64,17 +66,24 @@ class Front:
         try:
             for channel in self.channels:
                 if channel.relay is None and not channel.closed:
-                    channel.start_relay(self.job_alive)
+                    channel.start_relay(self.job, self.job_alive)
                     self.tell(f"helper {channel.relay}")
             if self.witness is None and self.status is None:
                 self.witness = Witness()
                 self.tell(f"helper {self.witness.pid}")
+            if self.own_group and self.witness and self.own_group.deputy is None and self.status is None:
+                self.tell(f"helper {self.own_group.start_deputy(self.witness.pid)}")
         except OSError:  # out of processes or memory for now; the next turn tries again
             pass
 
     def wait_for_job(self) -> int:
         while self.status is None:
             self.turn(1.0)
+        if own_group := self.own_group:
+            self.own_group = None
+            for number, sender in own_group.close():
+                self.note_signal(number, sender)
+                own_group.pass_to_pipeline(number, sender)
         return self.status
 
     def wait_for_output(self) -> None:
@@ -136,34 +145,60 @@ class Front:
         # When a stop cuts the wait short and the time has run out, Python returns an answer that it never filled in.
         if received and received.si_signo in HANDLED and received.si_signo != signal.SIGCHLD:
             self.pass_on(received.si_signo, received.si_pid)
+        self.follow_own_group()
         self.reap()
         self.keep_helpers_running()
         if self.job_is_stopped and time.monotonic() < self.suspend_until:
             self.suspend()
 
     def pass_on(self, number: int, sender: int) -> None:
+        """Gives the job a signal that front got, unless the job has had it already."""
+        own_group = self.own_group
+        if sender == os.getpid():  # it was meant for the rest of the pipeline
+            self.was_sent_to_group(number)
+            return
+        if own_group and own_group.lends_terminal_for(number, sender):
+            self.was_sent_to_group(number)
+            return
+        self.note_signal(number, sender)
+        if self.status is not None:
+            self.hurried |= number in ENDS and spawn.name_of(sender) != "slurmstepd"  # which gives time before KILL
+            return
+        sent_to_group = self.was_sent_to_group(number)
+        try:
+            if own_group and sent_to_group:
+                own_group.pass_to_job(number, sender)
+            elif sender != self.job and not (sent_to_group and os.getpgid(self.job) == os.getpgrp()):
+                os.kill(self.job, number)
+        except OSError:  # such as sudo, which is no longer ours to signal
+            pass
+
+    def follow_own_group(self) -> None:
+        """Hears of the signals that reached the job's own group, where front is not."""
+        if own_group := self.own_group:
+            for number, sender in own_group.take_signals():
+                if not own_group.gets_terminal_for(number, sender):
+                    self.note_signal(number, sender)
+                    own_group.pass_to_pipeline(number, sender)
+
+    def was_sent_to_group(self, number: int) -> bool:
+        return self.witness is not None and self.witness.also_got(number)
+
+    def note_signal(self, number: int, sender: int) -> None:
         if number in ENDS and sender != self.job and signal.getsignal(number) != signal.SIG_IGN:
             self.is_told_to_end = True
             self.tell("unwanted")
-        by = spawn.name_of(sender) if number == signal.SIGTERM else ""
         if number == signal.SIGTERM and sender != self.job:
-            self.tell(f"terminate {by}")
-        if self.status is not None:
-            self.hurried |= number in ENDS and by != "slurmstepd"  # which gives time before its KILL
-            return
+            self.tell(f"terminate {spawn.name_of(sender)}")
         if number == signal.SIGINT:
             self.tell("interrupt")
         if number in STOPS:
             self.suspend_until = time.monotonic() + JOB_MAY_TAKE_TO_SUSPEND_S
-        resized = number in (signal.SIGWINCH, signal.SIGCONT) and sum(each.copy_size() for each in self.channels)
-        sent_to_group = self.witness is not None and self.witness.also_got(number)
-        try:
-            if sender != self.job and not (sent_to_group and os.getpgid(self.job) == os.getpgrp()):
-                os.kill(self.job, number)
-            if resized:  # the job may have read the old size already
-                os.kill(0, signal.SIGWINCH)
-        except OSError:  # such as sudo, which is no longer ours to signal
-            pass
+        if number in (signal.SIGWINCH, signal.SIGCONT) and sum(each.copy_size() for each in self.channels):
+            try:
+                os.killpg(os.getpgid(self.job), signal.SIGWINCH)  # the job may have read the old size already
+            except OSError:
+                pass
 
     def suspend(self) -> None:
         """Ctrl-Z has stopped the job. The shell takes the terminal back once its own child stops."""
@@ -171,6 +206,9 @@ class Front:
         os.kill(os.getpid(), signal.SIGTSTP)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
+        # With no shell to go back to, the kernel drops the signal. It would have done so for the bare job.
+        if self.own_group and signal.SIGCONT not in signal.sigpending():
+            self.own_group.resume()
 
     def reap(self) -> None:
         while True:
@@ -182,6 +220,13 @@ class Front:
                 return
             if os.WIFSTOPPED(status) or os.WIFCONTINUED(status):
                 self.note_stop(pid, os.WIFSTOPPED(status))
+                if (
+                    pid == self.job
+                    and os.WIFSTOPPED(status)
+                    and os.WSTOPSIG(status) == signal.SIGTSTP
+                    and self.own_group
+                ):
+                    self.note_signal(signal.SIGTSTP, pid)  # it may have sent that to itself alone
             else:
                 self.note_end(pid, os.waitstatus_to_exitcode(status))
 
@@ -201,7 +246,11 @@ class Front:
             # A full stderr must not block front, which the job's signals pass through.
             if status and self.status is None and select.select([], [2], [], 0)[1]:
                 spawn.say("the watcher has died. The job goes on, unwatched")
+        elif self.own_group and pid == self.own_group.deputy:
+            self.own_group.deputy = None
         elif self.witness and pid == self.witness.pid:
+            if self.own_group:
+                self.own_group.end_deputy()  # it keeps an eye on this witness, and the next is another process
             self.witness.close()
             self.witness = None
         for channel in self.channels:
@@ -270,12 +319,12 @@ def main() -> None:
         os.lseek(0, plan.setdefault("stdin_at", os.lseek(0, 0, os.SEEK_CUR)), os.SEEK_SET)
     strangers = spawn.children_so_far()
     environment = dict(plan["environment"])
-    by_line = (plan["relay"] or plan["probe"]) and injection.unbuffer(environment)
+    terminal = terminal_to_share()
     try:
-        step_table = injection.add_probe(environment, by_line) if plan["probe"] else -1
+        probe_files = list(injection.add_probe(environment, plan["command"])) if plan["probe"] else []
         channels = open_channels(keep_stdout=plan["restarts"]) if plan["relay"] else []
         outputs = {target: channel.job_end for channel in channels for target in channel.targets}
-        job = spawn.start_job(plan["command"], environment, outputs, plan["mask"])
+        job = spawn.start_job(plan["command"], environment, outputs, plan["mask"], plan["ignored"], terminal)
     except OSError as error:
         spawn.say(f"error: cannot start the job: {error.strerror}. Check the limits that `ulimit -a` shows")
         os._exit(125)
@@ -284,12 +333,12 @@ def main() -> None:
     names = [channel.name for channel in channels]
     for channel in channels:
         os.close(channel.job_end)
-    front = Front(job, channels)
+    front = Front(job, channels, terminal)
     front.keep_helpers_running()
     for pid in strangers:
         front.tell(f"helper {pid}")
     front.tell("begin")
-    front.start_analyser([*plan["analyser"], ",".join(names)], plan["assignment"], step_table)
+    front.start_analyser([*plan["analyser"], ",".join(names)], plan["assignment"], probe_files)
     status = front.wait_for_job()
     front.wait_for_output()
     was_stopped = front.wait_for_analyser()

@@ -1,6 +1,7 @@
-"""All that trainwatch adds to the job's environment."""
+"""All that trainwatch adds to the job's environment, and the files in memory that the probe writes to."""
 
 import os
+import re
 
 from trainwatch import memfd
 from trainwatch.job.spawn import PACKAGE
@@ -9,18 +10,19 @@ from trainwatch.job.spawn import PACKAGE
 MAPPED_BYTES = (1 << 18) + (1 << 12)
 TABLE_BYTES = 1 << 21
 
-
-def unbuffer(environment: dict[bytes, bytes]) -> bool:
-    """Python holds back output to a pipe or file, and a healthy job would look silent. False if the user chose."""
-    was_unset = b"PYTHONUNBUFFERED" not in environment
-    environment.setdefault(b"PYTHONUNBUFFERED", b"1")
-    return was_unset
+_PYTHON = re.compile(rb"(?:python|pypy)[\d.]*[mtd]*")
+# These run the command that follows them, and do not look at PYTHONPATH.
+_WRAPPERS = b"env nice ionice nohup setsid stdbuf taskset numactl chrt time timeout flock unshare uv".split()
 
 
-def add_probe(environment: dict[bytes, bytes], by_line: bool) -> int:
-    """Returns the table through which the probe and the watcher talk."""
-    name = f"trainwatch-steps-{os.urandom(4).hex()}"
-    table = memfd.create(name)
+def add_probe(environment: dict[bytes, bytes], command: list[bytes]) -> tuple[int, int]:
+    """Returns the table through which the probe and the watcher talk, and the file that takes fault dumps.
+
+    A script can tell an unset PYTHONPATH from a set one, as in `${PYTHONPATH:-$PWD}`. So an unset one is only lent to
+    a Python, whose probe takes it out again. Below a script, trainwatch.pth loads the probe where it is installed.
+    """
+    name = f"trainwatch-{os.urandom(4).hex()}"
+    table, faults = memfd.create(f"{name}-table"), memfd.create(f"{name}-faults")
     # Allocated and sealed: writing to a mapping that has shrunk, or has no pages behind it, raises SIGBUS in the job.
     os.write(table, bytes(MAPPED_BYTES))
     try:
@@ -28,7 +30,34 @@ def add_probe(environment: dict[bytes, bytes], by_line: bool) -> int:
     except OSError:  # ulimit -f
         pass
     memfd.fix_size(table)
-    folders = [os.fsencode(os.path.join(PACKAGE, "probe")), environment.get(b"PYTHONPATH", b"")]
-    environment[b"PYTHONPATH"] = b":".join(filter(None, folders))
-    environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{name}:{int(by_line)}".encode()
-    return table
+    folder = os.fsencode(os.path.join(PACKAGE, "probe"))
+    environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{faults}:{name}:".encode() + folder
+    if environment.get(b"PYTHONPATH"):
+        environment[b"PYTHONPATH"] = folder + b":" + environment[b"PYTHONPATH"]
+    elif b"PYTHONPATH" not in environment and _starts_python(command):
+        environment[b"PYTHONPATH"] = folder
+    return table, faults
+
+
+def _starts_python(command: list[bytes]) -> bool:
+    """Whether the command is a Python that loads the probe, with no script of the user's before it."""
+    words = command if os.path.basename(command[0]) in _WRAPPERS else command[:1]
+    for index, word in enumerate(words):
+        name, path = os.path.basename(word), _find_program(word)
+        if path is None or name in _WRAPPERS:
+            continue
+        if _PYTHON.fullmatch(name):
+            return not re.match(rb"(?:-\w+ )*-[a-zA-VYZ]*[IES]", b" ".join(command[index + 1 :]))
+        try:
+            with open(path, "rb") as file:
+                first_line = file.readline(256)
+        except OSError:
+            return False
+        return first_line.startswith(b"#!") and bool(_PYTHON.search(first_line))
+    return False
+
+
+def _find_program(word: bytes) -> bytes | None:
+    """shutil.which would do, but its imports would stay in front's memory for the whole run."""
+    paths = [word] if b"/" in word else [os.path.join(os.fsencode(folder), word) for folder in os.get_exec_path()]
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)

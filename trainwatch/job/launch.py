@@ -10,8 +10,12 @@ from typing import NoReturn
 
 from trainwatch import memfd
 from trainwatch.job.signals import HANDLED
-from trainwatch.job.spawn import PACKAGE, python_running
+from trainwatch.job.spawn import PACKAGE, name_of, python_running
 from trainwatch.model.errors import TrainwatchError
+from trainwatch.parse.commands import SHELLS
+
+# What these ignore, their children ignore too. Python, Node and Rust ignore SIGPIPE for themselves alone.
+_PASS_ON_IGNORED_SIGNALS = {*SHELLS, "systemd", "timeout", "time", "flock", "xargs", "make"}
 
 
 def check_command(command: Sequence[str]) -> None:
@@ -51,6 +55,7 @@ def become_front(
         "restarts": restarts,
         "analyser": python_running(analyser, "analyser", [os.path.dirname(PACKAGE), *sys.path[1:]]),
         "assignment": assignment,
+        "ignored": _ignored_at_start(),
         # From here on no signal is lost: it stays pending until the job is there to receive it.
         "mask": [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)],
     }
@@ -60,6 +65,22 @@ def become_front(
     # so that `pkill -f train.py` reaches the job once.
     front = python_running("trainwatch.job.front", "front", [os.path.dirname(PACKAGE)])
     os.execve(sys.executable, [*front, str(plan_fd)], environment)
+
+
+def _ignored_at_start() -> list[int]:
+    """Python ignores SIGPIPE and SIGXFSZ before any code of ours runs, so only the parent still shows how they were."""
+    ignored = [int(signal.SIGCHLD)] if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN else []
+    parent = os.getppid()
+    try:
+        with open(f"/proc/{parent}/status", "rb") as status, open(f"/proc/{parent}/cmdline", "rb") as command:
+            mask = int(status.read().partition(b"\nSigIgn:")[2].split()[0], 16)
+            program = os.fsdecode(command.read().partition(b"\0")[0])
+    except (OSError, IndexError):
+        return ignored
+    # A script that was started by its #! line has the script's name, and the shell's as its first argument.
+    if {name_of(parent), os.path.basename(program)} & _PASS_ON_IGNORED_SIGNALS:
+        ignored += [int(each) for each in (signal.SIGPIPE, signal.SIGXFSZ) if mask >> (each - 1) & 1]
+    return ignored
 
 
 def _original_environment() -> dict[bytes, bytes]:

@@ -10,6 +10,9 @@ import sys
 import time
 from collections import deque
 
+sys.path.append(os.path.dirname(os.path.dirname(os.getcwd())))  # the script runs isolated, in its own folder
+from trainwatch.job.keyboard import Keyboard
+
 CHUNK_BYTES = 1 << 16
 TAIL_BYTES = 1 << 16
 TERMINAL_HOLDS_BYTES = 1 << 17
@@ -17,8 +20,9 @@ RETRY_S = 0.05
 
 
 class Relay:
-    def __init__(self, source: int, target: int, tap: int) -> None:
+    def __init__(self, source: int, target: int, tap: int, job: int) -> None:
         self.source, self.target, self.tap = source, target, tap
+        self.keyboard = Keyboard(source, target, job) if os.isatty(source) else None
         self.owed: deque[bytes] = deque()
         self.owed_bytes, self.has_gap, self.retry_at = 0, False, 0.0
 
@@ -29,13 +33,19 @@ class Relay:
         events.register(self.target, 0)  # errors only
         events.register(job_alive, select.POLLIN)
         while True:
-            ready = dict(events.poll(1000 * RETRY_S if self.owed else None))
+            waits_s = [RETRY_S] if self.owed else []
+            waits_s += [self.keyboard.check_every_s] if self.keyboard else []
+            ready = dict(events.poll(1000 * min(waits_s) if waits_s else None))
+            if self.keyboard:
+                self.keyboard.copy_modes()
+                self.keyboard.copy_keys()
             if self.target in ready or (self.source in ready and not self.copy()):
                 self.pay_last()
                 return
             if job_alive in ready:
                 events.unregister(job_alive)
                 self.catch_up()
+                self.keyboard = None  # the terminal is the shell's again
                 self.pay_last()
                 os.close(drained)
             if self.owed and not ready:
@@ -100,5 +110,5 @@ if __name__ == "__main__":
             comm.write("output-relay")
     except OSError:
         pass
-    source, target, tap, job_alive, drained = map(int, sys.argv[1:])
-    Relay(source, target, tap).run(job_alive, drained)
+    source, target, tap, job_alive, drained, job = map(int, sys.argv[1:])
+    Relay(source, target, tap, job).run(job_alive, drained)

@@ -14,12 +14,12 @@ _ANSWER_WITHIN_S = 2.0
 
 
 class Witness:
-    """A process in the job's group. A signal that it got too was sent to the whole group."""
+    """A process in front's group. A signal that it got too was sent to the whole group."""
 
     def __init__(self) -> None:
         their_questions, self._questions = os.pipe()
         self._answers, their_answers = os.pipe()
-        self.pid = start_script("witness.py", [their_questions, their_answers], own_session=False)
+        self.pid = start_script("witness.py", [their_questions, their_answers], os.getpgrp())
         os.close(their_questions)
         os.close(their_answers)
 

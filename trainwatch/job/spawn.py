@@ -54,20 +54,34 @@ def say(text: str) -> None:
         pass
 
 
-def start_job(command: list[bytes], environment: dict[bytes, bytes], outputs: dict[int, int], mask: list[int]) -> int:
+def start_job(
+    command: list[bytes],
+    environment: dict[bytes, bytes],
+    outputs: dict[int, int],
+    mask: list[int],
+    ignored: list[int],
+    terminal: int | None,
+) -> int:
+    """`ignored` are the signals that the job starts with ignored. With a `terminal`, the job leads its own group."""
     front = os.getpid()
-    ignored_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if pid := os.fork():
+        if terminal is not None:
+            try:
+                os.setpgid(pid, pid)  # both sides do it, as in a shell, since either may run first
+            except OSError:
+                pass
         return pid
     status = 126
     try:
+        if terminal is not None:
+            os.setpgid(0, 0)
+            pass_terminal(terminal, holder=front, to=os.getpid())
         for standard, ours in outputs.items():
             os.dup2(ours, standard)
         _prctl(_PR_SET_PTRACER, front)  # Yama: lets front's descendants read the job's stacks
-        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(ignored_by_python, signal.SIG_DFL)
-        if ignored_children:
-            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
         if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -84,13 +98,29 @@ def start_job(command: list[bytes], environment: dict[bytes, bytes], outputs: di
         os._exit(status)
 
 
-def start_helper(arguments: list[str], keep: list[int], own_session: bool, folder: str | None = None) -> int:
-    """The helper inherits front's blocked signals, and no descriptor but those in `keep`."""
+def pass_terminal(terminal: int, holder: int, to: int) -> bool:
+    """Makes the group `to` the terminal's foreground, if the group `holder` is. Returns whether it did."""
+    try:
+        if os.tcgetpgrp(terminal) != holder:
+            return False
+        os.tcsetpgrp(terminal, to)
+    except OSError:  # the terminal has hung up, or the group has ended
+        return False
+    return True
+
+
+def start_helper(arguments: list[str], keep: list[int], group: int | None, folder: str | None = None) -> int:
+    """The helper joins that process group, or with None has a session of its own.
+
+    It inherits front's blocked signals, and no descriptor but those in `keep`.
+    """
     if pid := os.fork():
         return pid
     try:
-        if own_session:
+        if group is None:
             os.setsid()
+        elif group != os.getpgrp():
+            os.setpgid(0, group)
         if folder:
             os.chdir(folder)
         nothing = os.open(os.devnull, os.O_RDWR)
@@ -103,10 +133,11 @@ def start_helper(arguments: list[str], keep: list[int], own_session: bool, folde
         os._exit(125)
 
 
-def start_script(name: str, fds: list[int], own_session: bool) -> int:
+def start_script(name: str, fds: list[int], group: int | None, *pids: int) -> int:
     """No "trainwatch" in its command line, so that killing trainwatch by name leaves the output flowing."""
     python = os.path.realpath(sys.executable)
-    return start_helper([python, "-I", "-S", name, *map(str, fds)], fds, own_session, os.path.join(PACKAGE, "job"))
+    arguments = [python, "-I", "-S", name, *map(str, [*fds, *pids])]
+    return start_helper(arguments, fds, group, os.path.join(PACKAGE, "job"))
 
 
 def _prctl(option: int, value: int) -> None:

@@ -4,9 +4,11 @@ import os
 import select
 import signal
 import sys
+import time
 
 SENDER_MAY_LAG_S = 0.05  # a manager that signals each pid in turn
 FORGET_AFTER_S = 5.0
+OUTLIVES_FRONT_S = 2.0  # if both go at once, deputy.py takes it that their whole group was killed
 
 
 def main(questions: int, answers: int) -> None:
@@ -20,6 +22,7 @@ def main(questions: int, answers: int) -> None:
             continue
         question = os.read(questions, 1)
         if not question:
+            time.sleep(OUTLIVES_FRONT_S)
             return
         unclaimed.discard(question[0])
         got = signal.sigtimedwait([question[0]], SENDER_MAY_LAG_S) is not None

@@ -134,6 +134,8 @@ class Output(_Record):
     lines: list[str]
     old: bool = False  # written before the watching began
     scalars: bool = False  # from TensorBoard's files: the job did not print it
+    is_block: bool = False  # the job's buffer had held these lines back, for a time that is not known
+    is_fault_dump: bool = False  # the probe wrote it for the watcher, and it is not in the job's own output
 
 
 class Look(_Record):

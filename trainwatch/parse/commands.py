@@ -7,6 +7,7 @@ SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish", "csh", "tcsh", "ash"}
 _LAUNCHERS = {"torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed", "conda"}
 _LAUNCHERS |= {"deepspeed.launcher.launch", "horovodrun", "poetry", "pipenv", "pdm", "hatch", "mamba"}
 _SIDECARS = re.compile(r"resource_tracker|semaphore_tracker|tensorboard|wandb[ -](?:service|core)|torch_shm_manager")
+_OUR_SCRIPTS = ("relay.py", "witness.py", "deputy.py")
 _COMPILERS = re.compile(r"cc1(?:plus)?|g?cc|[gc]\+\+|clang.*|nvcc|cicc|ptxas|ld(?:\.\w+)?|as|ninja|rustc")
 _CONTAINER = "inside the container, in front of the training command"
 _CLIENTS = {
@@ -44,7 +45,7 @@ def is_launcher(command: Sequence[str]) -> bool:
 
 def is_sidecar(command: Sequence[str]) -> bool:
     """It serves the job for as long as that runs, and training never waits for it."""
-    if "trainwatch-analyser" in command or ("-I" in command and script(command) in ("relay.py", "witness.py")):
+    if "trainwatch-analyser" in command or ("-I" in command and script(command) in _OUR_SCRIPTS):
         return True
     inline = command[command.index("-c") + 1 :][:1] if "-c" in command else []
     return bool(_SIDECARS.match(script(command)) or any("_tracker import main" in each for each in inline))

@@ -1,21 +1,21 @@
 """The probe's part for a process that has joined a process group. The syntax is that of Python 3.6.
 
-In the shared table, after sitecustomize's part: the serial number of the watcher's request for the flight recorder,
--1 for never; 4096 slots of pid, rank and number of ranks; and 64 answers of pid, serial number, length and text.
+In the shared table, from 256 kB on: the serial number of the watcher's request for the flight recorder, -1 for never;
+4096 slots of pid, rank and number of ranks; and from 1 MB on, 64 answers of pid, serial number, length and text.
 """
 
 import _thread
 import json
 import mmap
-import os
 import signal
 import struct
 import sys
-import time
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable  # noqa: F401
+    from typing import Any  # noqa: F401
+
+    probe = None  # type: Any
 
 _REQUEST_AT = 1 << 18
 _RANKS_AT = _REQUEST_AT + (1 << 12)
@@ -29,11 +29,11 @@ _SAME_SIZE_ON_ALL = ("all_reduce", "broadcast", "reduce")
 _listening_in = []  # type: Any
 
 
-def joined(c10d, group, open_table):
-    # type: (Any, Any, Callable[[], int]) -> None
-    pid, table = os.getpid(), open_table()
+def joined(c10d, group):
+    # type: (Any, Any) -> None
+    pid, table = probe.real.getpid(), probe.open_table()
     try:
-        os.pwrite(table, _THREE.pack(pid, group.rank(), group.size()), _RANKS_AT + pid % 4096 * _THREE.size)
+        probe.real.pwrite(table, _THREE.pack(pid, group.rank(), group.size()), _RANKS_AT + pid % 4096 * _THREE.size)
         # NCCL's recorder asks CUDA about each call, which can take memory on card 0, or hang with the GIL held.
         backends = str(getattr(c10d._world, "pg_backend_config", {}).get(group)) if hasattr(c10d, "_world") else ""
         dump = getattr(sys.modules["torch"]._C._distributed_c10d, "_dump_fr_trace_json", None)
@@ -41,13 +41,13 @@ def joined(c10d, group, open_table):
             request = memoryview(mmap.mmap(table, _RANKS_AT))[_REQUEST_AT:].cast("q")
             if request[0] >= 0:
                 _listening_in.append(pid)
-                _thread.start_new_thread(_listen, (request, group.rank(), dump, open_table))
+                _thread.start_new_thread(_listen, (request, group.rank(), dump))
     finally:
-        os.close(table)
+        probe.real.close(table)
 
 
-def _listen(request, rank, dump, open_table):
-    # type: (Any, int, Any, Callable[[], int]) -> None
+def _listen(request, rank, dump):
+    # type: (Any, int, Any) -> None
     """On a thread of its own, since the rank's is in the collective. It is asked only while that stands still."""
     try:
         signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
@@ -56,14 +56,14 @@ def _listen(request, rank, dump, open_table):
             if request[0] != answered:
                 answered = request[0]
                 text = json.dumps(_calls(json.loads(dump(True, False))["entries"])).encode()
-                at, table = _ANSWERS_AT + rank % 64 * _ANSWER_BYTES, open_table()
+                at, table = _ANSWERS_AT + rank % 64 * _ANSWER_BYTES, probe.open_table()
                 try:
                     if len(text) <= _ANSWER_BYTES - _THREE.size:
-                        os.pwrite(table, text, at + _THREE.size)
-                        os.pwrite(table, _THREE.pack(os.getpid(), answered, len(text)), at)
+                        probe.real.pwrite(table, text, at + _THREE.size)
+                        probe.real.pwrite(table, _THREE.pack(probe.real.getpid(), answered, len(text)), at)
                 finally:
-                    os.close(table)
-            time.sleep(_LISTEN_EVERY_S)
+                    probe.real.close(table)
+            probe.real.sleep(_LISTEN_EVERY_S)
     except Exception:
         pass
 

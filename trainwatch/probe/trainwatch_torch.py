@@ -1,13 +1,12 @@
-"""The probe's hooks into torch. sitecustomize.py loads this, and calls each hook once its part of torch is imported."""
+"""The probe's hooks into torch. trainwatch_probe.py calls each once its part of torch is imported."""
 
-import os
 import sys
 
 MYPY = False
 if MYPY:
     from typing import Any, Callable  # noqa: F401
 
-probe = sys.modules["_trainwatch_probe"]  # type: Any
+    probe = None  # type: Any
 
 _OPTIMIZERS_IN_A_ROUND = 2000
 _FIRST_ROUNDS = 20
@@ -36,14 +35,15 @@ class _StepCounter(object):
                 if self.broken:
                     return
                 self.broken = True
+                probe.load("trainwatch_caller").caller.end()  # from now on each step is a moment to answer
                 import mmap
 
                 fd = probe.open_table()
                 try:
                     self.table = memoryview(mmap.mmap(fd, probe.SLOTS * probe.SLOT_BYTES)).cast("q")
                 finally:
-                    os.close(fd)
-            pid, key = os.getpid(), id(optimizer)
+                    probe.real.close(fd)
+            pid, key = probe.real.getpid(), id(optimizer)
             slot = pid % probe.SLOTS * 2
             self.table[slot] = pid
             if key in self.in_this_round or len(self.in_this_round) in (0, _OPTIMIZERS_IN_A_ROUND):
@@ -70,7 +70,7 @@ def listen_in_loader_workers(worker):
 
     def listen_too(self):
         # type: (Any) -> Any
-        probe.listen()
+        probe.listener.listen()
         return is_alive(self)
 
     worker.ManagerWatchdog.is_alive = listen_too
@@ -92,7 +92,7 @@ def count_steps_of(optimizers):
             # torch.compile would trace the counting, and break the graph or fail on it.
             if not getattr(getattr(torch, "compiler", None), "is_compiling", never)():
                 counter.count(optimizer)
-                probe.listen()
+                probe.listener.listen()
 
         optimizers.register_optimizer_step_post_hook(hook)
     else:
@@ -114,7 +114,7 @@ def _wrap_step(base, count):
                 # type: (*Any, **Any) -> Any
                 result = step(*args, **kwargs)
                 count(args[0])
-                probe.listen()
+                probe.listener.listen()
                 return result
 
             cls.step = counted
@@ -138,14 +138,16 @@ def dump_in_loader_workers(signal_handling):
 
     def set_both():
         # type: () -> None
-        was_enabled = faulthandler.is_enabled()
+        fd = probe.fault_dump.fd
+        if fd is None:
+            set_handlers()
+            return
         faulthandler.disable()
         set_handlers()
-        if was_enabled:
-            try:
-                faulthandler.enable(2)
-            except Exception:
-                pass
+        try:
+            faulthandler.enable(fd)
+        except Exception:
+            pass
 
     signal_handling._set_worker_signal_handlers = set_both
 
@@ -153,15 +155,14 @@ def dump_in_loader_workers(signal_handling):
 def tell_of_ranks(c10d):
     # type: (Any) -> None
     """init_process_group ends with this call, which never waits, so no stack or traceback shows the wrapper."""
-    update, loaded = c10d._update_default_pg, []  # type: Any, Any
+    update = c10d._update_default_pg
 
     def update_and_tell(group):
         # type: (Any) -> None
         update(group)
         try:
             if group is not None:
-                loaded[:] = loaded or [probe.load("trainwatch_ranks")]
-                loaded[0].joined(c10d, group, probe.open_table)
+                probe.load("trainwatch_ranks").joined(c10d, group)
         except Exception:
             if probe.is_the_jobs():
                 raise

@@ -5,10 +5,10 @@ no isinstance(), which asks for __class__. It never uses gc.get_objects(), which
 The syntax is that of Python 3.6.
 """
 
+import _thread
+import dis
 import gc
-import os
 import sys
-import time
 import types
 from collections import deque
 from itertools import islice
@@ -17,8 +17,11 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
+    probe = None  # type: Any
+
 MAX_OBJECTS = 20000
-MAX_SECONDS = 0.1
+MAX_SECONDS = 0.1  # of CPU time, since a busy machine should not cut the walk short
+KEEPS_GIL_S = 0.6
 MAX_DEPTH = 8
 MAX_ROWS = 400
 MAX_FILES = 60
@@ -32,32 +35,42 @@ _SEQUENCES = (list, tuple, deque, set, frozenset)
 _BUFFERS = (bytes, bytearray, str)
 _LEAVES = (int, float, complex, type(None), types.ModuleType, types.BuiltinFunctionType, types.MethodType)
 _OF_MODULES = ("_modules", "_parameters", "_buffers")  # their keys are attribute names, and no data
-_CLOCK = getattr(time, "thread_time", time.process_time)  # a busy machine should not cut the walk short
-_STANDARD = os.path.dirname(os.__file__) + os.sep
-_HERE = os.path.dirname(sys._getframe().f_code.co_filename)
+_NOT_THE_USERS = (probe.STANDARD_LIBRARY, probe.HERE, "<frozen")
 _MRO, _NAME, _FLAGS, _VARS = (type.__dict__[each].__get__ for each in ("__mro__", "__name__", "__flags__", "__dict__"))
 _MODULE_VARS = vars(types.ModuleType)["__dict__"].__get__
 _IMMUTABLE_TYPE, _HEAP_TYPE, _OPTIMIZED = 1 << 8, 1 << 9, 1
 
 
-def walk(frame, is_the_jobs):
-    # type: (Any, Any) -> Any
-    """Returns the user's files, a row for each container, and whether that is all. sensors/variables.py reads it."""
-    torch, interval = _vars_of_module("torch._C"), sys.getswitchinterval()
-    # Other threads should not run meanwhile: ndarray.resize() fails while we refer to the array.
-    sys.setswitchinterval(2 * MAX_SECONDS)
+def walk(frame):
+    # type: (Any) -> Any
+    """Returns the user's files, a row for each container, and whether that is all. sensors/variables.py reads it.
+
+    No other thread may run meanwhile: ndarray.resize() fails while we refer to the array. A thread that wants the GIL
+    asks for it only after the switch interval, so that is made longer than the walk can take.
+    """
+    has_threads = _thread._count() > 0
+    if has_threads and not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return [], [], False
+    torch, interval, collects = _vars_of_module("torch._C"), sys.getswitchinterval(), gc.isenabled()
     try:
+        sys.setswitchinterval(KEEPS_GIL_S)
+        if has_threads:
+            probe.real.sleep(2 * min(interval, MAX_SECONDS))  # one that waits already still counts the old interval
+        gc.disable()  # a finalizer is the job's code, and may let go of the GIL
+        ends_by = probe.real.monotonic() + (KEEPS_GIL_S / 2 if has_threads else float("inf"))
         if "DisableTorchFunction" in torch:
             with torch["DisableTorchFunction"]():
-                return _Walk(frame).result(is_the_jobs)
-        return _Walk(frame).result(is_the_jobs)
+                return _Walk(frame).result(ends_by)
+        return _Walk(frame).result(ends_by)
     finally:
         sys.setswitchinterval(interval + 1e-7)  # it is rounded down to microseconds
+        if collects:
+            gc.enable()
 
 
 def _is_users(file):
     # type: (Any) -> bool
-    return type(file) is str and not ("-packages" + os.sep in file or file.startswith((_STANDARD, _HERE, "<frozen")))
+    return type(file) is str and not ("-packages/" in file or file.startswith(_NOT_THE_USERS))
 
 
 def _vars_of_module(name):
@@ -90,8 +103,6 @@ def _may_hold_its_locals(code):
     """As after `config = locals()`, or vars() with no argument."""
     if not {"locals", "vars", "exec"} & set(code.co_names):
         return False
-    import dis
-
     steps = list(dis.get_instructions(code))
     return any(
         load.argval in ("locals", "exec") or (load.argval == "vars" and "CALL" in after.opname)
@@ -150,7 +161,7 @@ class _Walk(object):
             self.add_variables(variables or [], each.f_code.co_filename, each.f_code.co_name)
             self.add_variables(list(each.f_globals.items()), each.f_code.co_filename, "")
         for each in frames:
-            if each not in own and not each.f_code.co_filename.startswith(_HERE):
+            if each not in own and not each.f_code.co_filename.startswith(probe.HERE):
                 self.add_variables(_locals_of(each) or [], "", "")
         for name in list(sys.modules):
             variables = _vars_of_module(name)
@@ -180,21 +191,17 @@ class _Walk(object):
         # type: (Any, str, int, float, str, str) -> None
         """`weight` is the number of siblings that it stands for."""
         if id(value) not in self.seen and len(self.seen) < MAX_OBJECTS and not self.kind_of(value).is_leaf:
-            is_array = type(value) is self.array  # it is not held any longer than need be
-            self.seen[id(value)] = None if is_array else value
-            if is_array:
-                self.visit(value, path, depth, weight, file, function)
-            else:
-                self.waiting.append((value, path, depth, weight, file, function))
+            self.seen[id(value)] = value
+            self.waiting.append((value, path, depth, weight, file, function))
 
-    def result(self, is_the_jobs):
-        # type: (Any) -> Any
-        deadline = _CLOCK() + MAX_SECONDS
-        while self.waiting and _CLOCK() < deadline:
+    def result(self, ends_by):
+        # type: (float) -> Any
+        deadline = probe.real.cpu_time() + MAX_SECONDS
+        while self.waiting and probe.real.cpu_time() < deadline and probe.real.monotonic() < ends_by:
             try:
                 self.visit(*self.waiting.popleft())
-            except Exception:  # another thread changed it, or it is a tensor with no storage
-                if is_the_jobs():
+            except Exception:  # such as a tensor with no storage
+                if probe.is_the_jobs():
                     raise
         rows = sorted(self.rows.values(), key=lambda row: -(row[5] + row[6] + 1000 * row[4] * (1 + 100 * row[7])))
         return (

@@ -29,6 +29,11 @@ def told_elsewhere(incident: Incident, path: Path) -> str:
     )
 
 
+def fault_dump(lines: Sequence[str]) -> str:
+    """It is indented as a verdict's wrapped lines are, so that it is not read again as the job's own output."""
+    return notice("a Python of the job has crashed:") + as_lines([f"{'':9}{line.strip()}" for line in lines])
+
+
 def verdict(incident: Incident, path: Path | None, job_note: str = "") -> str:
     lines = [f"trainwatch: {incident.kind.upper()}  {incident.headline}", *culprit_lines(incident.culprit)]
     why = [

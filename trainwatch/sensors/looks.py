@@ -93,7 +93,7 @@ class Looker:
 
 
 def _is_the_probes(thread: DumpedThread) -> bool:
-    return bool(thread.frames) and thread.frames[-1].filename.endswith("/probe/trainwatch_ranks.py")
+    return bool(thread.frames) and "/probe/trainwatch_" in thread.frames[-1].filename
 
 
 def thread_keys(pid: int, dumped: Sequence[DumpedThread], tids: list[int]) -> list[int]:

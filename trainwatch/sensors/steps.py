@@ -1,6 +1,7 @@
-"""The table in which the probe counts optimizer steps. Its layout is in probe/sitecustomize.py."""
+"""The table in which the probe counts optimizer steps. Its layout is in probe/trainwatch_probe.py."""
 
 import mmap
+import os
 from collections.abc import Iterable
 
 from trainwatch.model.records import Steps
@@ -10,7 +11,9 @@ _A_LATER_OPTIMIZER = 1 << 40
 
 
 class StepTable:
-    def __init__(self, fd: int) -> None:
+    def __init__(self, fd: int, measures_containers: bool) -> None:
+        if not measures_containers:
+            os.pwrite(fd, b"\xff" * 16, STEP_TABLE_BYTES)  # in place of a request: none will ever come
         self._table = memoryview(mmap.mmap(fd, STEP_TABLE_BYTES, access=mmap.ACCESS_READ)).cast("q")
         self.fd = fd
         self._counts: dict[int, int] = {}

@@ -43,22 +43,21 @@ def _may_hold_events(folder: os.DirEntry[str], depth: int) -> bool:
 class EventFile:
     line_is_open = False
 
-    def __init__(self, fd: int, name: str, redactor: Redactor) -> None:
-        self.fd, self._name, self._redactor = fd, redactor.text(name), redactor
+    def __init__(self, name: str, size_at_first: int, redactor: Redactor) -> None:
+        self._name, self._size_at_first, self._redactor = redactor.text(name), size_at_first, redactor
         self._position = 0
-        self._size_at_first = os.fstat(fd).st_size
 
-    def read(self) -> list[Output]:
-        size, old = os.fstat(self.fd).st_size, self._position < self._size_at_first
+    def read(self, fd: int) -> list[Output]:
+        size, old = os.fstat(fd).st_size, self._position < self._size_at_first
         steps: dict[int, dict[str, float]] = {}
         for _ in range(EVENTS_PER_READ):
-            length = events.event_length(os.pread(self.fd, events.HEADER_BYTES, self._position))
+            length = events.event_length(os.pread(fd, events.HEADER_BYTES, self._position))
             start = self._position + events.HEADER_BYTES
             if start + length + events.FOOTER_BYTES > size:
                 break
             self._position = start + length + events.FOOTER_BYTES
             if length <= events.MAX_EVENT_BYTES:
-                for step, tag, value in events.scalars_in(os.pread(self.fd, length, start)):
+                for step, tag, value in events.scalars_in(os.pread(fd, length, start)):
                     steps.setdefault(step, {})[tag] = value
         # Keras tells validation from training only by the folder.
         phase = "validation " if os.path.basename(os.path.dirname(self._name)) in ("validation", "val", "eval") else ""

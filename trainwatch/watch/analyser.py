@@ -9,8 +9,9 @@ from trainwatch.job import spawn
 from trainwatch.model import records
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
+from trainwatch.sensors.followed_files import LogFiles
 from trainwatch.sensors.looks import Looker
-from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.output import FaultDumps, Tap
 from trainwatch.sensors.ranks import RankTable
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
@@ -29,7 +30,7 @@ def main() -> None:
     os._exit(0)  # a sensor's thread may be stuck
 
 
-def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: str, taps: str, files: str) -> None:
+def _watch(channels: str, job: str, plan: str, news: str, replies: str, probe: str, taps: str, files: str) -> None:
     pid, names = int(job), list(filter(None, channels.split(",")))
     assignment = msgspec.msgpack.decode(os.pread(int(plan), os.fstat(int(plan)).st_size, 0), type=Assignment)
     redactor = Redactor()
@@ -39,14 +40,17 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, table: s
     for fd in _numbers(files):
         path = f"/proc/self/fd/{fd}"
         logs.follow(path, procfs.link(f"self/fd/{fd}"), assignment.output_sizes.get(os.fstat(fd).st_ino, 0))
+    table, faults = _numbers(probe) or (None, None)
+    settings = assignment.settings
     senses = Senses(
         Tree(pid, redactor, adopter=os.getppid()),
-        Looker(assignment.py_spy, assignment.settings.stacks.enabled, False, redactor),
+        Looker(assignment.py_spy, settings.stacks.enabled, False, redactor),
         logs,
         redactor,
         [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
-        StepTable(int(table)) if int(table) >= 0 else None,
-        RankTable(int(table), assignment.settings.ranks.flight_recorder) if int(table) >= 0 else None,
+        None if table is None else StepTable(table, settings.growth.variables),
+        None if table is None else RankTable(table, settings.ranks.flight_recorder),
+        None if faults is None else FaultDumps(faults, redactor),
     )
     outputs += procfs.output_pipes(pid)
     cwd = redactor.text(procfs.link("self/cwd"))

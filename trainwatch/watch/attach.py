@@ -9,8 +9,8 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse import commands
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
+from trainwatch.sensors.followed_files import LogFiles
 from trainwatch.sensors.looks import Looker
-from trainwatch.sensors.output import LogFiles
 from trainwatch.sensors.tree import Tree
 from trainwatch.watch.assignment import Assignment
 from trainwatch.watch.parent import Parent

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -12,10 +13,12 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.context import ContextSensor
 from trainwatch.sensors.delays import read_delays
 from trainwatch.sensors.errand import Errand
+from trainwatch.sensors.followed_files import LogFiles
 from trainwatch.sensors.gpus import GpuSensor
+from trainwatch.sensors.held_output import HeldOutput
 from trainwatch.sensors.holdings import HoldingsSensor
 from trainwatch.sensors.looks import Looker
-from trainwatch.sensors.output import LogFiles, Tap
+from trainwatch.sensors.output import FaultDumps, Tap
 from trainwatch.sensors.ranks import RankTable
 from trainwatch.sensors.resources import ResourceSensor
 from trainwatch.sensors.source import excerpt_of
@@ -46,7 +49,9 @@ class Senses:
         taps: Sequence[Tap] = (),
         steps: StepTable | None = None,
         ranks: RankTable | None = None,
+        faults: FaultDumps | None = None,
     ) -> None:
+        self._faults, self._held = faults, HeldOutput(steps.fd, taps, logs) if steps else None
         self.tree, self.logs, self.taps = tree, logs, taps
         self._looker, self._steps, self._ranks, self._redactor = looker, steps, ranks, redactor
         self._errands = {name: Errand(name) for name in (*SAMPLED, *ON_REQUEST)}
@@ -174,7 +179,9 @@ class Senses:
     def _read_logs(self, deliver: Deliver, outputs: list[records.Output]) -> None:
         if self._samples % SEARCH_LOGS_EVERY == 1:
             self.logs.search(self.tree.living)
-        for record in self.logs.read():
+        held = self._held.read if self._held else lambda _: []
+        dumps = self._faults.read if self._faults else list
+        for record in chain(self.logs.read(), held(self.tree.living), dumps()):
             deliver(record)
             outputs.append(record)
         if crash_lines := self._context.crash_lines([line for each in outputs for line in each.lines]):

@@ -172,6 +172,8 @@ class Watcher:
 
     def _feed(self, record: records.Record) -> None:
         self._outlets.record(record)
+        if isinstance(record, records.Output) and record.is_fault_dump:
+            self._outlets.say(terminal.fault_dump(record.lines))
         try:
             for effect in self._engine.feed(record):
                 self._carry_out(effect)

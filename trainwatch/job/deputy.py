@@ -1,0 +1,47 @@
+"""Stands for front in the job's own process group. Run as a script, with every signal blocked.
+
+It reports the signals that come to that group. It also passes on the two that front cannot: when front and the witness
+are killed or stopped together, the signal was sent to their whole group, and was meant for the job.
+"""
+
+import os
+import signal
+import sys
+
+CHECK_EVERY_S = 0.25
+ENDED, STOPPED = b"Z", b"T"
+
+
+def state_of(pid: int) -> bytes:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:
+            return stat.read().rpartition(b") ")[2][:1]
+    except OSError:
+        return ENDED
+
+
+def main(reports: int, front: int, witness: int) -> None:
+    signals = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    while os.getppid() == front:
+        received = signal.sigtimedwait(signals, CHECK_EVERY_S)
+        # When a stop cuts the wait short and the time has run out, Python returns an answer that it never filled in.
+        if received is None or received.si_signo not in signals:
+            if state_of(witness) == STOPPED and state_of(front) == STOPPED:
+                os.killpg(0, signal.SIGSTOP)
+        elif received.si_pid != front:
+            os.write(reports, b"%d %d\n" % (received.si_signo, received.si_pid))
+            os.kill(front, signal.SIGCHLD)  # wakes it
+        elif received.si_signo == signal.SIGRTMAX:
+            return
+    signal.sigtimedwait([], CHECK_EVERY_S)  # the witness may still be dying
+    if state_of(witness) == ENDED:
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    try:
+        with open("/proc/self/comm", "w") as comm:
+            comm.write("signal-deputy")
+    except OSError:
+        pass
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,74 @@
+"""Hands the probe on to the Pythons that this one starts, where the job has no PYTHONPATH to carry it.
+
+Only they get the variable, and their probe takes it out again. A shell or any other child finds it unset, as it would
+bare. The syntax is that of Python 3.6.
+"""
+
+import os
+import sys
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+    probe = None  # type: Any
+
+_encode = os.fsencode
+_THIS_PYTHON = _encode(sys.executable)
+_ENVIRONMENT = 5  # its place among fork_exec's arguments
+_LEAVE_OUT_THE_PROBE = (b"-I", b"-E", b"-S")
+
+
+def lend_to_children():
+    # type: () -> None
+    """subprocess and multiprocessing start every program through one of these two calls."""
+    import _posixsubprocess
+
+    fork_exec = _posixsubprocess.fork_exec  # type: Any
+    posix_spawn = getattr(os, "posix_spawn", None)  # type: Any
+
+    def fork_exec_with_probe(*arguments):
+        # type: (*Any) -> Any
+        entries = _with_probe(arguments[0], arguments[_ENVIRONMENT]) or arguments[_ENVIRONMENT]
+        return fork_exec(*arguments[:_ENVIRONMENT], entries, *arguments[_ENVIRONMENT + 1 :])
+
+    def posix_spawn_with_probe(path, words, environment, **options):
+        # type: (Any, Any, Any, **Any) -> Any
+        entries = _with_probe(words, environment)
+        return posix_spawn(path, words, dict(each.split(b"=", 1) for each in entries) or environment, **options)
+
+    _posixsubprocess.fork_exec = fork_exec_with_probe  # type: ignore[assignment,unused-ignore]
+    if posix_spawn:
+        os.posix_spawn = posix_spawn_with_probe  # type: ignore[assignment,unused-ignore]
+
+
+def _with_probe(words, environment):
+    # type: (Any, Any) -> Any
+    """The child's environment as a list of entries, or an empty list where it is to stay as it is."""
+    try:
+        words = [_encode(each) for each in words]
+        if words[0] != _THIS_PYTHON or any(each in _LEAVE_OUT_THE_PROBE for each in words):
+            return []
+        if environment is None:
+            environment = _inherited()
+        elif hasattr(environment, "items"):
+            environment = [_encode(name) + b"=" + _encode(value) for name, value in environment.items()]
+        names = [each.partition(b"=")[0] for each in environment]
+        if b"PYTHONPATH" in names or b"TRAINWATCH_PROBE" not in names:
+            return []
+        return [each for each in environment if b"=" in each] + [b"PYTHONPATH=" + _encode(probe.HERE)]
+    except Exception:
+        if probe.is_the_jobs():
+            raise
+        return []
+
+
+def _inherited():
+    # type: () -> Any
+    """The C library's list: os.environ lacks what compiled code has set."""
+    import ctypes
+
+    environ, entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ"), []  # type: Any, Any
+    while environ[len(entries)] is not None:
+        entries.append(environ[len(entries)])
+    return entries

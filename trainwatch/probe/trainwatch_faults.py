@@ -1,0 +1,53 @@
+"""Turns faulthandler off without taking SIGSEGV from a runtime, such as the JVM, that has since put its own handler on.
+
+faulthandler.disable() puts back what it found at its start, which is the default action. The syntax is that of
+Python 3.6.
+"""
+
+import _signal  # type: ignore[import-not-found,unused-ignore]
+import ctypes
+import faulthandler
+from functools import partial
+
+MYPY = False
+if MYPY:
+    from typing import Any  # noqa: F401
+
+_SIGACTION_BYTES = 256  # more than the structure takes on any Linux
+_FAULTS = (_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGILL, _signal.SIGFPE)
+_sigaction = ctypes.PyDLL(None).sigaction  # type: ignore[arg-type,unused-ignore]
+
+
+def disable_if_replaced():
+    # type: () -> None
+    """Otherwise faulthandler stays on, and can still tell of a crash while Python shuts down."""
+    if _foreign_actions():
+        disable_faulthandler()
+
+
+def disable_faulthandler():
+    # type: () -> None
+    calls = [partial(faulthandler.disable)]
+    calls += [partial(_sigaction, number, action, None) for number, action in _foreign_actions()]
+    # No bytecode runs between these calls, so the runtime is without its handler for about a microsecond.
+    list(map(partial.__call__, calls))
+
+
+def _foreign_actions():
+    # type: () -> Any
+    """A runtime leaves SIGABRT to faulthandler. A crash reporter takes that too, and the job can do without it."""
+    ours = _handler(_action(_signal.SIGABRT))
+    actions = [(number, _action(number)) for number in _FAULTS]
+    return [(number, action) for number, action in actions if _handler(action) != ours]
+
+
+def _action(number):
+    # type: (int) -> Any
+    action = ctypes.create_string_buffer(_SIGACTION_BYTES)
+    _sigaction(number, None, action)
+    return action
+
+
+def _handler(action):
+    # type: (Any) -> Any
+    return ctypes.c_void_p.from_buffer(action).value
