@@ -6,7 +6,7 @@ stall:
   after: 60s # no progress for this long is a stall...
   usual_steps: 10 # ...or for this many usual steps, if that is longer
   at_start: 10min # the same, before the first step
-  new_work: 5min # the same, for a long call or loop that no step makes and that may yet end
+  new_work: 5min # the same, for a wait that the outside world may end, or a long call that no step makes
 
 loss:
   hold: 3min # a climb counts once it has lasted this long; NaN after half of it
@@ -40,6 +40,7 @@ ranks:
   flight_recorder: true # false: the probe starts no thread to read gloo's last collectives
 
 stop:
+  after: 10min # a stall that something may yet end is acted on only after this long without progress
   grace: 30s # between TERM and KILL
 
 restart:

@@ -78,8 +78,13 @@ class Simulation:
                     self.published.append((self.t, effect))
                 case effects.StopJob():
                     self.stops.append(self.t)
+                case effects.Failed():
+                    self.failed(effect)
                 case effects.Say():
                     self.said.append(effect.text)
+
+    def failed(self, bug):
+        raise bug.error
 
     def _look(self, thread):
         return ProcessLook(thread.key, (thread,), no_stacks=self.denied and "permission denied", fix=self.denied)

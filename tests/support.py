@@ -25,6 +25,7 @@ STANDIN = Path(__file__).parent / "nvml-standin"
 DEADLINE_S = float(os.environ.get("TRAINWATCH_TEST_DEADLINE_S", 90))
 AFTER_S = 1.5
 NEW_WORK_S = 4
+STOP_AFTER_S = 6
 # The same logic on a clock that is shorter still.
 FAST = ["--preset", "quick"] + [
     word
@@ -32,6 +33,7 @@ FAST = ["--preset", "quick"] + [
         "sample_interval=0.1s",
         f"stall.after={AFTER_S}s",
         f"stall.new_work={NEW_WORK_S}s",
+        f"stop.after={STOP_AFTER_S}s",
         "stop.grace=1s",
         "loss.hold=1s",
         # Tests run side by side, and slow each other down. Those on speed set their own.

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 from simulation import MAIN, SITE, STANDARD, Simulation, Source, running, waiting
 
-from trainwatch.config.settings import PRESETS
+from trainwatch.config.settings import PRESETS, Stop
 from trainwatch.model import records
 from trainwatch.model.stacks import Frame
 
@@ -109,7 +109,7 @@ def test_a_call_in_the_training_loop_is_overdue_sooner_than_one_outside_it(line,
     simulation.passes(600, lambda: [running(MAIN, TRAIN.at(line, function))])
     ((t, incident),) = simulation.opened
     assert due_s <= t <= due_s + 10
-    assert "the operator: no native stack reached it" in incident.unseen
+    assert any(each.startswith("the operator: no native stack reached it") for each in incident.unseen)
 
 
 def test_a_worker_that_redraws_an_offset_for_ever():
@@ -165,7 +165,7 @@ def test_a_healthy_hour_takes_few_looks():
 
 def test_stop_waits_for_a_fresh_look_and_spares_a_job_that_has_recovered():
     def stalled():
-        simulation = Simulation(settings=replace(PRESETS["default"], on={"stall": "stop"}))
+        simulation = Simulation(settings=replace(PRESETS["default"], on={"stall": "stop"}, stop=Stop(after_s=0)))
         trains(simulation, 20)
         while not simulation.opened:
             simulation.passes(2, in_backward)

@@ -53,6 +53,7 @@ class Ranks(Struct, frozen=True):
 
 
 class Stop(Struct, frozen=True):
+    after_s: Annotated[float, Meta(ge=0)] = 600.0
     grace_s: Annotated[float, Meta(ge=0)] = 30.0
 
 
@@ -112,7 +113,7 @@ PRESETS = {
         growth=Growth(from_bytes=50 * 10**6, hold_s=12.0, patience_s=13.0, disk_horizon_s=720.0),
         speed=Speed(baseline_s=6.0, hold_s=6.0),
         ranks=Ranks(interval_s=0.5),
-        stop=Stop(grace_s=4.0),
+        stop=Stop(after_s=60.0, grace_s=4.0),
         restart=Restart(wait_s=1.0),
     ),
 }

@@ -19,6 +19,7 @@ class Case:
         self.number, self.incident, self.opened_at = number, incident, history.now
         self.is_stopping = False
         self.may_act = True  # false while a limit is far away
+        self.acts_from = 0.0  # later for a stall that something may yet end
         self.root = self  # the first incident of its story
         self._history = history
         self._job_is_over = job_is_over
@@ -38,6 +39,10 @@ class Case:
 
     @property
     def awaits_recheck(self) -> bool:
+        return self._will_act and self._history.now >= self.acts_from
+
+    @property
+    def _will_act(self) -> bool:
         action = self._history.settings.action_for(self.incident.kind)
         return action != "none" and self.incident.confidence == "high" and self.may_act and not self.is_ending
 
@@ -97,15 +102,19 @@ class Case:
         action = self._history.settings.action_for(self.incident.kind)
         if self._job_is_over:
             return ""
+        done, wait_s = "restarted" if action == "restart" else "stopped", self.acts_from - self._history.now
         if self.awaits_recheck:
-            return f"If a fresh look shows the same, the job is {'restarted' if action == 'restart' else 'stopped'}."
+            return f"If a fresh look shows the same, the job is {done}."
+        if self._will_act:
+            return f"This may still end by itself. If it has not in {words.duration(wait_s)}, the job is {done}."
         if action != "none":
             when = "once the limit is near" if self.incident.confidence == "high" else "on a confident verdict"
             return f"The job is still running: trainwatch {action}s it only {when}."
         if self.incident.confidence == "high" and not self.may_act:
             return "The job is still running; --on resource=stop would end it just before the limit."
         if self.incident.confidence == "high":
-            return f"The job is still running; --on {self.incident.kind}=stop would end it."
+            later = f" after another {words.duration(wait_s)}" if wait_s > 0 else ""
+            return f"The job is still running; --on {self.incident.kind}=stop would end it{later}."
         return "The job is still running."
 
     def _note(self, outcome: str) -> list[Effect]:

@@ -1,5 +1,6 @@
-"""The way in."""
+"""Feeds each record to the history and to every watch, and collects their effects."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from trainwatch.config.settings import Settings
@@ -20,7 +21,7 @@ from trainwatch.engine.stall import StallWatch
 from trainwatch.engine.summaries import Summaries
 from trainwatch.history.history import History
 from trainwatch.model import records
-from trainwatch.model.effects import Effect
+from trainwatch.model.effects import Effect, Failed
 from trainwatch.model.peers import Digest
 from trainwatch.model.snapshot import Snapshot
 
@@ -70,10 +71,24 @@ class Engine:
         return self._crashes.is_secondhand(status) and self.history.lost_node() is None
 
     def feed(self, record: records.Record) -> list[Effect]:
-        self.history.feed(record)
-        effects = self._stalls.feed(record)
+        """An exception costs only its own part's effects: the other parts have changed their state already."""
+        effects = _effects_of("History", self.history.feed, record)
+        effects += _effects_of("StallWatch", self._stalls.feed, record)
         survey = self._stalls.survey
         for watch in self._watches:
-            effects += watch.feed(record)
-        effects += self._crashes.feed(record, survey)
-        return [*self._notices.feed(record, survey), *effects, *self._looks.feed(record, survey, self._stalls.urgency)]
+            effects += _effects_of(type(watch).__name__, watch.feed, record)
+        effects += _effects_of("CrashWatch", self._crashes.feed, record, survey)
+        notices = _effects_of("Notices", self._notices.feed, record, survey)
+        return [*notices, *effects, *_effects_of("LookPlan", self._plan_looks, record)]
+
+    def _plan_looks(self, record: records.Record) -> list[Effect]:
+        return self._looks.feed(record, self._stalls.survey, self._stalls.urgency)
+
+    @staticmethod
+    def _attempt(
+        part: str, effects: list[Effect], feed: Callable[..., list[Effect] | None], *arguments: object
+    ) -> None:
+        try:
+            effects += feed(*arguments) or []
+        except Exception as error:
+            effects.append(Failed(part, error))

@@ -8,7 +8,7 @@ from trainwatch.model import records
 from trainwatch.model.effects import Effect, TakeLook
 from trainwatch.rules import stall
 
-MAX_PROCESSES = 64
+PROCESSES_IN_A_LOOK = 64  # a larger job is looked at in turns
 ROUTINE_LOOKS = 8
 EAGER_LOOKS = 14
 
@@ -27,6 +27,7 @@ class LookPlan:
     def __init__(self, history: History) -> None:
         self._history = history
         self._asked_at: float | None = None
+        self._last_turn: dict[int, float] = {}  # by pid
         self._pending = False
         self._rehearsed = False
 
@@ -40,7 +41,19 @@ class LookPlan:
         if not pids:
             return []
         self._asked_at, self._pending = history.now, True
-        return [TakeLook(tuple(dict.fromkeys(pids))[:MAX_PROCESSES])]
+        return [TakeLook(self._in_turn(list(dict.fromkeys(pids)), survey))]
+
+    def _in_turn(self, pids: list[int], survey: Survey | None) -> tuple[int, ...]:
+        """Takes the suspect and its waiters, then the rest of the trail, then the others, longest unseen first."""
+        if len(pids) <= PROCESSES_IN_A_LOOK:
+            return tuple(pids)
+        suspect = survey.verdict.suspect if survey and survey.verdict else None
+        chain = {each.process.pid for each in [suspect, *suspect.waiters]} if suspect else set()
+        trail = survey.trail.wanted if survey else {}
+        turns = {pid: self._last_turn.get(pid, -1.0) for pid in pids}
+        chosen = sorted(pids, key=lambda pid: (pid not in chain, pid not in trail, turns[pid]))[:PROCESSES_IN_A_LOOK]
+        self._last_turn = turns | dict.fromkeys(chosen, self._history.now)
+        return tuple(chosen)
 
     def _wanted(self, survey: Survey | None, urgency: Urgency) -> list[int]:
         history, progress = self._history, self._history.progress

@@ -11,6 +11,8 @@ from trainwatch.parse import commands
 from trainwatch.rules import stall
 
 MAX_NOTICES = 32
+PYTHON_STARTS_WITHIN_S = 1.5
+PYTHON_STARTS_WITHIN_CPU_S = 0.3
 
 
 class Notices:
@@ -28,9 +30,26 @@ class Notices:
                 return self._once("GPUs", f"cannot read {unseen[0]}. The rest goes on")
             case records.EarlierRuns():
                 return [Say(machine_went_down(name, run)) for name, run in record.cut_short[-3:]]
+            case records.Tick() if self._history.started.probe and "no probe" not in self._said:
+                return self._no_probe()
             case records.Look():
                 return [*self._denied(record), *self._places(), *self._no_verdict(survey)]
         return []
+
+    def _no_probe(self) -> list[Effect]:
+        history = self._history
+        leads = history.processes.leads()
+        if not leads or any(not each.info.python or each.info.forked or each.steps is not None for each in leads):
+            return []
+        has_started = history.now - leads[0].first_seen > PYTHON_STARTS_WITHIN_S and leads[0].usage.state != "D"
+        if not has_started and leads[0].usage.cpu_s < PYTHON_STARTS_WITHIN_CPU_S:
+            return []
+        return self._once(
+            "no probe",
+            f"{commands.script(leads[0].info.command)} runs without the probe, which needs PYTHONPATH or trainwatch in "
+            "the job's environment. So there is no count of optimizer steps, no dump on a crash and no variable for a "
+            "leak, and buffered output is seen late. To have them, put `trainwatch run --` right in front of python",
+        )
 
     def _denied(self, look: records.Look) -> list[Effect]:
         live = self._history.processes.live
@@ -53,13 +72,13 @@ class Notices:
             return []
         if first.standing is Standing.HELD:
             return self._once("client", first.notice)
-        # Worth a word only where stacks would have told, or where someone has attached to ask.
+        # Worth a word only where stacks would have told, a sleep may not be meant, or someone has attached to ask.
         quiet_s, settings = stall.quiet_s(history), history.settings.stall
         attached = history.started.mode == "attach"
         is_blind = first.suspect.process.info.python and not first.suspect.frames
         due_s = max(stall.usual_limit_s(history), 0.0 if attached else settings.new_work_s)
         if (
-            (attached or (history.progress.training and is_blind))
+            (attached or (history.progress.training and (is_blind or first.is_in_one_sleep)))
             and quiet_s >= due_s
             and not history.settings.mutes("stall", "unknown")
         ):

@@ -7,7 +7,7 @@ from trainwatch.diagnosis.stall.suspect import Finding, Standing
 from trainwatch.diagnosis.stall.verdict import write_incident
 from trainwatch.diagnosis.story import CARD_ERRORS
 from trainwatch.engine.cases import Case, Docket
-from trainwatch.engine.looks import Urgency
+from trainwatch.engine.looks import PROCESSES_IN_A_LOOK, Urgency
 from trainwatch.history.history import History
 from trainwatch.history.routine import Patience
 from trainwatch.history.tracks import Track
@@ -19,7 +19,7 @@ from trainwatch.rules import stall
 
 SIGHTS_NEEDED = 5
 SURVEYS_IN_AGREEMENT = 2
-NATIVE_TRIES = 5  # unwinding often stops short of the operator
+SIGHTS_OF_THE_REST = 2  # the fewest that can show that a thread gets further
 MOVES_TO_RECOVER = 2
 
 
@@ -32,8 +32,15 @@ class _Candidate:
     quiet_since: float
     seen_at: float
     surveys: int = 0
-    native_tries: int = 0
-    native_asked_at: float | None = None
+
+
+@dataclass
+class _Pause:
+    """The one time that the job is paused, to name the operator of a native call."""
+
+    line: tuple[str, int] | None
+    asked_at: float
+    is_over: bool = False
     operator: str | None = None
 
 
@@ -42,6 +49,7 @@ class StallWatch:
         self.survey: Survey | None = None
         self._history, self._docket = history, docket
         self._candidate: _Candidate | None = None
+        self._pause: _Pause | None = None
         self._case: Case | None = None
         self._case_key: tuple[object, ...] = ()
         self._quiet_since = 0.0
@@ -52,7 +60,9 @@ class StallWatch:
     @property
     def urgency(self) -> Urgency:
         if self._case:
-            return "now" if self._case.awaits_recheck else "usual" if self._moves else "known"
+            if self._case.awaits_recheck and self.survey and self.survey.verdict:
+                return "now"
+            return "usual" if self._moves or self._case.awaits_recheck else "known"
         if finding := self.survey and self.survey.verdict:
             return "now" if self._is_due(finding) and not self._is_muted(finding) else "usual"
         return "known" if self.survey and self.survey.findings and not self.survey.trail.incomplete else "usual"
@@ -64,8 +74,8 @@ class StallWatch:
             self._forget_candidate()
         if isinstance(record, records.Look) and self._history.tracks.looks:
             self._take_survey()
-        elif isinstance(record, records.NativeStack) and self._candidate:
-            self._candidate.native_asked_at, self._candidate.operator = None, operator_in(record.frames)
+        elif isinstance(record, records.NativeStack) and self._pause:
+            self._pause.is_over, self._pause.operator = True, operator_in(record.frames)
         if self._case:
             effects += self._follow_up(self._case, record)
         if (
@@ -119,7 +129,8 @@ class StallWatch:
         # A helper that has just finished may have left its result, and the waiter not have woken yet.
         just_helped = self._history.now - self._helped_at < self._history.settings.stall.after_s
         just_helped &= finding.suspect.track in self._helped
-        if just_helped and finding.patience < Patience.NEW_WORK and not finding.saw_death:
+        is_still_helped = self.survey is not None and finding.suspect.track in self.survey.trail.may_be_served
+        if just_helped and not is_still_helped and not finding.saw_death:
             return False
         limit_s = stall.limit_s(self._history, finding.patience, finding.place or finding.suspect.place)
         return stall.quiet_s(self._history) >= limit_s
@@ -132,6 +143,9 @@ class StallWatch:
         if not (finding and self._candidate and self._candidate.surveys >= SURVEYS_IN_AGREEMENT):
             return None
         seen = all(len(each.motion.sights) >= SIGHTS_NEEDED for each in [finding.suspect, *finding.suspect.waiters])
+        # A large job is looked at in turns, and one process that gets further is enough to clear it.
+        if self.survey and len(self.survey.trail.wanted) > PROCESSES_IN_A_LOOK:
+            seen &= all(len(each.sights) >= SIGHTS_OF_THE_REST for each in self.survey.trail.awaited if each.is_main)
         return finding if seen and self._is_due(finding) and not self._is_muted(finding) else None
 
     def _consider_opening(self) -> list[Effect]:
@@ -140,21 +154,28 @@ class StallWatch:
             return []
         if finding.meaning and history.peers.awaits_collectives(history.now):
             return []  # the flight recorder's answer may name another rank
-        if finding.cause == "native_call" and history.settings.stacks.native and candidate.operator is None:
-            if candidate.native_asked_at is not None:
-                if history.now - candidate.native_asked_at < history.settings.stall.after_s:
-                    return []
-            elif candidate.native_tries < NATIVE_TRIES:
-                candidate.native_tries += 1
-                candidate.native_asked_at = history.now
+        operator = None
+        if finding.cause == "native_call" and history.settings.stacks.native:
+            line = (candidate.place.file, candidate.place.line) if candidate.place else None
+            if self._pause is None:
+                self._pause = _Pause(line, history.now)
                 return [TakeNativeStack(finding.suspect.process.pid, finding.suspect.track.key)]
-        incident = write_incident(history, self.survey, finding, candidate.operator)
+            if not self._pause.is_over and history.now - self._pause.asked_at < history.settings.stall.after_s:
+                return []
+            # One line, such as backward(), runs many operators. An earlier stay there says nothing of this one.
+            if self._pause.line == line and self._pause.asked_at >= history.progress.last_at:
+                operator = self._pause.operator
+        incident = write_incident(history, self.survey, finding, operator)
         self._case = self._docket.add(
             incident, caused_by=self._docket.open_of("crash", "resource.memory", *CARD_ERRORS)
         )
         self._quiet_since = history.progress.last_at
         self._case_key, self._moves = candidate.key, set()
+        self._set_time_to_act(self._case, finding)
         return self._case.open()
+
+    def _set_time_to_act(self, case: Case, finding: Finding) -> None:
+        case.acts_from = self._quiet_since + self._history.settings.stop.after_s if finding.may_end else 0.0
 
     def _follow_up(self, case: Case, record: records.Record) -> list[Effect]:
         progress, finding = self._history.progress, self._confirmed()
@@ -174,10 +195,12 @@ class StallWatch:
             if self._candidate.key == self._case_key:
                 if finding.meaning and finding.confidence == "high" != case.incident.confidence:
                     return case.update(confidence="high")
+                self._set_time_to_act(case, finding)
                 return case.still_holds()
             names_someone = case.incident.culprit is None and finding.meaning and finding.meaning.culprit
             if (case.incident.cause == "unknown" != finding.cause or names_someone) and not case.was_terminated:
                 self._case_key = self._candidate.key
+                self._set_time_to_act(case, finding)
                 return case.revise(write_incident(self._history, self.survey, finding, None))
         return case.feed(record)
 

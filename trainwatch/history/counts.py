@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trainwatch.parse.announcements import announced_in
 from trainwatch.parse.metrics import Reading
 
-COUNTERS_KEPT = 32
+COUNTERS_KEPT = 1024  # each rank has its own
 RESTLESS_AFTER = 3  # changes in quick succession: it is printed with every batch, and announces nothing
 
 _HAS_A_METRIC = re.compile(r"(?:it/s|s/it|/s), [\w/ ]+=-?\d")

@@ -168,6 +168,8 @@ class History:
             case records.SensorState(failure=str(failure)):
                 self.failing_sensors[record.sensor] = failure
         if self.progress.stepped_at != stepped_at:
+            is_block = isinstance(record, records.Output) and record.is_block and not self.progress.probe_counts
+            self.progress.block_gap_s = record.t - (stepped_at or 0.0) if is_block else 0.0
             self.tracks.clear()
             self.peers.stands, self.peers.collectives = {}, None
             self.output.failures.job_went_on(lambda each: record.t - each.t > 1.5 * self.settings.sample_interval_s)

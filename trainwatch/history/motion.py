@@ -19,6 +19,7 @@ DOZING_SHARE = 0.7
 NEIGHBOURS = 7
 SMALL_LOOP_LINES = 2
 FILE_ADVANCE_BYTES = 1 << 15  # between two looks; more than a retry loop logs
+STDIO_BLOCK_BYTES = 4096  # more than a progress meter writes between two looks
 
 _COUNTS_WORK = re.compile(r"(?i)step|iter(?!ator)|epoch|batch|episode|update|frames|tokens|processed|seen|written")
 # A wait with a timeout goes round in these, which is no headway.
@@ -247,6 +248,8 @@ def _was_served(before: Sight, after: Sight, around: Sequence[Sight]) -> bool:
     a, b = before.thread, after.thread
     if _advanced_in_file(before, after):
         return True
+    if _downloads(before, after):
+        return True
     if a.state == b.state == "R":
         return (b.io_bytes or 0) - (a.io_bytes or 0) >= FILE_ADVANCE_BYTES
     wait = b.wait or a.wait
@@ -263,12 +266,22 @@ def _was_served(before: Sight, after: Sight, around: Sequence[Sight]) -> bool:
     return woke > 3 * (near[-1].t - near[0].t) / wait.timeout_s + 3
 
 
-def _advanced_in_file(before: Sight, after: Sight) -> bool:
-    if (after.thread.io_bytes or 0) - (before.thread.io_bytes or 0) < FILE_ADVANCE_BYTES:
+def _downloads(before: Sight, after: Sight) -> bool:
+    """It waits on a socket, and writes what comes, however slowly. The kernel does not count what recv() brings."""
+    wait = after.thread.wait or before.thread.wait
+    if wait is None or not any("socket to" in each for each in wait.targets):
+        return False
+    if after.frames:  # a Python's retry loop may log that much, and its other waits show when they are served
+        return _advanced_in_file(before, after, STDIO_BLOCK_BYTES)
+    return (after.thread.io_bytes or 0) - (before.thread.io_bytes or 0) >= STDIO_BLOCK_BYTES
+
+
+def _advanced_in_file(before: Sight, after: Sight, least_bytes: int = FILE_ADVANCE_BYTES) -> bool:
+    if (after.thread.io_bytes or 0) - (before.thread.io_bytes or 0) < least_bytes:
         return False
     positions = {(each.fd, each.target): each.position for each in before.process.files if each.fd > 2}
     return any(
-        each.position - earlier >= FILE_ADVANCE_BYTES
+        each.position - earlier >= least_bytes
         for each in after.process.files
         if each.position is not None and (earlier := positions.get((each.fd, each.target))) is not None
         if not each.target.endswith((".log", ".out", ".err"))

@@ -22,6 +22,7 @@ class Process:
     recent: deque[tuple[float, Usage]] = field(default_factory=lambda: deque(maxlen=USAGES_KEPT))
     died_at: float | None = None
     stopped_since: float | None = None
+    most_threads: int = 0
     steps: int | None = None  # None: no probe in it
     loader_worker: bool = False
     was_lead: bool = False
@@ -91,6 +92,8 @@ class Processes:
             # A profiler's pause is over by the next sample.
             stopped = usage.state == "T" or (usage.state == "t" and process.was_traced)
             process.recent.append((sample.t, usage))
+            if usage.threads > process.most_threads:
+                process.most_threads = usage.threads
             process.loader_worker |= process.info.name == LOADER_WORKER_NAME
             process.stopped_since = (process.stopped_since or sample.t) if stopped else None
             self.live[usage.pid] = process

@@ -11,7 +11,7 @@ from statistics import median
 from trainwatch.parse.metrics import Reading
 
 GAPS_KEPT = 50
-COUNTERS_KEPT = 64
+COUNTERS_KEPT = 1024  # the probe has one for each rank
 VALUES_KEPT = 16
 
 
@@ -35,6 +35,7 @@ class Progress:
         self.held_at = 0.0  # something that is no fault kept the job waiting
         self.trains_elsewhere = False  # only one rank may print
         self.elsewhere_at = 0.0  # ranks on other nodes got further
+        self.block_gap_s = 0.0  # how long the last steps were held back, where they came in a block of output
         self._motion: dict[tuple[int, int], float] = {}
         self._settled_at = 0.0
         self._has_real_steps = False
@@ -53,6 +54,11 @@ class Progress:
     @property
     def last_at(self) -> float:
         return max(self.own_at, self.elsewhere_at)
+
+    @property
+    def shows_steps_in_time(self) -> bool:
+        """Whether a step would have been seen by now, if the job had made one."""
+        return self.stepped_at is not None and not self.block_gap_s
 
     @property
     def usual_step_s(self) -> float | None:

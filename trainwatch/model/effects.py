@@ -72,6 +72,13 @@ class StopJob(Struct, frozen=True):
     may_restart: bool = True
 
 
+class Failed(Struct, frozen=True):
+    """A bug in one part of the engine. The other parts have had the record all the same."""
+
+    part: str
+    error: Exception
+
+
 Effect = (
     TakeLook
     | TakeNativeStack
@@ -84,4 +91,5 @@ Effect = (
     | ShowPlaces
     | StopJob
     | Quote
+    | Failed
 )

@@ -108,3 +108,4 @@ class ProcessLook(Struct, frozen=True, omit_defaults=True):
     files: tuple[OpenFile, ...] = ()
     no_stacks: str | None = None  # why the dump failed
     fix: str | None = None  # set where it will go on failing until the user acts
+    threads_left_out: int = 0  # each has the same stack as some that are here

@@ -46,11 +46,12 @@ def spans(numbers: Iterable[int]) -> str:
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    return listed([str(first) if first == last else f"{first}-{last}" for first, last in runs])
+    shown = [str(first) if first == last else f"{first}-{last}" for first, last in runs[:LISTED_AT_MOST]]
+    return ", ".join(shown) + (" and more" if len(runs) > LISTED_AT_MOST else "")
 
 
 def listed(names: Sequence[str], at_most: int = LISTED_AT_MOST) -> str:
-    return ", ".join(names[:at_most]) + (" and more" if len(names) > at_most else "")
+    return ", ".join(names[:at_most]) + (f" and {len(names) - at_most} more" if len(names) > at_most else "")
 
 
 def each(noun: str) -> str:

@@ -9,6 +9,7 @@ REGULAR_EXPRESSION = "the regular expression engine"
 
 _TORCH = re.compile(r"at::_ops::(\w+?)::|at::native::(?:\w+::)*([a-z]\w+)")
 _TENSORFLOW = re.compile(r"tensorflow::(\w+Op)\b")
+_ONEDNN = re.compile(r"dnnl::impl::.*?((?:de)?convolution|inner_product|matmul|pooling|softmax|rnn|gemm)")
 _PLUMBING = re.compile(r"^(?:0x|_?Py|_*libc|_start|clone|start_thread|thread_|method_|cfunction|dispatcher_)|^\W")
 
 
@@ -22,7 +23,10 @@ def operator_in(frames: Sequence[Frame]) -> str | None:
             return match[1]
         if frame.function.startswith("sre_"):
             return REGULAR_EXPRESSION
+    # Unwinding often stops in oneDNN, before it has reached torch's own operator.
+    if match := next(filter(None, (_ONEDNN.search(frame.function) for frame in below)), None):
+        return f"oneDNN's {match[1]}"
     named = [frame for frame in below if not _PLUMBING.search(frame.function)]
     if not named or any("torch" in frame.file for frame in named):
-        return None  # unwinding stopped short; the next dump may do better
+        return None  # unwinding stopped short
     return f"{named[-1].function.partition('(')[0].partition('<')[0]} in {named[-1].file.rpartition('/')[2]}"

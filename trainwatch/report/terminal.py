@@ -1,10 +1,11 @@
 """What is printed beside the job's own output. It is short, and needs no second command."""
 
 import shlex
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from trainwatch.model.effects import Publish
+from trainwatch.model.effects import Failed, Publish
 from trainwatch.model.incident import Culprit, Incident, ThreadStack
 from trainwatch.parse.origin import is_users
 from trainwatch.report.plain import as_lines, notice
@@ -27,6 +28,12 @@ def told_elsewhere(incident: Incident, path: Path) -> str:
     return notice(
         f"{incident.kind} here too. Another watcher has the verdict: trainwatch report {shlex.quote(str(path))}"
     )
+
+
+def bug_warning(bug: Failed) -> str:
+    place = traceback.extract_tb(bug.error.__traceback__)[-1]
+    where = f"{type(bug.error).__name__} at {'/'.join(Path(place.filename).parts[-2:])}:{place.lineno}"
+    return f"warning: a bug in trainwatch's {bug.part} ({where}) may hide an incident. All else goes on"
 
 
 def fault_dump(lines: Sequence[str]) -> str:

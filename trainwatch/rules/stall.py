@@ -24,7 +24,7 @@ def limit_s(history: History, patience: Patience, place: Frame | None = None) ->
     if patience is Patience.NONE:
         # The only counter may be the epoch, and ten of those are too long to wait for what cannot end.
         return min(usual_s, max(settings.after_s, settings.new_work_s))
-    limits = [usual_s, MARGIN * history.routine.longest_stay_s(place) if place else 0.0]
+    limits = [usual_s, MARGIN * progress.block_gap_s, MARGIN * history.routine.longest_stay_s(place) if place else 0.0]
     attached = history.started.mode == "attach"
     # Whoever attaches has done the waiting already, unless the job has been seen to work since.
     stuck_already = attached and progress.last_at < settings.after_s / 4 and progress.stepped_at is None

@@ -3,9 +3,12 @@
 import os
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from trainwatch.model.records import NativeStack, ProcessInfo
-from trainwatch.model.stacks import Frame, OpenFile, ProcessLook, Thread
+from trainwatch.model.stacks import Frame, ProcessLook, Thread
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs, ptrace
 from trainwatch.sensors.frames import FrameReader, native_frames
@@ -14,7 +17,9 @@ from trainwatch.sensors.pyspy import DumpedThread, DumpFailed, PySpy
 from trainwatch.sensors.waits import Waits
 
 MAX_THREADS = 64
+THREADS_ALIKE = 16  # of a process that has more than MAX_THREADS
 MAX_THREADS_WITHOUT_STACKS = 12
+FILES_SHARED = 4096
 PTHREAD_BYTES = 1024
 
 
@@ -23,25 +28,26 @@ class Looker:
         self._spy = PySpy(os.fsdecode(py_spy)) if py_spy else None
         self._enabled, self._attached, self._redactor = enabled, attached, redactor
         self._frames = FrameReader(redactor)
+        # Forked workers hold the same pipes by the hundred, and sharing them keeps the watcher small.
+        self._as_recorded = lru_cache(FILES_SHARED)(lambda file: replace(file, target=redactor.text(file.target)))
         self.profiler = Profiler(self._spy, enabled, redactor)
 
     def look(self, process: ProcessInfo) -> ProcessLook:
         pid = process.pid
         stats = {tid: stat for tid in procfs.numbers_in(f"{pid}/task") if (stat := procfs.stat_of(f"{pid}/task/{tid}"))}
         dumped, no_stacks, fix = self._dump(process)
-        keys = thread_keys(pid, dumped, list(stats))
-        stacks = dict(zip(keys, zip(dumped, self._frames.read(pid, dumped), strict=True), strict=True))
+        kept = _few_of_each_stack(dict(zip(thread_keys(pid, dumped, list(stats)), dumped, strict=True)))
+        stacks = dict(zip(kept, zip(kept.values(), self._frames.read(pid, [*kept.values()]), strict=True), strict=True))
         active = [tid for tid, stat in stats.items() if tid == pid or stat.state in "RD"]
         others = [] if dumped else list(stats)[: MAX_THREADS if process.python else MAX_THREADS_WITHOUT_STACKS]
         waits = Waits(pid, self._redactor.text)
         threads = [
             self._thread(pid, key, waits, *stacks.get(key, (None, None)))
-            for key in list(dict.fromkeys([pid, *keys, *active[:MAX_THREADS_WITHOUT_STACKS], *others]))[:MAX_THREADS]
+            for key in dict.fromkeys([pid, *kept, *active[:MAX_THREADS_WITHOUT_STACKS], *others])
             if key in stats or key in stacks
         ]
-        clean = self._redactor.text
-        files = [OpenFile(each.fd, clean(each.target), each.writes, each.position) for each in procfs.open_files(pid)]
-        return ProcessLook(pid, tuple(threads), tuple(files), no_stacks, fix)
+        files = [self._as_recorded(each) for each in procfs.open_files(pid)]
+        return ProcessLook(pid, tuple(threads), tuple(files), no_stacks, fix, len(dumped) - len(kept))
 
     def native_stack(self, pid: int, key: int) -> NativeStack:
         tids = procfs.numbers_in(f"{pid}/task")
@@ -66,6 +72,8 @@ class Looker:
             return [], "stacks.enabled is false", None
         if self._spy is None:
             return [], "py-spy was not found", "Install it beside trainwatch: pip install py-spy"
+        if _has_path_that_is_not_utf8(process.pid):
+            return [], "py-spy leaves out files whose path is not UTF-8", "Rename that folder to have them"
         try:
             return [each for each in self._spy.dump(process.pid) if not _is_the_probes(each)], None, None
         except DumpFailed as failure:
@@ -90,6 +98,25 @@ class Looker:
             frames=frames,
             has_gil=bool(dumped and dumped.owns_gil),
         )
+
+
+def _few_of_each_stack(threads: dict[int, DumpedThread]) -> dict[int, DumpedThread]:
+    """A pool of hundreds is mostly in one place. A thread in a place of its own is never left out."""
+    if len(threads) <= MAX_THREADS:
+        return threads
+    alike: dict[tuple[tuple[str, int], ...], list[int]] = {}
+    for key in sorted(threads):
+        alike.setdefault(tuple((each.filename, each.line) for each in threads[key].frames), []).append(key)
+    return {key: threads[key] for keys in alike.values() for key in keys[:THREADS_ALIKE]}
+
+
+def _has_path_that_is_not_utf8(pid: int) -> bool:
+    """py-spy drops such frames without a word, and what remains would pass for a whole stack."""
+    paths = [os.fsencode(procfs.link(f"{pid}/{each}")) for each in ("cwd", "exe")]
+    words = procfs.read(f"{pid}/cmdline").split(b"\0")
+    paths += [*words[:1], *(each for each in words if each.endswith(b".py"))]
+    paths += [each for each in procfs.read(f"{pid}/environ").split(b"\0") if each.startswith(b"PYTHONPATH=")]
+    return any(each.decode(errors="ignore").encode() != each for each in paths)
 
 
 def _is_the_probes(thread: DumpedThread) -> bool:

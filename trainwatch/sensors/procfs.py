@@ -8,7 +8,7 @@ from trainwatch.model.stacks import OpenFile
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-MAX_FILES = 512
+OLDEST_FILES, NEWEST_FILES = 128, 384  # of a process that has more
 PF_FORKNOEXEC = 0x40
 
 
@@ -129,8 +129,8 @@ def memory(pid: int, address: int, size: int) -> bytes:
 
 def open_files(pid: int) -> list[OpenFile]:
     """Pipes, terminals and files on disk. None is touched: its mount may be the one that hangs."""
-    files = []
-    for fd in numbers_in(f"{pid}/fd")[:MAX_FILES]:
+    files, fds = [], numbers_in(f"{pid}/fd")
+    for fd in [*fds[:OLDEST_FILES], *fds[OLDEST_FILES:][-NEWEST_FILES:]]:
         target = link(f"{pid}/fd/{fd}")
         on_disk = target.startswith("/") and not target.startswith(("/dev/", "/proc/", "/sys/", "/memfd:"))
         if on_disk or target.startswith(("pipe:", "/dev/pts/", "/dev/tty")):

@@ -15,7 +15,6 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.births import Births
 from trainwatch.sensors.ranks import rank_by_launcher, rank_of_task
 
-MAX_PROCESSES = 2000
 MAX_WORDS = 200
 MAX_WORD_CHARS = 500
 
@@ -60,7 +59,7 @@ class Tree:
         known: dict[int, _Known] = {}
         waiting = [(pid, True) for pid in [*self._unseen, *adopted]] + [(pid, False) for pid in self._known]
         for pid, surely_ours in waiting:
-            if pid in known or pid in self.ours or len(known) >= MAX_PROCESSES or not (stat := procfs.stat_of(pid)):
+            if pid in known or pid in self.ours or not (stat := procfs.stat_of(pid)):
                 continue
             before = self._known.get(pid)
             if before and before.stat.start_ticks != stat.start_ticks:

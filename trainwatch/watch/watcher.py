@@ -50,7 +50,7 @@ class Watcher:
         self._open: dict[int, Incident] = {}
         self._incident_count = 0
         self._earlier = started.earlier  # until its incident is resolved, or has come back
-        self._has_failed = False
+        self._failed_parts: set[str] = set()
         self._batch_log = BatchLog(os.environ.get("SLURM_JOB_ID") if started.mode == "run" else None)
         senses.gpus.is_over = not assignment.settings.gpu.enabled
         self._feed(started)
@@ -174,14 +174,16 @@ class Watcher:
         self._outlets.record(record)
         if isinstance(record, records.Output) and record.is_fault_dump:
             self._outlets.say(terminal.fault_dump(record.lines))
-        try:
-            for effect in self._engine.feed(record):
+        for effect in self._engine.feed(record):
+            try:
                 self._carry_out(effect)
-        except Exception as error:  # the next record may well go through
-            if not self._has_failed:
-                self._has_failed = True
-                problem = f"warning: a bug in trainwatch ({error!r}) may hide an incident. The job is not affected"
-                self._outlets.notice(f"{problem}; `trainwatch replay` on this run shows where it is")
+            except Exception as error:  # the next effect may be the one that stops the job
+                self._report_bug(effects.Failed(type(effect).__name__, error))
+
+    def _report_bug(self, bug: effects.Failed) -> None:
+        if bug.part not in self._failed_parts:
+            self._failed_parts.add(bug.part)
+            self._outlets.notice(terminal.bug_warning(bug))
 
     def _carry_out(self, effect: effects.Effect) -> None:
         match effect:
@@ -205,6 +207,8 @@ class Watcher:
                 self._outlets.notice(effect.text)
             case effects.ShowPlaces():
                 self._outlets.say(terminal.where_everything_is(effect.places))
+            case effects.Failed():
+                self._report_bug(effect)
             case effects.StopJob():
                 self.stopping.begin(effect, self._open.get(effect.incident))
 

@@ -41,7 +41,7 @@ def as_gpu_wait(trail: Trail, finding: Finding) -> Finding:
     since = (history.progress.last_at + history.now) / 2
     for each in cards:
         if why := _holds_up(each, since):
-            spins = " It spins meanwhile, as the driver does, and computes nothing." if suspect.runs else ""
+            spins = " The CPU is busy meanwhile, as it is when the driver waits." if suspect.runs else ""
             wait = Finding(
                 Standing.GUILTY, suspect, "gpu_wait", f"has waited {{for}} for {each.last.title}", card=each.last
             )

@@ -1,6 +1,7 @@
 """Threads that wait for nobody: they compute, go round in a loop, or sleep."""
 
 import re
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -16,12 +17,14 @@ from trainwatch.parse.origin import is_users, users_depth
 
 # A loop that naps this long at a time waits for something. Shorter naps may pace real work.
 LONG_NAP_S = 0.3
+LEAST_CPU_SHARE = 0.01
+_ASKS_THE_OUTSIDE = re.compile(r"\b(?:exists|is_?file|is_?dir|listdir|glob|access)\(")
 _WAITS_FOR_CARD = re.compile(r"cuda\.synchronize\(|\.synchronize\(\)")
 
 
 def computes(suspect: Suspect, share: float = 0.3) -> bool:
-    """Any thread of its process."""
-    return suspect.process.cpu_share(suspect.motion.sights[0].t) > share
+    """Whether the threads of its process together use more than that share of a core."""
+    return suspect.cpu_share > share
 
 
 def running(trail: Trail, suspect: Suspect) -> list[Finding]:
@@ -29,12 +32,15 @@ def running(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _busy_loop(trail, suspect, suspect.motion.loop)
     innermost = suspect.frames[-1]
     # py-spy shows no variables at module level, so every turn of such a loop looks like the same call.
-    if innermost.name == "<module>" and innermost.loops and trail.history.progress.stepped_at is None:
+    if innermost.name == "<module>" and innermost.loops and not trail.history.progress.shows_steps_in_time:
         return unreadable(suspect)
     if _WAITS_FOR_CARD.search(innermost.text):
         return unknown(suspect)
+    if not computes(suspect, LEAST_CPU_SHARE):
+        return _gets_no_cpu(suspect)
     finding = Finding(Standing.GUILTY, suspect, "native_call", "has been in one call into compiled code for {for}")
-    finding.why = [f"It computes ({_cpu(suspect)}) and is not deadlocked: the same call in {_samples(suspect)}."]
+    samples = _samples(suspect, lambda frames: _lines(frames) == _lines(suspect.frames))
+    finding.why = [f"It computes ({_cpu(suspect)}) and is not deadlocked: the same call in {samples}."]
     finding.advice = ["Check the sizes that go into this call, such as a kernel or a sequence far longer than usual."]
     if not trail.is_routine(suspect):
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
@@ -52,7 +58,7 @@ def dozing(trail: Trail, suspect: Suspect) -> list[Finding]:
         depth = users_depth(suspect.frames) or 0
         loop = next((each for each in suspect.frames[depth].loops[-1:] if each.open_ended), None)
     if loop is None:
-        return _sleeps(trail, suspect)
+        return _sleeps(suspect)
     if loop.watches:
         if findings := not_idle(trail.follow(each for each in others if not each.motion.dozing or len(others) == 1)):
             return findings
@@ -75,7 +81,7 @@ def retries_unseen(suspect: Suspect) -> list[Finding]:
 
 
 def unreadable(suspect: Suspect) -> list[Finding]:
-    doing = f"computes ({_cpu(suspect)})" if suspect.runs or computes(suspect, 0.05) else "sleeps and wakes"
+    doing = f"computes ({_cpu(suspect)})" if computes(suspect, 0.05) else "uses little CPU"
     notice = f"{suspect.name} {doing}, and nothing shows whether it gets further. That is no evidence of a stall"
     return [Finding(Standing.UNREADABLE, suspect, notice=notice)]
 
@@ -85,7 +91,7 @@ def unknown(suspect: Suspect) -> list[Finding]:
     finding = Finding(Standing.UNCLEAR, suspect, confidence="low")
     finding.subject, finding.what = "the job", "has made no progress for {for}"
     in_kernel = f" (in the kernel: {wait.wchan or wait.call})" if wait else ""
-    doing = "computes or spins" if suspect.runs else "is asleep"
+    doing = f"runs ({_cpu(suspect)})" if suspect.runs else "is asleep"
     finding.why = [f"{sentence(suspect.name)} {doing}{suspect.at}{in_kernel}, and what it waits for cannot be seen."]
     finding.advice = [f"Its native stack may say more: `py-spy dump --native --pid {suspect.process.pid}`."]
     if not suspect.process.info.python:
@@ -95,17 +101,25 @@ def unknown(suspect: Suspect) -> list[Finding]:
     return [finding]
 
 
+def _gets_no_cpu(suspect: Suspect) -> list[Finding]:
+    (finding,) = unknown(suspect)
+    finding.why = [f"{sentence(suspect.name)} is ready to run{suspect.at}, but has had next to no CPU time."]
+    finding.advice = ["Check what else runs on its cores, and the job's CPU quota."]
+    return [finding]
+
+
 def _busy_loop(trail: Trail, suspect: Suspect, loop: Loop) -> list[Finding]:
     motion = suspect.motion
     frame, moving = suspect.frames[motion.depth], moving_locals(motion.sights, motion.depth)
     finding = Finding(Standing.GUILTY, suspect, "busy_loop", "has been in one loop for {for}")
     finding.place = _at_header(frame, loop)
-    finding.why = [f"{_cpu(suspect)} and the same loop in {_samples(suspect)}."]
+    finding.why = [f"{_cpu(suspect)} and the same loop in {_samples_in_loop(suspect, frame, loop)}."]
+    finding.ends_by_itself = bool(_ASKS_THE_OUTSIDE.search(loop.header))
     if changing := sorted(moving & {*frame.numbers, *frame.texts})[:5]:
         finding.why[0] += f" It goes round ({', '.join(changing)} changing) but does not get out."
     finding.advice = ["Check that the loop's condition can be met with these values, and limit its turns."]
     if not loop.has_exit:
-        finding.advice = ["This loop has no way out: give it a condition or a break."]
+        finding.advice = ["This loop has no way out but an exception: give it a condition or a break."]
     inner_loops = len(frame.loops) - frame.loops.index(loop)
     in_every_step = trail.history.routine.includes(suspect.frames[: motion.depth + 1], inner_loops)
     in_every_step |= suspect.waiter is not None and trail.is_routine(suspect.waiter)
@@ -117,19 +131,20 @@ def _busy_loop(trail: Trail, suspect: Suspect, loop: Loop) -> list[Finding]:
 
 def _polling(trail: Trail, suspect: Suspect, loop: Loop, depth: int) -> list[Finding]:
     frame, sights = suspect.frames[depth], suspect.motion.sights
-    finding = Finding(Standing.GUILTY, suspect, "polling", POLLS)
+    finding = Finding(Standing.GUILTY, suspect, "polling", POLLS, patience=Patience.NEW_WORK)
     finding.place = _at_header(frame, loop) if is_users(frame.file) else None
-    finding.why = [f"It is in the loop `{loop.header}`, mostly asleep, in {_samples(suspect)}."]
+    finding.is_in_one_sleep = suspect.is_in_one_sleep
+    finding.why = [f"It is in the loop `{loop.header}`, mostly asleep, in {_samples_in_loop(suspect, frame, loop)}."]
     finding.advice = ["Check what the loop waits for, such as a stale lock file or a server, and give it a deadline."]
     nap_s = max((each.thread.wait.timeout_s or 0.0 for each in sights if each.thread.wait), default=0.0)
     handles_data = moving_locals(sights, depth) - set(frame.numbers)
     if loop.bounded or (handles_data and not loop.retries and nap_s < LONG_NAP_S):
-        finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
+        finding.confidence = "medium"
     return [finding]
 
 
-def _sleeps(trail: Trail, suspect: Suspect) -> list[Finding]:
-    """One sleep, in no loop. It may be meant, so the verdict is never a confident one."""
+def _sleeps(suspect: Suspect) -> list[Finding]:
+    """It is asleep, in no loop that can be seen."""
     sights = suspect.motion.sights
     if (sights[-1].thread.wakeups or 0) - (sights[0].thread.wakeups or 0) > 1:
         # The variables of a loop at module level cannot be seen, so it may well get further.
@@ -139,13 +154,19 @@ def _sleeps(trail: Trail, suspect: Suspect) -> list[Finding]:
             if is_users(each.file)
         )
         return unreadable(suspect) if hidden else retries_unseen(suspect)
+    return [Finding(Standing.GUILTY, suspect, patience=Patience.NEW_WORK, confidence="medium", is_in_one_sleep=True)]
+
+
+def as_asked_for(finding: Finding) -> Finding:
+    """A sleep that the job has asked for is no stall, however long it is."""
+    if not (finding.is_in_one_sleep and finding.may_end):
+        return finding
+    suspect = finding.suspect
     left_s = suspect.wait.timeout_s if suspect.wait else None
-    finding = Finding(Standing.GUILTY, suspect, "unknown", "has been asleep for {for}", confidence="medium")
-    finding.why = [f"It is in one sleep{f', with up to {words.duration(left_s)} to go' if left_s else ''}."]
-    finding.advice = ["Check that a sleep of this length is meant."]
-    if (left_s or 0.0) < trail.history.settings.stall.new_work_s:
-        finding.patience = Patience.NEW_WORK
-    return [finding]
+    notice = f"{suspect.name} is in one sleep{suspect.at}" + (
+        f", with up to {words.duration(left_s)} to go" if left_s else ""
+    )
+    return Finding(Standing.UNREADABLE, suspect, notice=notice, is_in_one_sleep=True)
 
 
 def _at_header(frame: Frame, loop: Loop) -> Frame:
@@ -153,8 +174,18 @@ def _at_header(frame: Frame, loop: Loop) -> Frame:
 
 
 def _cpu(suspect: Suspect) -> str:
-    return f"{suspect.process.cpu_share(suspect.motion.sights[0].t):.0%} CPU"
+    return f"{suspect.cpu_share:.0%} CPU" if suspect.cpu_share >= LEAST_CPU_SHARE else "under 1% CPU"
 
 
-def _samples(suspect: Suspect) -> str:
-    return f"{len(suspect.motion.sights)} of {len(suspect.motion.sights)} samples"
+def _samples_in_loop(suspect: Suspect, frame: Frame, loop: Loop) -> str:
+    return _samples(suspect, lambda frames: any(each.file == frame.file and loop in each.loops for each in frames))
+
+
+def _samples(suspect: Suspect, agrees: Callable[[tuple[Frame, ...]], bool]) -> str:
+    """Counts among all the stack dumps of this thread that are kept since the last step, failed ones too."""
+    sights = suspect.track.sights
+    return f"{sum(agrees(each.frames) for each in sights)} of {len(sights)} samples"
+
+
+def _lines(frames: tuple[Frame, ...]) -> list[tuple[str, int]]:
+    return [(each.file, each.line) for each in frames]

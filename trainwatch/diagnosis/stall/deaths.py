@@ -48,19 +48,19 @@ def worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: in
     finding.advice = ["Look for an out-of-memory kill (dmesg, the scheduler's log) or a crash in compiled code."]
     if dead is None:
         finding.subject, finding.confidence = "a worker process", "medium"
-        how = "One worker is younger than the rest, so the pool has replaced one."
+        how = "One worker is younger than the rest, as when a pool has replaced one."
     elif (victim := trail.history.oom_victim) and victim.pid == dead.pid:
         how, finding.advice = "The kernel killed it for lack of memory.", [ADVICE["oom_kill"]]
     elif printed and not (status and status & 0x7F):
         how, finding.place = f"It ended with {printed.error or 'an exception'}.", place_of(printed.frames)
         finding.advice = ["Fix that error, and have the waiting side check that its workers are alive."]
     else:
-        ending = words.ending(-(status & 0x7F) or status >> 8) if status is not None else "ended without a word"
+        ending = words.ending(-(status & 0x7F) or status >> 8) if status is not None else "ended, status unknown"
         if status == 0:
             finding.advice = ["Find the return or sys.exit() that ends it early, and always send an end marker."]
         last_seen = max((usage.rss_bytes for _, usage in dead.recent), default=0)
         how = f"It {ending}" + (f", having used up to {words.size(last_seen)}." if last_seen else ".")
-    rest = f", and the {words.count(living, 'living worker')} have nothing to do" if living > 1 else ""
+    rest = f", and none of the {words.count(living, 'living worker')} is seen to be at work" if living > 1 else ""
     source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
     finding.why = [how, f"{sentence(suspect.name)} waits{suspect.at}{source}{rest}."]
     if suspect.is_in(calls.POOL):

@@ -35,6 +35,7 @@ def places_in(processes: Processes, look: Look) -> list[ThreadStack]:
 
 def _places(processes: Processes, tracks: Tracks) -> list[ThreadStack]:
     found: dict[tuple[str, ...], ThreadStack] = {}
+    not_read = [processes.name(each) for each in processes.live.values() if not tracks.of(each.pid)]
     for process in processes.live.values():
         for track in tracks.of(process.pid):
             sight, name = track.last, processes.name(process)
@@ -43,7 +44,12 @@ def _places(processes: Processes, tracks: Tracks) -> list[ThreadStack]:
             frames = [f"{each.file}:{each.line} in {each.name}" for each in reversed(sight.frames)]
             stack = found.setdefault((_doing(sight), *(frames or [name])), ThreadStack([], _doing(sight), frames))
             stack.who.append(name if track.is_main else f"thread {sight.thread.name or track.key} of {name}")
-    return list(found.values())[:MAX_PLACES]
+    shown, rest = list(found.values())[:MAX_PLACES], list(found.values())[MAX_PLACES:]
+    if rest:
+        shown.append(ThreadStack([name for each in rest for name in each.who], f"in {len(rest)} other places"))
+    if shown and not_read:
+        shown.append(ThreadStack(not_read, "not looked at"))
+    return shown
 
 
 def _doing(sight: Sight) -> str:

@@ -128,6 +128,7 @@ def waits_for_file_lock(trail: Trail, suspect: Suspect) -> list[Finding]:
         finding.advice = ["Release the lock before waiting, or before taking it through another descriptor."]
         return [finding]
     finding = Finding(Standing.GUILTY, suspect, "blocked_io", _BLOCKED.format("a file lock"))
+    finding.patience = Patience.USUAL if trail.is_routine(suspect) else Patience.NEW_WORK
     holder = f"Process {wait.pid}, outside the job, holds" if wait.pid else "Something outside the job holds"
     finding.why = [f"{holder} the lock on {file}."]
     finding.advice = [f"See whether that one still works (lslocks{f', ps -fp {wait.pid}' if wait.pid else ''})."]
@@ -168,7 +169,7 @@ def _pipe_deadlock(first: Suspect, last: Suspect, writes: bool) -> Finding:
     finding = Finding(Standing.GUILTY, first, "deadlock", DEADLOCKED, patience=Patience.NONE)
     # A reader that comes back to the pipe between timed waits is only slow.
     if first.wait is None or first.wait.timed or not first.frames:
-        finding.patience = Patience.USUAL
+        finding.patience, finding.ends_by_itself = Patience.USUAL, True
     if writes:
         finding.why = [f"It waits for {last.name}, which is blocked{last.at} on a full pipe that only it can read."]
         finding.advice = ["Read the child's output while waiting: use communicate() or subprocess.run(), or a file."]
@@ -198,7 +199,8 @@ def _blocked(trail: Trail, suspect: Suspect, targets: tuple[str, ...]) -> Findin
     )
     verb = {"write": "write to", "open": "open", "accept": "accept on", "connect": "connect", "file": "use"}
     finding = Finding(Standing.GUILTY, suspect, "blocked_io", _BLOCKED.format(kind))
-    limit = "" if wait.timed or wait.timed is None or kind == "a file" else " It has no timeout."
+    # Compiled code may have set a timeout on the socket itself, which the call does not show.
+    limit = " It has no timeout." if wait.timed is False and kind != "a file" and suspect.frames else ""
     in_kernel = f" (in the kernel: {wait.wchan})" if wait.wchan and (kind != "a socket") else ""
     finding.why = [
         f"A call to {verb.get(wait.call, 'read from')} {target or 'something'} does not return{in_kernel}.{limit}"
@@ -209,14 +211,14 @@ def _blocked(trail: Trail, suspect: Suspect, targets: tuple[str, ...]) -> Findin
             "a pipe": "Check the program at the other end of the pipe.",
         }.get(kind, "Check that its disk or mount answers (try ls on it), or that a named pipe has its other end.")
     ]
-    # One long write of a checkpoint, or a slow answer that has its own timeout, may well end.
-    may_end = wait.timed or suspect.track.last.thread.state == "D"
-    if (may_end and not trail.is_routine(suspect)) or not suspect.frames:
+    is_routine = trail.is_routine(suspect)
+    if wait.timed or not is_routine:
+        finding.patience = Patience.NEW_WORK
+    # One long write of a checkpoint, or a long request that the other side is at work on, may well end.
+    may_be_long = wait.timed or suspect.track.last.thread.state == "D" or kind == "a socket"
+    if (may_be_long and not is_routine) or not suspect.frames:
         finding.confidence = "medium"
-        finding.patience = Patience.NEW_WORK if may_end else Patience.USUAL
-    elif kind == "a socket" and not trail.is_routine(suspect):
-        finding.confidence = "medium"  # the other side may be at work on a long request
     if suspect.motion.loop and wait.timed:
-        finding.why.append("It times out and is tried again, without end.")
+        finding.why.append("It has timed out and been tried again.")
         finding.advice = ["Check that the other side is up and answers, and limit the number of tries."]
     return finding

@@ -41,7 +41,8 @@ class Survey:
 def survey(history: History) -> Survey:
     trail = Trail(history, _examine)
     leads = trail.mains(history.processes.leads(), None)
-    findings = sorted({id(each): each for each in trail.follow(leads)}.values(), key=_precedence)
+    distinct = {id(each): each for each in trail.follow(leads)}.values()
+    findings = sorted(map(code.as_asked_for, distinct), key=_precedence)
     if not (findings and history.processes.ranks()):
         return Survey(trail, findings)
     stands = ranks.stands_of(trail, leads)
@@ -66,6 +67,10 @@ def _examine(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _compiling(trail, suspect)
     findings = _examine_python(trail, suspect) if suspect.frames else _examine_kernel(trail, suspect)
     findings = [card.as_gpu_wait(trail, each) if each.suspect is suspect else each for each in findings]
+    for each in findings:
+        is_unknown_wait = each.suspect is suspect and each.standing is Standing.UNCLEAR and bool(suspect.frames)
+        if is_unknown_wait and not trail.is_routine(suspect):  # such as a request through a library's own threads
+            each.patience = max(each.patience, Patience.NEW_WORK)
     if shutdown.is_under_way(trail, suspect):
         return [shutdown.explain(trail, each) if each.suspect is suspect else each for each in findings]
     if suspect.waiter is None and _is_exiting(suspect) and not any(each.awaits_ranks for each in findings):
@@ -137,7 +142,7 @@ def _stopped(trail: Trail, suspect: Suspect) -> list[Finding]:
     if suspect.process.usage.state == "t":
         why, advice = "A debugger or tracer holds it.", f"Continue or detach it; /proc/{pid}/status has its TracerPid."
     else:
-        why = "It got SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU, and no SIGCONT since, while the rest of the job goes on."
+        why = "It got SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU, and no SIGCONT since, unlike the rest of the job."
         advice = f"Let it go on, with nothing lost: `kill -CONT {pid}`."
     if suspect.waiter is None and len(trail.history.processes.leads()) == 1 and pid == trail.history.processes.root:
         return held(suspect)  # `kill -STOP` on the job is a pause

@@ -18,6 +18,7 @@ from trainwatch.parse.origin import is_standard, place_of, users_depth, where
 
 DEADLOCKED = "has been deadlocked for {for}"
 POLLS = "has slept and tried again for {for}"
+_NOTHING_CAN_END = ("deadlock", "worker_died", "rank_mismatch", "busy_loop")
 
 
 @dataclass(eq=False)
@@ -49,6 +50,17 @@ class Suspect:
     @property
     def runs(self) -> bool:
         return self.motion.running_share > 0.5
+
+    @property
+    def cpu_share(self) -> float:
+        """Of one core, for its whole process since it last got further."""
+        return self.process.cpu_share(self.motion.sights[0].t)
+
+    @property
+    def is_in_one_sleep(self) -> bool:
+        """It has not woken since it was first seen asleep."""
+        asleep = [each.thread.wakeups for each in self.motion.sights if each.thread.state == "S"]
+        return len(set(asleep)) == 1
 
     @property
     def serves(self) -> bool:
@@ -107,6 +119,13 @@ class Finding:
     awaits_ranks: tuple[State, str] | None = None  # how surely, and in which operation
     meaning: Meaning | None = None  # where it is what all ranks together show
     notice: str | None = None  # said once, although there is no stall
+    ends_by_itself: bool | None = None  # where its cause alone does not say whether it can
+    is_in_one_sleep: bool = False
+
+    @property
+    def may_end(self) -> bool:
+        """Whether time, a person or the outside world may yet end it. If so, the job is not stopped at once."""
+        return self.cause not in _NOTHING_CAN_END if self.ends_by_itself is None else self.ends_by_itself
 
     @property
     def saw_death(self) -> bool:

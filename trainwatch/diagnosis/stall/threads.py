@@ -1,5 +1,6 @@
 """Waits between threads: locks, queues, events, joins, and the wait at exit."""
 
+import re
 from dataclasses import replace
 
 from trainwatch.diagnosis.context import sentence
@@ -17,6 +18,7 @@ from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.routine import Patience
 from trainwatch.parse.origin import is_users, users_depth, where
 
+_TESTS_A_FLAG = re.compile(r"while (?!True|1)(?:not )?[\w.]+(?:\.is_set\(\)|\.wait\(.*\))?:")
 _AVOID_FORK = 'Start the workers with spawn (multiprocessing_context="spawn"), or make the lock anew in each worker.'
 
 
@@ -109,10 +111,18 @@ def as_exit_hang(main: Suspect, finding: Finding) -> Finding:
     else:
         why = "The main program is over. Python waits at exit for its child processes."
         advice = ["Tell the process to stop before the program ends, or start it with daemon=True."]
-    # A handler or a thread that uploads the results may take long.
-    patience = Patience.NONE if finding.cause == "polling" and finding.patience <= Patience.USUAL else finding.patience
-    what = "has kept the job from exiting for {for}"
-    return replace(finding, cause="exit_hang", what=what, why=[why, *finding.why], advice=advice, patience=patience)
+    hang = replace(finding, cause="exit_hang", what="has kept the job from exiting for {for}", advice=advice)
+    hang.why, hang.ends_by_itself = [why, *finding.why], finding.may_end
+    # A handler or a thread that uploads the results may take long. One that runs until it is told to stop never is.
+    if finding.cause == "polling" and finding.confidence == "high" and _runs_until_told(culprit):
+        hang.patience, hang.ends_by_itself = Patience.NONE, False
+    return hang
+
+
+def _runs_until_told(suspect: Suspect) -> bool:
+    loops = [each for each in suspect.place.loops if each.open_ended] if suspect.place else []
+    loop = suspect.motion.loop or (loops[-1] if loops else None)
+    return loop is not None and (not loop.has_exit or bool(_TESTS_A_FLAG.match(loop.header) and not loop.counters))
 
 
 def _waits_for_end_of(trail: Trail, suspect: Suspect, threads: list[Suspect]) -> list[Finding]:
@@ -160,10 +170,12 @@ def _starved(trail: Trail, suspect: Suspect, partners: list[Suspect], stuck_on: 
     if partners:
         why = f"It waits on {stuck_on}: {partners[0].name} waits too{partners[0].at}."
         return _deadlock(suspect, why, "Make one of the two send before it waits.", Patience.USUAL)
-    why = f"It waits on {stuck_on}; no other thread is {'left' if alone else 'seen'} that would."
-    finding = _deadlock(suspect, why, "Find the thread that should end this wait, and why it ended or never started.")
-    if suspect.is_in(calls.QUEUE_GET) and trail.history.progress.training:
-        finding.cause, finding.what = "worker_died", "has waited {for} for a thread that has ended"
+    why = f"It waits on {stuck_on}, and no other thread is seen that would end the wait."
+    finding = _deadlock(suspect, why, "Find what should end this wait, and check that it was started and still runs.")
+    threads, most_threads = suspect.process.usage.threads, suspect.process.most_threads
+    if suspect.is_in(calls.QUEUE_GET) and trail.history.progress.training and threads < most_threads:
+        finding.cause, finding.what = "worker_died", "has waited {for} on a queue that no thread is left to fill"
+        finding.why.append(f"The process had {most_threads} threads, and now has {threads}.")
         finding.advice = ["Have the producer put its exception, or an end marker, on the queue when it ends."]
     if suspect.wait and suspect.wait.timed and not suspect.motion.loop:
         finding.patience, finding.confidence = Patience.NEW_WORK, "medium"
@@ -187,7 +199,7 @@ def _waits_in_native_code(trail: Trail, suspect: Suspect) -> list[Finding]:
     if findings := not_idle(trail.follow(each for each in others if not passes_through(each.frames[:1], calls.THREAD))):
         return findings
     if suspect.track.forked and suspect.wait and suspect.wait.timed is False:
-        why = "It waits inside compiled code, on a lock or a thread pool that was in use when the process was forked."
+        why = "It waits inside compiled code, perhaps on a lock or a thread pool that was in use at its fork."
         finding = _deadlock(suspect, why, _AVOID_FORK, Patience.USUAL)
         return [replace(finding, confidence="medium")]
     return code.unknown(suspect)
@@ -199,11 +211,11 @@ def _lock_without_holder(trail: Trail, suspect: Suspect, lock: str) -> Finding:
     if shared and dead:
         finding = Finding(Standing.GUILTY, suspect, "worker_died", confidence="medium", dead=dead[-1])
         finding.what = "has died, and the job has waited {for} for a lock"
-        finding.why = [f"{sentence(suspect.name)} waits for {lock}{suspect.at}, and no living process holds it."]
+        finding.why = [f"{sentence(suspect.name)} waits for {lock}{suspect.at}, and no process is seen to hold it."]
         finding.advice = ["Find out why that process ended. A lock is not released when its holder is killed."]
         return finding
     if suspect.track.forked and not shared:
-        why = f"It waits for {lock}, which none of its threads holds: fork copied the lock while it was held."
+        why = f"It waits for {lock}, which none of its threads is seen to hold. A lock that is held at a fork stays so."
         return _deadlock(suspect, why, _AVOID_FORK)
     others = trail.own_threads(suspect)
     trail.credit(others)

@@ -13,7 +13,7 @@ from trainwatch.history.tracks import Track
 from trainwatch.parse import commands
 from trainwatch.parse.origin import is_standard
 
-MAX_DEPTH = 12
+MAX_DEPTH = 40  # each wait that is followed takes about ten of Python's thousand frames
 
 
 class Trail:
@@ -30,7 +30,12 @@ class Trail:
     def follow(self, suspects: Iterable[Suspect]) -> list[Finding]:
         findings = []
         for suspect in suspects:
-            if suspect.track not in self._findings and len(list(suspect.waiters)) < MAX_DEPTH:
+            if suspect.track not in self._findings and len(list(suspect.waiters)) >= MAX_DEPTH:
+                why = [f"The waits were followed through {MAX_DEPTH} threads, to {suspect.name}, and no further."]
+                what = "has made no progress for {for}"
+                cut_short = Finding(Standing.UNCLEAR, suspect, what=what, why=why, confidence="low", subject="the job")
+                self._findings[suspect.track] = [cut_short]
+            elif suspect.track not in self._findings:
                 self.awaited[suspect.track], self._findings[suspect.track] = suspect, []
                 self.wanted[suspect.process.pid] = None
                 found = self._examine(self, suspect)
@@ -75,7 +80,7 @@ class Trail:
 
     def suspect(self, process: Process, track: Track, waiter: Suspect | None) -> Suspect:
         if track not in self._motions:
-            self._motions[track] = motion_of(track, self.history.progress.stepped_at is not None)
+            self._motions[track] = motion_of(track, self.history.progress.shows_steps_in_time)
         name = self.history.processes.name(process)
         if not track.is_main:
             name = f"thread {track.last.thread.name or track.key} of {name}"

@@ -4,6 +4,7 @@ import re
 
 from trainwatch.diagnosis.context import culprit_of, name_card, new_incident, place_culprit, sentence
 from trainwatch.diagnosis.ranks.waiting import rank_places, who_is_where
+from trainwatch.diagnosis.stall.code import computes
 from trainwatch.diagnosis.stall.places import places
 from trainwatch.diagnosis.stall.survey import Survey
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
@@ -29,7 +30,7 @@ def write_incident(history: History, survey: Survey, finding: Finding, operator:
     if culprit and culprit.sample_index is not None and finding.cause in ("busy_loop", "native_call", "unknown"):
         advice.insert(0, f"Run dataset[{culprit.sample_index}] alone.")
     if operator == REGULAR_EXPRESSION:
-        advice[-1] = "The pattern backtracks without end on this input: take out nested repeats such as (a+)+."
+        advice[-1] = "The pattern most likely backtracks on this input: take out nested repeats such as (a+)+."
     incident = new_incident(history, "stall", finding.cause, _headline(history, finding, operator), progress.last_at)
     incident.confidence, incident.culprit, incident.advice = finding.confidence, culprit, advice
     incident.evidence = _evidence(history, survey, finding, culprit)
@@ -157,8 +158,8 @@ def _ruled_out(history: History, survey: Survey, finding: Finding) -> list[str]:
         ruled_out.append("not the disk: no wait")
     percents = [each.last.busy_percent for each in history.cards.ours]
     if percents and all(each == 0 for each in percents) and finding.cause not in ("gpu_wait", "unknown"):
-        ruled_out.append("not the GPU: idle, because it is given no work")
-    if finding.cause in ("busy_loop", "native_call"):
+        ruled_out.append("not the GPU: idle")
+    if finding.cause in ("busy_loop", "native_call") and computes(finding.suspect, 0.05):
         ruled_out.append("not a deadlock: it computes")
     return ruled_out
 
@@ -170,8 +171,12 @@ def _unseen(history: History, survey: Survey, finding: Finding, operator: str | 
         if look.no_stacks and not each.frames:
             unseen.append(f"the stacks of {each.name}: {look.no_stacks}" + (f". {look.fix}" if look.fix else ""))
     if finding.cause == "native_call" and operator is None:
-        why = "no native stack reached it" if history.settings.stacks.native else "stacks.native is false"
-        unseen.append(f"the operator: {why}")
+        why = "no native stack reached it, and a job is paused for one only once"
+        unseen.append(f"the operator: {why if history.settings.stacks.native else 'stacks.native is false'}")
+    if not_seen := len(set(history.processes.live) - set(history.tracks.latest)):
+        unseen.append(f"{not_seen} of {len(history.processes.live)} processes: nothing was seen to wait for them")
+    if alike := sum(each.threads_left_out for each in history.tracks.latest.values()):
+        unseen.append(f"{words.count(alike, 'thread')}: each is in the same place as others that were read")
     place = finding.suspect.place
     if place and place.code and place.code.edited:
         unseen.append(

@@ -40,7 +40,7 @@ def waits_for_pool(trail: Trail, suspect: Suspect) -> list[Finding]:
         if findings := not_idle(trail.follow(threads)):
             return findings
         finding = Finding(Standing.GUILTY, suspect, "deadlock", DEADLOCKED)
-        finding.why = ["It is a task that waits for another task, and every thread of its pool does the same."]
+        finding.why = ["It is a task that waits for another task, and no thread of its pool is seen to work on that."]
         finding.advice = ["Give the inner tasks a pool of their own, or run them directly."]
         return [finding]
     if not (threads or workers) and suspect.is_in(calls.FUTURE):
@@ -143,7 +143,7 @@ def _waits_for_results(
             "Look for a task or result that was lost, as when it cannot be pickled or shared memory is full."
         ]
     else:
-        finding.why = ["It waits for a result, and no worker is left that could send one."]
+        finding.why = ["It waits for a result, and no worker is running that could send one."]
         finding.advice = ["Find the worker that should send it, and why it ended or never started."]
     return [finding]
 
