@@ -67,11 +67,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise TrainwatchError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise TrainwatchError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB", "Check that it is the config you meant")
-    try:
-        text = decode_text(data)
-    except UnicodeError:
-        text = data.decode("latin-1")  # only comments can hold anything but ASCII
-    entries = _parse_yaml(text, path)
+    entries = _parse_yaml(decode_text(data), path)
     if entries and not isinstance(entries, dict):
         raise TrainwatchError(f"{path} holds no settings", "Write `key: value` lines, as `trainwatch config` does")
     return entries or {}

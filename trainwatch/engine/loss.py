@@ -1,6 +1,6 @@
 """One incident for each time that the loss goes bad. A climb that ends in NaN is one story."""
 
-from trainwatch.diagnosis.loss import write_incident
+from trainwatch.diagnosis.loss import describe_recovery, write_incident
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.history.history import History
 from trainwatch.history.losses import Series
@@ -29,12 +29,12 @@ class LossWatch:
             self._open = (case, bad[1])
             return case.open()
         case, series = self._open
-        if bad and bad[0] == "non_finite" != case.incident.cause:
+        if bad and bad[0] == "non_finite" and case.incident.cause != "non_finite":
             self._open = (case, bad[1])
             return [*effects, *case.revise(write_incident(self._history, *bad))]
         if bad and not at_end and bad[2].last.t > case.opened_at:
             return case.still_holds()
         if not bad and loss.has_recovered(series) and not case.is_stopping:
             self._open = None
-            return [*effects, *case.resolve("The loss is back to normal.")]
+            return [*effects, *case.resolve(describe_recovery(series))]
         return effects

@@ -50,6 +50,8 @@ class OutputHistory:
         reading = None if stream.failures.is_in_traceback(line) else stream.metrics.read(line)
         if self._is_live and not output.old:
             self._counts.read(output.t, reading, line)
+        if not reading or reading.loss is None:
+            self.losses.read_heading(line)
         if reading:
             self.losses.read(output, reading, line)
             # Only within one stream is the order certain.

@@ -12,17 +12,22 @@ _SIZES = {
 }
 # The new value is the last: "from 32 to 64", "32 -> 64".
 _VALUE = r"[^\w\n]{0,4}(?:(?:is|now|of|set|from|to|[a-z]+ed|[a-z]+ing|images?|inputs?) ){0,3}"
-_VALUE += r"(?:\d+(?:x\d+)? ?(?:to|->|→) ?)?(\d{1,7})(?![\d.]*[e.]-?\d)"
+_VALUE += r"(?:\d[\d,]*(?:x\d+)? ?(?:to|->|→) ?)?(\d{1,3}(?:,\d{3}){1,2}(?!\d)|\d{1,7})(?![\d.]*[e.]-?\d)"
 _PATTERNS = {name: re.compile(rf"(?i)(?:{words}){_VALUE}") for name, words in _SIZES.items()}
 _PIXELS = re.compile(r"(?i)(?<![\w.])(\d{2,4})(?: ?px\b|[x\u00d7]\d{2,4}\b)")
 _MODEL = re.compile(r"(?i)\b(?:training|fitting) model:? ([\w./-]{1,60})")
+_MEMBER_OF_A_SWEEP = re.compile(
+    r"(?i)\b(?:trial|fold|run|seed|model|experiment|config(?:uration)?)[ _]?[:=#]? ?#?\d+(?![.\w])"
+    r"|\b(?:training|fitting) model:? [\w./-]{1,60}"
+)
 _FREEZES = re.compile(r"(?i)\b(un)?fr(?:eez|oz)")
 
 
 def announced_in(line: str) -> dict[str, str]:
     if not _HINT.search(line.lower()):
         return {}
-    found = {name: match[1] for name, pattern in _PATTERNS.items() if (match := pattern.search(line))}
+    matches = {name: pattern.search(line) for name, pattern in _PATTERNS.items()}
+    found = {name: match[1].replace(",", "") for name, match in matches.items() if match}
     if "input size" not in found and (pixels := _PIXELS.findall(line)):
         found["input size"] = pixels[-1]
     if model := _MODEL.search(line):
@@ -30,3 +35,8 @@ def announced_in(line: str) -> dict[str, str]:
     if _FREEZES.search(line):
         found["frozen layers"] = "".join(re.findall(r"(?i)unfr|\d+", line))[:16]
     return found
+
+
+def model_named_in(line: str) -> str:
+    """Which model of a sweep the line is about, such as "fold 2". It is empty where the line does not say."""
+    return " ".join(_MEMBER_OF_A_SWEEP.findall(line)).lower()

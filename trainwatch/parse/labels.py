@@ -4,12 +4,15 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from trainwatch.parse.adversarial import is_adversarial, names_a_reward
+
 BAR = "¦"  # stands for the drawn part of a progress bar
 
 _WRAPPER = re.compile(
     r"(?:<?tf\.tensor.*numpy=|(?:tf\.)?tensor\(|\w*array\(|np\.\w+\(|\b(?:is|was|of)\b|[\s:=\"'\[(#|])+$"
 )
 _UNIT = re.compile(r"\s?\([a-z/% ]*\)$")
+_UNIT_BEFORE = re.compile(r"^[a-z]+")
 _SEPARATOR = re.compile(rf"[|,;{{}}()\[\]:\"'{BAR}\t]| - |\. ")
 _IS_TIME_OR_SHARE = re.compile(r"\s?(?:ms|s|secs?|seconds|%)(?![a-z_])")
 _WORD = re.compile(r"[a-z]+")
@@ -21,7 +24,7 @@ _SETTING = set(
     "max num number total n warmup log logging save every start per best accumulation skipped nan last decay for "
     "time micro min end".split()
 )
-_EVALUATION = set(
+EVALUATION = set(
     "val valid validation validating validate eval evaluation evaluating evaluate test testing dev sanity "
     "predicting inference".split()
 )
@@ -32,10 +35,6 @@ _NO_LOSS = set(
     "prev previous time std py packet target".split()
 )
 _METRICS = {"loss", "acc", "accuracy", "ppl", "error", "score", "auc", "f", "mae", "mse", "iou", "dice", "runtime"}
-_ADVERSARIAL = set(
-    "d g gen disc generator discriminator adv gan critic actor policy value q td reward rewards return episode "
-    "entropy epsilon rew".split()
-)
 _WAITING = re.compile(
     r"retr(?:y|ies|ied)|attempt|try(?:ing)? again|waiting|\bwait\b|heartbeat|alive|watchdog|\bpoll|reconnect|\bstill\b"
     r"|not (?:ready|yet|found|available)|timed out|refused|cannot|can't|could not|unable|failed|corrupt|skipping"
@@ -59,6 +58,7 @@ class Layout:
     is_average: bool = False
     waits: bool = False
     adversarial: bool = False  # GAN or reinforcement learning, whose losses may rightly climb
+    has_reward: bool = False
 
 
 @lru_cache(maxsize=256)
@@ -123,8 +123,8 @@ def _choose_loss(layout: Layout, losses: list[tuple[int, list[str]]], names: lis
         rest = set(loss[1]) - {"loss", "step"}
         return 0 if not rest else 1 if rest <= {"total", "train", "training", "lm", "batch"} else 2
 
-    training = [each for each in losses if not _EVALUATION & set(each[1])]
-    layout.validation_loss = next((index for index, words in losses if _EVALUATION & set(words)), None)
+    training = [each for each in losses if not EVALUATION & set(each[1])]
+    layout.validation_loss = next((index for index, words in losses if EVALUATION & set(words)), None)
     # The Transformers Trainer ends with the mean of the whole run.
     if training and "train_runtime" not in names:
         name = names[min(training, key=precedence)[0]]
@@ -141,8 +141,8 @@ def _read_phase(layout: Layout, labels: tuple[str, ...], names: list[str]) -> No
         name = names[index] if index < len(names) else ""
         own = index != end and _METRICS & set(_WORD.findall(name)[-1:])
         for word in _WORD.findall(re.sub(r"\S*(?:/\S*/|\.py\b)\S*", "", label.replace(name, "") if own else label)):
-            if word in _EVALUATION or word in _TRAINING:
-                layout.evaluates, layout.says_training = word in _EVALUATION, word in _TRAINING
+            if word in EVALUATION or word in _TRAINING:
+                layout.evaluates, layout.says_training = word in EVALUATION, word in _TRAINING
             layout.is_chore |= word in _CHORES and (
                 layout.loss is None or word in ("best", "namespace", "saving", "saved")
             )
@@ -150,5 +150,7 @@ def _read_phase(layout: Layout, labels: tuple[str, ...], names: list[str]) -> No
     layout.is_chore |= layout.loss is None and "best" in _WORD.findall(labels[0])
     text = " ".join(labels)
     layout.waits = layout.loss is None and bool(_WAITING.search(text))
-    layout.adversarial = bool(_ADVERSARIAL & set(_WORD.findall(text.replace("cross_entropy", ""))) - {"g", "d"})
-    layout.adversarial |= bool(_ADVERSARIAL & set(layout.loss_name.split()))
+    # The unit of one number is no part of the next one's name: `mem 3.2G loss 0.4` has no generator.
+    own_names = [_name(_UNIT_BEFORE.sub("", label) if index else label) for index, label in enumerate(labels[:-1])]
+    layout.adversarial = is_adversarial(text, own_names)
+    layout.has_reward = any(map(names_a_reward, own_names))

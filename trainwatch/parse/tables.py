@@ -1,38 +1,76 @@
-"""Rows under a header, in CSV or in columns, rewritten as `name: value`."""
+"""Rows under a header in a job's output, in CSV or in columns, rewritten as `name: value`."""
 
 import re
+
+from trainwatch.parse.delimited import Header, header_in
+from trainwatch.parse.numbers import Notation
+from trainwatch.parse.rows import rows_of
 
 MAX_COLUMNS = 60
 _CELL = re.compile(r"[-+]?(?:\.?\d|nan$|inf$)|no log$|$")
 _NAME = re.compile(r"[a-z][\w/@().% -]{0,40}")
-_SEPARATORS = [re.compile(each) for each in (r"\s*[|│┃]\s*", r"\s*;\s*", r"\s*,\s*", r"\s*\t\s*", r"\s{2,}", r"\s+")]
+_RULES, _WIDE_GAPS, _GAPS = (re.compile(each) for each in (r"\s*[|│┃]\s*", r"\s{2,}", r"\s+"))
+_HOLDS_A_VALUE = re.compile(r"[:=]|(?<![\w@/-])\d")
 
 
 class Table:
-    def __init__(self) -> None:
-        self._names: list[str] = []
-        self._separator = _SEPARATORS[-1]
+    """An empty cell is no value here. Only a finished file can show that it stands for NaN."""
 
-    def spell_out(self, text: str) -> str:
-        """Any other line comes back as it is."""
+    def __init__(self) -> None:
+        self._header: Header | None = None
+        self._notation = Notation()
+        self._names: list[str] = []
+        self._separator = _GAPS
+
+    def spell_out(self, line: str) -> str:
+        """In lower case. Any other line comes back as it is."""
+        text = line.lower()
+        if self._header and (spelled := self._delimited_row(self._header, line)):
+            return spelled
         row = text.strip(" |│┃")
-        if "loss" in row and not re.search(r"[:=]|(?<![\w@/-])\d", row):
-            self._read_header(row)
-        if not self._names or not (row[:1].isdigit() or row[:1] == ","):
+        if "loss" in row or "value" in row:
+            self._read_header(line, row)
+        if not self._names or not row[:1].isdigit():
             return text
-        cells = self._separator.split(row.replace('"', ""), len(self._names))
+        return self._aligned_row(row) or text
+
+    def _read_header(self, line: str, row: str) -> None:
+        if ("," in row or ";" in row or "\t" in row) and (header := header_in(line)) and header.delimiter != "|":
+            self._header, self._names = header, []
+            self._notation = Notation(decimal_comma=header.delimiter == ";" or None)
+        elif "loss" in row and not _HOLDS_A_VALUE.search(row):
+            self._read_aligned_header(row)
+
+    def _read_aligned_header(self, row: str) -> None:
+        for separator in (_RULES, _WIDE_GAPS, _GAPS):
+            names = separator.split(row)
+            if 2 <= len(names) <= MAX_COLUMNS and all(map(_NAME.fullmatch, names)):
+                is_sentence = separator is _GAPS and names[0] not in ("epoch", "step", "iter", "iteration")
+                if not is_sentence:
+                    self._header, self._names = None, names
+                    self._separator = _RULES if separator is _RULES else _GAPS
+                return
+
+    def _delimited_row(self, header: Header, line: str) -> str | None:
+        if header.delimiter not in line:
+            return None
+        cells = header.split(line)
+        if len(cells) < len(header.columns) or header.is_overfull(cells):
+            return None
+        rows = rows_of(header.pair(cells), self._notation)
+        return rows[0].line() if rows and rows[0].unreadable_loss is None else None
+
+    def _aligned_row(self, row: str) -> str | None:
+        cells = self._separator.split(row, len(self._names))
+        # pandas prints an index in front of each row, and no name above it.
+        if len(cells) > len(self._names) and cells[0].isdigit() and _is_one_value(cells[-1]):
+            del cells[0]
         values = cells[: len(self._names)]
         if len(values) < len(self._names) or not all(map(_CELL.match, values)):
-            return text
+            return None
         pairs = [f"{name}: {value}" for name, value in zip(self._names, values, strict=True) if value]
         return " | ".join([*pairs, *cells[len(values) :]])
 
-    def _read_header(self, row: str) -> None:
-        for separator in _SEPARATORS:
-            names = separator.split(row.replace('"', ""))
-            if 2 <= len(names) <= MAX_COLUMNS and all(map(_NAME.fullmatch, names)):
-                if separator is _SEPARATORS[-1] and names[0] not in ("epoch", "step", "iter", "iteration"):
-                    return  # a sentence
-                spaced = separator is _SEPARATORS[-2]
-                self._names, self._separator = names, _SEPARATORS[-1] if spaced else separator
-                return
+
+def _is_one_value(cell: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf)", cell))

@@ -3,16 +3,19 @@
 import codecs
 import gzip
 import io
+import itertools
 import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 
+from trainwatch.model.codec import encoding_of
 from trainwatch.model.errors import TrainwatchError
 
 BLOCK_BYTES = 2 << 20
 SNIFF_BYTES = 4096
 _PACKED = {b"PK\x03\x04": "unzip -p", b"\xfd7zXZ": "xzcat", b"BZh9": "bzcat", b"\x28\xb5\x2f\xfd": "zstdcat"}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 class LogFile:
@@ -20,6 +23,8 @@ class LogFile:
         self.name = "stdin" if path == "-" else os.fsencode(path).decode(errors="replace")
         self.was_cut_off = False
         self._path = path
+        if path.lower().endswith(_WORKBOOKS):
+            raise TrainwatchError(f"{self.name} is a workbook, not text", "Save its sheet as CSV, and scan that")
         try:
             self.size = 0 if path == "-" else os.path.getsize(path)
         except OSError as error:
@@ -29,11 +34,13 @@ class LogFile:
         """`advance` is told of each further piece of the file as it lies on disk."""
         try:
             with open(sys.stdin.fileno() if self._path == "-" else self._path, "rb", closefd=self._path != "-") as file:
-                done, decoder, is_first = 0, None, True
-                for block in self._unpacked(file):
-                    if is_first:
-                        decoder, block, is_first = self._decoder_for(block), block.removeprefix(codecs.BOM_UTF8), False
-                    yield decoder.decode(block).encode(errors="replace") if decoder else block
+                done, is_empty = 0, True
+                for block in _as_utf8(self._unpacked(file)):
+                    if is_empty:
+                        self._refuse_archive(block)
+                        self._refuse_binary(block)
+                    is_empty = False
+                    yield block
                     position = file.tell() if file.seekable() else done + len(block)
                     advance(position - done)
                     done = position
@@ -44,7 +51,7 @@ class LogFile:
                 else "Check the file"
             )
             raise TrainwatchError(f"cannot read {self.name}: {error.strerror}", hint) from None
-        if is_first:
+        if is_empty:
             raise TrainwatchError(f"{self.name} is empty", "Errors go to stderr: give that log too, or run with 2>&1")
 
     def _unpacked(self, file: io.BufferedReader) -> Iterator[bytes]:
@@ -64,19 +71,13 @@ class LogFile:
         if block:
             yield bytes(block)
 
-    def _decoder_for(self, block: bytes) -> codecs.IncrementalDecoder | None:
-        start = block[:SNIFF_BYTES]
+    def _refuse_archive(self, start: bytes) -> None:
         if tool := next((tool for magic, tool in _PACKED.items() if start.startswith(magic)), None):
             raise TrainwatchError(
                 f"{self.name} is packed, and not with gzip", f"Use: {tool} {self.name} | trainwatch scan -"
             )
-        even, odd = (start[offset::2].count(0) > len(start) / 4 for offset in (0, 1))
-        if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-            return codecs.getincrementaldecoder("utf-32")("replace")
-        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return codecs.getincrementaldecoder("utf-16")("replace")
-        if even != odd:
-            return codecs.getincrementaldecoder("utf-16-be" if even else "utf-16-le")("replace")
+
+    def _refuse_binary(self, block: bytes) -> None:
         # A log that was truncated under its writer begins with a run of NULs.
         text = block.lstrip(b"\0")[:SNIFF_BYTES]
         control = sum(byte < 7 or 13 < byte < 27 or 27 < byte < 32 for byte in text)
@@ -84,4 +85,12 @@ class LogFile:
             raise TrainwatchError(
                 f"{self.name} is binary, not a text log", "Give the file that holds what the job printed"
             )
-        return None
+
+
+def _as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    if not (first := next(blocks, b"")):
+        return blocks
+    encoding, blocks = encoding_of(first[:SNIFF_BYTES]), itertools.chain([first], blocks)
+    if encoding == "utf-8":  # Most of a large log is skimmed, and is never decoded.
+        return blocks
+    return (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, errors="replace"))

@@ -1,7 +1,9 @@
 """Feeds finished logs to the engine. A log has no clock, so all its records come at one moment."""
 
+import copy
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from trainwatch import __version__
@@ -10,9 +12,10 @@ from trainwatch.engine.engine import Engine
 from trainwatch.model import records
 from trainwatch.model.effects import Publish
 from trainwatch.model.incident import Incident
-from trainwatch.parse.lines import LineSplitter
+from trainwatch.parse.formats import Format, Text, format_of
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.redact import Redactor
+from trainwatch.parse.row_lines import Line, guessed_comma
 from trainwatch.parse.skim import skim
 from trainwatch.sensors.logfile import LogFile
 from trainwatch.sensors.output import OwnLines
@@ -23,6 +26,7 @@ LINES_PER_RECORD = 200
 NOT_IN_A_LOG = (
     "a hang, memory, or a kill that printed nothing: a log that just stops looks like one that is still being written"
 )
+SKIMMED = "short episodes, and the exact start of a climb, in the middle of a large log, which was skimmed"
 
 
 @dataclass
@@ -44,44 +48,62 @@ def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], o
         incidents.update((each.number, each.incident) for each in engine.feed(record) if isinstance(each, Publish))
 
     for log in logs:
-        splitter, own = LineSplitter(thins=False), OwnLines()
-        for block in _worth_reading(log, engine, advance, unseen):
-            lines = [redactor.text(line) for line in splitter.feed(block) if not own.includes(line)]
-            for start in range(0, len(lines), LINES_PER_RECORD):
-                feed(records.Output(log.name, lines[start : start + LINES_PER_RECORD]))
+        own = OwnLines()
+        for lines in _lines_in(log, engine, advance, unseen):
+            for run, of_run in itertools.groupby(lines, key=lambda line: line.run):
+                source = f"{log.name}, {redactor.text(run)}" if run else log.name
+                texts = (redactor.text(line.text) for line in of_run if not own.includes(line.text))
+                while batch := list(itertools.islice(texts, LINES_PER_RECORD)):
+                    feed(records.Output(source, batch))
         if log.was_cut_off:
             unseen.append(f"the end of {log.name}: its gzip stream is cut off or damaged")
     feed(records.Ended())
-    last = engine.history.output.losses.position
+    output = engine.history.output
+    for source, stream in output.streams.items():
+        if stream.metrics.notation.guessed:
+            unseen.append(guessed_comma(source, stream.metrics.notation.guessed))
+    last = output.losses.position
     if last.loss is None:
         unseen.append("the loss: no training loss was recognised. If one is printed, set output.pattern")
-    return Findings(last.step, last.epoch, last.loss, list(incidents.values()), list(dict.fromkeys(unseen)))
+    unseen = [redactor.text(each) for each in dict.fromkeys(unseen)]
+    return Findings(last.step, last.epoch, last.loss, list(incidents.values()), unseen)
 
 
-def _worth_reading(
+def _lines_in(
     log: LogFile, engine: Engine, advance: Callable[[int], object], unseen: list[str]
-) -> Iterator[bytes]:
-    """The start and the end whole, and the middle skimmed, but for the block in which the loss goes bad."""
+) -> Iterator[Iterable[Line]]:
+    """Block by block: the start and the end whole, and the middle skimmed, but for where the loss goes bad."""
+    pattern, blocks = engine.history.settings.output.pattern, log.blocks(advance)
+    first = next(blocks)
+    # The user's pattern is written for the lines as they stand.
+    reader = Text() if pattern else format_of(first, log.name)
     held: list[bytes] = []
-    onsets = 0
-    for number, block in enumerate(log.blocks(advance)):
+    onsets, was_ordinary = 0, True
+    for number, block in enumerate(itertools.chain([first], blocks)):
         held.append(block)
-        if number < BLOCKS_READ_WHOLE:
-            yield held.pop()
+        if number < BLOCKS_READ_WHOLE or not reader.may_be_skimmed:
+            yield reader.feed(held.pop())
         elif len(held) > BLOCKS_READ_WHOLE:
-            whole, loss = held.pop(0), engine.history.output.losses.position.loss
+            whole = held.pop(0)
             skimmed = skim(whole)
-            if onsets < ONSETS_READ_WHOLE and _is_ordinary(loss) and not _is_ordinary(_last_loss(skimmed, engine)):
+            was_ordinary = was_ordinary and _is_ordinary(engine.history.output.losses.position.loss)
+            is_ordinary = onsets >= ONSETS_READ_WHOLE or _is_ordinary(_last_loss(skimmed, reader, pattern))
+            if was_ordinary and not is_ordinary:
                 onsets, skimmed = onsets + 1, whole
-            unseen[1:1] = [] if len(unseen) > 1 else ["short episodes in the middle of a large log, which was skimmed"]
-            yield from filter(None, [skimmed])
-    yield from held
-    yield b""  # a last line with no end
+            was_ordinary = is_ordinary
+            if SKIMMED not in unseen:
+                unseen.append(SKIMMED)
+            if skimmed:
+                yield reader.feed(skimmed)
+    yield from map(reader.feed, [*held, b""])
+    unseen += reader.doubts()
 
 
-def _last_loss(data: bytes, engine: Engine) -> float | None:
-    reader = MetricReader(engine.history.settings.output.pattern)
-    readings = map(reader.read, reversed(LineSplitter(thins=False).feed(data)))
+def _last_loss(data: bytes, reader: Format, pattern: str) -> float | None:
+    """As it would be if the file ended with `data`. The reader itself is left as it is."""
+    trial = copy.deepcopy(reader)
+    lines = [*trial.feed(data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1] or data), *trial.feed(b"")]
+    readings = map(MetricReader(pattern).read, (line.text for line in reversed(lines)))
     return next((each.loss for each in readings if each and each.loss is not None), None)
 
 

@@ -1,0 +1,48 @@
+"""Signs of a GAN or of reinforcement learning, whose losses may rightly climb.
+
+Most of their words have everyday uses too, as in `cross entropy`, `loss value` and `lr policy`. So a word counts only
+in the place where it means a player or a reward.
+"""
+
+import re
+from collections.abc import Sequence
+
+_WORD = re.compile(r"[a-z]+")
+_PLAYER = re.compile(r"(?<![a-z])(?<!data[ _-])(?<!batch[ _-])(?:generator|discriminator|critic|actor|gan)(?![a-z])")
+_PATH = re.compile(r"(?:\S*/\S*/|\S*\.py\b)\S*")
+_OWNERS_OF_A_LOSS = set("gen disc dis adv adversarial policy pg pi qf td vf dqn ppo".split())
+# A lone letter has to stand right beside the word: `loss_3d` and a decoder's `d0.loss_cls` are ordinary losses.
+_INITIAL = re.compile(r"(?<![a-z\d])[dgq](?:\d|_[a-z]+)?[ _/-]?loss|loss[ _/-]?[dgq](?![a-z])")
+_VALUE_FUNCTION = re.compile(r"(?<![a-z])(?:value|v)[ _/-]?loss|loss/value")
+_ENTROPY_BONUS = re.compile(r"(?<![a-z])(?<!cross[ _-])entropy[ _/-]?loss")
+_REWARDS = {"reward", "rewards", "rew"}
+# Preference tuning prints rewards too, but its loss is a supervised one.
+_OF_PREFERENCES = {"chosen", "rejected", "margin", "margins", "accuracy", "accuracies", "acc", "loss"}
+_OF_A_RETURN = {"episode", "episodic", "ep", "mean", "avg", "average", "total"}
+_OF_AN_AGENT = {"episode", "episodes", "return"}
+
+
+def names_a_reward(name: str) -> bool:
+    words = set(_WORD.findall(name)[-3:])
+    is_return = bool(words & {"return", "returns"} and words & _OF_A_RETURN)
+    return is_return or bool(words & _REWARDS and not words & _OF_PREFERENCES)
+
+
+def is_adversarial(text: str, names: Sequence[str]) -> bool:
+    """`text` is the line without its numbers, and `names` is what each number is called."""
+    last_words = {word for name in names for word in _WORD.findall(name)[-1:]}
+    return (
+        bool(_PLAYER.search(_PATH.sub("", text)))
+        or any(names_a_reward(name) or _names_a_players_loss(name) for name in names)
+        or bool(last_words & _OF_AN_AGENT)
+        or ("epsilon" in last_words and "delta" not in last_words)  # With a delta it is a privacy budget.
+        or {"d", "g"} <= last_words
+    )
+
+
+def _names_a_players_loss(name: str) -> bool:
+    if "loss" not in name:
+        return False
+    words = _WORD.findall(name.replace("loss", " "))[-3:]
+    forms = (_INITIAL, _VALUE_FUNCTION, _ENTROPY_BONUS)
+    return bool(_OWNERS_OF_A_LOSS & set(words)) or any(form.search(name) for form in forms)

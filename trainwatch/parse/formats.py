@@ -1,0 +1,146 @@
+"""A finished file as lines, whether it is a log, a table, JSON lines or a JSON document. Its content says which."""
+
+import codecs
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from trainwatch.parse.delimited import Header, header_in
+from trainwatch.parse.json_rows import MAX_VALUE_CHARS, JsonDocument, is_document, records_in_line
+from trainwatch.parse.lines import LineSplitter, both_ends
+from trainwatch.parse.numbers import Notation
+from trainwatch.parse.row_lines import Line, RowLines
+from trainwatch.parse.rows import Cells
+
+TITLE_LINES = 30  # How far down a table or the first JSON record may begin.
+MAX_ROW_BYTES = 4 << 20
+MAX_LINES_IN_A_CELL = 50
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+
+
+class Format(Protocol):
+    may_be_skimmed: bool
+
+    def feed(self, block: bytes) -> Iterable[Line]:
+        """An empty block ends the file."""
+
+    def doubts(self) -> list[str]:
+        """What could not be read for certain. Each completes the words "Not seen:"."""
+
+
+def format_of(start: bytes, file_name: str) -> Format:
+    """`start` is the file's first block."""
+    text = start.decode(errors="replace")
+    if is_document(text):
+        return Document(file_name)
+    lines = re.split(r"[\r\n]+", text, maxsplit=TITLE_LINES)[:TITLE_LINES]
+    if any(records_in_line(line) for line in lines):
+        return RowsAmongText(file_name)
+    for line, next_line in itertools.pairwise(lines):
+        # A sentence with a comma may pass for a header, but then no cells stand below it.
+        if (header := header_in(line)) and len(header.split(next_line)) > 1:
+            return RowsAmongText(file_name)
+    return Text()
+
+
+class Text:
+    may_be_skimmed = True
+
+    def __init__(self) -> None:
+        self._splitter = LineSplitter(thins=False)
+
+    def feed(self, block: bytes) -> Iterable[Line]:
+        return [Line("", text) for text in self._splitter.feed(block)]
+
+    def doubts(self) -> list[str]:
+        return []
+
+
+class RowsAmongText:
+    """A table, or a JSON record on each line. Any other line is text: a title, or the traceback that ended the job."""
+
+    may_be_skimmed = True
+
+    def __init__(self, file_name: str) -> None:
+        self._file_name = file_name
+        self._rows, self._text = RowLines(file_name), Text()
+        self._header: Header | None = None
+        self._pending = b""
+        self._open_row: list[str] = []
+        self._overfull_row: str | None = None
+
+    def feed(self, block: bytes) -> Iterator[Line]:
+        *lines, pending = _LINE_END.split(self._pending + (block or b"\n"))
+        self._pending = pending if len(pending) <= MAX_ROW_BYTES else both_ends(pending)
+        for line in filter(None, lines):
+            yield from self._join_quoted(line.decode(errors="replace"))
+        if not block:
+            yield from self._as_text("\n".join(self._open_row))
+            self._rows.check_order()
+
+    def doubts(self) -> list[str]:
+        if self._overfull_row is None:
+            return self._rows.doubts()
+        overfull = (
+            f'the rows of {self._file_name} that have more cells than its header, such as "{self._overfull_row[:80]}". '
+            "A number with a comma in it has to be quoted"
+        )
+        return [overfull, *self._rows.doubts()]
+
+    def _join_quoted(self, line: str) -> Iterable[Line]:
+        self._open_row.append(line)
+        row = "\n".join(self._open_row)
+        is_open = self._header and self._header.ends_inside_quotes(row)
+        if is_open and len(self._open_row) < MAX_LINES_IN_A_CELL:
+            return []
+        self._open_row = []
+        return self._read(row)
+
+    def _read(self, line: str) -> Iterable[Line]:
+        if records := records_in_line(line):
+            return _lines_of(records, self._rows)
+        if self._header and self._header.delimiter in line:
+            cells = self._header.split(line)
+            if not self._header.is_overfull(cells):
+                if (lines := self._rows.read(self._header.pair(cells))) is not None:
+                    return lines
+            elif line.lstrip('"')[:1].isdigit() and not any(map(str.isalpha, line[:20])):
+                self._overfull_row = self._overfull_row or line
+                return []
+        if header := header_in(line):
+            self._header, self._rows.notation = header, Notation(decimal_comma=header.delimiter == ";" or None)
+            return []
+        return self._as_text(line) if line.strip(' \t,;|"') else []
+
+    def _as_text(self, line: str) -> Iterable[Line]:
+        return [*self._rows.release(), *self._text.feed(line.encode() + b"\n")]
+
+
+class Document:
+    may_be_skimmed = False  # Its values do not end where its lines do.
+
+    def __init__(self, file_name: str) -> None:
+        self._file_name = file_name
+        self._rows, self._document = RowLines(file_name), JsonDocument()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def feed(self, block: bytes) -> Iterator[Line]:
+        yield from _lines_of(self._document.feed(self._decoder.decode(block), is_last=not block), self._rows)
+        if not block:
+            yield from self._rows.release()
+            self._rows.check_order()
+
+    def doubts(self) -> list[str]:
+        if not self._document.faults:
+            return self._rows.doubts()
+        partly = (
+            f"all of {self._file_name} but its whole records: its JSON is cut off, damaged or over "
+            f"{MAX_VALUE_CHARS >> 20} MB"
+        )
+        return [partly, *self._rows.doubts()]
+
+
+def _lines_of(records: Iterable[Cells], rows: RowLines) -> Iterator[Line]:
+    return itertools.chain.from_iterable(rows.read(record) or [] for record in records)

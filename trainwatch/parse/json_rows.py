@@ -1,0 +1,143 @@
+"""The records in JSON, however it is laid out: a list of them, columns, or either inside something else."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from trainwatch.parse.cells import number_in
+from trainwatch.parse.columns import Role, column_named, holds_losses
+from trainwatch.parse.labels import EVALUATION
+from trainwatch.parse.rows import Cells
+
+MAX_VALUE_CHARS = 8 << 20  # Decoded, this takes some 100 MB.
+MAX_DEPTH = 8
+MAX_FAULTS = 100
+LONGEST_LITERAL = len("-Infinity")
+
+_OPENING = re.compile(r"[\[{]")
+_DOCUMENT_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*\[')
+_NAME = re.compile(r'"([\w/ .()-]{1,80})"\s*[:,\]]')
+_UNIX_TIME = re.compile(r"\d{10}(?:\.\d+)?")
+# Numbers stay text, as the cells of a table are.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+
+
+def is_document(start: str) -> bool:
+    """Whether a file is JSON with losses in it. A log may begin with JSON too, but then other text follows."""
+    start = start.strip()
+    if not _DOCUMENT_START.match(start):
+        return False
+    try:
+        value, end = _DECODER.raw_decode(start)
+    except json.JSONDecodeError as error:
+        goes_on = error.msg.startswith("Unterminated") or error.pos >= len(start) - LONGEST_LITERAL
+        return goes_on and (start.startswith("[[") or holds_losses(_NAME.findall(start)))
+    except RecursionError:
+        return False
+    # Records that each take several lines, one after the other, are no JSON lines either.
+    is_followed_by_more = "\n" in start[:end] and start[end:].lstrip().startswith("{") and start.endswith("}")
+    return (end == len(start) or is_followed_by_more) and any(records_in(value))
+
+
+def records_in_line(line: str) -> list[Cells]:
+    if not _DOCUMENT_START.match(line):
+        return []
+    try:
+        return list(records_in(_DECODER.decode(line)))
+    except (ValueError, RecursionError):
+        return []
+
+
+class JsonDocument:
+    """Decodes the largest values that are whole, so a document that is huge or cut off still gives its records."""
+
+    def __init__(self) -> None:
+        self.faults = 0  # Values that were too large, cut off or damaged.
+        self._text = ""
+
+    def feed(self, text: str, is_last: bool) -> Iterator[Cells]:
+        text, at = self._text + text, 0
+        while self.faults < MAX_FAULTS and (opening := _OPENING.search(text, at)):
+            try:
+                value, at = _DECODER.raw_decode(text, opening.start())
+            except (ValueError, RecursionError):
+                if not is_last and len(text) - opening.start() < MAX_VALUE_CHARS:
+                    self._text = text[opening.start() :]
+                    return
+                self.faults, at = self.faults + 1, opening.end()
+            else:
+                yield from records_in(value)
+        self._text = ""
+
+
+def records_in(value: Any, inherited: dict[str, str] | None = None, depth: int = 0) -> Iterator[Cells]:
+    """`inherited` is what the keys around a value say about it: its phase, or its index."""
+    inherited = inherited or {}
+    if depth > MAX_DEPTH:
+        return
+    if isinstance(value, list):
+        if _is_tensorboard_triple(value):
+            yield _cells({"step": value[1], "value": value[2]})
+        for each in value:
+            yield from records_in(each, inherited, depth + 1) if isinstance(each, list | dict) else ()
+    elif isinstance(value, dict):
+        if records := _from_split(value) or _from_columns(value) or _from_record(value):
+            yield from (_cells(inherited | record) for record in records)
+            return
+        for key, each in value.items():
+            said = {"phase": key} if key.lower() in EVALUATION else {"index": key} if key.isdigit() else {}
+            yield from records_in(each, inherited | said, depth + 1)
+
+
+def _from_split(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """pandas' orient="split", and a table of Weights & Biases."""
+    names, data = value.get("columns"), value.get("data")
+    if not (isinstance(names, list) and isinstance(data, list) and holds_losses([str(name) for name in names])):
+        return []
+    rows = enumerate(row for row in data if isinstance(row, list))
+    return [{"index": str(index), **dict(zip(map(str, names), row, strict=False))} for index, row in rows]
+
+
+def _from_columns(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """Keras' history has a list for each metric. pandas, by default, has a mapping from the index."""
+    columns = {name: column for name, each in value.items() if (column := _as_column(each))}
+    loss = next((column for name, column in columns.items() if column_named(name).role is Role.LOSS), None)
+    if loss is None:
+        return []
+    # A list of another length was logged at other steps, and nothing says at which.
+    aligned = {name: column for name, column in columns.items() if len(column) == len(loss)}
+    return [{"index": index, **{name: column.get(index) for name, column in aligned.items()}} for index in loss]
+
+
+def _as_column(value: Any) -> dict[str, Any]:
+    if isinstance(value, list):
+        value = {str(index): each for index, each in enumerate(value)}
+    is_column = isinstance(value, dict) and all(key.isdigit() and _is_scalar(each) for key, each in value.items())
+    return value if is_column else {}
+
+
+def _from_record(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """Values one level down count as the record's own, as in {"step": 5, "train": {"loss": 0.4}}."""
+    record = {key: each for key, each in value.items() if _is_scalar(each)}
+    if not record or any(isinstance(each, list) and each and isinstance(each[0], dict) for each in value.values()):
+        return []
+    for key, inner in value.items():
+        if isinstance(inner, dict) and not key.isdigit():
+            record |= {f"{key}/{name}": each for name, each in inner.items() if _is_scalar(each)}
+    # Settings name a loss too, as in {"loss": "mse"}.
+    values = [name for name, each in record.items() if each is None or number_in(str(each)) is not None]
+    return [record] if holds_losses(values) else []
+
+
+def _is_tensorboard_triple(value: list[Any]) -> bool:
+    """Its time, its step and its value."""
+    return len(value) == 3 and all(map(_is_scalar, value)) and bool(_UNIX_TIME.fullmatch(str(value[0])))
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, list | dict)
+
+
+def _cells(record: dict[str, Any]) -> Cells:
+    return [(column_named(name), "" if value is None else str(value)) for name, value in record.items()]

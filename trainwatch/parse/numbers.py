@@ -1,0 +1,66 @@
+"""Numbers as people write them: with thousands separators, or with a decimal comma."""
+
+import re
+from collections.abc import Iterable
+
+# These separate thousands and nothing else: Python's underscore, the Swiss apostrophe and the spaces that do not break.
+GROUP_MARKS = "_'\u2019\u00a0\u202f\u2009"
+
+_WITHOUT_MARKS = str.maketrans("", "", GROUP_MARKS)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d*)?")  # India has 12,34,567.
+_POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
+_ONLY_DECIMAL_COMMA = re.compile(r"[-+]?0,\d{2,}(?:e[-+]?\d+)?")
+_ONLY_DECIMAL_POINT = re.compile(r"[-+]?(?:0\.\d+|[\d,]+\.(?:\d{1,2}|\d{4,}))(?:e[-+]?\d+)?")
+
+
+class Notation:
+    """How one stream writes its numbers. `5,200` is 5200 unless its other numbers show a decimal comma."""
+
+    def __init__(self, decimal_comma: bool | None = None) -> None:
+        self.decimal_comma = decimal_comma  # None until a number has shown it.
+        self.guessed: str | None = None  # The last measure that could be read either way, while nothing has shown it.
+
+    def learn(self, measure: str, neighbours: Iterable[str] = ()) -> None:
+        """A measure, such as a loss, is one number. Its neighbours may be lists like `0,1`, so they prove less."""
+        if _EITHER.fullmatch(measure):
+            self._learn_from(neighbours)
+            self.guessed = measure if self.decimal_comma is None else None
+        elif "," in measure:
+            if _COMMA_GROUPS.fullmatch(measure):
+                self.decimal_comma, self.guessed = False, None
+            elif _POINT_GROUPS.fullmatch(measure) or ("." not in measure and measure.count(",") == 1):
+                self.decimal_comma, self.guessed = True, None
+        elif "." in measure and not (self.decimal_comma and _POINT_GROUPS.fullmatch(measure)):
+            self.decimal_comma, self.guessed = False, None
+
+    def measure(self, text: str) -> float | None:
+        """None for what is not one number, such as the list `0.5,0.6`."""
+        if not text.isascii() or "'" in text:
+            text = text.translate(_WITHOUT_MARKS)
+        if self.decimal_comma and _POINT_GROUPS.fullmatch(text):
+            text = text.replace(".", "")
+        if "," in text:
+            is_grouped = _COMMA_GROUPS.fullmatch(text) and not (self.decimal_comma and _EITHER.fullmatch(text))
+            text = text.replace(",", "" if is_grouped else ".")
+        try:
+            return float(text)
+        except ValueError:
+            return None
+
+    def count(self, text: str) -> float | None:
+        """A count has no fraction, so `1,200` is 1200 in any notation."""
+        if "," in text and _COMMA_GROUPS.fullmatch(text):
+            text = text.replace(",", "")
+        elif text.count(".") > 1 and _POINT_GROUPS.fullmatch(text):
+            text = text.replace(".", "")
+        return self.measure(text)
+
+    def _learn_from(self, neighbours: Iterable[str]) -> None:
+        for number in neighbours:
+            if self.decimal_comma is not None:
+                return
+            if _ONLY_DECIMAL_COMMA.fullmatch(number):
+                self.decimal_comma = True
+            elif _ONLY_DECIMAL_POINT.fullmatch(number):
+                self.decimal_comma = False

@@ -1,0 +1,103 @@
+"""One row of a table or one JSON record, as the values that bear on the loss."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from trainwatch.parse.cells import number_in
+from trainwatch.parse.columns import Column, Role, column_named
+from trainwatch.parse.labels import EVALUATION
+from trainwatch.parse.numbers import Notation
+
+Cells = list[tuple[Column, str]]
+
+EMPTY_LOSS = "nan (empty)"  # How a row's line shows a loss that is taken for NaN because its cell is empty.
+
+_FIRST_WORD = re.compile(r"[a-z]*")
+
+
+@dataclass
+class Row:
+    run: str = ""
+    index: str = ""
+    evaluates: bool = False
+    counters: dict[str, float] = field(default_factory=dict)
+    losses: dict[str, float] = field(default_factory=dict)
+    context: dict[str, float] = field(default_factory=dict)
+    empty_losses: set[str] = field(default_factory=set)
+    filled: set[str] = field(default_factory=set)  # The columns that hold a number.
+    unreadable_loss: str | None = None
+
+    def line(self, empty_loss: str | None = None) -> str:
+        """As a job would print it. The context comes last, because the words before a loss say whose it is."""
+        parts = ["validation"] if self.evaluates else []
+        parts += [f"{name}: {value:.15g}" for name, value in self.counters.items()]
+        if self.index and not self.counters:
+            parts.append(f"index: {self.index}")
+        if empty_loss:
+            parts.append(f"{empty_loss}: {EMPTY_LOSS}")
+        else:
+            parts += [f"{name}: {value!r}" for name, value in self.losses.items()]
+        parts += [f"{name}: {value!r}" for name, value in self.context.items()]
+        return " | ".join(parts)
+
+
+def rows_of(cells: Cells, notation: Notation, value_name: str = "") -> list[Row]:
+    """One row for each run that has columns of its own. `value_name` says what a bare `value` column holds.
+
+    There is none where a counter's cell holds words, as in a spreadsheet's line of totals.
+    """
+    cells = _with_named_value(cells, value_name)
+    runs = dict.fromkeys(column.run for column, _ in cells if column.run and column.role is Role.LOSS)
+    rows = [_row(((column, cell) for column, cell in cells if column.run in ("", run)), run, notation) for run in runs]
+    return [row for row in rows or [_row(cells, "", notation)] if row]
+
+
+def _with_named_value(cells: Cells, value_name: str) -> Cells:
+    """A long table, such as MLflow's, has a metric's name in one column and its value in another."""
+    roles = [column.role for column, _ in cells]
+    if Role.VALUE not in roles or Role.LOSS in roles:
+        return cells
+    names = [column_named(cell) for column, cell in cells if column.role is Role.METRIC] or [column_named(value_name)]
+    named = next((column for column in names if column.role is not Role.OTHER), names[0])
+    return [(named if column.role is Role.VALUE else column, cell) for column, cell in cells]
+
+
+def _row(cells: Iterable[tuple[Column, str]], run: str, notation: Notation) -> Row | None:
+    row = Row(run)
+    numbers: Cells = []
+    for column, cell in cells:
+        if column.role is Role.RUN:
+            row.run = f"{row.run} {column.name} {cell}".strip()
+        elif column.role is Role.PHASE and (word := _FIRST_WORD.match(cell.strip().lower())):
+            row.evaluates |= word[0] in EVALUATION
+        elif number := number_in(cell):
+            numbers.append((column, number))
+        elif column.role is Role.LOSS and number is None:
+            row.unreadable_loss = cell
+        elif column.role is Role.LOSS:
+            row.empty_losses.add(column.name)
+        elif column.role in (Role.STEP, Role.EPOCH, Role.INDEX) and number is None and column.name:
+            return None
+    for column, number in numbers:
+        if column.role is Role.LOSS:
+            notation.learn(number, (each for _, each in numbers))
+    for column, number in numbers:
+        _add(row, column, number, notation)
+    return row if numbers else None
+
+
+def _add(row: Row, column: Column, number: str, notation: Notation) -> None:
+    row.filled.add(column.name)
+    if column.role is Role.INDEX:
+        row.index = number
+    elif column.role in (Role.STEP, Role.EPOCH):
+        value = notation.count(number) if column.role is Role.STEP else notation.measure(number)
+        if value is not None and math.isfinite(value):
+            row.counters[column.name] = value
+    elif column.role in (Role.LOSS, Role.VALIDATION_LOSS, Role.CONTEXT):
+        if (value := notation.measure(number)) is not None:
+            (row.losses if column.role is Role.LOSS else row.context)[column.name] = value
+        elif column.role is Role.LOSS:
+            row.unreadable_loss = number
