@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from trainwatch.parse.announcements import announced_in
 from trainwatch.parse.metrics import MetricReader
 
 
@@ -17,6 +18,23 @@ def last_reading(text, pattern=""):
     [
         ("step 120 loss 0.41", 120, None, 0.41),
         ("Epoch 3, iter 1,200: loss=0.2", 1200, 3, 0.2),
+        ("step 1,200 loss 5,200", 1200, None, 5200),
+        ("step 1,234,567 loss 12,345.5", 1234567, None, 12345.5),
+        ("step 12_000 loss 1_500.5", 12000, None, 1500.5),
+        ("step 12'000 loss 1'500.5", 12000, None, 1500.5),
+        ("step 12\u202f000 loss 1\xa0500,5", 12000, None, 1500.5),
+        ("step 12,34,567 loss 3", 1234567, None, 3),
+        ("step 1.200 loss 5.200,25", 1200, None, 5200.25),
+        ("step 1 loss 0,412\nstep 2 loss 1,125", 2, None, 1.125),
+        ("step 1 loss 2,301 acc 0,41", 1, None, 2.301),
+        ("gpus 0,1 step 1 loss 2,301", 1, None, 2301),
+        ("step=5,loss=0.5,acc=0.9", 5, None, 0.5),
+        ("step 5 loss 0.5,0.6", 5, None, None),
+        ("24%|██ | 1,200/5,000 [00:04<00:05, loss=0.3]", 1200, None, 0.3),
+        ("epoch,step,loss\n1,234,567", 234, 1, 567),
+        (',phase,step,loss\n0,train,"1,500","2,301.5"', 1500, None, 2301.5),
+        ("step,loss\nComputing the loss, please wait\n7,0.5", 7, None, 0.5),
+        ("step,loss\n7,", 7, None, None),
         ("Epoche 3 step 7 loss: 0,412", 7, None, 0.412),
         ("2026-01-02 10:11:12,345 INFO train.py:88 step=5 lr=1e-4 loss=2.5e-01", 5, None, 0.25),
         ('{"loss": "0.4", "epoch": 1.25, "loss_scale": 128, "num_updates": "1e+03"}', 1000, 1.25, 0.4),
@@ -77,7 +95,12 @@ def test_lines_that_hold_no_training_value(line):
     assert last_reading(line) is None
 
 
+def test_an_announced_size_may_have_thousands():
+    assert announced_in("batch size from 1,024 to 1,536") == {"batch size": "1536"}
+
+
 def test_a_pattern_replaces_the_reader():
     pattern = r"#(?P<step>\d+) J (?P<loss>\S+)"
     assert last_reading("#17 J 0.5", pattern)[1:4] == (17, None, 0.5)
+    assert last_reading("#18 J 5,200", pattern)[1:4] == (18, None, 5200)
     assert last_reading("step 3 loss 9", pattern) is None

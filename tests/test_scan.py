@@ -59,6 +59,13 @@ HEALTHY = {
     "noise near zero": steps([*GOOD, *[1e-7] * 9, *[1e-3] * 9]),
     "a sweep whose next model starts far higher": TRAINS + steps([900 * each for each in GOOD]),
     "the same, counted in epochs": (TRAINS + steps([900 * each for each in GOOD])).replace("step", "epoch"),
+    "a sweep whose count goes on": f"Trial 1\n{TRAINS}Trial 2\n" + steps([900 * each for each in GOOD], 21),
+    "a sweep that names each line's fold": TRAINS.replace("step", "fold 1 step")
+    + steps([900 * each for each in GOOD], 21).replace("step", "fold 2 step"),
+    "a sweep after a model that learnt nothing": steps([2, 2.1, 1.9, 2.2] * 5) + steps([900] * 8),
+    "a sweep of ever larger losses": TRAINS + steps([9] * 20) + steps([900] * 8),
+    "a falling loss with thousands": steps(f"{600 + 4600 * 0.8**n:,.0f}" for n in range(40)),
+    "a signed loss that swings": steps([0.5, -2, 1, -3, *[400] * 9]),
     "a GAN": "".join(f"step {n} G_loss {1.5**n:.3f} D_loss {1.5**-n:.3f}\n" for n in range(40)),
     "reinforcement learning": "".join(f"step {n} reward {n} loss {1.5**n:.3f}\n" for n in range(40)),
     "gradients that overflow under mixed precision": TRAINS.replace("\n", " grad_norm nan\n"),
@@ -82,6 +89,10 @@ def test_a_healthy_log_has_no_incident(scanned, name):
     ("ending", "cause"),
     [
         (steps([50 * 2**n for n in range(8)], 21), "diverging"),
+        (steps([f"{1000 + n:,}" for n in range(8)], 21), "diverging"),
+        (steps([-0.5, -0.9, *[1e6] * 8], 21), "diverging"),
+        ("Saved model 20\n" + steps([900] * 8, 21), "diverging"),
+        ("step 21 reward 1 loss 0.1\n" + steps([900] * 8, 22), "diverging"),
         (steps([50 * 2**n for n in range(8)] + ["nan"] * 3, 21), "non_finite"),
         ("".join(f"{{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.{n}}}\n" for n in range(1, 5)), "non_finite"),
         ("{'loss': 0.0, 'epoch': 0.1}\n{'loss': 0.0, 'epoch': 0.2}\n{'eval_loss': nan, 'epoch': 0.2}\n", "non_finite"),
@@ -107,6 +118,94 @@ def test_a_healthy_log_has_no_incident(scanned, name):
 )
 def test_the_cause_is_named(scanned, ending, cause):
     assert causes(scanned(TRAINS + ending)) == [cause]
+
+
+def climb(line):
+    return "".join(line.format(step=n, loss=0.1 + 1 / n if n < 20 else 10000) + "\n" for n in range(1, 30))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step {step} cross_entropy_loss: {loss}",
+        "step {step} binary cross entropy loss: {loss}",
+        "step {step} CrossEntropyLoss: {loss}",
+        "step {step} loss value: {loss}",
+        "step {step} loss_value={loss}",
+        "step {step} loss {loss} entropy 1.2",
+        "step {step} loss {loss} gen_len 19",
+        "step {step} mem 3.2G loss {loss}",
+        "step {step} loss_3d {loss}",
+        "step {step} loss {loss} d0.loss_cls 0.3",
+        "step {step} loss {loss} lr policy: cosine, clip value 1.0",
+        "generator.py:12 step {step} loss {loss} data generator 0.1s",
+        "step {step} loss {loss} rewards/chosen 0.3 rewards/margins 0.1",
+        "step {step} loss {loss} epsilon 3.1 delta 1e-05",
+    ],
+)
+def test_an_ordinary_name_does_not_hide_a_climb(scanned, line):
+    assert causes(scanned(climb(line))) == ["diverging"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step {step} Loss_D: {loss} Loss_G: 0.2",
+        "[Batch {step}/99] [D loss: {loss}] [G loss: 0.2]",
+        "step {step} gen_loss {loss}",
+        "[Generator] step {step} loss {loss}",
+        "step {step} loss {loss} D: 0.3 G: 0.2",
+        "step {step} value_loss {loss}",
+        "step {step} loss/value {loss}",
+        "step {step} policy loss {loss}",
+        "step {step} losses/qf1_loss {loss}",
+        "step {step} loss {loss} epsilon 0.1",
+        "step {step} loss {loss} episodic_return 12",
+        "episode {step} loss {loss}",
+        "| ep_rew_mean | 21.5 |\n| total_timesteps | {step} |\n| loss | {loss} |",
+    ],
+)
+def test_the_loss_of_a_gan_or_an_agent_may_climb(scanned, line):
+    findings = scanned(climb(line))
+    assert (findings.incidents, findings.loss) == ([], 10000)
+
+
+def test_a_decimal_comma_that_shows_late_does_not_hide_a_climb(scanned):
+    (incident,) = scanned(steps(["2,301", "1,852", "1,417", "0,934", "0,812", "0,700", *["900,000"] * 6])).incidents
+    assert incident.headline.endswith("from 0.812 to 900")
+
+
+@pytest.mark.parametrize(
+    ("before", "evidence", "advice"),
+    [
+        (TRAINS, "The 20 values read before that lay between 0.1 and 2.", "Check the batches"),
+        (steps([2] * 18 + [5, 9]), "Before that it had risen from 2 to 9.", "Lower the learning rate"),
+        (steps([*GOOD, 900]), "Before that it had climbed from 0.111 to 900.", "Lower the learning rate"),
+        (
+            steps(f"2.0 grad_norm {norm}" for norm in [1] * 18 + [100, 5000]),
+            "Before that the gradient norm had risen from 1 to 5e+03.",
+            "Lower the learning rate",
+        ),
+        (steps([4.5]), "3 values read since, with no finite one among them.", "Too few values"),
+        ("", "3 values read since, with no finite one among them.", "No finite value was read"),
+    ],
+)
+def test_a_nan_verdict_says_what_was_seen_before_it(scanned, before, evidence, advice):
+    (incident,) = scanned(before + steps(["nan"] * 3, 30)).incidents
+    assert (incident.evidence[-2], incident.advice[0][: len(advice)]) == (evidence, advice)
+
+
+@pytest.mark.parametrize(
+    ("ending", "state"),
+    [
+        (["nan"] * 3, "has been nan"),
+        (["inf", "nan", "nan"], "has not been finite"),
+        (["0.0 grad_norm nan"] * 3, "has probably been nan"),
+    ],
+)
+def test_a_headline_claims_only_what_was_printed(scanned, ending, state):
+    (incident,) = scanned(TRAINS + steps(ending, 21)).incidents
+    assert incident.headline.startswith(f"The loss {state} since step 21;")
 
 
 def epoch(number, values):

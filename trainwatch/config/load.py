@@ -1,6 +1,7 @@
 """Puts the settings together. Later wins: preset, the user's file, ./trainwatch.yaml, --config, --set, --on."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from trainwatch.model.errors import TrainwatchError
 MAX_CONFIG_BYTES = 100_000
 MAX_CONFIG_DEPTH = 20
 _MAY_ACT = ("on", "stop", "restart", "notify", "exec", "telling", "metrics")
+_INDENT_AND_KEY = re.compile(r"(?m)^[ \xa0]*(?:[\w.]+:[ \xa0]*)?")
 
 
 def with_found_files(settings: Settings, warn: Callable[[str], None], config: Path | None = None) -> Settings:
@@ -67,9 +69,14 @@ def _read(path: Path) -> dict[str, Any]:
         raise TrainwatchError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise TrainwatchError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB", "Check that it is the config you meant")
-    entries = _parse_yaml(decode_text(data), path)
+    # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+    text = _INDENT_AND_KEY.sub(lambda match: match[0].replace("\xa0", " "), decode_text(data))
+    entries = _parse_yaml(text, path)
     if entries and not isinstance(entries, dict):
         raise TrainwatchError(f"{path} holds no settings", "Write `key: value` lines, as `trainwatch config` does")
+    for key, value in (entries or {}).items():
+        if "\ufffd" in repr(value):
+            raise TrainwatchError(f"{path}: {key} holds a character that is not UTF-8", "Save the file as UTF-8")
     return entries or {}
 
 

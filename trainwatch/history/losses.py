@@ -103,21 +103,24 @@ class Series:
             self.decimal_comma, self.high = reading.decimal_comma, None
             self.begin_again(since=point.t)
         starts_over = last is not None and _count_starts_over(point, last)
-        if last and self._is_high(value) and self._is_next_model(point, last, starts_over):
+        is_high = self._is_high(value)
+        if last and is_high and self._is_next_model(point, last, starts_over):
             self.begin_again(since=point.t)
-        if starts_over and not self._is_high(value):
+            is_high = False
+        if starts_over and not is_high:
             self.first_since_count_began = value
         self.adversarial_signs += reading.adversarial
         may_climb = reading.adversarial or self.adversarial_signs >= SIGNS_TO_BELIEVE
-        self.high = _extend(self.high, point, last) if self._is_high(value) and not may_climb else None
+        self.high = _extend(self.high, point, last) if is_high and not may_climb else None
         self.good_in_a_row = 0 if self.high else self.good_in_a_row + 1
         self.first_value = self.first_value if self.recent else value
         self.lowest = min(self.lowest, value)
         self.recent.append(value)
         self.finite_points.append(point)
         if len(self.recent) >= 3:
-            self.first_level = self.first_level or max(median(self.recent), self.recent[0])
-            self.best_level = min(self.best_level, median(self.recent))
+            level = median(self.recent)
+            self.first_level = self.first_level or max(level, self.recent[0])
+            self.best_level = min(self.best_level, level)
 
     def begin_again(self, since: float) -> None:
         """A new model may start far above the last. One that had diverged before is still held to the old levels."""

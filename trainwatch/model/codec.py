@@ -1,7 +1,7 @@
 """Records and incidents to JSON and back."""
 
+import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,7 +11,6 @@ from trainwatch.model.errors import TrainwatchError
 
 MAX_INCIDENT_BYTES = 10 * 10**6
 MAX_INCIDENT_DEPTH = 50
-UNICODE_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ROW_OF_NUMBERS = re.compile(rb'\[((?:\n +(?:[-+\d.e]+|null|"-?inf"|"nan"),?){2,8})\n +\]')
@@ -66,14 +65,7 @@ def decode_incident(data: bytes, name: str) -> tuple[incident.Incident, dict[str
 
 def decode_text(data: bytes) -> str:
     """A file that may have passed through a Windows editor."""
-    return data.decode(encoding_of(data, (*UNICODE_ENCODINGS, "cp1252")), errors="replace")
-
-
-def encoding_of(data: bytes, candidates: Sequence[str] = UNICODE_ENCODINGS) -> str:
-    import chardet  # It is slow to import, and most commands read no file of the user's.
-
-    # chardet names no encoding for text with many control characters, such as a log in colour.
-    return chardet.detect(data, include_encodings=candidates, no_match_encoding="utf-8")["encoding"] or "utf-8"
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def _is_deeper_than(depth: int, value: Any) -> bool:

@@ -16,8 +16,9 @@ _VALUE += r"(?:\d[\d,]*(?:x\d+)? ?(?:to|->|→) ?)?(\d{1,3}(?:,\d{3}){1,2}(?!\d)
 _PATTERNS = {name: re.compile(rf"(?i)(?:{words}){_VALUE}") for name, words in _SIZES.items()}
 _PIXELS = re.compile(r"(?i)(?<![\w.])(\d{2,4})(?: ?px\b|[x\u00d7]\d{2,4}\b)")
 _MODEL = re.compile(r"(?i)\b(?:training|fitting) model:? ([\w./-]{1,60})")
+_WORDS_OF_A_SWEEP = ("trial", "fold", "run", "seed", "model", "experiment", "config")
 _MEMBER_OF_A_SWEEP = re.compile(
-    r"(?i)\b(?:trial|fold|run|seed|model|experiment|config(?:uration)?)[ _]?[:=#]? ?#?\d+(?![.\w])"
+    rf"\b(?:{'|'.join(_WORDS_OF_A_SWEEP)})[ _]?[:=#]? ?#?\d+(?![.\w])"
     r"|\b(?:training|fitting) model:? [\w./-]{1,60}"
 )
 _FREEZES = re.compile(r"(?i)\b(un)?fr(?:eez|oz)")
@@ -39,4 +40,6 @@ def announced_in(line: str) -> dict[str, str]:
 
 def model_named_in(line: str) -> str:
     """Which model of a sweep the line is about, such as "fold 2". It is empty where the line does not say."""
-    return " ".join(_MEMBER_OF_A_SWEEP.findall(line)).lower()
+    text = line.lower()
+    # A search for a piece of text is far quicker than the pattern.
+    return " ".join(_MEMBER_OF_A_SWEEP.findall(text)) if any(word in text for word in _WORDS_OF_A_SWEEP) else ""

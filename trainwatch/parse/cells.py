@@ -1,6 +1,7 @@
 """The number in a cell, as programs and spreadsheets write it."""
 
 import re
+import unicodedata
 
 # Keras and R write NA for what was not logged, and pandas writes nothing or null for that and for NaN alike.
 _NO_VALUE = {"", "na", "n/a", "#n/a", "#nv", "<na>", "null", "none", "-", "--", "no log"}
@@ -18,7 +19,7 @@ def number_in(cell: str) -> str | None:
     """The number with its commas and points as they stand, "" for a cell with no value, and None for text."""
     if _NUMBER.fullmatch(cell):
         return cell
-    text = cell.strip().lower().replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", cell).strip().lower().replace("\u2212", "-")
     if text in _NO_VALUE:
         return ""
     if _NAN.fullmatch(text):

@@ -56,7 +56,8 @@ def column_named(heading: str) -> Column:
     return Column(name, Role.OTHER if is_ignored else _role_of(name), run)
 
 
-def holds_losses(headings: Collection[str]) -> bool:
+@lru_cache(maxsize=64)
+def holds_losses(headings: tuple[str, ...]) -> bool:
     roles = {column_named(heading).role for heading in headings}
     return bool(roles & {Role.LOSS, Role.VALIDATION_LOSS}) or {Role.STEP, Role.VALUE} <= roles
 

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from trainwatch.parse.cells import number_in
-from trainwatch.parse.columns import Column, column_named, holds_losses
+from trainwatch.parse.columns import Column, Role, column_named, holds_losses
 from trainwatch.parse.rows import Cells
 
 DELIMITERS = "\t;,|"
@@ -39,7 +39,7 @@ class Header(NamedTuple):
 
 def header_in(line: str) -> Header | None:
     """A header has several names, one of which is a loss's, and no numbers."""
-    if not _MAY_BE_A_HEADER.search(line) or _PRINTS_A_LOSS.search(line):
+    if not _MAY_BE_A_HEADER.search(line) or _PRINTS_A_LOSS.search(line) or " = " in line:
         return None
     delimiter = max(DELIMITERS, key=line.count)
     if delimiter not in line:
@@ -47,9 +47,11 @@ def header_in(line: str) -> Header | None:
     names = [name.strip() for name in _split(line, delimiter)]
     if not 2 <= sum(map(bool, names)) + (names[:1] == [""]) <= MAX_COLUMNS:
         return None
-    if any(map(number_in, names)) or not holds_losses(names):
+    if any(map(number_in, names)) or not holds_losses(tuple(names)):
         return None
-    return Header(delimiter, [column_named(name) for name in names])
+    columns = [column_named(name) for name in names]
+    is_sentence = ", " in line and not any(column.role in (Role.STEP, Role.EPOCH) for column in columns)
+    return None if is_sentence else Header(delimiter, columns)
 
 
 def _split(line: str, delimiter: str) -> list[str]:

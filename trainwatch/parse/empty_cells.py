@@ -13,7 +13,7 @@ class EmptyCells:
     """For one run. An empty loss is NaN if all of this holds:
 
     - the file never spells NaN out, as Lightning, Keras and the trackers do;
-    - the row has no number in a column that the rows with a loss lack, as a row of validation has;
+    - the row has no value in a column that the rows with a loss lack, as a row of validation has;
     - no loss follows, and the gap is over twice as long as any that ended, so it is not the logging interval.
     """
 
@@ -34,7 +34,7 @@ class EmptyCells:
         if self.loss_name in row.losses:
             self._read_value(row, row.losses[self.loss_name])
             return False
-        if self._spells_nan or self.loss_name not in row.empty_losses or not row.filled <= self._companions:
+        if self.loss_name not in row.empty_losses or not row.filled <= self._companions:
             return False
         self._gap += 1
         self._held[ROWS_HELD:] = [row]
@@ -42,7 +42,7 @@ class EmptyCells:
 
     def release(self) -> list[str]:
         """The rows of a gap that has to be NaN, as lines. Call it where the rows have come to an end."""
-        if self._gap < max(2, 2 * self._longest_gap + 1):
+        if self._spells_nan or self._gap < max(2, 2 * self._longest_gap + 1):
             return []
         # Where the loss is logged every so many rows, the rows before the next one that was due say nothing.
         skipped = self._longest_gap if self._empties >= self._values - 1 else 0
@@ -50,7 +50,7 @@ class EmptyCells:
         return [row.line(empty_loss=self.loss_name) for row in rows]
 
     def undecided(self) -> Row | None:
-        """The first row of a gap at the end that is the longest yet, but too short to tell."""
+        """The first row of a gap at the end that is the longest yet, but that was not released."""
         return self._held[0] if self._held and self._gap > self._longest_gap else None
 
     def _read_value(self, row: Row, loss: float) -> None:

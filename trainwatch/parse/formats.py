@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from trainwatch.parse.delimited import Header, header_in
-from trainwatch.parse.json_rows import MAX_VALUE_CHARS, JsonDocument, is_document, records_in_line
+from trainwatch.parse.json_rows import JsonDocument, is_document, records_in_line, skim_records
 from trainwatch.parse.lines import LineSplitter, both_ends
 from trainwatch.parse.numbers import Notation
 from trainwatch.parse.row_lines import Line, RowLines
 from trainwatch.parse.rows import Cells
+from trainwatch.parse.skim import skim
 
 TITLE_LINES = 30  # How far down a table or the first JSON record may begin.
 MAX_ROW_BYTES = 4 << 20
@@ -21,7 +22,8 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class Format(Protocol):
-    may_be_skimmed: bool
+    def skim(self, block: bytes) -> bytes:
+        """The parts of a block from the middle of a large file that can change a verdict."""
 
     def feed(self, block: bytes) -> Iterable[Line]:
         """An empty block ends the file."""
@@ -46,7 +48,7 @@ def format_of(start: bytes, file_name: str) -> Format:
 
 
 class Text:
-    may_be_skimmed = True
+    skim = staticmethod(skim)
 
     def __init__(self) -> None:
         self._splitter = LineSplitter(thins=False)
@@ -61,7 +63,7 @@ class Text:
 class RowsAmongText:
     """A table, or a JSON record on each line. Any other line is text: a title, or the traceback that ended the job."""
 
-    may_be_skimmed = True
+    skim = staticmethod(skim)
 
     def __init__(self, file_name: str) -> None:
         self._file_name = file_name
@@ -119,7 +121,7 @@ class RowsAmongText:
 
 
 class Document:
-    may_be_skimmed = False  # Its values do not end where its lines do.
+    skim = staticmethod(skim_records)
 
     def __init__(self, file_name: str) -> None:
         self._file_name = file_name
@@ -135,10 +137,7 @@ class Document:
     def doubts(self) -> list[str]:
         if not self._document.faults:
             return self._rows.doubts()
-        partly = (
-            f"all of {self._file_name} but its whole records: its JSON is cut off, damaged or over "
-            f"{MAX_VALUE_CHARS >> 20} MB"
-        )
+        partly = f"all of {self._file_name} but its whole records: its JSON is cut off, damaged or very large"
         return [partly, *self._rows.doubts()]
 
 

@@ -11,12 +11,17 @@ from trainwatch.parse.labels import EVALUATION
 from trainwatch.parse.rows import Cells
 
 MAX_VALUE_CHARS = 8 << 20  # Decoded, this takes some 100 MB.
+MAX_LIST_CHARS = 3 << 20  # A longer list of records is decoded one record at a time.
+SKIM_KEEPS_BYTES = 4000
 MAX_DEPTH = 8
 MAX_FAULTS = 100
 LONGEST_LITERAL = len("-Infinity")
 
+_CONTAINERS = (list, dict)
+_BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
 _OPENING = re.compile(r"[\[{]")
 _DOCUMENT_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*\[')
+_PASTED_AROUND = re.compile(r"\A(?:(?:```|//|#).*\n)+|```\Z")  # A code fence, or comments above it.
 _NAME = re.compile(r'"([\w/ .()-]{1,80})"\s*[:,\]]')
 _UNIX_TIME = re.compile(r"\d{10}(?:\.\d+)?")
 # Numbers stay text, as the cells of a table are.
@@ -25,14 +30,14 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 def is_document(start: str) -> bool:
     """Whether a file is JSON with losses in it. A log may begin with JSON too, but then other text follows."""
-    start = start.strip()
+    start = _PASTED_AROUND.sub("", start.strip()).strip()
     if not _DOCUMENT_START.match(start):
         return False
     try:
         value, end = _DECODER.raw_decode(start)
     except json.JSONDecodeError as error:
         goes_on = error.msg.startswith("Unterminated") or error.pos >= len(start) - LONGEST_LITERAL
-        return goes_on and (start.startswith("[[") or holds_losses(_NAME.findall(start)))
+        return goes_on and (start.startswith("[[") or holds_losses(tuple(set(_NAME.findall(start)))))
     except RecursionError:
         return False
     # Records that each take several lines, one after the other, are no JSON lines either.
@@ -49,6 +54,13 @@ def records_in_line(line: str) -> list[Cells]:
         return []
 
 
+def skim_records(block: bytes) -> bytes:
+    """Of a block from the middle of a list of records, the first record and the last few."""
+    first = _BETWEEN_RECORDS.search(block)
+    last = _BETWEEN_RECORDS.search(block, max(0, len(block) - SKIM_KEEPS_BYTES))
+    return block[: first.end()] + block[last.end() :] if first and last else block
+
+
 class JsonDocument:
     """Decodes the largest values that are whole, so a document that is huge or cut off still gives its records."""
 
@@ -62,7 +74,8 @@ class JsonDocument:
             try:
                 value, at = _DECODER.raw_decode(text, opening.start())
             except (ValueError, RecursionError):
-                if not is_last and len(text) - opening.start() < MAX_VALUE_CHARS:
+                is_list = _BETWEEN_RECORDS.search(text[-SKIM_KEEPS_BYTES:].encode())
+                if not is_last and len(text) - opening.start() < (MAX_LIST_CHARS if is_list else MAX_VALUE_CHARS):
                     self._text = text[opening.start() :]
                     return
                 self.faults, at = self.faults + 1, opening.end()
@@ -80,9 +93,13 @@ def records_in(value: Any, inherited: dict[str, str] | None = None, depth: int =
         if _is_tensorboard_triple(value):
             yield _cells({"step": value[1], "value": value[2]})
         for each in value:
-            yield from records_in(each, inherited, depth + 1) if isinstance(each, list | dict) else ()
+            yield from records_in(each, inherited, depth + 1) if isinstance(each, _CONTAINERS) else ()
     elif isinstance(value, dict):
-        if records := _from_split(value) or _from_columns(value) or _from_record(value):
+        if all(map(_is_scalar, value.values())):
+            records = _from_flat(value)
+        else:
+            records = _from_split(value) or _from_columns(value) or _from_nested(value)
+        if records:
             yield from (_cells(inherited | record) for record in records)
             return
         for key, each in value.items():
@@ -93,7 +110,7 @@ def records_in(value: Any, inherited: dict[str, str] | None = None, depth: int =
 def _from_split(value: dict[str, Any]) -> list[dict[str, Any]]:
     """pandas' orient="split", and a table of Weights & Biases."""
     names, data = value.get("columns"), value.get("data")
-    if not (isinstance(names, list) and isinstance(data, list) and holds_losses([str(name) for name in names])):
+    if not (isinstance(names, list) and isinstance(data, list) and holds_losses(tuple(map(str, names)))):
         return []
     rows = enumerate(row for row in data if isinstance(row, list))
     return [{"index": str(index), **dict(zip(map(str, names), row, strict=False))} for index, row in rows]
@@ -117,7 +134,7 @@ def _as_column(value: Any) -> dict[str, Any]:
     return value if is_column else {}
 
 
-def _from_record(value: dict[str, Any]) -> list[dict[str, Any]]:
+def _from_nested(value: dict[str, Any]) -> list[dict[str, Any]]:
     """Values one level down count as the record's own, as in {"step": 5, "train": {"loss": 0.4}}."""
     record = {key: each for key, each in value.items() if _is_scalar(each)}
     if not record or any(isinstance(each, list) and each and isinstance(each[0], dict) for each in value.values()):
@@ -125,9 +142,13 @@ def _from_record(value: dict[str, Any]) -> list[dict[str, Any]]:
     for key, inner in value.items():
         if isinstance(inner, dict) and not key.isdigit():
             record |= {f"{key}/{name}": each for name, each in inner.items() if _is_scalar(each)}
+    return _from_flat(record)
+
+
+def _from_flat(record: dict[str, Any]) -> list[dict[str, Any]]:
     # Settings name a loss too, as in {"loss": "mse"}.
-    values = [name for name, each in record.items() if each is None or number_in(str(each)) is not None]
-    return [record] if holds_losses(values) else []
+    names = tuple(name for name, each in record.items() if each is None or number_in(str(each)) is not None)
+    return [record] if holds_losses(names) else []
 
 
 def _is_tensorboard_triple(value: list[Any]) -> bool:
@@ -136,7 +157,7 @@ def _is_tensorboard_triple(value: list[Any]) -> bool:
 
 
 def _is_scalar(value: Any) -> bool:
-    return not isinstance(value, list | dict)
+    return not isinstance(value, _CONTAINERS)
 
 
 def _cells(record: dict[str, Any]) -> Cells:

@@ -13,12 +13,15 @@ from trainwatch.parse.tables import Table
 LARGEST_COUNT = 10**9  # above it: a timestamp or an id
 REWARDS_TO_BELIEVE = 2  # One line with a reward may be a setting.
 
-_WORTH_READING = re.compile(r"loss|step|it[er\W]|ep|batch|update|round|rew|return|\d\s*/\s*\d| \[\d")
+_WORTH_READING = re.compile(r"loss|step|it[er\W]|ep|batch|update|r(?:ound|ew|eturn)|/(?<=[\d\s]/)\s*\d| \[\d")
 _TQDM = re.compile(r"(?<![\w.])(\d[\d.,]{0,12})([kmgt]?)(?:/(\d[\d.,]{0,12}[kmgt]?)|[a-z]{1,12})? \[\d+:\d\d")
-_CLOCK = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d/\d\d(?:/\d{2,4})? (?=\d\d:)|\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)")
+# A pattern that begins with one class of characters is tried only where such a one stands.
+_CLOCK = re.compile(
+    r"\d(?:\d{3}[-/]\d\d[-/]\d\d|\d/\d\d(?:/\d{2,4})? (?=\d\d:)|\d{0,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d))"
+)
 _DRAWN = re.compile(r"\|[ #\d█-▏]{2,}\|(?= *\d+/)|\[[=>.]{3,}\]|[█-▏━╸╺─]+")
 _NUMBER = re.compile(
-    r"(?:(?<![\w.@])|(?<=epoch)|(?<=step)|(?<=iter))"
+    r"(?=[-+.\dni])(?:(?<![\w.@])|(?<=epoch)|(?<=step)|(?<=iter))"
     rf"([-+]?(?:\d+(?:[.,]\d+|[{GROUP_MARKS}]\d\d\d(?!\d))*(?:\.(?![\w.]))?|\.\d+)(?:e[-+]?\d{{1,3}})?"
     r"|[-+]?(?:nan|inf(?:inity)?)(?![\w-]))"
 )
@@ -69,9 +72,10 @@ class MetricReader:
         text = _LOSS_AT.sub(r"\2 \3 | \1 ", text) if _LOSS_AT.search(text) else text
         bars = list(_TQDM.finditer(text)) if " [" in text else []
         bar = bars[-1] if bars else None  # redrawn ones may be glued together
-        plain = _DRAWN.sub(f" {BAR} ", text)
+        may_be_drawn = not text.isascii() or "[" in text or ("|" in text and "/" in text)
+        plain = _DRAWN.sub(f" {BAR} ", text) if may_be_drawn else text
         plain = _CLOCK.sub(" ", plain) if ":" in plain or "-" in plain or "/" in plain else plain
-        plain = _SPACES.sub(" ", plain)
+        plain = _SPACES.sub(" ", plain) if "  " in plain else plain
         parts = _NUMBER.split(plain.replace(" nan iterations", " nan_iterations"))
         layout, numbers = layout_of(tuple(parts[::2])), parts[1::2]
         if layout.waits:

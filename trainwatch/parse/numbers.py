@@ -20,6 +20,7 @@ class Notation:
     def __init__(self, decimal_comma: bool | None = None) -> None:
         self.decimal_comma = decimal_comma  # None until a number has shown it.
         self.guessed: str | None = None  # The last measure that could be read either way, while nothing has shown it.
+        self._counts_are_whole = False
 
     def learn(self, measure: str, neighbours: Iterable[str] = ()) -> None:
         """A measure, such as a loss, is one number. Its neighbours may be lists like `0,1`, so they prove less."""
@@ -55,6 +56,12 @@ class Notation:
         elif text.count(".") > 1 and _POINT_GROUPS.fullmatch(text):
             text = text.replace(".", "")
         return self.measure(text)
+
+    def count_in_a_column(self, text: str) -> float | None:
+        """A column of counts has one format, so `1.000` is 1000 if another of its cells is `500` or `1.500`."""
+        is_grouped = bool(_POINT_GROUPS.fullmatch(text)) and "," not in text
+        self._counts_are_whole |= text.isdigit() or (is_grouped and not text.endswith(".000"))
+        return self.count(text.replace(".", "") if is_grouped and self._counts_are_whole else text)
 
     def _learn_from(self, neighbours: Iterable[str]) -> None:
         for number in neighbours:

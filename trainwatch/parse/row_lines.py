@@ -70,7 +70,7 @@ class RowLines:
         if self._has_bare_values and column_named(self._value_name).role is not Role.LOSS:
             doubts.append(f"what the values in {name} are. If they are the training loss, name the file after it")
         for row in filter(None, (empty_cells.undecided() for empty_cells in self._runs.values())):
-            doubts.append(f"whether the last loss in {name} was NaN or not logged: it is empty ({row.line()})")
+            doubts.append(f'whether the loss in {name} was NaN or not logged: it is empty from "{row.line()}" on')
         return doubts
 
     def _take_note_of(self, row: Row) -> None:

@@ -26,7 +26,7 @@ class Row:
     losses: dict[str, float] = field(default_factory=dict)
     context: dict[str, float] = field(default_factory=dict)
     empty_losses: set[str] = field(default_factory=set)
-    filled: set[str] = field(default_factory=set)  # The columns that hold a number.
+    filled: set[str] = field(default_factory=set)  # The columns that hold a value.
     unreadable_loss: str | None = None
 
     def line(self, empty_loss: str | None = None) -> str:
@@ -80,6 +80,8 @@ def _row(cells: Iterable[tuple[Column, str]], run: str, notation: Notation) -> R
             row.empty_losses.add(column.name)
         elif column.role in (Role.STEP, Role.EPOCH, Role.INDEX) and number is None and column.name:
             return None
+        elif number is None:
+            row.filled.add(column.name)
     for column, number in numbers:
         if column.role is Role.LOSS:
             notation.learn(number, (each for _, each in numbers))
@@ -90,10 +92,12 @@ def _row(cells: Iterable[tuple[Column, str]], run: str, notation: Notation) -> R
 
 def _add(row: Row, column: Column, number: str, notation: Notation) -> None:
     row.filled.add(column.name)
+    if column.role is Role.OTHER:
+        return
     if column.role is Role.INDEX:
         row.index = number
     elif column.role in (Role.STEP, Role.EPOCH):
-        value = notation.count(number) if column.role is Role.STEP else notation.measure(number)
+        value = notation.count_in_a_column(number) if column.role is Role.STEP else notation.measure(number)
         if value is not None and math.isfinite(value):
             row.counters[column.name] = value
     elif column.role in (Role.LOSS, Role.VALIDATION_LOSS, Role.CONTEXT):

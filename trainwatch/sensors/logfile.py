@@ -4,12 +4,12 @@ import codecs
 import gzip
 import io
 import itertools
+import json
 import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 
-from trainwatch.model.codec import encoding_of
 from trainwatch.model.errors import TrainwatchError
 
 BLOCK_BYTES = 2 << 20
@@ -35,7 +35,7 @@ class LogFile:
         try:
             with open(sys.stdin.fileno() if self._path == "-" else self._path, "rb", closefd=self._path != "-") as file:
                 done, is_empty = 0, True
-                for block in _as_utf8(self._unpacked(file)):
+                for block in _as_utf8(_without_hole(self._unpacked(file))):
                     if is_empty:
                         self._refuse_archive(block)
                         self._refuse_binary(block)
@@ -78,19 +78,28 @@ class LogFile:
             )
 
     def _refuse_binary(self, block: bytes) -> None:
-        # A log that was truncated under its writer begins with a run of NULs.
-        text = block.lstrip(b"\0")[:SNIFF_BYTES]
+        text = block[:SNIFF_BYTES]
         control = sum(byte < 7 or 13 < byte < 27 or 27 < byte < 32 for byte in text)
-        if control > max(3, len(text) / 20) or (not text and len(block) < BLOCK_BYTES):
+        undecoded = text.count("\ufffd".encode())
+        if control > max(3, len(text) / 20) or undecoded > len(text) / 10:
             raise TrainwatchError(
                 f"{self.name} is binary, not a text log", "Give the file that holds what the job printed"
             )
 
 
+def _without_hole(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """A log that was truncated under its writer begins with a run of NULs."""
+    for block in blocks:
+        text = block.lstrip(b"\0") if block.startswith(bytes(4)) else block
+        if text:
+            yield text
+            yield from blocks
+
+
 def _as_utf8(blocks: Iterator[bytes]) -> Iterator[bytes]:
     if not (first := next(blocks, b"")):
         return blocks
-    encoding, blocks = encoding_of(first[:SNIFF_BYTES]), itertools.chain([first], blocks)
+    encoding, blocks = json.detect_encoding(first), itertools.chain([first], blocks)
     if encoding == "utf-8":  # Most of a large log is skimmed, and is never decoded.
         return blocks
     return (text.encode(errors="replace") for text in codecs.iterdecode(blocks, encoding, errors="replace"))

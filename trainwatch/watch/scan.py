@@ -16,7 +16,6 @@ from trainwatch.parse.formats import Format, Text, format_of
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.row_lines import Line, guessed_comma
-from trainwatch.parse.skim import skim
 from trainwatch.sensors.logfile import LogFile
 from trainwatch.sensors.output import OwnLines
 
@@ -81,11 +80,11 @@ def _lines_in(
     onsets, was_ordinary = 0, True
     for number, block in enumerate(itertools.chain([first], blocks)):
         held.append(block)
-        if number < BLOCKS_READ_WHOLE or not reader.may_be_skimmed:
+        if number < BLOCKS_READ_WHOLE:
             yield reader.feed(held.pop())
         elif len(held) > BLOCKS_READ_WHOLE:
             whole = held.pop(0)
-            skimmed = skim(whole)
+            skimmed = reader.skim(whole)
             was_ordinary = was_ordinary and _is_ordinary(engine.history.output.losses.position.loss)
             is_ordinary = onsets >= ONSETS_READ_WHOLE or _is_ordinary(_last_loss(skimmed, reader, pattern))
             if was_ordinary and not is_ordinary:
