@@ -106,6 +106,9 @@ FORMS = {
         [(*[0.123456] * 400, *row) for row in numbered(losses)],
     ),
     "a title, empty rows and totals": lambda losses: f"Run of May,\n,\n{plain(losses, '')},\nTotal,9\n",
+    "totals below a text column": lambda losses: table(
+        ["date", "step", "loss"], [*(("May 1", *row) for row in numbered(losses)), ("Total", 27500, 9)]
+    ),
     "a repeated header": lambda losses: plain(losses).replace("\n2000,", "\nstep,loss\n2000,"),
     "a spreadsheet's error": lambda losses: plain(losses, "#NUM!").encode("utf-8-sig"),
     "Unicode text": lambda losses: grouped(losses, ",.", "#DIV/0!", delimiter="\t").encode("utf-16"),

@@ -170,6 +170,12 @@ def test_the_loss_of_a_gan_or_an_agent_may_climb(scanned, line):
     assert (findings.incidents, findings.loss) == ([], 10000)
 
 
+def test_nans_that_end_are_mentioned_but_a_lone_overflow_is_not(scanned):
+    (_, mention) = scanned(HEALTHY["a short run of NaN that ends"]).unseen
+    assert ("4 values in a row" in mention, "from step 21," in mention) == (True, True)
+    assert scanned(HEALTHY["a lone overflow"]).unseen[1:] == []
+
+
 def test_a_decimal_comma_that_shows_late_does_not_hide_a_climb(scanned):
     (incident,) = scanned(steps(["2,301", "1,852", "1,417", "0,934", "0,812", "0,700", *["900,000"] * 6])).incidents
     assert incident.headline.endswith("from 0.812 to 900")

@@ -74,9 +74,6 @@ def _read(path: Path) -> dict[str, Any]:
     entries = _parse_yaml(text, path)
     if entries and not isinstance(entries, dict):
         raise TrainwatchError(f"{path} holds no settings", "Write `key: value` lines, as `trainwatch config` does")
-    for key, value in (entries or {}).items():
-        if "\ufffd" in repr(value):
-            raise TrainwatchError(f"{path}: {key} holds a character that is not UTF-8", "Save the file as UTF-8")
     return entries or {}
 
 
@@ -95,6 +92,12 @@ def _parse_yaml(text: str, path: Path) -> Any:
             node = super().compose_node(parent, index)
             self.depth -= 1
             return node
+
+        def construct_scalar(self, node: Any) -> Any:
+            if "\ufffd" in node.value:
+                line = node.start_mark.line + 1
+                raise TrainwatchError(f"{path}, line {line} is not UTF-8", "Save the file as UTF-8")
+            return super().construct_scalar(node)
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             seen = set()

@@ -58,6 +58,7 @@ class Series:
     last: Point | None = None
     earlier: Point | None = None
     non_finite: Episode | None = None
+    longest_ended: Episode | None = None  # Of the runs of values that were not finite, and that a finite one followed.
     high: Episode | None = None
     zeros: Episode | None = None
     good_in_a_row: int = 0
@@ -93,6 +94,8 @@ class Series:
             self.non_finite, self.good_in_a_row = _extend(self.non_finite, point, last), 0
             self.non_finite.hidden, self.non_finite.is_empty = hidden, reading.loss_is_empty
             return
+        if self.non_finite and (not self.longest_ended or self.non_finite.count > self.longest_ended.count):
+            self.longest_ended = self.non_finite
         self.non_finite = None
         self._add_finite(point, last, reading)
 

@@ -14,6 +14,7 @@ Cells = list[tuple[Column, str]]
 
 EMPTY_LOSS = "nan (empty)"  # How a row's line shows a loss that is taken for NaN because its cell is empty.
 
+_SUMMARIES = {"total", "totals", "sum", "mean", "average", "min", "max"}
 _FIRST_WORD = re.compile(r"[a-z]*")
 
 
@@ -46,8 +47,10 @@ class Row:
 def rows_of(cells: Cells, notation: Notation, value_name: str = "") -> list[Row]:
     """One row for each run that has columns of its own. `value_name` says what a bare `value` column holds.
 
-    There is none where a counter's cell holds words, as in a spreadsheet's line of totals.
+    There is none for a spreadsheet's line of totals, nor where a counter's cell holds words.
     """
+    if cells and cells[0][1].strip(" :").lower() in _SUMMARIES and cells[0][0].role is not Role.METRIC:
+        return []
     cells = _with_named_value(cells, value_name)
     runs = dict.fromkeys(column.run for column, _ in cells if column.run and column.role is Role.LOSS)
     rows = [_row(((column, cell) for column, cell in cells if column.run in ("", run)), run, notation) for run in runs]

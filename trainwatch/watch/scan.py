@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 
 from trainwatch import __version__
 from trainwatch.config.settings import Settings
+from trainwatch.diagnosis.context import position
 from trainwatch.engine.engine import Engine
+from trainwatch.history.losses import Losses
 from trainwatch.model import records
 from trainwatch.model.effects import Publish
 from trainwatch.model.incident import Incident
@@ -16,6 +18,7 @@ from trainwatch.parse.formats import Format, Text, format_of
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.row_lines import Line, guessed_comma
+from trainwatch.rules.loss import NON_FINITE_VALUES
 from trainwatch.sensors.logfile import LogFile
 from trainwatch.sensors.output import OwnLines
 
@@ -61,11 +64,24 @@ def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], o
     for source, stream in output.streams.items():
         if stream.metrics.notation.guessed:
             unseen.append(guessed_comma(source, stream.metrics.notation.guessed))
+    if not any(incident.kind == "loss" for incident in incidents.values()):
+        unseen += _passing_nans(output.losses)
     last = output.losses.position
     if last.loss is None:
         unseen.append("the loss: no training loss was recognised. If one is printed, set output.pattern")
     unseen = [redactor.text(each) for each in dict.fromkeys(unseen)]
     return Findings(last.step, last.epoch, last.loss, list(incidents.values()), unseen)
+
+
+def _passing_nans(losses: Losses) -> Iterator[str]:
+    """Whether they are an incident depends on how long they lasted, which a log does not show."""
+    for series in losses.series.values():
+        if (episode := series.longest_ended) and episode.count >= NON_FINITE_VALUES:
+            where = position(episode.first.step, episode.first.epoch)
+            yield (
+                f"whether the loss recovered or the job began anew: {episode.count} values in a row in {series.source}"
+                f"{f', from {where},' if where else ''} were not finite, and finite ones follow"
+            )
 
 
 def _lines_in(
