@@ -1,6 +1,7 @@
 """Puts the settings together. Later wins: preset, the user's file, ./trainwatch.yaml, --config, --set, --on."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from trainwatch.model.errors import TrainwatchError
 MAX_CONFIG_BYTES = 100_000
 MAX_CONFIG_DEPTH = 20
 _MAY_ACT = ("on", "stop", "restart", "notify", "exec", "telling", "metrics")
+_INDENT_AND_KEY = re.compile(r"(?m)^[ \xa0]*(?:[\w.]+:[ \xa0]*)?")
 
 
 def with_found_files(settings: Settings, warn: Callable[[str], None], config: Path | None = None) -> Settings:
@@ -67,10 +69,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise TrainwatchError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions") from None
     if len(data) > MAX_CONFIG_BYTES:
         raise TrainwatchError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB", "Check that it is the config you meant")
-    try:
-        text = decode_text(data)
-    except UnicodeError:
-        text = data.decode("latin-1")  # only comments can hold anything but ASCII
+    # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+    text = _INDENT_AND_KEY.sub(lambda match: match[0].replace("\xa0", " "), decode_text(data))
     entries = _parse_yaml(text, path)
     if entries and not isinstance(entries, dict):
         raise TrainwatchError(f"{path} holds no settings", "Write `key: value` lines, as `trainwatch config` does")
@@ -92,6 +92,12 @@ def _parse_yaml(text: str, path: Path) -> Any:
             node = super().compose_node(parent, index)
             self.depth -= 1
             return node
+
+        def construct_scalar(self, node: Any) -> Any:
+            if "\ufffd" in node.value:
+                line = node.start_mark.line + 1
+                raise TrainwatchError(f"{path}, line {line} is not UTF-8", "Save the file as UTF-8")
+            return super().construct_scalar(node)
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             seen = set()

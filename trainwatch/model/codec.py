@@ -1,5 +1,6 @@
 """Records and incidents to JSON and back."""
 
+import json
 import re
 from typing import Any
 
@@ -58,13 +59,13 @@ def decode_incident(data: bytes, name: str) -> tuple[incident.Incident, dict[str
         return msgspec.convert(document, incident.Incident), document
     except RecursionError:
         raise too_deep from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except msgspec.DecodeError as error:
         raise TrainwatchError(f"{name} is damaged ({error})", hint) from None
 
 
 def decode_text(data: bytes) -> str:
     """A file that may have passed through a Windows editor."""
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def _is_deeper_than(depth: int, value: Any) -> bool:
