@@ -1,42 +1,32 @@
-"""The one definition of a secret. Text passes through here before it becomes a record."""
+"""Hides secrets. Text passes through here before it becomes a record.
+
+The engine sees only what comes out, so that a replay agrees with the run. Therefore nothing that it reads may change:
+a frame's file and function are left as they are, and so is a word or a number that a detector makes use of.
+"""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import unquote
 
-HIDDEN = "[hidden]"
-SHORTEST_KNOWN_SECRET = 6  # shorter values, such as "true", would blank out ordinary text
+from trainwatch.parse.secrets import arguments, assignments, forms, literals, names, needed
+from trainwatch.parse.secrets.names import is_secret_name, secrecy_of_setting
+from trainwatch.parse.secrets.spans import HIDDEN, Span, hide
+from trainwatch.parse.secrets.values import SHORTEST_SECRET, is_path, is_random, is_secret
+
+__all__ = ["HIDDEN", "Redactor", "is_secret_name", "secrets_in"]
+
 MAX_KNOWN_SECRETS = 256
 
-_NAME = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|passcode|(?<![a-z])(?:pass|pwd|pin|otp|auth)|credentials?|cookie"
-    r"|authorization|signature|(?<![a-z])sig|(?:api|access|secret|private|auth|account|license|wandb)[_-]?key(?:_id)?)"
+# Streams share one redactor and their lines interleave, so a line of source is known by its own look: it is indented,
+# stands in the gutter of rich or IPython, or begins as a statement does. A launcher's prefix may come first.
+_SOURCE_LINE = re.compile(
+    r"""(?:\[[\w,]+\](?:<std\w+>)?:|\ *\d+:|\(\w[^)]{0,80}\)|[\w.-]+:\ \[rank\d+\]:|\d{4}-\S+Z)?
+    (?:\ \ |\t|\ ?│|\ ?-+>\ \d|\ ?[\w.]+(?:\[[^\]]*\])?(?:\(|\ =\ |:\ \w+\ =\ )|(?:return|with|if|for|assert)\ )""",
+    re.VERBOSE,
 )
-# HF_TOKEN_WRITE and API_KEYS hold secrets; TOKEN_FILE and max_tokens do not.
-_NOT_THE_SECRET = r"file|path|dir|name|ids?\b|len|size|count|limit|type|drop|sock|rate|mask|loss|acc"
-_SUFFIX = rf"(?:(?<=key)s|\d{{1,2}}|[_-](?!{_NOT_THE_SECRET})[a-z\d]{{1,12}})?"
-_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|[_-]key|^-*key|webhook(?:_url)?|_dsn|_pat){_SUFFIX}$")
-_ORDINARY_NAME = re.compile(r"(?i)^PWD$|(?:eos|bos|pad|unk|sep|cls|mask|per|next|last)[_-]token$")
-_ASSIGNED = re.compile(
-    rf"""(?i)((?<!ward )(?:{_NAME}|[a-z]_key){_SUFFIX}["']?\]?\s{{0,40}}(?:[:=|]|\sis\b)\s{{0,40}}"""
-    r"""(?:(?:bearer|basic|token)\s)?)(b?"[^"]*"|b?'[^']*'|[^\s,;&]+)"""
-)
-_FLAG = re.compile(rf"""(?i)(--[\w-]{{0,40}}{_NAME}{_SUFFIX}\s+)("[^"]*"|'[^']*'|[^\s-]\S*)""")
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)|(://)[^\s/:@]{16,500}(?=@)")
-_KNOWN_FORM = re.compile(
-    r"\b(?:(?:hf|gh[pousr]|github_pat|wandb_v1)_\w{16,}|(?:sk|glpat|xox[a-z])-[\w-]{16,}|A[KS]IA[A-Z0-9]{16}"
-    r"|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)|(?<=[Bb]earer )[\w.~+/=-]{8,}"
-    r"|(?<=hooks\.slack\.com/)\S+|(?<=/api/webhooks/)\S+"
-)
-_KEY_BLOCK_LINE = re.compile(r"(?!/)(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{60,76}={0,2}")
-_LONG_WORD = re.compile(r"[A-Za-z0-9+]{32,}={0,2}")
-# Most lines hold neither, and are then spared the slow patterns.
-_HAS_A_NAME = re.compile(r"token(?!s|iz)|secret|pass|pwd|pin(?!g)|otp|auth|cred|cookie|sig(?!m)|key")
-_HAS_A_FORM = re.compile(r"[\w+-]{12}|earer |hooks")
-
-
-def is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name)) and not _ORDINARY_NAME.search(name)
+_MAY_HOLD_A_LITERAL = re.compile(r"""["'#]|[A-Za-z0-9]{12}""")
+_WORDS_OR_NUMBER = re.compile(r"[A-Za-z_/ -]+|[\d.]+|.*(?i:loss).*")
+_NOT_IN_A_PATH = re.compile(r"""[\s'"=,;:()\[\]{}<>]""")
 
 
 def secrets_in(url: str) -> list[str]:
@@ -51,48 +41,68 @@ class Redactor:
     def __init__(self) -> None:
         self.known: tuple[str, ...] = ()  # replaced whole, since several threads read it
 
-    def learn_environment(self, environment: Mapping[str, str]) -> None:
-        self.learn(value for name, value in environment.items() if is_secret_name(name))
-        self.learn(
-            each[0][len(each[1] or each[2]) :] for each in _URL_PASSWORD.finditer(" ".join(environment.values()))
-        )
-
-    def command(self, words: Sequence[str]) -> list[str]:
-        shown = []
-        for before, word in zip(["", *words], words, strict=False):
-            name, equals, value = word.partition("=")
-            if before.startswith("-") and "=" not in before and is_secret_name(before) and not word.startswith("--"):
-                self.learn([word])
-                word = HIDDEN
-            elif before in ("-u", "--user") and ":" in word:
-                self.learn([word.partition(":")[2]])
-                word = f"{word.partition(':')[0]}:{HIDDEN}"
-            elif equals and " " not in name and is_secret_name(name):
-                self.learn([value])
-                word = f"{name}={HIDDEN}"
-            else:  # such as the script of `sh -c`
-                self.learn(each[2].strip("'\"") for each in _FLAG.finditer(word))
-            shown.append(word)
-        return [self.text(word) for word in shown]
-
-    def text(self, text: str) -> str:
-        for secret in self.known:
-            text = text.replace(secret, HIDDEN)
-        if "://" in text:
-            text = _URL_PASSWORD.sub(lambda match: (match[1] or match[2]) + HIDDEN, text)
-        if _HAS_A_FORM.search(text):
-            text = HIDDEN if _KEY_BLOCK_LINE.fullmatch(text) else _KNOWN_FORM.sub(HIDDEN, text)
-            text = _LONG_WORD.sub(lambda match: HIDDEN if _looks_random(match[0]) else match[0], text)
-        if _HAS_A_NAME.search(text.lower()):
-            text = _ASSIGNED.sub(rf"\1{HIDDEN}", _FLAG.sub(rf"\1{HIDDEN}", text))
-        return text
-
     def learn(self, values: Iterable[str]) -> None:
-        lines = {line for value in values for line in value.splitlines() if len(line) >= SHORTEST_KNOWN_SECRET}
+        lines = {line for value in values for line in value.splitlines() if len(line) >= SHORTEST_SECRET}
         if lines - set(self.known):
             self.known = tuple(sorted({*self.known, *lines}, key=len, reverse=True)[:MAX_KNOWN_SECRETS])
 
+    def learn_environment(self, environment: Mapping[str, str]) -> None:
+        self.learn(value for name, value in environment.items() if is_secret(value, secrecy_of_setting(name)))
+        values = " ".join(environment.values())
+        self.learn(values[each.start : each.end] for each in forms.in_urls(values))
 
-def _looks_random(word: str) -> bool:
-    """Keys mix letters and digits throughout. Long class names do not."""
-    return len(re.findall(r"\d+", word)) >= 4
+    def command(self, words: Sequence[str]) -> list[str]:
+        """It learns the secrets among them too, since a job often prints its arguments."""
+        shown = list(words)
+        for index, start in arguments.among_words(words):
+            self.learn([words[index][start:]])
+            shown[index] = words[index][:start] + HIDDEN
+        for word in shown:  # such as the script of `sh -c`
+            self.learn(word[each.start : each.end] for each in [*forms.in_urls(word), *_named_in(word)])
+        return [self.text(word) for word in shown]
+
+    def text(self, text: str) -> str:
+        spans = [*forms.by_form(text), *_named_in(text)]
+        for secret in self.known:
+            if secret in text:
+                spans += _places_of(secret, text)
+        if _SOURCE_LINE.match(text) and _MAY_HOLD_A_LITERAL.search(text):
+            spans += literals.in_torn_line(text)
+        return hide(text, _harmless_to_hide(text, spans)) if spans else text
+
+
+def _named_in(text: str) -> Iterator[Span]:
+    lower = text.lower()
+    has_name = names.HINT.search(lower)
+    if has_name:
+        yield from assignments.after_names(text)
+    if has_name or ("-" in text and arguments.HINT.search(lower)):
+        yield from arguments.in_command_text(text)
+    if has_name and "auth=(" in text:  # in a repr, which need not begin its line
+        yield from literals.in_code(text)
+
+
+def _places_of(secret: str, text: str) -> Iterator[Span]:
+    """A password such as `postgres` is also a folder, a part of longer names, and a word of the job's messages."""
+    is_unique = is_random(secret) or "://" in secret
+    is_word = not is_unique and bool(_WORDS_OR_NUMBER.fullmatch(secret))
+    for match in re.finditer(re.escape(secret), text):
+        start, end = match.span()
+        left, right = _NOT_IN_A_PATH.split(text[:start])[-1], _NOT_IN_A_PATH.split(text[end:])[0]
+        if not is_unique and (left or right) and not left.startswith("//") and is_path(left + secret + right):
+            continue
+        if is_word and (re.search(r"[\w.]$", left) or re.match(r"[\w(]|\.\w", text[end:])):
+            continue
+        yield Span(start, end, is_doubtful=is_word)
+
+
+def _harmless_to_hide(text: str, spans: list[Span]) -> list[Span]:
+    for frame in needed.FRAME.finditer(text):
+        spans = [each for each in spans if each.end <= frame.start() or each.start >= frame.end()]
+    chosen = [each for each in spans if not each.is_doubtful]
+    if doubtful := [each for each in spans if each.is_doubtful]:
+        read = needed.read_in(hide(text, chosen))
+        for span in doubtful:
+            if needed.read_in(hide(text, [*chosen, span])) == read:
+                chosen.append(span)
+    return chosen

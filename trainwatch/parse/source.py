@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from trainwatch.model.stacks import Code, Loop
 from trainwatch.parse.loops import COMPREHENSIONS, LOOPS, SCOPES, called, describe_loop, takes_from_queue, within
+from trainwatch.parse.secrets.literals import quotable
 
 MAX_TEXT_CHARS = 160
 MAX_PARSED_LINES = 3000  # a tree takes about 2 kB a line
@@ -22,13 +23,21 @@ _IS_ONE_RANK = re.compile(
 )
 
 
+def line_of(lines: Sequence[str], number: int, clean: Callable[[str], str]) -> str:
+    """As it may be stored: short, and without the strings that could be a credential."""
+    return clean("".join(quotable(lines, number, number)).strip())[:MAX_TEXT_CHARS] if number >= 1 else ""
+
+
 def describe_line(lines: Sequence[str], number: int, function: str, clean: Callable[[str], str] = str) -> Code | None:
     """`clean` is applied to all text that is quoted. None where the source cannot be parsed or does not fit."""
     if not 1 <= number <= len(lines):
         return None
 
     def quote(line: int) -> str:
-        return clean(lines[line - 1].strip()[:2000])[:MAX_TEXT_CHARS]
+        return line_of(lines, line, clean)
+
+    def quote_part(code: str) -> str:
+        return line_of([code], 1, clean)
 
     if function.startswith("<") and function != "<module>":
         return Code(quote(number), () if function == "<lambda>" else (Loop(0, 0, "a comprehension"),))
@@ -52,9 +61,9 @@ def describe_line(lines: Sequence[str], number: int, function: str, clean: Calla
         text=quote(number),
         loops=loops,
         conditional=any(isinstance(each, ast.If | ast.ExceptHandler) for each in around[innermost + 1 :]),
-        guard=next((clean(each)[:MAX_TEXT_CHARS] for each in _rank_guards(around, number)), ""),
-        holds=tuple(clean(each) for each in holds),
-        wants=wants and clean(wants),
+        guard=next((quote_part(each) for each in _rank_guards(around, number)), ""),
+        holds=tuple(map(quote_part, holds)),
+        wants=wants and quote_part(wants),
         uses=tuple(sorted(filter(None, uses))),
         daemon=any("daemon" in line and starts_it.search(line) for line in lines),
     )

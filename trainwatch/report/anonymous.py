@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from trainwatch.parse.redact import Redactor
+from trainwatch.parse.secrets.literals import quotable
+
 # These name nobody, and are ordinary words in a log.
 _COMMON = {"root", "user", "admin", "ubuntu", "runner", "localhost", "main", "train", "python", "test", "data", "more"}
 _OUR_OWN_WORDS = ("kind", "cause", "confidence", "status", "role", "caused_by")
@@ -57,6 +60,7 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
     names = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True))) or "(?!)"
     any_name = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])")
     addresses: dict[str, str] = {}
+    redactor = Redactor()  # the release that stored the incident may have known fewer secrets
 
     def address(match: re.Match[str]) -> str:
         return addresses.setdefault(match[0], f"address{len(addresses) + 1}")
@@ -65,12 +69,15 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
         if isinstance(value, dict):
             return {name: each if name == "packages" else clean(each, name) for name, each in value.items()}
         if isinstance(value, list | tuple):
+            if key in ("command", "lines") and all(isinstance(each, str) for each in value):
+                value = redactor.command(value) if key == "command" else quotable(value, 1, len(value))
             return [clean(each, key) for each in value]
         if not isinstance(value, str) or key in _OUR_OWN_WORDS:
             return value
         if key == "user":
             return stand_ins.get(value, "user")
-        text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", _MAIL.sub("someone@somewhere", value)))
+        text = _MAIL.sub("someone@somewhere", value if key == "file" else redactor.text(value))
+        text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", text))
         return text if key in ("package_version", "system", "driver") else _ADDRESS.sub(address, text)
 
     return clean(tree)

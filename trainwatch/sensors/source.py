@@ -11,13 +11,16 @@ from trainwatch.model.effects import Quote
 from trainwatch.model.incident import Excerpt
 from trainwatch.model.stacks import Code, Frame, Loop
 from trainwatch.parse.origin import is_users
-from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line
+from trainwatch.parse.redact import HIDDEN
+from trainwatch.parse.secrets.literals import quotable
+from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line, line_of
 from trainwatch.sensors import procfs
 from trainwatch.sensors.errand import Errand
 
 MAX_FILE_BYTES = 2 << 20
 LINES_KEPT = 2048
 LINES_AROUND = 5
+CHARS_COMPARED = 40
 READ_WITHIN_S = 2.0
 
 Place = tuple[str, int, str]  # file, line, function
@@ -52,19 +55,25 @@ class Sources:
 
 def quoted(place: Frame, lines: list[str], clean: Callable[[str], str]) -> Frame:
     """With the text of its line, and no more."""
-    text = clean("".join(lines[place.line - 1 : place.line]).strip()[:2000])[:MAX_TEXT_CHARS]
-    return Frame(clean(place.file), place.function, place.line, Code(text) if text else None)
+    text = line_of(lines, place.line, clean)
+    return Frame(place.file, place.function, place.line, Code(text) if text else None)
 
 
 def excerpt_of(pids: Sequence[int], request: Quote, clean: Callable[[str], str]) -> Excerpt | None:
     """As the first of these processes sees the file. None if it has been edited."""
     lines = read_source(pids[0], request.file)[0] or read_source(pids[-1], request.file)[0]
     first = max(1, request.line - LINES_AROUND)
-    shown = [clean(each.rstrip()[:2000]).expandtabs(4) for each in lines[first - 1 : request.line + LINES_AROUND]]
-    if not "".join(shown[request.line - first :][:1]).strip().startswith(request.text.expandtabs(4)[:40]):
+    shown = [clean(each.rstrip()).expandtabs(4) for each in quotable(lines, first, request.line + LINES_AROUND)]
+    if not _is_same_line("".join(shown[request.line - first :][:1]).strip(), request.text.expandtabs(4)):
         return None
     text = textwrap.dedent("\n".join(shown)).rstrip()
     return Excerpt(first, [each[:MAX_TEXT_CHARS] for each in text.split("\n")])
+
+
+def _is_same_line(in_file: str, quoted_before: str) -> bool:
+    """Up to the first secret: with the lines around it, more of a line may be hidden than in a traceback."""
+    length = min([CHARS_COMPARED, *(each.index(HIDDEN) for each in (in_file, quoted_before) if HIDDEN in each)])
+    return in_file.startswith(quoted_before[:length])
 
 
 def read_source(pid: int, file: str) -> tuple[list[str], bool]:

@@ -1,0 +1,39 @@
+"""What the detectors read in a line, which hiding a word must leave as it is."""
+
+import re
+
+from trainwatch.parse.announcements import announced_in
+from trainwatch.parse.failures import report_in, signal_in
+from trainwatch.parse.metrics import MetricReader
+from trainwatch.parse.prefixes import without_prefix
+from trainwatch.parse.signatures import signature_of
+
+# A frame as Python, faulthandler, IPython and rich print it.
+FRAME = re.compile(r"""File ["“].+?["”], line \d+(?:,? in \S+)?|(?<!\S)\S+\.py:\d+,? in [\w.<>]+""")
+
+_STRUCTURE = re.compile(
+    r"Traceback \(most recent call last\)|Original Traceback|\w+ \(most recent call first\)|Fatal Python error: .*"
+    r"|(?:Current t|T)hread 0x|Exception (?:in thread|ignored)|During handling of the above|Process \S+:$"
+    r"|The above exception was the direct|Caught \w+ in DataLoader worker process|Root Cause \(first|Failures:"
+    r"|^[\w.]+(?:Error|Exception|Exit|Interrupt)\b|exitcode +: \S+"
+)
+_ROW_OF_NUMBERS = re.compile(r"(?i)(?:[\s,;|]*(?:[-+]?\d[\d.e+/%-]*|nan|inf)(?![^\s,;|])){2,}[\s,;|]*")
+_HEADER = re.compile(r"(?i)(?!.*(?:[:=]|(?<![\w@/-])\d)).*loss")
+
+
+def read_in(line: str) -> tuple[object, ...]:
+    """Two lines for which this is equal mean the same to the engine."""
+    rank, text = without_prefix(line)
+    report = report_in(text, rank)
+    # A table's header and its rows say nothing, each by itself.
+    table = text if _HEADER.match(text) or _ROW_OF_NUMBERS.fullmatch(text) else ""
+    return (
+        rank,
+        repr(MetricReader().read(line)),  # NaN is not equal to itself
+        table,
+        announced_in(line),
+        signature_of(text),
+        signal_in(text),
+        report and report.status,
+        _STRUCTURE.findall(text),
+    )
