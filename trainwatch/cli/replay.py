@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from trainwatch.cli.options import PATH, emit, examples, setting_options
+from trainwatch.cli.options import PATH, emit, examples, say, setting_options
 from trainwatch.config.load import with_overrides
 from trainwatch.config.settings import PRESETS, Settings
 from trainwatch.model import words
@@ -14,7 +14,10 @@ from trainwatch.report import terminal
 from trainwatch.report.plain import notice
 from trainwatch.store.incidents import IncidentFiles
 from trainwatch.store.recording import recordings_of
+from trainwatch.store.segments import read_manifest
 from trainwatch.watch import replay as replaying
+from trainwatch.watch.ending import fate_of
+from trainwatch.watch.gaps import Gaps
 
 
 @click.command(epilog=examples("replay trainwatch-runs/latest", "replay --set stall.after=5min --out again runs/7"))
@@ -27,10 +30,10 @@ def replay(run: Path, preset: str | None, config: Path | None, sets: tuple[str, 
     def adjust(recorded: Settings) -> Settings:
         return with_overrides(PRESETS[preset] if preset else recorded, config, sets)
 
-    found = 0
+    found, is_whole = 0, True
     for recording in recordings_of(run):
-        files, numbers = IncidentFiles(out) if out else None, set()
-        for event in replaying.replay(recording, adjust):
+        files, numbers, gaps = IncidentFiles(out) if out else None, set(), Gaps()
+        for event in replaying.replay(recording, adjust, gaps):
             try:
                 path = files.write(event.number, event.incident).path if files else None
             except OSError as error:
@@ -39,4 +42,17 @@ def replay(run: Path, preset: str | None, config: Path | None, sets: tuple[str, 
             if event.event != "repeated":
                 emit(terminal.announce(Publish(event.number, event.incident, event.event), path), is_prose=True)
         found += len(numbers)
-    emit(notice(f"replayed {run}: {words.count(found, 'incident') if found else 'no incidents'}"))
+        if lacks := gaps.in_words(_was_being_written(recording, gaps)):
+            is_whole = False
+            say(f"warning: {recording} is incomplete, so incidents may be missing or wrong: {'; '.join(lacks)}")
+    if_none = "no incidents" if is_whole else "the recording is incomplete, and what is left of it shows no incident"
+    emit(notice(f"replayed {run}: {words.count(found, 'incident') if found else if_none}"))
+
+
+def _was_being_written(recording: Path, gaps: Gaps) -> bool:
+    started = gaps.started
+    if gaps.has_end or started is None:
+        return False
+    if read_manifest(recording) != gaps.damage.manifest:  # the run may have ended during the replay
+        return True
+    return fate_of(started.watcher, started.host, started.unix_time + gaps.last_t) == "alive"

@@ -30,7 +30,7 @@ def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anony
     paths = tuple(dict.fromkeys(paths)) or (latest_run(),)
     runs = [each for each in paths if os.path.isdir(each)]
     files = [file for path in paths for file in (incidents_of(path) if path in runs else [path])]
-    if output and any(os.path.realpath(output) == os.path.realpath(file) for file in files):
+    if output and os.path.exists(output) and any(os.path.exists(file) and output.samefile(file) for file in files):
         raise TrainwatchError(f"-o {output} would overwrite the incident", "Name another file")
     read = _read(files)
     status = 2 if len(read) < len(set(files)) else 0

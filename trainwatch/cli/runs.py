@@ -1,7 +1,5 @@
 """trainwatch runs"""
 
-import os
-import shutil
 import time
 from pathlib import Path
 from typing import Any
@@ -16,9 +14,8 @@ from trainwatch.report.plain import as_lines
 from trainwatch.report.status import outcome
 from trainwatch.store.folder import RUNS
 from trainwatch.store.incidents import incidents_of
+from trainwatch.store.removal import last_written_at, remove_run, runs_in
 from trainwatch.watch.asking import as_last_seen
-
-_OURS = ("incidents", "recording", "peers")
 
 
 @click.command(epilog=examples("runs", "runs --remove-older-than 30d"))
@@ -37,19 +34,10 @@ def runs(folder: Path, age: str | None, form: str) -> None:
         raise TrainwatchError(f"--remove-older-than {age} has no unit", f"Write {age}d for days")
     if not folder.is_dir():
         raise TrainwatchError(f"there is no folder {folder}", "Name the one that holds your runs")
-    found = [each.parent for each in folder.glob("*/recording") if (each.parent / "incidents").is_dir()]
-    rows = sorted((_row(each) for each in found if not each.is_symlink()), key=lambda each: each["unix_time"])
+    rows = sorted(map(_row, runs_in(folder)), key=lambda each: each["unix_time"])
     if before is not None:
-        rows = [each for each in rows if each["unix_time"] < before and each["state"] in ("ended", "dead")]
-        for row in rows:
-            try:
-                _remove(folder / row["run"])
-            except OSError as error:
-                raise TrainwatchError(
-                    f"cannot remove {folder / row['run']}: {error.strerror}", "Check whose it is"
-                ) from None
-        if (folder / "latest").is_symlink() and not (folder / "latest").exists():
-            (folder / "latest").unlink()
+        old = [each for each in rows if each["unix_time"] < before and each["state"] in ("ended", "dead")]
+        rows = [each for each in old if _remove(folder / each["run"])]
     if form == "json":
         emit(codec.encode_pretty({"runs" if before is None else "removed": rows}).decode())
     elif before is not None:
@@ -65,7 +53,7 @@ def _row(run: Path) -> dict[str, Any]:
     watched = sorted(as_last_seen(run), key=lambda each: (each.state == "running", bool(each.now.exit_status)))
     last = watched[-1] if watched else None
     # The file system's clock counts too, since another machine's may be behind.
-    written_at = max(each.stat().st_mtime for each in [run / "recording", *run.glob("recording/*/status.json")])
+    written_at = last_written_at(run)
     is_fresh = time.time() - written_at < 300
     return {
         "run": run.name,
@@ -83,11 +71,8 @@ def _in_words(row: dict[str, Any]) -> str:
     return f"{row['outcome']}{length}; {words.listed(row['incidents']) or 'no incidents'}"
 
 
-def _remove(run: Path) -> None:
-    """Only trainwatch's own: --out may name a folder that holds checkpoints too."""
-    for name in _OURS:
-        if (run / name).is_dir() and not (run / name).is_symlink():
-            shutil.rmtree(run / name)
-    (run / ".request").unlink(missing_ok=True)
-    if not os.listdir(run):
-        run.rmdir()
+def _remove(run: Path) -> bool:
+    try:
+        return remove_run(run)
+    except OSError as error:
+        raise TrainwatchError(f"cannot remove {run}: {error.strerror}", "Check whose it is") from None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from trainwatch.cli.options import write_report
+from trainwatch.cli.overwriting import check_output
 from trainwatch.model import codec
 from trainwatch.model.incident import Incident
 from trainwatch.model.snapshot import Snapshot
@@ -32,6 +33,8 @@ class Showing(NamedTuple):
         is_one_file: bool = False,
     ) -> None:
         """`tree` is the JSON. `names` has the folder and name of each of its incidents."""
+        if self.output:
+            check_output(self.output)
         form = self.form or _BY_ENDING.get(self.output.suffix.lower() if self.output else "", "text")
         tree = msgspec.json.decode(codec.encode(tree))
         if self.anonymize:

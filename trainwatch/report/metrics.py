@@ -1,5 +1,6 @@
 """The latest snapshot as Prometheus metrics. Loaded only when asked for."""
 
+import os
 from collections.abc import Iterator
 
 import prometheus_client
@@ -24,6 +25,10 @@ class Metrics(Collector):
         prometheus_client.start_http_server(port, host, self._registry)
 
     def write(self, path: str) -> None:
+        """Raises OSError. The file is replaced whole, so it must hold nothing but what trainwatch wrote before."""
+        path = os.path.realpath(path)
+        if os.path.exists(path) and not _holds_our_metrics(path):
+            raise FileExistsError("it holds something other than trainwatch's metrics, and is left as it is")
         prometheus_client.write_to_textfile(path, self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -37,6 +42,13 @@ class Metrics(Collector):
                     family.add_sample(family.name, {k: plain(v)[:200] for k, v in (job | labels).items()}, float(value))
             if family.samples:
                 yield family
+
+
+def _holds_our_metrics(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return all(line.startswith((b"# HELP trainwatch_", b"# TYPE trainwatch_", b"trainwatch_")) for line in file)
 
 
 def _figures(now: Snapshot) -> list[tuple[str, str, _Samples]]:

@@ -1,1 +1,4 @@
-"""The run's folder: incidents, and the recording. The engine never waits for any of it."""
+"""The run's folder: incidents, and the recording. The engine never waits for any of it.
+
+Only a file that `ownership.py` knows as ours is ever deleted or written over.
+"""

@@ -21,6 +21,8 @@ def create_run(out: Path | None, command: Sequence[str], job_id: str | None = No
     run = out or _default_run(command, job_id)
     make_private(run / "incidents")
     make_private(run / "recording")
+    if out is None:
+        _point_latest_at(run)
     if not os.access(run / "incidents", os.W_OK):
         raise PermissionError(13, "Permission denied")
     return run
@@ -41,7 +43,8 @@ def make_private(folder: Path) -> None:
 
 
 def open_private(path: Path, flags: int) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600)
+    """Never through a link, which may lead to any file of the user's."""
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600)
 
 
 @contextlib.contextmanager
@@ -66,7 +69,7 @@ def replace_durably(path: Path, data: bytes) -> None:
 
 def latest_run() -> Path:
     latest = RUNS / "latest"
-    if latest.is_dir():
+    if _looks_like_a_run(latest):
         return latest
     runs = sorted(each.parent for each in RUNS.glob("*/incidents"))
     if not runs:
@@ -80,16 +83,33 @@ def as_file_name(text: str) -> str:
 
 def _default_run(command: Sequence[str], job_id: str | None) -> Path:
     make_private(RUNS)
-    if not (RUNS / ".gitignore").exists():
-        (RUNS / ".gitignore").write_text("*\n")
-    run = RUNS / as_file_name(f"job-{job_id}" if job_id == "latest" else job_id) if job_id else _new_run(command)
-    make_private(run)
-    try:
-        (link := RUNS / f".latest-{os.urandom(4).hex()}").symlink_to(run.name)
-        link.replace(RUNS / "latest")
-    except OSError:  # a file system without links: latest_run() then goes by name
-        pass
-    return run
+    with contextlib.suppress(FileExistsError), open(RUNS / ".gitignore", "x") as file:
+        file.write("*\n")
+    return RUNS / as_file_name(f"job-{job_id}" if job_id == "latest" else job_id) if job_id else _new_run(command)
+
+
+def _point_latest_at(run: Path) -> None:
+    """Where there are no links, or the name is taken by something of the user's, latest_run() goes by name."""
+    latest, link = RUNS / "latest", RUNS / f".latest-{os.urandom(4).hex()}"
+    with contextlib.suppress(OSError):
+        if os.path.lexists(latest) and not _is_our_link(latest):
+            return
+        link.symlink_to(run.name)
+        try:
+            link.replace(latest)
+        finally:
+            link.unlink(missing_ok=True)
+
+
+def _is_our_link(path: Path) -> bool:
+    """It names a run beside it, or one that has been deleted."""
+    if not path.is_symlink() or "/" in os.readlink(path):
+        return False
+    return _looks_like_a_run(path) or not os.path.exists(path)
+
+
+def _looks_like_a_run(folder: Path) -> bool:
+    return os.path.isdir(folder / "incidents") or os.path.isdir(folder / "recording")
 
 
 def _new_run(command: Sequence[str]) -> Path:

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from trainwatch.diagnosis import story
@@ -17,6 +18,7 @@ from trainwatch.diagnosis.ranks.sameness import have_one_root, only_echoes, tell
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
+from trainwatch.store import ownership
 from trainwatch.store.folder import draft_of
 
 
@@ -37,10 +39,10 @@ class IncidentFiles:
         self._last_before = 0
 
     def note_earlier_attempts(self) -> None:
-        self._last_before = max(map(_number, self._folder.glob("*.json")), default=0)
+        self._last_before = max(map(_number, self._listed()), default=0)
 
     def of_this_attempt(self) -> dict[Path, Incident]:
-        return self._of_the_job(list(self._folder.glob("*.json")))
+        return self._of_the_job(self._listed())
 
     def path_of(self, number: int) -> Path | None:
         return self._paths.get(number)
@@ -63,7 +65,7 @@ class IncidentFiles:
             incident = replace(incident, caused_by=earlier.stem)  # the folder's numbers may be further on
         incident = replace(incident, caused_by=self._follows.get(number, incident.caused_by))
         while True:
-            listed = [self._paths[number]] if number in self._paths else list(self._folder.glob("*.json"))
+            listed = [self._paths[number]] if number in self._paths else self._listed()
             shared = self._of_the_job(listed)
             path = self._paths.get(number) or self._telling_the_same(incident, shared)
             if path:
@@ -74,6 +76,10 @@ class IncidentFiles:
             if self._create(path, linked):
                 self._paths[number] = path
                 return Filed(path, begins_story=not linked.caused_by)
+
+    def _listed(self) -> list[Path]:
+        """Any file with such a name takes its number, so that it is never written over."""
+        return [each for each in ownership.entries_of(self._folder) if ownership.INCIDENT_NAME.fullmatch(each.name)]
 
     def _of_the_job(self, paths: list[Path]) -> dict[Path, Incident]:
         found = {}
@@ -114,6 +120,8 @@ class IncidentFiles:
             except FileExistsError:
                 return False
             except OSError:  # a file system without hard links
+                if os.path.lexists(path):
+                    return False
                 draft.rename(path)
         return True
 
@@ -143,7 +151,22 @@ def incidents_of(run: Path) -> list[Path]:
                 f"cannot read {run}: Permission denied", "A run is private to its owner; ask for a copy"
             )
         raise TrainwatchError(f"{run} is not a run's folder", hint)
-    return sorted(folder.glob("*.json"), key=lambda path: (_number(path), path.name))
+    found = [each for each in ownership.entries_of(folder) if each.suffix == ".json" and _is_incident(each)]
+    return sorted(found, key=lambda path: (_number(path), path.name))
+
+
+def _is_incident(path: Path) -> bool:
+    """A file of the user's is none. One of ours that is damaged counts, so that its reader hears of the damage."""
+    if not os.path.isfile(path):
+        return False
+    if ownership.INCIDENT.head.match(ownership.head_of(path) or b""):
+        return True
+    try:  # it may have been saved again by an editor, or by jq
+        with open(path, "rb") as file:
+            document = msgspec.json.decode(codec.decode_text(file.read(codec.MAX_INCIDENT_BYTES)))
+    except (OSError, msgspec.DecodeError, UnicodeError, RecursionError):
+        return bool(ownership.INCIDENT_NAME.fullmatch(path.name))
+    return isinstance(document, dict) and document.keys() >= {"format", "kind", "cause"}
 
 
 def read_incident(path: Path) -> tuple[Incident, dict[str, Any]]:

@@ -17,6 +17,7 @@ import msgspec
 
 from trainwatch.model import codec, peers
 from trainwatch.model.peers import Bulletin, Digest, StopOrder
+from trainwatch.store import ownership
 from trainwatch.store.folder import PRIVATE_FOLDER, as_file_name, open_private
 
 MAX_BYTES = 2 * 10**6
@@ -67,13 +68,15 @@ class PeerFiles:
 
 def jobs_in(run: Path) -> list[PeerFiles]:
     """The one that was written last comes last."""
-    folders = {each.parent: each.stat().st_mtime for each in run.glob("peers/*/bulletin")}
+    bulletins = filter(ownership.PEER_FILE.includes, run.glob("peers/*/bulletin"))
+    folders = {each.parent: each.stat().st_mtime for each in bulletins}
     return [PeerFiles(each) for each in sorted(folders, key=lambda each: folders[each])]
 
 
 def _write(path: Path, value: object) -> None:
     line = codec.encode(value)
     with open(open_private(path, 0), "wb") as file:
+        ownership.claim(file.fileno(), ownership.PEER_FILE, path)
         size = os.fstat(file.fileno()).st_size
         if size > file.write(b"%s\n%08x\n" % (line, zlib.crc32(line))):
             file.truncate()
@@ -84,5 +87,5 @@ def _read(path: Path, kind: type[T]) -> T | None:
         with open(path, "rb") as file:
             line, checksum = file.readline(MAX_BYTES)[:-1], file.readline(9)
         return msgspec.json.decode(line, type=kind) if checksum == b"%08x\n" % zlib.crc32(line) else None
-    except (FileNotFoundError, msgspec.DecodeError, RecursionError):
+    except (FileNotFoundError, IsADirectoryError, msgspec.DecodeError, RecursionError):
         return None

@@ -6,6 +6,7 @@ running/RUN.json         there while the run lasts, so that the next can tell if
 
 import contextlib
 import os
+import re
 import time
 import zlib
 from pathlib import Path
@@ -17,6 +18,7 @@ from trainwatch.model import codec, pace
 from trainwatch.model.pace import RunSummary
 from trainwatch.model.records import Started
 from trainwatch.store.folder import replace_durably
+from trainwatch.store.ownership import SUMMARY, entries_of
 
 RUNS_KEPT = 8
 COMMANDS_KEPT = 200
@@ -46,13 +48,13 @@ class RunStore:
         self._kept: tuple[object, ...] | None = None
 
     def earlier(self) -> list[RunSummary]:
-        found = (_read(each, RunSummary) for each in sorted(self._folder.glob("*.json"))[-RUNS_KEPT:])
+        found = (_read(each, RunSummary) for each in _summaries_in(self._folder)[-RUNS_KEPT:])
         return [each for each in found if each and each.format <= pace.FORMAT and each.pace and each.pace.step_s > 0]
 
     def unfinished(self) -> list[tuple[Path, Running]]:
         """Of this host."""
         found = []
-        for path in sorted((self._root / "running").glob("*.json")):
+        for path in _summaries_in(self._root / "running"):
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > FORGOTTEN_AFTER_S:
                     path.unlink()
@@ -78,17 +80,25 @@ class RunStore:
 
     def _prune(self) -> None:
         """A run that was impaired goes first, so that a long fault does not push out every yardstick."""
-        files = sorted(self._folder.glob("*.json"))[:-1]
+        files = _summaries_in(self._folder)[:-1]
         files.sort(key=lambda each: (run := _read(each, RunSummary)) is not None and not run.was_impaired)
         with contextlib.suppress(OSError):  # another run may be pruning too
-            folders = sorted(self._folder.parent.iterdir(), key=lambda each: each.stat().st_mtime)[:-COMMANDS_KEPT]
-            for path in [
-                *files[: max(0, len(files) + 1 - RUNS_KEPT)],
-                *(each for old in folders for each in old.iterdir()),
-            ]:
+            for path in files[: max(0, len(files) + 1 - RUNS_KEPT)]:
                 path.unlink(missing_ok=True)
-            for folder in folders:
-                folder.rmdir()
+            commands = [each for each in entries_of(self._folder.parent) if _is_of_a_command(each)]
+            for folder in sorted(commands, key=lambda each: each.stat().st_mtime)[:-COMMANDS_KEPT]:
+                for path in SUMMARY.files_in(folder):
+                    path.unlink(missing_ok=True)
+                if not entries_of(folder):
+                    folder.rmdir()
+
+
+def _is_of_a_command(folder: Path) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{16}", folder.name)) and folder.is_dir() and not folder.is_symlink()
+
+
+def _summaries_in(folder: Path) -> list[Path]:
+    return [each for each in SUMMARY.files_in(folder) if each.suffix == ".json"]  # and no draft
 
 
 def _read(path: Path, kind: type[T]) -> T | None:

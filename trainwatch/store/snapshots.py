@@ -7,7 +7,9 @@ import msgspec
 
 from trainwatch.model import codec, snapshot
 from trainwatch.model.snapshot import Snapshot
+from trainwatch.store import ownership
 from trainwatch.store.folder import open_private
+from trainwatch.store.recording import recordings_in
 
 MAX_BYTES = 5 * 10**6
 
@@ -21,11 +23,9 @@ def write_snapshot(recording: Path, latest: Snapshot) -> None:
 def snapshots_of(run: Path) -> list[Snapshot]:
     """Oldest first. One that is damaged, or of a later format, is skipped."""
     found = []
-    for path in sorted(
-        run.glob("recording/*/status.json"), key=lambda each: each.parent.name.partition("-")[0].zfill(9)
-    ):
+    for recording in recordings_in(run):
         try:
-            with open(path, "rb") as file:
+            with open(recording / "status.json", "rb") as file:
                 found.append(msgspec.json.decode(file.read(MAX_BYTES), type=Snapshot))
         except (OSError, msgspec.DecodeError, UnicodeError, RecursionError):
             continue
@@ -42,13 +42,18 @@ def latest_attempt(snapshots: list[Snapshot]) -> list[Snapshot]:
 def ask(run: Path, for_stacks: bool) -> str:
     """Raises OSError. In place, as store/peers.py explains."""
     request = f"{os.urandom(4).hex()}{'+stacks' if for_stacks else ''}"
-    with open(run / ".request", "r+b") as file:
+    with open(os.open(run / ".request", os.O_RDWR | os.O_NOFOLLOW), "r+b") as file:
+        ownership.claim(file.fileno(), ownership.REQUEST, run / ".request")
         file.write(request.encode().ljust(32))
     return request
 
 
 def read_request(run: Path) -> str:
-    fd = os.open(run / ".request", os.O_RDONLY | os.O_CREAT, 0o600)
+    """Empty where something of the user's has that name. Then `status` shows the last snapshot."""
+    path = run / ".request"
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        return ""
+    fd = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         return os.read(fd, 32).decode(errors="replace").strip()
     finally:

@@ -12,7 +12,7 @@ from trainwatch.model.incident import Incident
 from trainwatch.model.records import Started
 from trainwatch.sensors import procfs
 from trainwatch.store.peers import PeerFiles
-from trainwatch.store.recording import read_end
+from trainwatch.store.recording import read_end, recordings_in
 from trainwatch.watch.replay import recorded_settings
 
 LAST_RECORDS = 3000
@@ -21,9 +21,9 @@ SILENT_FOR_S = 300.0  # where the watcher ran on another machine, or in a contai
 
 def missing_ending(run: Path, earlier: list[tuple[str, Incident]]) -> Incident | None:
     """For the last time that the folder was used. None if that ended, or still goes on."""
-    folder = max(run.glob("recording/*/journal.jsonl"), default=None)
+    recordings = recordings_in(run)
     try:
-        end = read_end(folder.parent, LAST_RECORDS) if folder else None
+        end = read_end(recordings[-1], LAST_RECORDS) if recordings else None
         if end is None:
             return None
         started, last_records = end

@@ -11,15 +11,19 @@ from trainwatch.model.effects import Publish
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.records import Started
 from trainwatch.store.recording import read_recording
+from trainwatch.watch.gaps import Gaps
 
 
-def replay(recording: Path, adjust: Callable[[Settings], Settings] = lambda recorded: recorded) -> Iterator[Publish]:
-    started, records = read_recording(recording)
+def replay(
+    recording: Path, adjust: Callable[[Settings], Settings] = lambda recorded: recorded, gaps: Gaps | None = None
+) -> Iterator[Publish]:
+    gaps = gaps or Gaps()
+    started, records = read_recording(recording, gaps.damage)
     recorded = recorded_settings(started, recording)
     settings = adjust(recorded)
     # What was sampled every two seconds stays so, whatever a preset says.
     engine = Engine(started, msgspec.structs.replace(settings, sample_interval_s=recorded.sample_interval_s))
-    for record in records:
+    for record in gaps.follow(records, recorded):
         yield from (effect for effect in engine.feed(record) if isinstance(effect, Publish))
 
 
