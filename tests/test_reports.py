@@ -45,6 +45,7 @@ def stall():
 def shown(tmp_path):
     def shown(form, *incidents):
         names = [("", f"{number:03}-{each['kind']}") for number, each in enumerate(incidents, 1)]
+        (tmp_path / "report").unlink(missing_ok=True)
         Showing(form, tmp_path / "report", False).show({"incidents": incidents}, names)
         return (tmp_path / "report").read_text()
 

@@ -62,6 +62,9 @@ Command 'sshpass -p @@ scp a b' returned non-zero exit status 5.
 running --token @@ --seed 1
 running --token=@@ --seed 1
 opts: DB.PASSWORD @@
+Args(password=@@, lr=0.1)
+Authorization: Digest @@
+password=a&@@
 calling get(url, auth=('me', '@@'))
 """)
 UNDER_A_POSSIBLE_NAME = cases("""
@@ -112,6 +115,11 @@ text = \"\"\"@@
         ("Max retries exceeded with url: /services/T0AAA/B0BBB/@@ (Caused by NameResolutionError)", KEY),
         ("Max retries exceeded with url: /api/webhooks/1234/@@", KEY),
         ("for url: https://chat.example.org/bot1122334455:AA@@-x_yz/sendMessage", KEY),
+        ("Incorrect API key provided: @@. You can find yours in the settings", KEY),
+        ("api_keys: ['other', '@@']", KEY),
+        ("**password** (str): @@", KEY),
+        ("token: @@.ab", KEY),
+        ("echo @@ | docker login --password-stdin", KEY),
         ("POST https://example.org/hooks/@@ failed", KEY + "p0Ze"),
         ("@@", f"{KEY}/{KEY}+{KEY}{KEY[:14]}"),
         ("got @@ back", f"{KEY}/x{KEY}Zr4Tq1"),
@@ -205,6 +213,8 @@ step 40 secret_loss: 0.25 loss_secret=inf key: 0.5 pass: 3 ms/token: 12
 | epoch | token | key | loss |
 Password: Traceback (most recent call last):
 Password: step 1 loss 0.5
+Password:step=1 loss=nan
+INFO:app.secrets:step 5 loss nan
 HEAD is now at {HASH}
   commit: {HASH}
 FileNotFoundError: [Errno 2] No such file or directory: 'images/{HASH}.jpg'

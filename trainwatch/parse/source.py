@@ -12,6 +12,7 @@ from trainwatch.parse.secrets.literals import quotable
 MAX_TEXT_CHARS = 160
 MAX_PARSED_LINES = 3000  # a tree takes about 2 kB a line
 
+_INDENT = "    "
 _USES = {
     **dict.fromkeys(["put", "put_nowait", "send", "send_bytes"], "put"),
     **dict.fromkeys(["get_nowait", "task_done", "recv"], "get"),
@@ -24,8 +25,12 @@ _IS_ONE_RANK = re.compile(
 
 
 def line_of(lines: Sequence[str], number: int, clean: Callable[[str], str]) -> str:
-    """As it may be stored: short, and without the strings that could be a credential."""
-    return clean("".join(quotable(lines, number, number)).strip())[:MAX_TEXT_CHARS] if number >= 1 else ""
+    return "".join(lines_of(lines, number, number, clean)).strip()[:MAX_TEXT_CHARS] if number >= 1 else ""
+
+
+def lines_of(lines: Sequence[str], first: int, last: int, clean: Callable[[str], str]) -> list[str]:
+    """As they may be stored. `clean` gets each as a traceback shows it, indented, which is how it knows code."""
+    return [clean(_INDENT + each.rstrip()).removeprefix(_INDENT) for each in quotable(lines, first, last)]
 
 
 def describe_line(lines: Sequence[str], number: int, function: str, clean: Callable[[str], str] = str) -> Code | None:

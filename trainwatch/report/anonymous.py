@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from trainwatch.parse.redact import Redactor
-from trainwatch.parse.secrets.literals import quotable
+from trainwatch.parse.source import lines_of
 
 # These name nobody, and are ordinary words in a log.
 _COMMON = {"root", "user", "admin", "ubuntu", "runner", "localhost", "main", "train", "python", "test", "data", "more"}
@@ -70,13 +70,17 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
             return {name: each if name == "packages" else clean(each, name) for name, each in value.items()}
         if isinstance(value, list | tuple):
             if key in ("command", "lines") and all(isinstance(each, str) for each in value):
-                value = redactor.command(value) if key == "command" else quotable(value, 1, len(value))
+                value = redactor.command(value) if key == "command" else lines_of(value, 1, len(value), redactor.text)
             return [clean(each, key) for each in value]
         if not isinstance(value, str) or key in _OUR_OWN_WORDS:
             return value
         if key == "user":
             return stand_ins.get(value, "user")
-        text = _MAIL.sub("someone@somewhere", value if key == "file" else redactor.text(value))
+        if key == "source":
+            value = "\n".join(lines_of([value], 1, 1, redactor.text))
+        elif key not in ("file", "lines"):
+            value = redactor.text(value)
+        text = _MAIL.sub("someone@somewhere", value)
         text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", text))
         return text if key in ("package_version", "system", "driver") else _ADDRESS.sub(address, text)
 

@@ -12,8 +12,7 @@ from trainwatch.model.incident import Excerpt
 from trainwatch.model.stacks import Code, Frame, Loop
 from trainwatch.parse.origin import is_users
 from trainwatch.parse.redact import HIDDEN
-from trainwatch.parse.secrets.literals import quotable
-from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line, line_of
+from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line, line_of, lines_of
 from trainwatch.sensors import procfs
 from trainwatch.sensors.errand import Errand
 
@@ -63,7 +62,7 @@ def excerpt_of(pids: Sequence[int], request: Quote, clean: Callable[[str], str])
     """As the first of these processes sees the file. None if it has been edited."""
     lines = read_source(pids[0], request.file)[0] or read_source(pids[-1], request.file)[0]
     first = max(1, request.line - LINES_AROUND)
-    shown = [clean(each.rstrip()).expandtabs(4) for each in quotable(lines, first, request.line + LINES_AROUND)]
+    shown = [each.expandtabs(4) for each in lines_of(lines, first, request.line + LINES_AROUND, clean)]
     if not _is_same_line("".join(shown[request.line - first :][:1]).strip(), request.text.expandtabs(4)):
         return None
     text = textwrap.dedent("\n".join(shown)).rstrip()
