@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import unquote
 
-from trainwatch.parse.secrets import arguments, assignments, forms, literals, names, needed
+from trainwatch.parse.secrets import arguments, assignments, forms, literals, names
 from trainwatch.parse.secrets.names import is_secret_name, secrecy_of_setting
 from trainwatch.parse.secrets.spans import HIDDEN, Span, hide
 from trainwatch.parse.secrets.values import SHORTEST_SECRET, is_path, is_random, is_secret
@@ -24,6 +24,8 @@ _SOURCE_LINE = re.compile(
     (?:\ \ |\t|\ ?│|\ ?-+>\ \d|\ ?[\w.]+(?:\[[^\]]*\])?(?:\(|\ =\ |:\ \w+\ =\ )|(?:return|with|if|for|assert)\ )""",
     re.VERBOSE,
 )
+# A frame as Python, faulthandler, IPython and rich print it.
+_FRAME = re.compile(r"""File ["“].+?["”], line \d+(?:,? in \S+)?|(?<!\S)\S+\.py:\d+,? in [\w.<>]+""")
 _MAY_HOLD_A_LITERAL = re.compile(r"""["'#]|[A-Za-z0-9]{12}""")
 _WORDS_OR_NUMBER = re.compile(r"[A-Za-z_/ -]+|[\d.]+|.*(?i:loss).*")
 _NOT_IN_A_PATH = re.compile(r"""[\s'"=,;:()\[\]{}<>]""")
@@ -97,10 +99,12 @@ def _places_of(secret: str, text: str) -> Iterator[Span]:
 
 
 def _harmless_to_hide(text: str, spans: list[Span]) -> list[Span]:
-    for frame in needed.FRAME.finditer(text):
+    for frame in _FRAME.finditer(text):
         spans = [each for each in spans if each.end <= frame.start() or each.start >= frame.end()]
     chosen = [each for each in spans if not each.is_doubtful]
     if doubtful := [each for each in spans if each.is_doubtful]:
+        from trainwatch.parse.secrets import needed  # its patterns would delay the start of every job by 20 ms
+
         read = needed.read_in(hide(text, chosen))
         for span in doubtful:
             if needed.read_in(hide(text, [*chosen, span])) == read:

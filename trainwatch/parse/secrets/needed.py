@@ -8,9 +8,6 @@ from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.prefixes import without_prefix
 from trainwatch.parse.signatures import signature_of
 
-# A frame as Python, faulthandler, IPython and rich print it.
-FRAME = re.compile(r"""File ["“].+?["”], line \d+(?:,? in \S+)?|(?<!\S)\S+\.py:\d+,? in [\w.<>]+""")
-
 _STRUCTURE = re.compile(
     r"Traceback \(most recent call last\)|Original Traceback|\w+ \(most recent call first\)|Fatal Python error: .*"
     r"|(?:Current t|T)hread 0x|Exception (?:in thread|ignored)|During handling of the above|Process \S+:$"
