@@ -14,13 +14,13 @@ from trainwatch.config.settings import Settings
 from trainwatch.engine.engine import Engine
 from trainwatch.model import records
 from trainwatch.model.cards import Card, CardProcess
-from trainwatch.model.effects import Publish
 from trainwatch.model.holdings import Headroom, Held
 from trainwatch.model.pace import Delay
 from trainwatch.store.folder import create_run
 from trainwatch.store.recording import Recorder
 from trainwatch.store.snapshots import write_snapshot
 from trainwatch.watch import senses, showcase
+from trainwatch.watch.replay import published
 
 GB, DAY_S, ROOT = 10**9, 86400, 1000
 SETTINGS = Settings()
@@ -47,7 +47,7 @@ def month(_tools: Sequence[str]) -> Iterator[str]:
         for day in range(1, 31):
             for _ in range(SAMPLES_IN_A_DAY // showcase.EVERY):
                 batch = [each for sample in itertools.islice(job, showcase.EVERY) for each in sample]
-                alarms += sum(isinstance(effect, Publish) for each in batch for effect in engine.feed(each))
+                alarms += sum(1 for each in batch for _ in published(engine.feed(each)))
                 recorder.write(batch)
             write_snapshot(recorder.folder, engine.snapshot())
             if day in (1, 3, 10, 30):

@@ -39,7 +39,7 @@ class Simulation:
         self.t, self.settings = 0.0, settings
         self.published, self.stops, self.looks, self.said = [], [], 0, []
         self.native_frames, self.spots, self.remembered = [], lambda t: [], None
-        self.denied = None
+        self.denied, self.pauses, self.cpu_share = None, 0, 1.0
         self._cpu_s, self._threads = {}, []
         started = records.Started(mode, MAIN, ["python", "train.py"], {})
         self.engine = Engine(started, settings)
@@ -69,6 +69,7 @@ class Simulation:
                     self.looks += 1
                     self.feed(records.Look([self._look(each) for each in self._threads if each.key in effect.pids]))
                 case effects.TakeNativeStack():
+                    self.pauses += 1
                     self.feed(records.NativeStack(effect.pid, self.native_frames))
                 case effects.TakeProfile():
                     self.feed(records.Profile({MAIN: self.spots(self.t)}, effect.seconds))
@@ -97,6 +98,7 @@ class Simulation:
                 parent = 1 if pid == MAIN else MAIN
                 info = records.ProcessInfo(pid, 0, parent, MAIN, "python", ("python", "train.py"), True, "torch")
                 sample.described.append(info)
-            self._cpu_s[pid] = self._cpu_s.get(pid, 0.0) + self.settings.sample_interval_s * (thread.state == "R")
+            used_s = self.settings.sample_interval_s * self.cpu_share if thread.state == "R" else 0.0
+            self._cpu_s[pid] = self._cpu_s.get(pid, 0.0) + used_s
             sample.processes.append(records.Usage(pid, thread.state, self._cpu_s[pid], 3_100_000_000, 1))
         return sample

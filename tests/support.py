@@ -2,9 +2,12 @@
 
 import contextlib
 import fcntl
+import glob
 import json
 import os
+import re
 import select
+import shutil
 import signal
 import struct
 import subprocess
@@ -16,6 +19,7 @@ import uuid
 from pathlib import Path
 
 import psutil
+import pytest
 
 from trainwatch.model import records
 from trainwatch.store.recording import read_recording
@@ -60,6 +64,29 @@ def wait_to_be_watched():
         time.sleep(0.05)
 
 """
+
+
+COUNTS_SIGNALS = """
+    def note(number, frame):
+        os.write(1, b"got %s\\n" % signal.Signals(number).name.encode())
+    for name in ("INT", "TERM", "HUP", "USR1", "USR2", "ALRM"):
+        signal.signal(getattr(signal, "SIG" + name), note)
+    print("ready", flush=True)
+    while going():
+        time.sleep(0.02)
+"""
+
+
+def other_pythons():
+    """One of each version that this machine has."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    found = [*glob.glob(f"{pyenv}/versions/3.*/bin/python"), *(shutil.which(f"python3.{n}") for n in range(6, 16))]
+    versions = {}
+    for python in filter(None, found):
+        version = re.match(rb"Python (3\.\d+)", subprocess.run([python, "-V"], capture_output=True).stdout)
+        if version:
+            versions.setdefault(version[1].decode(), python)
+    return [pytest.param(python, id=version) for version, python in sorted(versions.items())]
 
 
 def wait_until(sign, what="the sign", deadline_s=DEADLINE_S):
@@ -128,6 +155,9 @@ class Lab:
     def watching(self, command, *flags):
         return [*TRAINWATCH, "run", *FAST, "--out", str(self.run_folder), *flags, "--", *command]
 
+    def quietly(self, command, *flags):
+        return self.watching(command, "--quiet", *flags)
+
     def watch(self, command, *flags, **options):
         return self.start(self.watching(command, *flags), **options)
 
@@ -157,6 +187,9 @@ class Lab:
     def recorded(self, kind):
         journals = [each for each in sorted(self.run_folder.glob("recording/*/journal.jsonl")) if each.stat().st_size]
         return [each for each in read_recording(journals[0].parent)[1] if isinstance(each, kind)] if journals else []
+
+    def lines_read(self):
+        return [line for each in self.recorded(records.Output) for line in each.lines]
 
     def let_watch_for(self, seconds, known_incidents=0):
         """Until the watcher's own record shows that it has watched that much longer, or a new incident opens."""
@@ -234,6 +267,12 @@ class Terminal:
         wait_until(lambda: (self._read(), self.process.poll())[1] is not None, lambda: f"the end of {self.screen!r}")
         self._read()
         return self.process.returncode
+
+    def modes(self):
+        return termios.tcgetattr(self._master)
+
+    def foreground(self):
+        return os.tcgetpgrp(self._master)
 
     def hang_up(self):
         os.close(self._master)

@@ -51,7 +51,7 @@ MALLOC = (
 
 def steps(body, setup="", count=2000):
     loop = f"for step in range({count}):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
-    return f"{textwrap.dedent(setup)}\n{loop}    print('step', step, 'loss', 0.5)\n    time.sleep(0.04)\n"
+    return f"import numpy\n{textwrap.dedent(setup)}\n{loop}    print('step', step, 'loss', 0.5)\n    time.sleep(0.04)\n"
 
 
 def on_small_disk(command, options, at="out"):

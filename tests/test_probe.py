@@ -1,12 +1,9 @@
-import glob
 import os
-import re
-import shutil
 import subprocess
-from pathlib import Path
+import sys
 
 import pytest
-from support import settings, wait_until
+from support import other_pythons, settings, wait_until
 
 from trainwatch.model.records import Steps
 
@@ -19,18 +16,6 @@ TRAINS = """
         model(torch.ones(2)).sum().backward(); step()
     print("trained", flush=True); input()
 """
-
-
-def other_pythons():
-    """One of each version that this machine has."""
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    found = [*glob.glob(f"{pyenv}/versions/3.*/bin/python"), *(shutil.which(f"python3.{n}") for n in range(6, 16))]
-    versions = {}
-    for python in filter(None, found):
-        version = re.match(rb"Python (3\.\d+)", subprocess.run([python, "-V"], capture_output=True).stdout)
-        if version:
-            versions.setdefault(version[1].decode(), python)
-    return [pytest.param(python, id=version) for version, python in sorted(versions.items())]
 
 
 def test_a_compiled_optimizer_step_gives_the_same_graphs_as_bare(lab):
@@ -103,8 +88,9 @@ def test_the_job_may_use_any_python(lab, python):
 
 @pytest.mark.parametrize("python", other_pythons())
 def test_a_leak_and_a_crash_are_named_in_any_python(lab, python):
+    (lab.folder / "numpy.py").touch()  # beside NumPy the probe answers with no optimizer step
     lab.script("""
-        import ctypes
+        import ctypes, numpy
         def main():
             kept = []
             while going():
@@ -123,6 +109,9 @@ def test_a_leak_and_a_crash_are_named_in_any_python(lab, python):
 
 def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(lab):
     job = """
+        import torch
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
+        optimizer.step()
         def expire(*_):
             raise TimeoutError
         signal.signal(signal.SIGALRM, expire)
@@ -131,7 +120,7 @@ def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(lab):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.001)
                 while signal.getitimer(signal.ITIMER_REAL)[0]:
-                    sys.stdout.flush()
+                    optimizer.step()
                 time.sleep(0.2)
                 lost += 1
             except TimeoutError:
@@ -156,3 +145,139 @@ def test_optimizers_that_step_in_turn_are_one_step_and_a_later_one_is_other_work
             [(*each.counts.values(), *each.later_optimizers.values()) for each in lab.recorded(Steps)][-1:] == [(50, 1)]
         )
     )
+
+
+def test_a_crash_writes_nothing_into_a_file_that_has_taken_a_descriptors_number(lab):
+    job = lab.script("""
+        import ctypes
+        os.close(2)
+        shards = [open(f"{n}.bin", "wb") for n in range(50)]
+        ctypes.string_at(0)  # here
+    """)
+    assert lab.complete(lab.watching(job)).returncode == -11
+    assert [each.stat().st_size for each in lab.folder.glob("*.bin")] == [0] * 50
+    assert lab.incident()["culprit"]["line"] == lab.line_marked()
+
+
+RUNTIME = """
+#include <pthread.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+static volatile char *page;
+static void allow(int number) { mprotect((void *)page, 4096, PROT_WRITE); }
+static void *idle(void *nothing) { for (;;) pause(); }
+void start(void) {
+    pthread_t thread;
+    page = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, allow);
+    pthread_create(&thread, 0, idle, 0);
+}
+__attribute__((destructor)) static void end(void) { *page = 1; write(1, "ended well", 10); }
+"""
+
+
+def test_a_runtime_that_handles_sigsegv_still_does_once_python_has_shut_down(lab):
+    (lab.folder / "runtime.c").write_text(RUNTIME)
+    subprocess.run(["gcc", "-w", "-shared", "-fPIC", "-pthread", "-o", "runtime.so", "runtime.c"], cwd=lab.folder)
+    done = lab.complete(lab.watching(lab.script("import ctypes; ctypes.CDLL('./runtime.so').start()")))
+    assert (done.returncode, done.stdout) == (0, b"ended well")
+
+
+def test_the_fault_dump_is_off_before_a_known_runtime_starts(lab):
+    (lab.folder / "jpype.py").touch()
+    job = lab.script("from faulthandler import is_enabled; print(is_enabled()); import jpype; print(is_enabled())")
+    assert lab.complete(lab.watching(job)).stdout == b"True\nFalse\n"
+
+
+def test_a_job_that_fakes_os_and_the_clock_is_not_called_by_the_probe(lab):
+    job = """
+        import contextlib, torch
+        from unittest import mock
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
+        names = "os.open os.close os.readlink os.pread os.pwrite os.getpid time.monotonic builtins.open".split()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(mock.patch.dict(os.environ, clear=True))
+            fakes = [stack.enter_context(mock.patch(name, side_effect=PermissionError)) for name in names]
+            for _ in range(7):
+                optimizer.step(); print("step", flush=True); time.sleep(0.1)
+        print("calls", sum(each.call_count for each in fakes), flush=True)
+        wait_to_be_watched()
+    """
+    lab.watch(lab.script(job))
+    lab.wait_for("calls 0", "out.log")
+    wait_until(lambda: [list(each.counts.values()) for each in lab.recorded(Steps)][-1:] == [[7]])
+
+
+def test_the_heap_scan_does_not_make_a_resize_fail_in_another_thread(lab):
+    job = """
+        import numpy, trainwatch_probe
+        buffers = [numpy.zeros(100_000) for _ in range(20)]
+        ballast = [{"n": [n, n], "m": [[n, n]] * 2} for n in range(30)]
+        tables = [[list(map(dict, ballast)) for _ in range(30)] for _ in range(30)]
+        failures, is_done = [], False
+        def resize():
+            for n in itertools.takewhile(lambda _: not is_done, itertools.count()):
+                try:
+                    buffers[n % 20].resize(100_000 + n // 20 % 2)
+                except ValueError as error:
+                    failures.append(error)
+        thread = threading.Thread(target=resize); thread.start()
+        walks = [trainwatch_probe.load("trainwatch_walk").walk(sys._getframe()) for _ in range(4)]
+        is_done = True
+        print(len(failures), any(row[0] == "buffers" for _, rows, _ in walks for row in rows), sys.getswitchinterval())
+    """
+    assert lab.complete(lab.watching(lab.script(job), "--set=mute=any"), text=True).stdout == "0 True 0.005\n"
+
+
+@pytest.mark.parametrize("python", other_pythons())
+def test_the_probes_thread_is_not_there_for_a_fork_to_warn_of(lab, python):
+    (lab.folder / "numpy.py").touch()
+    lab.script("import numpy\nfor _ in range(20):\n    os.fork() or os._exit(0)\nprint(threading.active_count())")
+    done = lab.complete(lab.quietly([python, "-W", "always", "job.py"]))
+    assert (done.stdout, done.stderr) == (b"1\n", b"")
+
+
+@pytest.fixture
+def separate_python():
+    """One that has no trainwatch installed, as when trainwatch came by pipx."""
+    if sys.prefix == sys.base_prefix:
+        pytest.skip("needs the tests to run in a virtual environment")
+    return os.path.realpath(sys.executable)
+
+
+@pytest.mark.parametrize("before", [None, "", "given"])
+@pytest.mark.parametrize(
+    "value", ["$PYTHONPATH:x", "x:$PYTHONPATH", "${PYTHONPATH:-$PWD}", "${PYTHONPATH:+$PYTHONPATH:}x"]
+)
+@pytest.mark.parametrize("starter", ["a shell", "a Python"])
+def test_a_script_that_builds_on_pythonpath_finds_the_same_modules(lab, separate_python, starter, value, before):
+    line = f"PYTHONPATH={value} {separate_python} -c 'import sys; print(sys.path)'"
+    job = ["sh", "-c", line] if starter == "a shell" else [separate_python, "-c", f"import os; os.system({line!r})"]
+    env = lab.env | ({} if before is None else {"PYTHONPATH": before})
+    bare, watched = (lab.complete(each, env=env).stdout for each in (job, lab.quietly(job)))
+    assert bare.startswith(b"['")
+    assert watched == bare
+
+
+@pytest.mark.parametrize("python", other_pythons())
+def test_a_python_hands_the_probe_to_the_pythons_that_it_starts(lab, python):
+    lab.script("""
+        print("trainwatch_probe" in sys.modules, os.environ.get("PYTHONPATH"), flush=True)
+        if __name__ == "__main__" and not sys.argv[1:]:
+            subprocess.run([sys.executable, "job.py", "child"])
+            subprocess.run([sys.executable, "job.py", "child"], close_fds=False, env=dict(os.environ))
+            worker = mp.get_context("spawn").Process(target=int); worker.start(); worker.join()
+    """)
+    assert lab.complete(lab.quietly([python, "job.py"])).stdout == b"True None\n" * 4
+
+
+@pytest.mark.parametrize("is_separate", [True, False])
+def test_a_script_that_drops_the_probe_is_told_once_what_is_lost(lab, separate_python, is_separate):
+    lab.script("train(); wait_to_be_watched()")
+    lab.watch(
+        ["sh", "-c", f"PYTHONPATH=. {separate_python if is_separate else sys.executable} job.py"], "--set=mute=any"
+    )
+    lab.wait_for("step 5", "out.log")
+    lab.let_watch_for(3)
+    assert lab.read("err.log").count("job.py runs without the probe") == is_separate

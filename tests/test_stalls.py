@@ -54,9 +54,23 @@ STALLS = {
         while not os.path.exists("ready.flag"):  # here
             time.sleep(0.1)
     """),
-    "a long sleep": ("unknown", "main", "one sleep", """
+    "a queue that never had a producer": ("deadlock", "main", "a queue that nothing fills", """
         train()
-        time.sleep(3600)  # here
+        queue.Queue().get()  # here
+    """),
+    "a producer that has returned": ("worker_died", "main", "had 2 threads, and now has 1", """
+        threading.Thread(target=wait_to_be_watched).start()
+        train(); queue.Queue().get()  # here
+    """),
+    "a stuck producer among a hundred idle threads": ("busy_loop", "main", "only waits for it", """
+        def produce():
+            while items:  # here
+                pass
+            items.put(1)
+        items, never = queue.Queue(), threading.Event()
+        for _ in range(100):
+            threading.Thread(target=never.wait, daemon=True).start()
+        train(); threading.Thread(target=produce).start(); items.get()
     """),
     "a lock taken twice": ("deadlock", "main", "holds itself", """
         lock = threading.Lock()
@@ -179,7 +193,7 @@ STALLS = {
         train()
         subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE).wait()  # here
     """),
-    "a tool that ended is no lost worker": ("deadlock", "main", "no worker is left", """
+    "a tool that ended is no lost worker": ("deadlock", "main", "no worker is running", """
         tool = subprocess.Popen(["true"])
         train(); tool.wait()
         mp.Queue().get()  # here
@@ -318,6 +332,8 @@ def test_the_cause_and_the_line_are_named(lab, name):
         lab.start(["flock", "cache.lock", "sh", "-c", "echo locked; sleep 600"])
         lab.wait_for("locked", "out.log")
     lab.watch(job)
+    if "wait_to_be_watched" in source:
+        lab.let_start()
     lab.wait_for("-stall.json")
     *crashes, incident = lab.incidents()
     assert [each["kind"] for each in crashes] == ["crash"] * ("Traceback" in lab.read("err.log"))
@@ -406,9 +422,9 @@ def test_a_stall_that_ends_is_resolved_and_the_next_gets_its_own_number(lab):
 @pytest.mark.parametrize(
     ("handler", "status"),
     [
-        ("print('handled'); os._exit(0)", "open"),
+        ("print('handled', flush=True); os._exit(0)", "open"),
         ("say_goodbye()", "open"),
-        ("train(20); print('handled'); os._exit(0)", "resolved"),
+        ("train(20); print('handled', flush=True); os._exit(0)", "resolved"),
     ],
     ids=["ends well", "hangs elsewhere", "trains on"],
 )

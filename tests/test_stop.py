@@ -3,7 +3,9 @@
 import shlex
 
 import pytest
-from support import is_alive, wait_until
+from support import STOP_AFTER_S, is_alive, wait_until
+
+from trainwatch.model import records
 
 LEAVES_ORPHANS = """
     stubborn = "trap '' TERM; echo $$ >>pids; exec sleep 600"
@@ -49,10 +51,17 @@ def test_a_child_that_the_shell_left_to_trainwatch_is_not_the_job(lab):
 
 
 def test_a_verdict_in_doubt_stops_nothing(lab):
-    watcher = lab.watch(lab.script("train(); time.sleep(3600)"), "--on", "any=stop")
+    watcher = lab.watch(lab.script("train(); a, b = socket.socketpair(); a.recv(1)"), "--on", "any=stop")
     lab.wait_for("only on a confident verdict")
-    lab.let_watch_for(1)
+    lab.let_watch_for(STOP_AFTER_S, known_incidents=1)
     assert watcher.poll() is None
+
+
+def test_a_wait_that_may_yet_end_is_stopped_only_after_stop_after(lab):
+    watcher = lab.watch(lab.script("train(); input()"), "--on", "stall=stop")
+    lab.wait_for("may still end by itself")
+    assert watcher.wait(80) == 124
+    assert lab.recorded(records.Ended)[0].t >= STOP_AFTER_S
 
 
 def test_a_config_that_is_merely_found_may_not_stop_a_job(lab):

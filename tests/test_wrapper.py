@@ -8,21 +8,7 @@ import sys
 
 import psutil
 import pytest
-from support import TRAINWATCH, Terminal, is_alive, wait_until
-
-COUNTS_SIGNALS = """
-    def note(number, frame):
-        os.write(1, b"got %s\\n" % signal.Signals(number).name.encode())
-    for name in ("INT", "TERM", "HUP", "USR1", "USR2", "ALRM"):
-        signal.signal(getattr(signal, "SIG" + name), note)
-    print("ready", flush=True)
-    while going():
-        time.sleep(0.02)
-"""
-
-
-def quietly(lab, command, *flags):
-    return lab.watching(command, "--quiet", *flags)
+from support import COUNTS_SIGNALS, wait_until
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-probe"], ["--no-relay"]])
@@ -32,26 +18,26 @@ def test_the_same_bytes_go_in_and_come_out(lab, flags):
         sys.stdout.buffer.write(data * 2000); sys.stderr.buffer.write(data[::-1] + b"no end")
     """)
     data = bytes(range(256)) * 4
-    bare, watched = (lab.complete(each, input=data) for each in (job, quietly(lab, job, *flags)))
+    bare, watched = (lab.complete(each, input=data) for each in (job, lab.quietly(job, *flags)))
     assert (watched.returncode, watched.stdout, watched.stderr) == (0, bare.stdout, bare.stderr)
 
 
 def test_stdout_and_stderr_keep_their_order_in_one_pipe(lab):
     job = lab.script("for n in range(2000): os.write(1 + n % 2, b'%d\\n' % n)")
-    done = lab.complete(quietly(lab, job), capture_output=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = lab.complete(lab.quietly(job), capture_output=False, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     assert done.stdout.split() == [b"%d" % n for n in range(2000)]
 
 
 def test_the_lines_of_two_processes_are_not_mixed(lab):
     job = lab.script("os.fork()\nfor n in range(3000): print('step', n, 'done', flush=True)")
-    lines = lab.complete(quietly(lab, job), text=True).stdout.splitlines()
+    lines = lab.complete(lab.quietly(job), text=True).stdout.splitlines()
     assert sorted(lines) == sorted([f"step {n} done" for n in range(3000)] * 2)
 
 
 def test_the_jobs_pythonpath_does_not_break_trainwatch(lab):
     (lab.folder / "libs").mkdir()
     (lab.folder / "libs" / "click.py").write_text("raise SyntaxError")
-    assert lab.complete(quietly(lab, ["echo", "hi"]), env=lab.env | {"PYTHONPATH": "libs"}).stdout == b"hi\n"
+    assert lab.complete(lab.quietly(["echo", "hi"]), env=lab.env | {"PYTHONPATH": "libs"}).stdout == b"hi\n"
 
 
 def test_a_healthy_job_gets_one_line_at_the_start_and_one_at_the_end(lab):
@@ -71,9 +57,9 @@ def test_the_job_has_the_same_descriptors_signal_state_and_environment(lab):
     job = ["sh", "-c", "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; env | sort; umask"]
     with open(os.devnull) as extra:
         options = {"pass_fds": [extra.fileno()], "text": True, "env": lab.env | {"LANG": "C"}}
-        bare, watched = (set(lab.complete(each, **options).stdout.splitlines()) for each in (job, quietly(lab, job)))
+        bare, watched = (set(lab.complete(each, **options).stdout.splitlines()) for each in (job, lab.quietly(job)))
     assert bare <= watched
-    assert {line.partition("=")[0] for line in watched - bare} == {"PYTHONUNBUFFERED", "PYTHONPATH", "TRAINWATCH_PROBE"}
+    assert {line.partition("=")[0] for line in watched - bare} == {"TRAINWATCH_PROBE"}
 
 
 @pytest.mark.parametrize("job", [["yes"], [sys.executable, "-c", "while True: print('y')"]])
@@ -81,7 +67,7 @@ def test_head_ends_the_job_as_it_would_bare(lab, job):
     def through_head(command):
         return lab.complete(["bash", "-c", f"{shlex.join(command)} | head -1; echo ${{PIPESTATUS[0]}}"]).stdout
 
-    assert through_head(["env", "PYTHONUNBUFFERED=1", *job]) == through_head(lab.watching(job))
+    assert through_head(job) == through_head(lab.watching(job))
 
 
 def test_a_daemon_does_not_hold_up_the_exit_and_keeps_its_output(lab):
@@ -108,7 +94,7 @@ def test_a_signal_arrives_once(lab, name, send):
 
 def test_under_nohup_a_hang_up_is_ignored(lab):
     watcher = lab.start(
-        ["nohup", *lab.watching(lab.script("print('ready')\nwhile going(): time.sleep(0.02)\ntrain()"))]
+        ["nohup", *lab.watching(lab.script("print('ready', flush=True)\nwhile going(): time.sleep(0.02)\ntrain()"))]
     )
     lab.wait_for("ready", "out.log")
     os.killpg(watcher.pid, signal.SIGHUP)
@@ -182,85 +168,6 @@ def test_a_run_folder_that_cannot_be_made_is_a_warning_and_the_job_is_still_watc
     assert "warning: cannot write" in lab.read("err.log")
 
 
-def test_a_terminal_stays_a_terminal_with_the_same_bytes(lab):
-    job = lab.script("print(os.isatty(0), os.isatty(1), os.isatty(2), os.get_terminal_size(), '\\x1b[31mred\\r\\n')")
-    bare, watched = Terminal(lab, job, columns=77), Terminal(lab, quietly(lab, job), columns=77)
-    assert (bare.finish(), watched.finish()) == (0, 0)
-    assert "True True True" in watched.screen
-    assert watched.screen == bare.screen
-
-
-def test_the_job_sees_the_terminal_being_resized(lab):
-    job = lab.script("""
-        signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"width %d\\n" % os.get_terminal_size().columns))
-        print("ready")
-        while going():
-            time.sleep(0.02)
-    """)
-    terminal = Terminal(lab, lab.watching(job))
-    terminal.expect("ready")
-    terminal.resize(61)
-    terminal.expect("width 61")
-
-
-def test_input_and_pdb_work(lab):
-    terminal = Terminal(lab, lab.watching(lab.script("name = input('Name? '); breakpoint(); print('bye', name)")))
-    terminal.expect("Name? ")
-    terminal.type("run7\n")
-    terminal.expect("(Pdb) ")
-    terminal.type("p 6 * 7\n")
-    terminal.expect("42")
-    terminal.type("c\n")
-    assert terminal.finish() == 0
-    assert "bye run7" in terminal.screen
-
-
-def test_ctrl_c_reaches_the_job_once(lab):
-    terminal = Terminal(lab, lab.watching(lab.script(COUNTS_SIGNALS)))
-    terminal.expect("ready")
-    terminal.type("\x03")
-    terminal.expect("got SIGINT")
-    terminal.process.send_signal(signal.SIGALRM)
-    terminal.expect("got SIGALRM")
-    assert terminal.screen.count("got SIGINT") == 1
-
-
-def test_ctrl_c_repeats_an_open_verdict_below_the_traceback(lab):
-    terminal = Terminal(
-        lab, lab.watching(lab.script("train(); print('bar', end='', flush=True); threading.Event().wait()"))
-    )
-    terminal.expect("bar\r\ntrainwatch: STALL")
-    terminal.type("\x03")
-    assert terminal.finish() == -signal.SIGINT
-    assert "trainwatch: STALL" in terminal.screen.partition("KeyboardInterrupt")[2]
-    assert lab.incident()["status"] == "open"
-
-
-def test_ctrl_z_and_fg_work(lab):
-    job = lab.script("print('pid', os.getpid(), 'ready'); print('answer', input())")
-    terminal = Terminal(lab, ["env", "PS1=prompt> ", "bash", "--norc", "-i"], columns=500)
-    terminal.expect("prompt> ")
-    terminal.type(shlex.join([*TRAINWATCH, "run", "--", *job]) + "\n")
-    terminal.expect("ready")
-    pid = int(terminal.screen.partition("pid ")[2].split()[0])
-    terminal.type("\x1a")
-    terminal.expect("prompt> ", times=2)
-    assert psutil.Process(pid).status() == psutil.STATUS_STOPPED
-    terminal.type("fg; echo status $?\n")
-    wait_until(lambda: psutil.Process(pid).status() != psutil.STATUS_STOPPED)
-    terminal.type("yes\n")
-    terminal.expect("answer yes")
-    terminal.expect("status 0")
-
-
-def test_closing_the_terminal_ends_the_job_as_it_would_bare(lab):
-    terminal = Terminal(lab, lab.watching(lab.script("print('pid', os.getpid(), 'ready'); time.sleep(600)")))
-    terminal.expect("ready")
-    terminal.hang_up()
-    wait_until(lambda: not is_alive(int(terminal.screen.partition("pid ")[2].split()[0])))
-    wait_until(lambda: not lab.processes(), "the end of trainwatch's own processes")
-
-
 def test_files_in_memory_need_nothing_of_python_and_not_even_a_recent_c_library(lab):
     job = lab.script("""
         import ctypes
@@ -280,3 +187,65 @@ def test_files_in_memory_need_nothing_of_python_and_not_even_a_recent_c_library(
                 print(os.readlink(f"/proc/self/fd/{fd}"), os.get_inheritable(fd))
     """)
     assert lab.complete(job).stdout == b"/memfd:table (deleted) False\n" * 2
+
+
+STREAMS = """
+    for stream in (sys.stdout, sys.stderr):
+        layers = [stream, stream.buffer, getattr(stream.buffer, "raw", stream.buffer)]
+        print(stream.line_buffering, stream.write_through, [(type(each), vars(each)) for each in layers])
+    print("held back"); os.write(1, b"overtakes\\n")
+"""
+
+
+@pytest.mark.parametrize(("flags", "variables"), [([], {}), (["-u"], {}), ([], {"PYTHONUNBUFFERED": "1"})])
+def test_the_streams_keep_their_types_attributes_and_buffering(lab, flags, variables):
+    lab.script(STREAMS)
+    job = [sys.executable, *flags, "job.py"]
+    bare, watched = (lab.complete(each, env=lab.env | variables).stdout for each in (job, lab.quietly(job)))
+    assert bare.startswith(b"overtakes") == (not flags and not variables)
+    assert watched == bare
+
+
+def test_a_write_that_a_signal_cuts_short_loses_nothing(lab):
+    job = lab.script("""
+        alarms = itertools.count()
+        signal.signal(signal.SIGALRM, lambda *_: next(alarms) == 20 and open("behind", "w").close())
+        signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+        for _ in range(4):
+            print("x" * 999_999)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """)
+    watcher = lab.watch(job, stdout=subprocess.PIPE)
+    wait_until((lab.folder / "behind").exists)
+    assert len(watcher.stdout.read()) == 4_000_000
+
+
+@pytest.mark.parametrize("trap", ["trap '' PIPE XFSZ HUP", "trap '' USR1 CHLD", ":"])
+def test_the_signals_that_a_shell_ignores_stay_ignored_and_no_others(lab, trap):
+    job = ["grep", "SigIgn", "/proc/self/status"]
+    bare, watched = (
+        lab.complete(["bash", "-c", f"{trap}; {shlex.join(each)}; :"]).stdout for each in (job, lab.quietly(job))
+    )
+    assert bare.startswith(b"SigIgn")
+    assert watched == bare
+
+
+def test_a_rotated_log_is_followed_and_a_deleted_one_is_not_kept_open(lab):
+    job = """
+        with open("train.log", "w") as log:
+            while going():
+                print("before the rename", time.time(), file=log, flush=True); time.sleep(0.05)
+            os.rename("train.log", "train.old"); print("after the rename", file=log, flush=True)
+            input(); os.remove("train.old")
+        print("removed", flush=True); input()
+    """
+    watcher = lab.watch(lab.script(job))
+    wait_until(lambda: any("before" in line for line in lab.lines_read()))
+    lab.say_enough()
+    wait_until(lambda: "after the rename" in lab.lines_read())
+    os.write(watcher.stdin.fileno(), b"\n")
+    lab.wait_for("removed", "out.log")
+    lab.let_watch_for(0.3)
+    descriptors = subprocess.run(["ls", "-l", f"/proc/{lab.helper('trainwatch-analyser').pid}/fd"], capture_output=True)
+    assert b"out.log" in descriptors.stdout
+    assert b"train.old" not in descriptors.stdout

@@ -84,11 +84,9 @@ class Engine:
     def _plan_looks(self, record: records.Record) -> list[Effect]:
         return self._looks.feed(record, self._stalls.survey, self._stalls.urgency)
 
-    @staticmethod
-    def _attempt(
-        part: str, effects: list[Effect], feed: Callable[..., list[Effect] | None], *arguments: object
-    ) -> None:
-        try:
-            effects += feed(*arguments) or []
-        except Exception as error:
-            effects.append(Failed(part, error))
+
+def _effects_of(part: str, feed: Callable[..., list[Effect] | None], *arguments: object) -> list[Effect]:
+    try:
+        return feed(*arguments) or []
+    except Exception as error:
+        return [Failed(part, error)]

@@ -41,9 +41,11 @@ class FrameReader:
             shown = local.repr or ""
             if local.name == "self" and place[0].endswith("/threading.py"):
                 subject = local.addr
-            if is_standard(place[0]) or is_secret_name(local.name):
+            if is_standard(place[0]):
                 continue
-            if (number := _NUMBER.fullmatch(shown)) and self._redactor.text(shown) == shown:
+            # Under a secret's name a number is hashed like any text, so that `for key in keys` is seen to move.
+            number = None if is_secret_name(local.name) else _NUMBER.fullmatch(shown)
+            if number and self._redactor.text(shown) == shown:
                 numbers[local.name] = float(shown) if number[1] or number[2] else int(shown)
             elif shown.startswith('"'):
                 texts[local.name] = _serial(shown)

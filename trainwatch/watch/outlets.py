@@ -43,6 +43,7 @@ class Outlets:
             self._incident_queue.add(self._files.note_earlier_attempts)
         self._recorder: Recorder | None = None
         self._records: deque[Record] = deque(maxlen=RECORDS_HELD)
+        self._dropped = self._dropped_and_noted = 0  # one thread writes each
         self._snapshots: deque[Snapshot] = deque(maxlen=1)
         self._request: str | None = None
         self._unwritten: dict[int, Publish] = {}
@@ -56,6 +57,7 @@ class Outlets:
 
     def record(self, record: Record) -> None:
         if self._run:
+            self._dropped += len(self._records) == RECORDS_HELD
             self._records.append(record)
 
     def show(self, snapshot: Snapshot) -> None:
@@ -165,6 +167,9 @@ class Outlets:
             return
         try:
             self._recorder = self._recorder or Recorder(self._run, self._host, self._settings.recording.max_size_bytes)
+            dropped = self._dropped
+            self._recorder.note_lost(dropped - self._dropped_and_noted)
+            self._dropped_and_noted = dropped
             self._recorder.write([self._records.popleft() for _ in range(len(self._records))])
             while self._snapshots:
                 write_snapshot(self._recorder.folder, self._snapshots.pop())

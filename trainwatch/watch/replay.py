@@ -1,13 +1,13 @@
 """Feeds a recording to the engine again. Nothing is sensed, and nothing is done to any job."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from trainwatch.config.settings import Settings
 from trainwatch.engine.engine import Engine
-from trainwatch.model.effects import Publish
+from trainwatch.model.effects import Effect, Failed, Publish
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.records import Started
 from trainwatch.store.recording import read_recording
@@ -24,7 +24,16 @@ def replay(
     # What was sampled every two seconds stays so, whatever a preset says.
     engine = Engine(started, msgspec.structs.replace(settings, sample_interval_s=recorded.sample_interval_s))
     for record in gaps.follow(records, recorded):
-        yield from (effect for effect in engine.feed(record) if isinstance(effect, Publish))
+        yield from published(engine.feed(record))
+
+
+def published(effects: Iterable[Effect]) -> Iterator[Publish]:
+    """With no job to go on watching, a bug is an error: the result would be incomplete."""
+    for effect in effects:
+        if isinstance(effect, Failed):
+            raise effect.error
+        if isinstance(effect, Publish):
+            yield effect
 
 
 def recorded_settings(started: Started, recording: Path) -> Settings:

@@ -12,7 +12,6 @@ from trainwatch.diagnosis.context import position
 from trainwatch.engine.engine import Engine
 from trainwatch.history.losses import Losses
 from trainwatch.model import records
-from trainwatch.model.effects import Publish
 from trainwatch.model.incident import Incident
 from trainwatch.parse.formats import Format, Text, format_of
 from trainwatch.parse.metrics import MetricReader
@@ -21,6 +20,7 @@ from trainwatch.parse.row_lines import Line, guessed_comma
 from trainwatch.rules.loss import NON_FINITE_VALUES
 from trainwatch.sensors.logfile import LogFile
 from trainwatch.sensors.output import OwnLines
+from trainwatch.watch.replay import published
 
 BLOCKS_READ_WHOLE = 2
 ONSETS_READ_WHOLE = 4
@@ -47,7 +47,7 @@ def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], o
     unseen = [NOT_IN_A_LOG]
 
     def feed(record: records.Record) -> None:
-        incidents.update((each.number, each.incident) for each in engine.feed(record) if isinstance(each, Publish))
+        incidents.update((each.number, each.incident) for each in published(engine.feed(record)))
 
     for log in logs:
         own = OwnLines()
