@@ -110,7 +110,29 @@ def test_a_python_that_cannot_start_is_no_native_crash(lab):
 
 def test_a_bare_exit_status_is_unknown(lab):
     incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit(3)")))
-    assert (incident["cause"], incident["culprit"], "status 3" in incident["headline"]) == ("unknown", None, True)
+    assert (incident["cause"], incident["culprit"]) == ("unknown", None)
+    assert incident["headline"] == "The job exited with status 3"
+    assert incident["evidence"][0] == 'The last line of its output was: "step 5 loss 0.2".'
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        (["python", "trian.py"], "can't open file"),
+        (["python", "-m", "no_such_trainer"], "No module named no_such_trainer"),
+        (["python", "-c", "import argparse; argparse.ArgumentParser().parse_args()", "--lr"], "unrecognized arguments"),
+        (["python", "-c", "def train(:"], "SyntaxError"),
+        (["sh", "-c", "no-such-trainer"], "no-such-trainer: "),
+    ],
+)
+def test_a_refusal_to_start_is_quoted_in_the_headline(lab, command, reason):
+    assert reason in the_one_incident(lab, lab.watch(command))["headline"]
+
+
+def test_a_reason_in_the_jobs_own_words_is_quoted(lab):
+    incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit('the vocabulary is empty')")))
+    assert incident["headline"] == "The job exited with status 1"
+    assert "the vocabulary is empty" in incident["evidence"][0]
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,15 @@ def name_card(history: History, incident: Incident, uuid: str) -> None:
             incident.confidence = "medium"
 
 
+def has_loader_workers(history: History) -> bool:
+    return any(each.loader_worker for each in [*history.processes.live.values(), *history.processes.dead])
+
+
+def advice_on_workers(history: History) -> list[str]:
+    """For a job that is short of memory. Most jobs that are have no workers to do without."""
+    return ["Fewer DataLoader workers would need less."] if has_loader_workers(history) else []
+
+
 def job_facts(history: History) -> JobFacts:
     started, context = history.started, history.context
     facts = JobFacts(started.command, started.cwd, started.host, started.pid or None, started.mode, started.version)

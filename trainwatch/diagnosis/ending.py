@@ -13,7 +13,7 @@ DUE_WITHIN_SAMPLES = 16  # the last readings may not have reached the disk
 
 def write_incident(history: History, machine_restarted: bool, earlier: list[tuple[str, Incident]]) -> Incident:
     """`earlier` has the run's open incidents, by name."""
-    ending = "the machine went down" if machine_restarted else "trainwatch was killed, probably with the job"
+    ending = "the machine went down" if machine_restarted else "trainwatch died, perhaps with the job"
     headline = f"The run has no ending: after {words.duration(history.now)}, {ending}"
     incident = new_incident(history, "crash", "unknown", headline)
     incident.confidence = "low"
@@ -48,6 +48,6 @@ def _judge_memory(history: History, incident: Incident, machine_restarted: bool)
         return
     rate = f", and it fell by {words.size(60 * trends[0].rate)} a minute" if trends else ""
     incident.evidence.insert(0, f"At the last reading only {left}{rate}.")
-    incident.headline += ", as memory ran out"
+    incident.headline += ", as memory was running out" if falls_fast else ", with little memory left"
     incident.cause, incident.confidence = "unknown" if machine_restarted else "oom_kill", "medium"
     incident.advice = ["Keep less in memory, or ask for more. With --on resource=stop the job can save its work first."]

@@ -32,7 +32,7 @@ _BEHIND = {
 }
 CARD_ERRORS = ("gpu_fault.lost", "gpu_fault.xid", "gpu_fault.ecc")
 _BEHIND_ERRORS = {
-    r"CUDA|CUBLAS|CUDNN|cuDNN|NCCL|ECC|SIGABRT": CARD_ERRORS,
+    r"CUDA|CUBLAS|CUDNN|cuDNN|NCCL|\bECC\b|SIGABRT": CARD_ERRORS,
     r"MemoryError|allocate memory|bad_alloc|not enough memory|Unable to allocate": _MEMORY,
     r"start new thread|pthread_create|BlockingIOError": ("resource.threads", "memory_growth.process_count"),
 }
@@ -55,9 +55,11 @@ def retell(later: Incident, first: Incident, seconds_between: float) -> None:
     """So that the later one is the whole story, and can be sent alone."""
     if first.kind not in ("memory_growth", "resource") and alarm(first) not in CARD_ERRORS:
         return
-    earlier = f", said {words.duration(seconds_between)} earlier" if seconds_between >= 1 else ""
-    later.evidence.insert(0, f"It follows from this{earlier}: {first.headline}.")
+    earlier = f", reported {words.duration(seconds_between)} earlier" if seconds_between >= 1 else ""
+    # The two are tied by their kinds and their order, which does not prove a cause.
+    later.evidence.insert(0, f"It probably follows from this{earlier}: {first.headline}.")
     if first.culprit and first.culprit.file:
         place = f"{first.culprit.file.rpartition('/')[2]}:{first.culprit.line}"
-        later.evidence.insert(1, f"The line behind it is {place}: `{first.culprit.source}`.")
+        source = f": `{first.culprit.source}`" if first.culprit.source else ""
+        later.evidence.insert(1, f"The line behind that is {place}{source}.")
     later.advice = first.advice

@@ -1,12 +1,16 @@
 """The failures in the output that the job has not been seen to survive."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from trainwatch.parse.failures import Failure
 
+# These are for each rank and stream, so that no rank's failure is pushed out by those of the others.
 FIRST_KEPT = 48
 LAST_KEPT = 16
+KEPT_IN_ALL = 2048
 # Other ranks, and batches that were ready, can yield a step or two after a failure.
 STEPS_TO_SURVIVE = 3
 STEPS_TO_OUTLAST_A_KILL = 100  # between TERM and KILL a job may train on
@@ -20,6 +24,11 @@ class Sighting:
     line: int  # how many lines of its source came before it
     steps_since: int = 0
 
+    @cached_property
+    def error_kind(self) -> str:
+        """The error without the pids, ports and sizes in which its repeats differ."""
+        return re.sub(r"\d+", "", self.failure.error[:200])
+
 
 class Failures:
     def __init__(self) -> None:
@@ -31,8 +40,13 @@ class Failures:
         failure = sighting.failure
         self.standing = [each for each in self.standing if each.failure is not failure.origin]
         self.standing.append(sighting)
-        if len(self.standing) > FIRST_KEPT + LAST_KEPT:
-            del self.standing[FIRST_KEPT]
+        alongside = [
+            each for each in self.standing if (each.source, each.failure.rank) == (sighting.source, failure.rank)
+        ]
+        if len(alongside) > FIRST_KEPT + LAST_KEPT:
+            self.standing.remove(_least_telling(alongside))
+        elif len(self.standing) > KEPT_IN_ALL:
+            self.standing.remove(_least_telling(self.standing))
         if failure.thread:
             self.last_thread_death = sighting
         elif failure.process:
@@ -54,3 +68,13 @@ class Failures:
             for each in self.standing
             if each.source != source or each.failure.form != "exception" or each.failure.ends_program
         ]
+
+
+def _least_telling(sightings: list[Sighting]) -> Sighting:
+    """One that repeats an earlier error. The only error of its kind may be the cause of all the others."""
+    seen = set()
+    for position, each in enumerate(sightings[:-1]):
+        if position >= FIRST_KEPT and each.error_kind in seen:
+            return each
+        seen.add(each.error_kind)
+    return sightings[FIRST_KEPT]

@@ -28,6 +28,13 @@ _SIGNAL = re.compile(
 _UNCAUGHT_IN_CPP = re.compile(
     r"what\(\): +(.+)|terminated with exception: (.+)|(^LLVM ERROR: .+|^F\d{4} .*Check failed.+)"
 )
+# One line is all that Python, a shell, argparse or click prints when it refuses to go on.
+_ERROR_MESSAGE = re.compile(
+    r": can't (?:open file|find '__main__' module)|: No module named |: Error while finding module specification"
+    r"|: (?:command )?not found$|: (?:No such file or directory|Permission denied|unbound variable)$"
+    r"|: bad interpreter|: error while loading shared libraries|: syntax error|^\S+: error: |^Error: ",
+    re.IGNORECASE,
+)
 _WORTH_A_LOOK = re.compile(
     rf"{_DESCRIBED}|exit ?code|on signal|return code|what\(\)|with exception|LLVM|Check failed|CANCELLED"
     r"|emory|[kK]ill|TERM_|imeout|Timed out|monitoredBarrier"
@@ -72,6 +79,11 @@ def signal_in(text: str) -> int | None:
     if match := _SIGNAL.search(text):
         return SIGNALS[match[1]] if match[1] else _BY_NAME.get(match[2]) if match[2] else int(match[3])
     return None
+
+
+def is_error_message(line: str) -> bool:
+    """Jobs print such lines and go on, so one counts only after an exit status has shown that the job failed."""
+    return bool(_ERROR_MESSAGE.search(line))
 
 
 def report_in(line: str, rank: int | None) -> Failure | None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 # root: a failure in its own right. cascade: what a process says when another has failed.
@@ -19,15 +20,20 @@ class Signature:
     means: str = ""  # where the text misleads
     sure: bool = True
     is_about_peer: bool = False  # and not about a worker of this process's own
+    is_about_memory: bool = False  # the host's, whatever its cause is called
 
 
 _SMALLER = "Lower the batch size or the sequence length, or use gradient checkpointing or mixed precision."
-_SHM = "Give the job more shared memory (docker run --shm-size=8g, or --ipc=host), or use fewer DataLoader workers."
-_DISK = "Free some space or raise the quota, keep fewer checkpoints, and check TMPDIR too."
+_SHM = "Free some space in /dev/shm, or give the job more: for a container, --shm-size=8g or --ipc=host."
+_DISK = "Free some space or raise the quota where the job writes, and check TMPDIR too."
 _FILES = "Close the files that the job opens, or raise `ulimit -n`."
-_MEMORY = "Ask for more memory, or use less: fewer DataLoader workers, smaller caches."
+_MEMORY = "Ask for more memory, or keep less in it."
 _BLOCKING = "CUDA reports errors late, so the line may be a later one: run again with CUDA_LAUNCH_BLOCKING=1."
 _PEER_FAILED = "Another process failed first. Look for its error, in its own log or on its node."
+_PEER_LEFT = (
+    "The other end closed the connection. If that is a process of the job, look for its error, in its own log or on "
+    "its node; otherwise check the server or the network."
+)
 FAILED_START = r"Fatal Python error: (?:(?:Py_Initialize|init\w+|config_\w+): |Failed to import (?:encodings|the site))"
 
 SIGNATURES = [
@@ -78,8 +84,9 @@ SIGNATURES = [
         r"Watchdog caught collective operation timeout|Timed out waiting \d+ms for (?:recv|send) operation"
         r"|failed to pass monitoredBarrier",
         "unknown",
-        "Find the rank that did not arrive: one that skips a collective, runs out of batches sooner, or is stuck"
-        " loading or saving. Under `trainwatch run` its stack is taken before the timeout.",
+        "Look for a rank that did not arrive: one that skips a collective, runs out of batches sooner, or is stuck"
+        " loading or saving. Under `trainwatch run` its stack is taken before the timeout. If all arrived, check the"
+        " network.",
         "timeout",
         True,
         is_about_peer=True,
@@ -138,7 +145,7 @@ SIGNATURES = [
         r"received 0 items of ancdata",
         "fd_limit",
         "Keep copies of batches, not the batches themselves, or raise `ulimit -n`.",
-        means="each tensor from a worker holds a descriptor, and they ran out",
+        means="a descriptor could not be passed between processes, as each tensor from a worker needs one",
     ),
     Signature(
         r"DefaultCPUAllocator: (?:can't allocate|not enough) memory|^MemoryError"
@@ -146,6 +153,7 @@ SIGNATURES = [
         r"|Cannot allocate memory|std::bad_alloc",
         "exception",
         f"Check the size that was asked for. {_MEMORY}",
+        is_about_memory=True,
     ),
     # CUDA and cuDNN
     Signature(
@@ -199,7 +207,7 @@ SIGNATURES = [
     Signature(
         r"[Aa]ddress already in use|EADDRINUSE",
         "exception",
-        "Another job has that port: choose another, as with --master-port.",
+        "That port is in use: choose another, as with torchrun's --master-port.",
     ),
     Signature(
         r"Duplicate GPU detected", "exception", "Give each rank its own card: torch.cuda.set_device(local_rank)."
@@ -217,9 +225,11 @@ SIGNATURES = [
     # Bystanders
     Signature(
         r"Connection (?:closed|reset) by peer|remote process exited|ncclRemoteError|NCCL communicator was aborted"
-        r"|gloo.*(?:Read error|Broken pipe|Socket closed)|[Ff]ailed to recv, got 0 bytes|^(?:BrokenPipe|EOF)Error",
+        r"|gloo.*(?:Read error|Broken pipe|Socket closed)|[Ff]ailed to recv, got 0 bytes|^BrokenPipeError"
+        # An EOFError with a message is about a file that was cut short, or about input().
+        r"|^EOFError$",
         "exception",
-        _PEER_FAILED,
+        _PEER_LEFT,
         "cascade",
         sure=False,
         is_about_peer=True,
@@ -232,7 +242,14 @@ SIGNATURES = [
         "cascade",
     ),
     Signature(
-        r"ChildFailedError|Process(?:Exited|Raised)Exception|SignalException|CalledProcessError",
+        r"SignalException",
+        "unknown",
+        "Its launcher was sent a signal. Ask who sent it: a user, the scheduler, or a container's runtime.",
+        "cascade",
+        is_about_peer=True,
+    ),
+    Signature(
+        r"ChildFailedError|Process(?:Exited|Raised)Exception|CalledProcessError",
         "unknown",
         _PEER_FAILED,
         "cascade",
@@ -250,5 +267,6 @@ _COMPILED = [(re.compile(each.pattern, re.MULTILINE), each) for each in SIGNATUR
 ALONE = re.compile("|".join(each.pattern for each in SIGNATURES if each.alone))
 
 
+@lru_cache(maxsize=1024)  # The failures of all ranks are weighed again at each tick while the job lingers.
 def signature_of(text: str) -> Signature | None:
     return next((signature for pattern, signature in _COMPILED if pattern.search(text)), None)

@@ -13,7 +13,7 @@ MAX_FRAMES = 200
 MAX_CHAIN = 8
 MAX_DETAIL_LINES = 12
 MAX_STRAY_LINES = 40
-MAX_RANKS = 256
+MAX_RANKS = 4096  # in one stream. A reader that is dropped loses the traceback that it was reading
 
 _FRAME = re.compile(r"""File ["“](.+?)["”], line (\d{1,9})(?:,? in ?(.*))?$""")
 _ERROR = re.compile(

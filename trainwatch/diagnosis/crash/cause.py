@@ -3,7 +3,15 @@
 import re
 from dataclasses import dataclass, field
 
-from trainwatch.diagnosis.crash.first import OWN_FAULTS, SIGBUS, SIGKILL, Crash, signature_for, telling_part
+from trainwatch.diagnosis.crash.first import (
+    OWN_FAULTS,
+    SIGBUS,
+    SIGKILL,
+    Crash,
+    may_hide_status,
+    signature_for,
+    telling_part,
+)
 from trainwatch.history.gauges import SHM
 from trainwatch.history.history import History
 from trainwatch.model import words
@@ -21,8 +29,19 @@ _CLOSE_BEFORE_EXIT = (
     "Check its results: they may be complete. Before the script ends, finish and close whatever has threads in "
     "compiled code, such as a process group or a data stream."
 )
-_ABOUT_FILES = re.compile(
-    r"(?i)OSError|IOError|I/O|(?<!th)(?<!al)(?<!sp)read(?!y)|(?<!over)load|socket|writ|sav|flush|open|creat|clos|file|stream|database"
+# Signals that the kernel sends for a reason of its own, by Linux's numbers.
+_ADVICE_BY_SIGNAL = {
+    1: "A terminal that closes sends it. Start the job under tmux, nohup or a scheduler.",
+    14: "A timer sends it. Look for signal.alarm() or setitimer() with no handler.",
+    24: "The kernel sends it at the limit on CPU time: check `ulimit -t`, and the scheduler's limits.",
+    25: "The kernel sends it at the limit on a file's size: check `ulimit -f`.",
+}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_OF_ANY_FILE_ERROR = {"os", "io", "file", "files", "database"}
+_OF_WRITING = _OF_ANY_FILE_ERROR | set("write writes writer writing written imwrite save saved saving flush".split())
+_OF_OPENING = _OF_ANY_FILE_ERROR | set("open opened opening read reading imread socket pipe".split())
+_HAS_OWN_REASON = re.compile(
+    r"(?:FileNotFound|FileExists|Permission|IsADirectory|NotADirectory|Key|Value|Type|Name|Attribute|Assertion)Error"
 )
 
 
@@ -38,7 +57,7 @@ class Cause:
 
 
 def cause_of(history: History, crash: Crash) -> Cause:
-    failure, signal = crash.failure, _signal(crash)
+    failure, signal = crash.failure, _signal(history, crash)
     signature = signature_for(failure) if failure else None
     if signature and signature.cause not in ("exception", "unknown"):
         cause = Cause(
@@ -46,9 +65,7 @@ def cause_of(history: History, crash: Crash) -> Cause:
         )
         return _checked(history, cause)
     if signal in OWN_FAULTS:
-        advice = (
-            "Check that the package was built for these versions of Python, NumPy and the framework, and its input."
-        )
+        advice = "Check that its compiled packages were built for this Python and for each other, and their input."
         cause = Cause("native_crash", signature.advice if signature and signature.role == "root" else advice, signal)
         if signal == SIGBUS:
             return _out_of_space(history, True, signal) or cause
@@ -62,28 +79,34 @@ def cause_of(history: History, crash: Crash) -> Cause:
     if signal:
         return _killed(history, signal)
     if failure is None or failure.form == "report" or (signature and signature.cause == "unknown"):
-        advice = signature.advice if signature else "The job's last lines, in the report, may say why."
+        advice = signature.advice if signature else "Read the end of its output, which the report has too."
         return Cause("unknown", advice, confidence="low")
-    cause = Cause("exception", signature.advice if signature else "Fix the error at this line.")
+    cause = Cause("exception", signature.advice if signature else "Fix the error that it names.")
     if signature and not signature.sure:
         cause.confidence = "low"
-    if _is_about_files(telling_part(failure).error):
-        return _out_of_descriptors(history) or _out_of_space(history, shm_was_given_back=False) or cause
-    return cause
+    return _shortage_behind(history, telling_part(failure).error) or cause
 
 
-def _signal(crash: Crash) -> int | None:
+def _signal(history: History, crash: Crash) -> int | None:
     failure = crash.failure
     if failure and failure.form == "exception":
         return signal_in(telling_part(failure).text)
     status = failure.status if failure else crash.status
-    if status and 128 < status <= 128 + 31:  # as a shell reports it
-        return status - 128
+    if status and 128 < status <= 128 + 31 and (failure or _may_pass_on_status(history)):
+        return status - 128  # That is how a shell reports a signal.
     return -status if status and status < 0 else None
 
 
+def _may_pass_on_status(history: History) -> bool:
+    """A Python that never had a child chose its own status, as with sys.exit(137)."""
+    processes = history.processes
+    has_children = any(each.pid != processes.root for each in [*processes.live.values(), *processes.dead])
+    return has_children or may_hide_status(history) or processes.known(processes.root) is None
+
+
 def _killed(history: History, signal: int) -> Cause:
-    cause = Cause("killed", "Ask who sent it: a user, the scheduler, or a container's runtime.", signal)
+    advice = _ADVICE_BY_SIGNAL.get(signal, "Ask who sent it: a user, the scheduler, or a container's runtime.")
+    cause = Cause("killed", advice, signal)
     if signal != SIGKILL:
         return cause
     # The counter names no victim, so the kill must fall in with the job's end.
@@ -100,13 +123,14 @@ def _killed(history: History, signal: int) -> Cause:
         cause.evidence = ["SIGKILL alone does not show whether it was for memory."]
         cause.advice = "Look for an out-of-memory kill in dmesg or the scheduler's log (sacct -j JOB -o state,maxrss)."
     elif not killed_then:
-        cause.ruled_out = ["not memory: the kernel counted no out-of-memory kill"]
+        cause.ruled_out = ["not the kernel's out-of-memory killer: it counted no kill as the job ended"]
+        cause.advice += " earlyoom and systemd-oomd send it too, when memory is short."
     else:
         last = history.resources[-1]
         limit = f", whose limit is {words.size(last.memory_limit_bytes)}" if last.memory_limit_bytes else ""
         scope = f"in the job's cgroup{limit}" if last.oom_kills_are_ours else "on this machine"
         cause = Cause("oom_kill", ADVICE["oom_kill"], signal, "high" if last.oom_kills_are_ours else "medium")
-        cause.evidence = [f"At that moment the kernel counted an out-of-memory kill {scope}."]
+        cause.evidence = [f"As the job ended, the kernel counted an out-of-memory kill {scope}."]
     return cause
 
 
@@ -129,17 +153,27 @@ def _checked(history: History, cause: Cause) -> Cause:
     return cause
 
 
-def _is_about_files(error: str) -> bool:
-    has_own_reason = re.match(
-        r"FileNotFoundError|PermissionError|(?:Key|Value|Type|Name|Attribute|Assertion)Error", error
-    )
-    return bool(_ABOUT_FILES.search(error)) and not has_own_reason
+def _shortage_behind(history: History, error: str) -> Cause | None:
+    """Many libraries say only that a file could not be opened or written. Nothing but the timing ties the two."""
+    if _HAS_OWN_REASON.match(error):
+        return None
+    # Whole words are compared, so that "thread" is not "read", and "profile" is not "file".
+    its_words = {word.lower() for word in _WORD.findall(error.replace("I/O", "IO"))}
+    cause = _out_of_descriptors(history) if its_words & _OF_OPENING else None
+    if cause is None and its_words & _OF_WRITING:
+        cause = _out_of_space(history, shm_was_given_back=False)
+    if cause:
+        cause.confidence = "medium"
+    return cause
 
 
 def _out_of_descriptors(history: History) -> Cause | None:
-    for each in history.resources:
-        if each.open_files_limit and (each.open_files or 0) >= (1 - SPARE_DESCRIPTORS) * each.open_files_limit:
-            evidence = f"A process had {each.open_files} files open, and its limit is {each.open_files_limit}."
+    counts = [(each.open_files, each.open_files_limit) for each in history.resources]
+    if history.gauges.latest:  # It has every process, where `resources` has a few at a time.
+        counts += [(each.files, each.files_limit) for each in history.gauges.latest.processes]
+    for count, limit in counts:
+        if count and limit and count >= (1 - SPARE_DESCRIPTORS) * limit:
+            evidence = f"A process had {count} files open, and its limit is {limit}."
             return Cause("fd_limit", ADVICE["fd_limit"], evidence=[evidence])
     return None
 

@@ -59,7 +59,7 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     confirmed = bool(status) or any(each.failure.form != "exception" for each in standing)
     counted = [each for each in standing if confirmed or _shows_failure(history, each, status)]
     if status == 0:
-        if not _may_hide_status(history):
+        if not may_hide_status(history):
             return None
         counted = [each for each in counted if each.failure.ends_program or each.failure.status]
     if not counted and not status:
@@ -77,7 +77,7 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
 
 
-def _may_hide_status(history: History) -> bool:
+def may_hide_status(history: History) -> bool:
     root = history.processes.known(history.processes.root)
     if root and root.info.command:
         return not root.info.python

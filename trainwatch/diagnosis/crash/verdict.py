@@ -2,7 +2,8 @@
 
 import re
 
-from trainwatch.diagnosis.context import position, with_context
+from trainwatch.diagnosis.context import advice_on_workers, position, with_context
+from trainwatch.diagnosis.crash import last_words
 from trainwatch.diagnosis.crash.cause import Cause, cause_of
 from trainwatch.diagnosis.crash.first import Crash, is_secondhand, signature_for, telling_part
 from trainwatch.diagnosis.ranks import waiting
@@ -57,11 +58,11 @@ def _crashed(history: History, crash: Crash) -> Incident:
         kind="crash",
         cause=cause.name,
         confidence="medium" if cause.confidence == "high" and not crash.certain else cause.confidence,
-        headline=f"{subject} {_what(crash, cause, culprit)}",
+        headline=f"{subject} {_what(history, crash, cause, culprit)}",
         culprit=culprit,
-        evidence=[*cause.evidence, *_evidence(crash, cause, alike)],
+        evidence=[*cause.evidence, *_evidence(history, crash, cause, alike)],
         ruled_out=cause.ruled_out,
-        advice=[cause.advice],
+        advice=_advice(history, crash, cause),
     )
     if frames:
         lines = [f"{each.file}:{each.line} in {each.name}" for each in reversed(frames)]
@@ -70,7 +71,7 @@ def _crashed(history: History, crash: Crash) -> Incident:
         incident.unseen.append("the line of the crash: Python's dump shows none")
     elif cause.name == "native_crash":
         fix = "PYTHONFAULTHANDLER=1 prints it" + ("" if history.started.probe else ", as does `trainwatch run`")
-        incident.unseen.append(f"the stacks of the crash: none was printed. {fix}")
+        incident.unseen.append(f"the stacks of the crash: none was seen. {fix}")
     if failure and not crash.certain:
         incident.unseen.append("whether the job caught this: nothing else says that it failed, but no step follows")
     return incident
@@ -81,7 +82,9 @@ def _node_lost(crash: Crash, lost: Silence) -> Incident:
     headline = f"{lost.subject} was lost, with {party.name}"
     incident = Incident(kind="crash", cause="killed", confidence="medium", headline=headline)
     incident.culprit, incident.advice = waiting.culprit_of(party), [waiting.advice_on(lost)]
-    incident.evidence = ["Its watcher stopped writing when the job stopped, and left no word: it was killed too."]
+    incident.evidence = [
+        "Its watcher stopped writing when the job stopped, and left no word: it was killed or cut off."
+    ]
     if crash.failure:
         incident.evidence.append(f'The other ranks only failed with "{telling_part(crash.failure).error[:200]}".')
     return incident
@@ -89,13 +92,19 @@ def _node_lost(crash: Crash, lost: Silence) -> Incident:
 
 def _rank_died(history: History, crash: Crash, process: Process) -> Incident:
     cause, culprit = cause_of(history, crash), Culprit(history.started.host, process.pid, "rank", process.own_rank)
-    what = _what(crash, cause, culprit) if crash.status else "ended first, and printed nothing"
+    what = _what(history, crash, cause, culprit) if crash.status else "ended first, for a reason that is not known"
     incident = Incident(
         kind="crash", cause=cause.name, confidence=cause.confidence, headline=f"Rank {culprit.rank} {what}"
     )
-    incident.evidence = [*cause.evidence, "The other ranks only lost their connection to it."]
-    incident.culprit, incident.ruled_out, incident.advice = culprit, cause.ruled_out, [cause.advice]
+    incident.evidence = [*cause.evidence, "It was the first rank here to end, and others report a lost peer."]
+    incident.culprit, incident.ruled_out, incident.advice = culprit, cause.ruled_out, _advice(history, crash, cause)
     return incident
+
+
+def _advice(history: History, crash: Crash, cause: Cause) -> list[str]:
+    signature = signature_for(crash.failure) if crash.failure else None
+    lacks_memory = cause.name in ("oom_kill", "shm_full") or (signature is not None and signature.is_about_memory)
+    return [cause.advice, *advice_on_workers(history)] if lacks_memory else [cause.advice]
 
 
 def _frames(crash: Crash) -> list[Frame]:
@@ -212,26 +221,40 @@ def _subject(crash: Crash, culprit: Culprit | None, alike: list[int]) -> str:
     return f"{len(alike)} ranks" if len(alike) > 1 else f"Rank {culprit.rank}" if of_rank else "The job"
 
 
-def _what(crash: Crash, cause: Cause, culprit: Culprit | None) -> str:
+def _what(history: History, crash: Crash, cause: Cause, culprit: Culprit | None) -> str:
     if cause.name in _RAN_OUT:
-        return _RAN_OUT[cause.name]
+        return ("" if cause.confidence == "high" else "probably ") + _RAN_OUT[cause.name]
     if cause.name == "native_crash" and crash.failure and crash.failure.form == "report" and crash.failure.wraps:
         return f"was aborted by {crash.failure.error[:200]}"  # any thread may have noticed it, so no package is blamed
     if cause.name == "native_crash":
         package = " ".join(filter(None, [culprit.package, culprit.package_version])) if culprit else ""
-        return f"crashed with {words.signal_name(cause.signal or 0)} in {package or 'compiled code'}"
+        # Only the Python call is seen, not the instruction that faulted.
+        return f"crashed with {words.signal_name(cause.signal or 0)}" + (f" in a call to {package}" if package else "")
     if cause.name == "killed":
         return f"was ended by the scheduler: {cause.means}" if cause.means else words.ending(-(cause.signal or 0))
     if cause.name == "exception" and crash.failure:
         return f"failed with {telling_part(crash.failure).error[:200]}"
     status = crash.status or (crash.failure.status if crash.failure else None)
-    return f"{words.ending(status) if status else 'failed'}, and its output does not say why"
+    ending = words.ending(status) if status else "failed"
+    message = _error_message(history, crash, cause)
+    return f'{ending}, after printing "{message}"' if message else ending
 
 
-def _evidence(crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
+def _error_message(history: History, crash: Crash, cause: Cause) -> str | None:
+    """A message that names no rank cannot be put down to the one that ended first."""
+    if cause.name != "unknown" or crash.silent_rank:
+        return None
+    message = last_words.error_message(history)
+    return None if message and crash.failure and crash.failure.error in message else message
+
+
+def _evidence(history: History, crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
     failure = crash.failure
     if failure is None:
-        return ["It printed no error." if cause.signal else "No traceback came before the exit."]
+        evidence = last_words.evidence(history, _error_message(history, crash, cause))
+        if cause.signal and crash.status and crash.status > 0:
+            evidence.append(f"Its status was {crash.status}, which is how a shell reports that signal.")
+        return evidence
     part, evidence = telling_part(failure), []
     if part.form == "dump":
         if part.frames:
@@ -249,15 +272,30 @@ def _evidence(crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
     elif part.origin:
         evidence.append(f'It came while handling "{part.origin.error[:200]}".')
     if len(alike) > 1:
-        evidence.append(f"Ranks {words.spans(alike)} failed in the same way, so no one rank is to blame.")
-    later = sorted(
-        {each.rank for each in crash.others if each.rank is not None and each.form == "exception"} - {*alike}
-    )
-    if later and alike:
-        evidence.append(
-            f"It failed first; the errors of rank{'s' * (len(later) > 1)} {words.spans(later)} follow from it."
-        )
+        evidence.append(f"Ranks {words.spans(alike)} failed in the same way, so none of them is named.")
+    return evidence + _other_ranks(crash, alike) if alike else evidence
+
+
+def _other_ranks(crash: Crash, alike: list[int]) -> list[str]:
+    """Only an error about a lost peer is known to follow from another rank's."""
+    followers, independent = set(), set()
+    for each in crash.others:
+        if each.rank is not None and each.rank not in alike and each.form == "exception":
+            signature = signature_for(each)
+            if signature and signature.is_about_peer:
+                followers.add(each.rank)
+            else:
+                independent.add(each.rank)
+    evidence = []
+    if followers := followers - independent:
+        evidence.append(f"The errors of {_ranks(followers)} say only that a peer was lost.")
+    if independent:
+        evidence.append(f"Another error, which may have a cause of its own, came from {_ranks(independent)}.")
     return evidence
+
+
+def _ranks(numbers: set[int]) -> str:
+    return f"{'ranks' if len(numbers) > 1 else 'rank'} {words.spans(numbers)}"
 
 
 def _timed_out(crash: Crash, advice: str) -> Incident:
@@ -270,9 +308,7 @@ def _timed_out(crash: Crash, advice: str) -> Incident:
     limit = re.search(r"Timeout\(ms\)=(\d{1,12})|(\d{1,12}) ?ms", text)
     headline = f"A collective{f' ({operation[1]})' if operation else ''} timed out"
     headline += f" after {words.duration(int(limit[1] or limit[2]) / 1000)}" if limit else ""
-    incident = Incident(
-        kind="stall", cause="unknown", confidence="medium", headline=f"{headline}: not every rank arrived"
-    )
+    incident = Incident(kind="stall", cause="unknown", confidence="medium", headline=headline)
     if waited:
         incident.evidence.append(
             f"Rank{'s' * (len(waited) > 1)} {words.spans(waited)} only waited, whatever the launcher says."
@@ -280,5 +316,5 @@ def _timed_out(crash: Crash, advice: str) -> Incident:
     if missing := re.search(r"Ranks? (\d{1,6}) failed to pass", text):
         incident.culprit = Culprit(role="rank", rank=int(missing[1]))
     incident.evidence.append(f'It said: "{text[:400]}".')
-    incident.advice, incident.unseen = [advice], ["where the missing rank was: a timeout leaves no stack of it"]
+    incident.advice, incident.unseen = [advice], ["where the other ranks were: a timeout leaves no stack of them"]
     return incident

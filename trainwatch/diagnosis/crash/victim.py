@@ -1,6 +1,6 @@
 """Writes the incident for a process that was killed for memory while the job lives on, and may never say so."""
 
-from trainwatch.diagnosis.context import culprit_of, new_incident, sentence
+from trainwatch.diagnosis.context import advice_on_workers, culprit_of, new_incident, sentence
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import words
@@ -9,9 +9,11 @@ from trainwatch.parse.signatures import ADVICE
 
 
 def write_incident(history: History, victim: Process) -> Incident:
-    headline = f"{sentence(history.processes.name(victim))} was killed for lack of memory"
-    incident = new_incident(history, "crash", "oom_kill", headline, victim.died_at)
     is_ours = history.resources[-1].oom_kills_are_ours
+    # The machine's count also rises when another program is killed.
+    doubt = "" if is_ours else "probably "
+    headline = f"{sentence(history.processes.name(victim))} {doubt}was killed for lack of memory"
+    incident = new_incident(history, "crash", "oom_kill", headline, victim.died_at)
     incident.confidence = "high" if is_ours and history.progress.last_at <= (victim.died_at or 0.0) else "medium"
     incident.culprit = culprit_of(history, victim)
     if victim.was_lead and not victim.loader_worker:
@@ -20,7 +22,7 @@ def write_incident(history: History, victim: Process) -> Incident:
     incident.evidence = [
         f"It vanished, holding {held}, as the kernel counted an out-of-memory kill "
         + ("in the job's cgroup." if is_ours else "on this machine."),
-        "The rest of the job lived on, and whatever this process was doing is lost.",
+        "No error about it was recognised in the output, so the job may not have noticed.",
     ]
-    incident.advice = [ADVICE["oom_kill"]]
+    incident.advice = [ADVICE["oom_kill"], *advice_on_workers(history)]
     return incident
