@@ -35,6 +35,7 @@ class Machine(Simulation):
         self.memory, self.total, self.disk, self.step_s, self.card = memory, total, disk, step_s, card
         self.neighbour = self.stalled_s = lambda t: 0
         self.files = lambda t: 20
+        self.reserved = None  # By default, it allocates its memory as it goes.
         self.trains_from = 0
         self.steps, self._step_ends, self._samples = 0, None, 0
         self._written = self._used = 0
@@ -74,7 +75,7 @@ class Machine(Simulation):
         self.feed(records.Sample([records.Usage(MAIN, "R", self.t, private, 1)]))  # it spins while it waits for a card
         self.feed(records.Resources([records.Space("/job", 2000 * GB - used, 2000 * GB)]))
         room = max(0, self.total - private - int(self.neighbour(self.t)))
-        held = Held(MAIN, private, 0, private + GB, 8, int(self.files(self.t)), 1024, self._written)
+        held = Held(MAIN, private, 0, self.reserved or private + GB, 8, int(self.files(self.t)), 1024, self._written)
         self.feed(records.Holdings([held], Headroom(None, self.total, room, 0, self.stalled_s(self.t))))
         if self.card:
             self.feed(records.Gpus([self.card(self.t)], "570.133"))

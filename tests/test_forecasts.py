@@ -3,13 +3,14 @@
 import math
 
 import pytest
-from days import DAY, GB, HOUR, MB, MINUTE, Machine, healthy_day, noisy
+from days import DAY, GB, HOUR, MB, MINUTE, Machine, healthy_day, noisy, rtx_3090
 from msgspec.structs import replace
 from simulation import MAIN
 
 from trainwatch.config.settings import PRESETS
 from trainwatch.model import records
-from trainwatch.model.holdings import Headroom, Held
+from trainwatch.model.cards import CardProcess
+from trainwatch.model.holdings import Headroom, Held, Holder
 
 STOPS = replace(PRESETS["default"], on={"any": "stop"})
 
@@ -80,6 +81,74 @@ def test_growth_that_levels_off_is_resolved_and_a_tooth_is_told_only_once():
     machine = Machine(lambda t: 4 * GB + 10 * GB * (t % 1800) / 1800).run(4 * HOUR)
     assert machine.alarms == ["memory_growth.heap"]
     assert machine.published[-1][1].incident.status == "resolved"
+
+
+def outcomes(machine):
+    return [event.incident.outcome[-1] for _, event in machine.published if event.event == "resolved"]
+
+
+def leak_until(end, then=None):
+    return lambda t: 4 * GB + 4 * MB * min(t, end) if then is None or t < end else then
+
+
+@pytest.mark.parametrize(
+    ("then", "outcome"), [(None, "It has levelled off"), (4 * GB, "Much of the growth was given back")]
+)
+@pytest.mark.parametrize("trains_on", [True, False])
+def test_growth_is_over_only_if_the_job_trains_on_without_it(then, outcome, trains_on):
+    machine = Machine(leak_until(HOUR, then), step_s=lambda t: 0.5 if trains_on or t < HOUR else DAY).run(2 * HOUR)
+    assert machine.alarms[0] == "memory_growth.heap"
+    assert [each.startswith(outcome) for each in outcomes(machine)] == ([True] if trains_on else [])
+
+
+def test_a_leak_that_pauses_for_a_long_validation_stays_one_incident():
+    def trained_s(t):
+        return t // HOUR * 1800 + min(t % HOUR, 1800)
+
+    machine = Machine(lambda t: 4 * GB + 4 * MB * trained_s(t), step_s=lambda t: 0.5 if t % HOUR < 1800 else 1800)
+    assert machine.run(2.4 * HOUR).alarms.count("memory_growth.heap") == 1
+    assert outcomes(machine) == []
+
+
+def test_a_leak_that_goes_on_in_jumps_has_not_levelled_off():
+    machine = Machine(lambda t: 4 * GB + 4 * MB * (t if t < 900 else t // 900 * 900))
+    assert (machine.run(1.5 * HOUR).alarms, outcomes(machine)) == (["memory_growth.heap"], [])
+
+
+def test_growth_that_came_back_after_a_pause_is_not_called_over_in_the_next():
+    machine = Machine(lambda t: 4 * GB + 5 * MB * (t // 4500 * 900 + min(t % 4500, 900))).run(11_000)
+    assert (machine.alarms, len(outcomes(machine))) == (["memory_growth.heap"] * 2, 1)
+
+
+@pytest.mark.parametrize(("reserved", "is_stopped"), [(30 * GB, False), (60 * GB, True)])
+def test_a_buffer_that_was_allocated_whole_is_stopped_only_if_it_will_not_fit(reserved, is_stopped):
+    machine = Machine(lambda t: min(4 * GB + 150 * MB * t, reserved), settings=STOPS)
+    machine.reserved = reserved
+    assert bool(machine.run(10 * MINUTE, until=lambda: machine.stops).stops) == is_stopped
+
+
+@pytest.mark.parametrize(("max_entries", "is_stopped"), [(26_000, False), (60_000, True)])
+def test_a_cache_with_a_size_is_stopped_only_if_it_will_not_fit(max_entries, is_stopped):
+    machine = Machine(lambda t: 4 * GB + MB * min(150 * t, max_entries), settings=STOPS)
+    machine.engine.history.started.probe = True
+    while machine.t < 10 * MINUTE and not machine.stops:
+        entries = int(min(150 * machine.run(4).t, max_entries))
+        cache = Holder("cache", entries, entries * MB, 600, 600 * MB, max_entries=max_entries)
+        machine.feed(records.Inspection("variables", MAIN, [cache], since_s=4))
+    assert bool(machine.stops) == is_stopped
+
+
+def test_an_allocators_cache_that_fills_the_gpu_is_reported_and_not_stopped():
+    def card(t):
+        used = int(min(6 * GB + 15 * MB * t, 23.9 * GB))
+        return rtx_3090(used_bytes=used, processes=(CardProcess(MAIN, used),))
+
+    machine = Machine(card=card, settings=STOPS).run(HOUR)
+    assert (machine.alarms, machine.opened[0][1].confidence, machine.stops) == (
+        ["memory_growth.gpu_memory"],
+        "medium",
+        [],
+    )
 
 
 def test_the_stop_comes_only_when_the_limit_is_near_and_leaves_the_whole_grace():
@@ -153,8 +222,8 @@ def test_a_disk_counts_only_if_it_is_soon_full(full_in, expected):
 class Workers(Machine):
     """The workers' sizes are a function of the time."""
 
-    def __init__(self, sizes):
-        super().__init__()
+    def __init__(self, sizes, **options):
+        super().__init__(**options)
         self.sizes, self._started = sizes, 0
 
     def _read(self):
@@ -178,3 +247,36 @@ class Workers(Machine):
 def test_more_processes_are_the_cause_only_if_they_keep_coming(sizes, cause):
     machine = Workers(sizes)
     assert machine.run(HOUR, until=lambda: machine.alarms).alarms == [f"memory_growth.{cause}"]
+
+
+def test_one_small_leaking_process_is_named_among_720():
+    machine = Workers(lambda t: [100 * MB] * 700 + [MB + MB * t / 8] + [100 * MB] * 18, total=74 * GB)
+    ((_, incident),) = machine.run(HOUR, until=lambda: machine.opened).opened
+    assert (incident.cause, incident.culprit.pid) == ("heap", MAIN + 701)
+
+
+def test_all_of_720_processes_that_grow_alike_are_counted():
+    machine = Workers(lambda t: [100 * MB + MB * t / 20] * 719, total=100 * GB)
+    ((_, incident),) = machine.run(HOUR, until=lambda: machine.opened).opened
+    assert "with 718 others" in incident.headline
+
+
+class SharesMemory(Machine):
+    """It keeps ever more shared memory, in a container with a small /dev/shm."""
+
+    is_in_shm = False
+
+    def _read(self):
+        shared = int(MB * self.t)
+        self.feed(records.Sample([records.Usage(MAIN, "R", self.t, GB, 1)]))
+        self.feed(records.Resources([records.Space("/dev/shm", max(0, GB - shared * self.is_in_shm), GB)]))
+        memory = Headroom(None, 4 * GB, 3 * GB - shared, 0, 0)
+        self.feed(records.Holdings([Held(MAIN, GB, shared)], memory, machine_shared_bytes=shared))
+
+
+@pytest.mark.parametrize(("is_in_shm", "limit"), [(True, "/dev/shm (1.0 GB)"), (False, "the machine's 4.0 GB")])
+def test_the_size_of_dev_shm_limits_only_what_lies_in_it(is_in_shm, limit):
+    machine = SharesMemory()
+    machine.is_in_shm = is_in_shm
+    ((_, incident),) = machine.run(HOUR, until=lambda: machine.opened).opened
+    assert (incident.cause, incident.forecast.limit) == ("shared_memory", limit)

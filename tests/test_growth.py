@@ -41,6 +41,12 @@ LEAKS = {
     "losses with graphs": ("", "kept.append(model(x).tanh().mean())  # here", "kept"),
     "a running total": ("", "total = total + model(x).tanh().mean()  # here", "total"),
     "small dicts": ("", "kept.extend({'step': step, 'n': n / 3} for n in range(2500))  # here", "kept"),
+    "beside numbers": ("", "kept.append(loss.item())\n        kept.append(model(x).tanh().mean())  # here", "kept"),
+    "a dict of lists": (
+        "log = {'loss': [], 'features': []}",
+        "log['loss'].append(loss.item())\n        log['features'].append(model(x).detach())  # here",
+        "log[...]",
+    ),
     "hooks": ("", "model.register_forward_hook(lambda *_, x=x: None)  # here", "model._forward_hooks"),
 }
 MALLOC = (
@@ -51,7 +57,7 @@ MALLOC = (
 
 def steps(body, setup="", count=2000):
     loop = f"for step in range({count}):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
-    return f"{textwrap.dedent(setup)}\n{loop}    print('step', step, 'loss', 0.5)\n    time.sleep(0.04)\n"
+    return f"{textwrap.dedent(setup)}\n{loop}    print('step', step, 'loss', 0.5, flush=True)\n    time.sleep(0.04)\n"
 
 
 def on_small_disk(command, options, at="out"):
@@ -80,6 +86,14 @@ def test_the_variable_and_its_line_are_named(lab, setup, leak, variable):
     assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == (variable, lab.line_marked())
 
 
+def test_where_two_lines_may_add_what_grows_neither_is_named(lab):
+    incident = named(
+        lab, steps("kept.append(os.urandom(8))  # one\nkept.append(os.urandom(800_000))  # two", "kept = []")
+    )
+    assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == ("kept", None)
+    assert all(f"job.py:{lab.line_marked(mark)} " in incident["evidence"][1] for mark in ("# one", "# two"))
+
+
 def test_where_no_variable_explains_it_the_verdict_says_so(lab):
     lab.watch(lab.script(TORCH_JOB.format(setup=MALLOC[0], leak=MALLOC[1])), *SOON)
     incident = lab.incident()
@@ -104,7 +118,7 @@ def test_a_leak_in_a_loader_worker(lab, start_method):
         if __name__ == "__main__":
             mp.set_start_method({start_method!r})
             for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers=1)):
-                print("step", step, "loss", 0.5)
+                print("step", step, "loss", 0.5, flush=True)
                 time.sleep(0.04)
     """,
     )
@@ -141,7 +155,7 @@ def test_a_walk_keeps_nothing_alive_and_leaves_a_copy_of_locals_alone(lab):
             batch = Batch()
             gone = weakref.ref(batch)
             kept.append(os.urandom(800_000))
-            print("step", number, "loss", 0.5)
+            print("step", number, "loss", 0.5, flush=True)
             del batch
             assert gone() is None
         def main(rate=0.1):
@@ -283,7 +297,7 @@ def test_one_leaking_worker_is_named_among_so_many_that_they_are_read_in_turn(la
             worker = mp.get_context("fork").Process(target=work, args=[number == 30], daemon=True)
             worker.start()
             if number == 30:
-                print("leaky", worker.pid)
+                print("leaky", worker.pid, flush=True)
         train(2000)
     """)
     lab.watch(job, *SOON)

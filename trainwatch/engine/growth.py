@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from trainwatch.diagnosis.growth import holders, memory, resources
 from trainwatch.engine.cases import Case, Docket
+from trainwatch.engine.levelling import Levelling
 from trainwatch.history.gauges import MEMORIES, SHM, Gauge
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import Growth
@@ -37,12 +38,14 @@ class _Inquiry:
     next_at: float = 0.0
     answer: records.Inspection | None = None
     case: Case | None = None
+    levelling: Levelling | None = None
 
 
 class GrowthWatch:
     def __init__(self, history: History, docket: Docket) -> None:
         self._history, self._docket = history, docket
         self._inquiries: dict[tuple[str, str], _Inquiry] = {}
+        self._level_since: dict[tuple[str, str], float] = {}  # for each gauge whose last incident levelled off
 
     def feed(self, record: records.Record) -> list[Effect]:
         effects = [effect for each in self._inquiries.values() if each.case for effect in each.case.feed(record)]
@@ -59,10 +62,12 @@ class GrowthWatch:
     def _consider(self, key: tuple[str, str], gauge: Gauge) -> list[Effect]:
         history, inquiry = self._history, self._inquiries.get(key)
         growth = rule.ripest(history, gauge)
-        if inquiry and inquiry.case:
-            if rule.has_levelled_off(inquiry.growth, gauge):
+        if inquiry and inquiry.case and inquiry.levelling:
+            if outcome := inquiry.levelling.outcome(gauge):
                 del self._inquiries[key]
-                return inquiry.case.resolve("It has levelled off.")
+                if inquiry.levelling.level_since is not None:
+                    self._level_since[key] = inquiry.levelling.level_since
+                return inquiry.case.resolve(outcome)
             return self._follow_up(inquiry, inquiry.case, growth) if growth and growth.ripeness >= 1 else []
         if growth is None or growth.ripeness < FIRST_WALK_AT or self._is_covered(growth):
             if inquiry and history.now - inquiry.growth.trend.last.t > inquiry.growth.trend.span_s:
@@ -82,6 +87,8 @@ class GrowthWatch:
             inquiry.asks, inquiry.awaited_until, inquiry.next_at = 0, None, history.now + growth.trend.span_s / 2
             return []
         inquiry.case = self._docket.add(self._write(inquiry))
+        paused_s = growth.trend.first.t - self._level_since.pop(key, growth.trend.first.t)
+        inquiry.levelling = Levelling(history, growth, paused_s)
         inquiry.case.may_act, inquiry.next_at = self._is_near(gauge), history.now + growth.trend.span_s / 2
         inquiry.awaited_until = None
         return inquiry.case.open()

@@ -1,12 +1,12 @@
-"""The emergency when memory is nearly gone, and the warning that the next checkpoint will not fit."""
+"""The emergency when memory is nearly gone, and the warning that another checkpoint would not fit."""
 
-from trainwatch.diagnosis.growth import emergency, resources
+from trainwatch.diagnosis.growth import emergency, holders, resources
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.history.bursts import Burst
 from trainwatch.history.history import History
-from trainwatch.model import records
+from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, Inspect
-from trainwatch.rules import shortage
+from trainwatch.rules import growth, shortage
 
 
 class EmergencyWatch:
@@ -14,21 +14,27 @@ class EmergencyWatch:
         self._history, self._docket = history, docket
         self._case: Case | None = None
         self._seen_at = 0.0
+        self._room_when_full: float | None = None
 
     def feed(self, record: records.Record) -> list[Effect]:
         history, case = self._history, self._case
         effects = case.feed(record) if case else []
+        if isinstance(record, records.Inspection) and record.topic == "variables" and record.since_s:
+            private = history.gauges.get("private")
+            if private and (found_growth := growth.ripest(history, private)):
+                self._room_when_full = holders.room_when_full(found_growth, record)
         if (
             record is not history.gauges.latest
             or self._docket.is_stopping
             or history.settings.mutes("resource", "memory")
         ):
             return effects
-        found = shortage.memory_emergency(history)
+        found = shortage.memory_emergency(history, self._room_when_full)
         if found is None:
             if case and history.now - self._seen_at > history.settings.growth.hold_s:
                 self._case = None
-                return case.resolve("There is memory to spare again.")
+                room = words.size(history.gauges.headrooms[-1][1].room_bytes)
+                return case.resolve(f"Memory is no longer about to run out: {room} is left.")
             return effects
         self._seen_at = history.now
         if case and case.incident.confidence == "high" and not case.awaits_recheck:

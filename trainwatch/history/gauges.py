@@ -2,9 +2,11 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from trainwatch.config.settings import Growth
+from trainwatch.history.amounts import AmountsByPid
 from trainwatch.history.bursts import Bursts
 from trainwatch.history.cards import CardHistory
 from trainwatch.history.processes import Processes
@@ -14,24 +16,25 @@ from trainwatch.model.holdings import Headroom, Held
 from trainwatch.model.records import Holdings, Space
 from trainwatch.stats.climb import Climb
 
-PIDS_KEPT = 16
 HEADROOMS_KEPT = 8
-DISKS_KEPT = 16
+DISKS_KEPT = 64
 SHM = "/dev/shm"
 MEMORIES = ("private", "shared", "used", "processes", "card")  # what start-up adds to these is no growth
 SMALL_SHARE = 0.05  # of a limit so small that the usual threshold is most of it
 INODES_FROM = 1000
+IN_SHM_FROM = 0.5  # of the job's shared memory
 
 
 @dataclass(frozen=True, slots=True)
 class Shares:
     """What a gauge's value was made of."""
 
-    by_pid: dict[int, float] = field(default_factory=dict)
+    by_pid: Mapping[int, float] = field(default_factory=dict)
     processes: int = 0
     copied: float = 0.0
     reserved: float = 0.0
     supply: float = 0.0  # a second count that must rise too, if the growth is real and the job's own
+    private: float = 0.0  # the job's private memory in all
 
 
 @dataclass
@@ -79,24 +82,26 @@ class Gauges:
         self.latest, self._was_training = holdings, training
         t, memory = holdings.t, holdings.memory
         private, shares = self._private(held)
-        shared = _largest({each.pid: each.shared_bytes for each in held})
+        shared = {each.pid: each.shared_bytes for each in held}
+        most_shared = max(shared.values())
         least = min(self._settings.from_bytes, SMALL_SHARE * memory.limit_bytes if memory else math.inf)
         room, limit = (memory.room_bytes, limit_name(memory)) if memory else (math.inf, None)
         if memory:
             self.headrooms.append((t, memory))
-            supply = private + sum(shared.values())
-            self._add(t, "used", "bytes", -room, Shares(shares.by_pid, supply=supply), least, room, limit)
+            of_all = replace(shares, supply=private + sum(shared.values()))
+            self._add(t, "used", "bytes", -room, of_all, least, room, limit)
         self._count(t, held, holdings.tasks)
         for space in spaces:
-            self._fill(t, space, max(shared.values()))
+            self._fill(t, space, most_shared)
         if not training:
             return
         self._add(t, "private", "bytes", private, shares, least, room, limit)
-        # Shared memory need not lie in /dev/shm, but a DataLoader's does.
-        if shm := next((each for each in spaces if each.path == SHM and each.free_bytes < room), None):
+        # A DataLoader's shared memory lies in /dev/shm. Anonymous mappings and pinned memory do not.
+        shm = next((each for each in spaces if each.path == SHM and each.free_bytes < room), None)
+        if shm and shm.total_bytes - shm.free_bytes >= IN_SHM_FROM * most_shared:
             room, limit = shm.free_bytes, f"{SHM} ({words.size(shm.total_bytes)})"
-        shares = Shares(shared, supply=holdings.machine_shared_bytes or 0)
-        self._add(t, "shared", "bytes", max(shared.values()), shares, least, room, limit)
+        shares = Shares(AmountsByPid(shared), supply=holdings.machine_shared_bytes or 0)
+        self._add(t, "shared", "bytes", most_shared, shares, least, room, limit)
 
     def feed_cards(self, t: float, cards: list[CardHistory]) -> None:
         """The job's memory on the card with the least room. Without a figure of its own, only where it is alone."""
@@ -117,7 +122,7 @@ class Gauges:
             )
             by_pid = own if history.is_proven else {each.pid: sum(own.values()) for each in self._processes.leads()[:1]}
             value = sum(own.values()) or card.used_bytes or 0
-            self._add(t, "card", "bytes", value, Shares(_largest(by_pid)), self._settings.from_bytes, room, limit)
+            self._add(t, "card", "bytes", value, Shares(by_pid), self._settings.from_bytes, room, limit)
             self.fullest_card = card
 
     def _private(self, held: list[Held]) -> tuple[float, Shares]:
@@ -140,15 +145,17 @@ class Gauges:
             self.written_bytes += max(0, (each.written_bytes or 0) - origin.written_bytes)
             origin.written_bytes = each.written_bytes or origin.written_bytes
         reserved = sum(each.reserved_bytes for each in held)
-        return sum(self.own_bytes.values()), Shares(_largest(self.own_bytes), len(held), copied, reserved)
+        private = sum(self.own_bytes.values())
+        return private, Shares(AmountsByPid(self.own_bytes), len(held), copied, reserved, private=private)
 
     def _count(self, t: float, held: list[Held], tasks: tuple[str, int] | None) -> None:
         least = self._settings.from_count
         limit, room = tasks or (None, math.inf)
         self._add(t, "processes", "processes", len(held), Shares(processes=len(held)), least, room, limit)
-        threads = _largest({each.pid: each.threads for each in held})
-        self._add(t, "threads", "threads", max(threads.values()), Shares(threads), least, room, limit)
-        if files := _largest({each.pid: each.files for each in held if each.files is not None}):
+        threads = {each.pid: each.threads for each in held}
+        shares = Shares(AmountsByPid(threads), supply=sum(threads.values()))
+        self._add(t, "threads", "threads", max(threads.values()), shares, least, room, limit)
+        if files := AmountsByPid({each.pid: each.files for each in held if each.files is not None}):
             most = max(held, key=lambda each: each.files or 0)
             room = most.files_limit - (most.files or 0) if most.files_limit else math.inf
             limit = f"its limit of {most.files_limit} (`ulimit -n`)" if most.files_limit else None
@@ -191,9 +198,3 @@ class Gauges:
 def limit_name(memory: Headroom) -> str:
     size = words.size(memory.limit_bytes)
     return f"the machine's {size}" if memory.cgroup is None else f"the {size} limit of cgroup {memory.cgroup}"
-
-
-def _largest(amounts: dict[int, int]) -> dict[int, float]:
-    if len(amounts) <= PIDS_KEPT:
-        return dict(amounts)
-    return {pid: amounts[pid] for pid in sorted(amounts, key=amounts.__getitem__, reverse=True)[:PIDS_KEPT]}

@@ -1,6 +1,7 @@
 """What the rules find in the history, and the diagnosis explains."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from trainwatch.history.gauges import Gauge, Shares
@@ -30,11 +31,11 @@ class Growth:
     def fills_reserve(self) -> bool:
         return self.gauge.name == "private" and fills_reserve(self.trend)
 
-    @property
+    @cached_property
     def pid(self) -> int | None:
         """The process that gained the most."""
         before, after = self.trend.first.detail.by_pid, self.trend.last.detail.by_pid
-        unlisted = min(before.values(), default=0.0)
+        unlisted = min(before.values(), default=0.0)  # What any process starts with is no growth.
         return max(after, key=lambda pid: after[pid] - before.get(pid, unlisted), default=None)
 
 

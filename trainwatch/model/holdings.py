@@ -7,6 +7,7 @@ from msgspec import Struct
 from trainwatch.model.stacks import Frame
 
 Topic = Literal["variables", "descriptors", "threads", "folders"]
+SHARED_TENSORS = "tensors shared through /dev/shm"  # The name of a `Group` of descriptors. Recordings have it.
 
 
 class Held(Struct, frozen=True, array_like=True, gc=False):
@@ -44,7 +45,7 @@ class Holder(Struct, frozen=True, omit_defaults=True):
     more_card_bytes: int = 0
     has_graph: bool = False
     max_entries: int | None = None
-    lines: tuple[Frame, ...] = ()  # that add to it
+    lines: tuple[Frame, ...] = ()  # that may add what it gained. Nothing decides between several
 
 
 class Group(Struct, frozen=True, omit_defaults=True):

@@ -1,9 +1,13 @@
-"""The lines of a source file that add to a variable."""
+"""The lines of a source file that may add what a variable gains."""
 
 import ast
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainwatch.parse.stored_values import Weight, is_empty_container, name_of, weight_of_all
 
 _ADDS = {"append", "appendleft", "extend", "add", "update", "insert", "setdefault", "put", "put_nowait", "heappush"}
 # Containers inside libraries, and the calls that add to them.
@@ -12,10 +16,23 @@ _FILLED_BY = {
     r"matplotlib's open figures": r"figure|subplots",
     r"handlers": r"addHandler",
 }
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Loop = ast.For | ast.AsyncFor | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
-def lines_that_add(source: str, path: str, function: str = "") -> list[tuple[int, str]]:
-    """Line and function. `path` is as in `corpus.features[...]`; those in `function` come first."""
+@dataclass(frozen=True)
+class _Addition:
+    line: int
+    function: str
+    weight: Weight = Weight.ANY
+    only_sets_up: bool = False  # It may run only once, or make room for what another line adds.
+
+
+def lines_that_add(source: str, path: str, function: str = "", gained: Weight = Weight.NONE) -> list[tuple[int, str]]:
+    """Line and function. `path` is as in `corpus.features[...]`, and `function` is where that variable was found.
+
+    A line that cannot store any of what was `gained` is left out. Nothing decides between those that remain.
+    """
     owner, _, name = path.replace("[...]", "").rpartition(".")
     calls = next((call for container, call in _FILLED_BY.items() if re.fullmatch(container, name)), None)
     if not re.search(calls or re.escape(name), source):
@@ -23,42 +40,107 @@ def lines_that_add(source: str, path: str, function: str = "") -> list[tuple[int
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            nodes = list(_with_functions(ast.parse(source), "<module>"))
+            tree = ast.parse(source)
+        found: list[_Addition] = []
+        for scope in [_Scope(tree), *(_Scope(each) for each in ast.walk(tree) if isinstance(each, _Function))]:
+            is_another_variable = not owner and scope.name not in (function, "<module>") and scope.has_own(name)
+            if not is_another_variable:
+                found += scope.additions(name, bool(owner), calls)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
-    found = []
-    for node, inside in nodes:
-        fills = isinstance(node, ast.Call) and calls and re.fullmatch(calls, _name_of(node.func))
-        if isinstance(node, ast.FunctionDef) and node.name == name and node.decorator_list:
-            found.append((node.decorator_list[0].lineno, name))  # a cache
-        elif fills or any(_is(each, name, bool(owner)) for each in _grown_by(node)):
-            found.append((node.lineno, inside))
-    return sorted(set(found), key=lambda each: (each[1] != function, each[0]))
+    found = [each for each in found if not gained or each.weight & gained]
+    found = [each for each in found if not each.only_sets_up] or found
+    return sorted({(each.line, each.function) for each in found}, key=lambda each: (each[1] != function, each[0]))
 
 
-def _with_functions(node: ast.AST, inside: str) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
+class _Scope:
+    """The top level of a file, or one function, without the functions inside it."""
+
+    def __init__(self, root: ast.Module | _Function) -> None:
+        self.name = "<module>" if isinstance(root, ast.Module) else root.name
+        self._nodes = list(_nodes_below(root, in_loop=False))
+        # Each binding of a name, with its value where that is plain to see.
+        self._bindings: dict[str, list[ast.expr | None]] = defaultdict(list)
+        values = {target: value for node, _ in self._nodes for target, value in _plain_bindings(node)}
+        for node, _ in self._nodes:
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                self._bindings[node.id].append(values.get(node))
+            elif isinstance(node, ast.arg):
+                self._bindings[node.arg].append(None)
+            elif isinstance(node, ast.Global | ast.Nonlocal):
+                for name in node.names:
+                    self._bindings[name].append(None)
+
+    def has_own(self, name: str) -> bool:
+        """Whether the name is that of a new container made here. A parameter or an alias may be the one that grows."""
+        values = self._bindings.get(name, [])
+        return bool(values) and all(value is not None and is_empty_container(value) for value in values)
+
+    def additions(self, name: str, is_attribute: bool, calls: str | None) -> Iterator[_Addition]:
+        known = {name: values[0] for name, values in self._bindings.items() if len(values) == 1 and values[0]}
+        # A container may be filled after it is made, so a name that holds one can weigh anything.
+        known = {name: value for name, value in known.items() if not _is_container(value)}
+        for node, in_loop in self._nodes:
+            may_run_once = not in_loop and self.name == "__init__"
+            if isinstance(node, _Function) and node.name == name and node.decorator_list:
+                yield _Addition(node.decorator_list[0].lineno, name)  # It is a cache.
+            elif self.name == "<module>" and not in_loop:
+                continue  # It runs once.
+            elif isinstance(node, ast.Call) and calls and re.fullmatch(calls, name_of(node.func)):
+                yield _Addition(node.lineno, self.name, only_sets_up=may_run_once)
+            elif isinstance(node, ast.stmt | ast.expr):
+                containers, values = _stores(node)
+                if any(_is(each, name, is_attribute) for each in containers):
+                    makes_room = bool(values) and is_empty_container(values[-1])
+                    yield _Addition(node.lineno, self.name, weight_of_all(values, known), may_run_once or makes_room)
+
+
+def _nodes_below(node: ast.AST, in_loop: bool) -> Iterator[tuple[ast.AST, bool]]:
     for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.stmt | ast.expr):
-            yield child, inside
-        yield from _with_functions(child, child.name if isinstance(child, ast.FunctionDef) else inside)
+        yield child, in_loop
+        if not isinstance(child, _Function):
+            yield from _nodes_below(child, in_loop or isinstance(child, _Loop | ast.Lambda))
 
 
-def _grown_by(node: ast.AST) -> list[ast.expr]:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _ADDS:
-        return node.args[:1] if node.func.attr == "heappush" else [node.func.value]
-    if isinstance(node, ast.AugAssign):
-        return [node.target]
+def _plain_bindings(node: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
     if isinstance(node, ast.Assign):
-        read = {ast.unparse(each) for each in ast.walk(node.value) if isinstance(each, ast.Name | ast.Attribute)}
-        return [each for each in node.targets if isinstance(each, ast.Subscript) or ast.unparse(each) in read]
+        return [(target, node.value) for target in node.targets]
+    if isinstance(node, ast.For) and isinstance(node.iter, ast.Call):
+        counter = ast.Constant(0)
+        if name_of(node.iter.func) in ("range", "trange", "count"):
+            return [(node.target, counter)]
+        if name_of(node.iter.func) == "enumerate" and isinstance(node.target, ast.Tuple):
+            return [(target, counter) for target in node.target.elts[:1]]
     return []
 
 
+def _is_container(node: ast.expr) -> bool:
+    return isinstance(node, ast.List | ast.Dict | ast.Set) or is_empty_container(node)
+
+
+def _stores(node: ast.stmt | ast.expr) -> tuple[list[ast.expr], list[ast.expr]]:
+    """The containers that this adds to, and the values that it adds."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _ADDS:
+        values = [*node.args, *(each.value for each in node.keywords)]
+        return (values[:1], values[1:]) if node.func.attr == "heappush" else ([node.func.value], values)
+    if isinstance(node, ast.AugAssign):
+        return [node.target], [*_keys([node.target]), node.value]
+    if isinstance(node, ast.Assign):
+        read = {ast.unparse(each) for each in ast.walk(node.value) if isinstance(each, ast.Name | ast.Attribute)}
+        containers = [each for each in node.targets if isinstance(each, ast.Subscript) or ast.unparse(each) in read]
+        return containers, [*_keys(containers), node.value]
+    return [], []
+
+
+def _keys(targets: list[ast.expr]) -> list[ast.expr]:
+    """A key is kept too. One that is a mere name is taken for an index, or `losses[key] = 0.5` could weigh anything."""
+    return [each.slice for each in targets if isinstance(each, ast.Subscript) and not isinstance(each.slice, ast.Name)]
+
+
 def _is(node: ast.expr, name: str, is_attribute: bool) -> bool:
-    while isinstance(node, ast.Subscript):
-        node = node.value
-    return _name_of(node) == name and (is_attribute or isinstance(node, ast.Name))
-
-
-def _name_of(node: ast.expr) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    """Whether this is that variable, or one of its entries."""
+    if isinstance(node, ast.Subscript):
+        return _is(node.value, name, is_attribute)
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in ("setdefault", "get"):
+        return _is(node.func.value, name, is_attribute)
+    return name_of(node) == name and (is_attribute or isinstance(node, ast.Name))

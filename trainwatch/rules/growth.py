@@ -37,6 +37,14 @@ def concerns_the_job(history: History, growth: Growth, files_are_its_own: bool) 
     return growth.is_own or files_are_its_own or growth.left_s <= soon_s
 
 
+def grew_in_training(history: History, trend: Trend[Shares]) -> bool:
+    return history.trained_at >= trend.last.t - trend.span_s / 2
+
+
+def is_given_back(growth: Growth, gauge: Gauge) -> bool:
+    return gauge.climb.recent[-1].value < growth.trend.last.value - growth.trend.rise / 2
+
+
 def has_levelled_off(growth: Growth, gauge: Gauge) -> bool:
     trend = growth.trend
     rate = gauge.climb.rate_over(trend.span_s, since=trend.last.t - trend.span_s / 4)
@@ -50,7 +58,9 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
     recent = list(gauge.climb.recent)[-8:]
     level = min(each.value + trend.rate * (history.now - each.t) for each in recent)
     room = gauge.room + recent[-1].value - level
-    left_s = math.inf if rest < room else max(0.0, room) / trend.rate
+    # The gauge follows one process, but the limit on threads is for all of them.
+    of_all = (last.supply - first.supply) / trend.span_s if gauge.name == "threads" else 0.0
+    left_s = math.inf if rest < room else max(0.0, room) / max(trend.rate, of_all)
     is_own = gauge.name in ("private", "card", "processes", "descriptors", "threads") or (
         last.supply - first.supply >= OWN_SHARE * trend.rise
     )
@@ -62,7 +72,7 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
         return None
     if gauge.path and not (gauge.path == SHM and is_own) and left_s > settings.disk_horizon_s:
         return None  # disks are there to be written to
-    trains = history.trained_at >= trend.last.t - trend.span_s / 2
+    trains = grew_in_training(history, trend)
     bar_ends_at = history.counts.bar_ends_at or -math.inf
     if gauge.name in MEMORIES and not trains and -trend.span_s / 4 < bar_ends_at - history.now < left_s / 2:
         return None  # an evaluation gathers its results, and will be over in time
@@ -74,7 +84,10 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
 
 
 def _bound(history: History, gauge: Gauge, trend: Trend[Shares]) -> float:
-    held = history.gauges.latest.processes if history.gauges.latest and gauge.name == "private" else []
+    """The most that can still come. The machine's memory in use has the bound of the job's, if that is what rises."""
+    is_private = gauge.name in ("private", "used")
+    is_private &= trend.last.detail.private - trend.first.detail.private >= OWN_SHARE * trend.rise
+    held = history.gauges.latest.processes if history.gauges.latest and is_private else []
     if held and is_copying(trend):
         return sum(each.inherited_bytes or 0 for each in held)
     if held and fills_reserve(trend):

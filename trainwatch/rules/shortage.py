@@ -17,7 +17,8 @@ REREADING_FROM_BYTES_PER_S = 10**6
 SETTLE_SHARE = 1 / 6  # of growth.hold: an old checkpoint is deleted after the new one is written
 
 
-def memory_emergency(history: History) -> Emergency | None:
+def memory_emergency(history: History, room_when_full: float | None = None) -> Emergency | None:
+    """`room_when_full` is what will be left, where the growth is known to be a cache with a size of its own."""
     headrooms = history.gauges.headrooms
     if len(headrooms) < 2:
         return None
@@ -32,7 +33,8 @@ def memory_emergency(history: History) -> Emergency | None:
         and (found := growth.soonest(history, gauge))
     ]
     near = [each for each in climbs if each.left_s - reserve / each.trend.rate <= growth.near_s(history)]
-    if near:
+    is_as_expected = room_when_full is not None and last.room_bytes >= max(reserve, room_when_full / 2)
+    if near and not is_as_expected:
         return Emergency("running out", last, near[0])
     # On a machine that thrashes, readings come late.
     if len(headrooms) < HEADROOMS_KEPT and last_at - first_at < 2 * HEADROOMS_KEPT * history.settings.sample_interval_s:

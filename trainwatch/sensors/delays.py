@@ -1,19 +1,20 @@
 """What the kernel has made the job wait for: a core, its CPU quota, memory and storage."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from trainwatch.model.pace import Delay
 from trainwatch.model.records import Delays, ProcessInfo
 from trainwatch.sensors import procfs
 from trainwatch.sensors.cgroups import Cgroups, read_text, refaulted_bytes, stalled_s, table_in
+from trainwatch.sensors.holdings import is_worker
 
-PROCESSES_READ = 16
+WORKERS_READ = 16
 
 
 def read_delays(processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> Delays:
     pythons = [each for each in processes if each.python] or processes
-    chosen = sorted(pythons, key=lambda each: each.forked)[:PROCESSES_READ]
-    delays = Delays([delay for each in chosen if (delay := _delay(each.pid))])
+    delays = Delays([delay for each in worth_reading(pythons) if (delay := _delay(each.pid))])
     if cgroups:
         delays.quota_cores, delays.throttled_s = cgroups.cpu_quota()
         delays.memory_s = cgroups.pressure_s("memory")
@@ -26,6 +27,20 @@ def read_delays(processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> De
     if len(times) > 8 and (passed := sum(map(int, times[1:9]))):
         delays.stolen_ticks, delays.busy_ticks = int(times[8]), passed - int(times[4]) - int(times[5])
     return delays
+
+
+def worth_reading(processes: Sequence[ProcessInfo]) -> list[ProcessInfo]:
+    """Any rank may be the slow one, so all are read. Workers count only by their mean, so a few of each will do."""
+    chosen, workers_of = [], defaultdict(list)
+    parents = {each.parent for each in processes}
+    for each in processes:
+        if is_worker(each) and each.pid not in parents:
+            workers_of[each.parent].append(each)
+        else:
+            chosen.append(each)
+    for workers in workers_of.values():
+        chosen += workers[: max(1, WORKERS_READ // len(workers_of))]
+    return chosen
 
 
 def _delay(pid: int) -> Delay | None:

@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 
-from trainwatch.model.holdings import Group
+from trainwatch.model.holdings import SHARED_TENSORS, Group
 from trainwatch.model.stacks import Frame, ProcessLook
 from trainwatch.parse.origin import place_of
 from trainwatch.sensors import procfs
@@ -17,7 +17,7 @@ DESCRIPTORS_READ = 2000
 ENTRIES_READ = 20000
 DEPTH = 5
 
-_KINDS = {"socket:": "sockets", "pipe:": "pipes", "/dev/shm/torch_": "tensors shared through /dev/shm"}
+_KINDS = {"socket:": "sockets", "pipe:": "pipes", "/dev/shm/torch_": SHARED_TENSORS}
 
 
 def descriptors(pid: int, clean: Callable[[str], str]) -> list[Group]:

@@ -1,6 +1,7 @@
 """What can run out, as the job sees it. In a container that is not as the watcher does."""
 
 import contextlib
+import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -11,7 +12,9 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.cgroups import Cgroups
 
 PROCESSES_COUNTED = 8
-FOLDERS_KEPT = 12
+FOLDERS_KEPT = 12  # Beyond these, only a folder on yet another file system is kept.
+MOST_FOLDERS = 32
+SEARCHES_IN_A_ROUND = 16
 SEARCH_EVERY = 8  # reads
 LIMITS_EVERY = 16
 
@@ -46,7 +49,8 @@ class ResourceSensor:
             self._search(pythons)
         self._reads += 1
         resources = Resources(spaces=self._spaces())
-        counted = pythons[: PROCESSES_COUNTED if self._reads % 4 == 0 else 1]
+        others = _in_turn(pythons[1:], self._reads // 4, PROCESSES_COUNTED - 1) if self._reads % 4 == 0 else []
+        counted = [*pythons[:1], *others]
         counts = [(procfs.count_descriptors(each.pid), procfs.limit(each.pid, b"open files")) for each in counted]
         if known := [(count, limit) for count, limit in counts if count and limit]:
             resources.open_files, resources.open_files_limit = max(known, key=lambda each: each[0] / each[1])
@@ -70,14 +74,30 @@ class ResourceSensor:
             named = [os.path.join(cwd, each) for each in _outputs_in(pythons[0].command)]
             self._folders = dict.fromkeys([cwd, procfs.environment_of(pid).get("TMPDIR", "/tmp"), *named[:4]])
             self._pid = pid
-        in_turn = pythons[self._reads // SEARCH_EVERY % len(pythons)].pid
-        written = [each.target for each in procfs.open_files(in_turn) if each.writes and each.position is not None]
-        found = [*self._folders, *_mounts_in(pid, cwd), *map(os.path.dirname, written)]
-        self._folders = dict.fromkeys(list(dict.fromkeys(found))[:FOLDERS_KEPT])
+        searched = _in_turn(pythons, self._reads // SEARCH_EVERY, math.ceil(len(pythons) / SEARCHES_IN_A_ROUND))
+        files = [file for each in searched for file in procfs.open_files(each.pid)]
+        written = [each.target for each in files if each.writes and each.position is not None]
+        self._keep([*_mounts_in(pid, cwd), *map(os.path.dirname, written)])
         with contextlib.suppress(OSError):
             earlier, self._shm = self._shm, os.open(f"/proc/{pid}/root/dev/shm", os.O_PATH)
             if earlier is not None:
                 os.close(earlier)
+
+    def _keep(self, found: Sequence[str]) -> None:
+        """Each rank may log to a folder of its own. Those must not crowd out the volume with the checkpoints."""
+        folders = list(dict.fromkeys([*self._folders, *found]))
+        if len(folders) > FOLDERS_KEPT:
+            first_on_device: dict[int | None, str] = {}
+            for folder in folders:
+                first_on_device.setdefault(self._device_of(folder), folder)
+            folders = [*folders[:FOLDERS_KEPT], *first_on_device.values()]
+        self._folders = dict.fromkeys(list(dict.fromkeys(folders))[:MOST_FOLDERS])
+
+    def _device_of(self, folder: str) -> int | None:
+        try:
+            return os.stat(self.root + folder).st_dev
+        except OSError:
+            return None
 
     def _spaces(self) -> list[Space]:
         root = self.root
@@ -92,6 +112,10 @@ class ResourceSensor:
                     free, total = status.f_bavail * status.f_frsize, status.f_blocks * status.f_frsize
                     spaces[key] = Space(self._clean(name), free, total, status.f_favail, status.f_files)
         return list(spaces.values())
+
+
+def _in_turn(processes: Sequence[ProcessInfo], turn: int, count: int) -> list[ProcessInfo]:
+    return [processes[(turn * count + offset) % len(processes)] for offset in range(min(count, len(processes)))]
 
 
 def _outputs_in(command: Sequence[str]) -> list[str]:

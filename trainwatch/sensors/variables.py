@@ -15,13 +15,15 @@ from trainwatch.model.records import Inspection
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.additions import lines_that_add
 from trainwatch.parse.source import MAX_PARSED_LINES
+from trainwatch.parse.stored_values import Weight
 from trainwatch.sensors import procfs
 from trainwatch.sensors.source import quoted, read_source
 from trainwatch.sensors.steps import STEP_TABLE_BYTES
 
 GROWN_KEPT = 6
 LARGEST_KEPT = 3
-LINES_KEPT = 3
+LINES_KEPT = 6
+PLAIN_ENTRY_BYTES = 2000  # A dict of a dozen numbers takes less.
 WALKS_KEPT = 4
 ROWS_KEPT = 800
 MAX_CHAIN = 3000  # where the walk stops following a graph
@@ -74,7 +76,10 @@ class Variables:
         grown = [row for row in grown if not any(_accounts_for(holders[other], holders[row]) for other in grown)]
         grown = sorted(grown, key=lambda row: -_gain(holders[row]))[:GROWN_KEPT]
         inspection.holders = [
-            *(msgspec.structs.replace(holders[row], lines=self._lines(pid, row, files)) for row in grown),
+            *(
+                msgspec.structs.replace(holders[row], lines=self._lines(pid, row, files, _gained(holders[row])))
+                for row in grown
+            ),
             *(holders[row] for row in largest),
         ]
         return inspection
@@ -106,14 +111,15 @@ class Variables:
         path = self._clean(row.path)
         return Holder(path, row.entries, row.host_bytes, more, host, card, row.has_graph, row.max_entries or None)
 
-    def _lines(self, pid: int, row: _Row, files: list[str]) -> tuple[Frame, ...]:
+    def _lines(self, pid: int, row: _Row, files: list[str], gained: Weight) -> tuple[Frame, ...]:
         is_local = bool(row.function) and "." not in row.path
         cwd = procfs.link(f"{pid}/cwd")  # before Python 3.9 the script's own path is relative
         for name in filter(None, dict.fromkeys([row.file] if is_local else [row.file, *files])):
             file = name if name.startswith("<") else os.path.normpath(os.path.join(cwd, name))
             lines, _ = read_source(pid, file)
-            found = lines_that_add("\n".join(lines), row.path, row.function) if len(lines) <= MAX_PARSED_LINES else []
-            if found:
+            if len(lines) > MAX_PARSED_LINES:
+                continue
+            if found := lines_that_add("\n".join(lines), row.path, row.function, gained):
                 return tuple(
                     quoted(Frame(file, inside, line), lines, self._clean) for line, inside in found[:LINES_KEPT]
                 )
@@ -125,6 +131,14 @@ def _accounts_for(outer: Holder, inner: Holder) -> bool:
     if not inner.path.startswith(f"{outer.path}[...]") or outer.more_entries <= 0:
         return False
     return 2 * outer.more_entries * inner.entries >= inner.more_entries * outer.entries
+
+
+def _gained(holder: Holder) -> Weight:
+    """What its new entries were measured to hold, beyond plain numbers."""
+    gained = Weight.GRAPH if holder.has_graph else Weight.NONE
+    if holder.more_bytes + holder.more_card_bytes > PLAIN_ENTRY_BYTES * holder.more_entries > 0:
+        gained |= Weight.GPU_BYTES if holder.more_card_bytes > holder.more_bytes else Weight.HOST_BYTES
+    return gained
 
 
 def _gain(holder: Holder) -> int:

@@ -1,6 +1,6 @@
 """Writes the incident for memory that is nearly gone."""
 
-from trainwatch.diagnosis.context import culprit_of, new_incident
+from trainwatch.diagnosis.context import advice_on_workers, culprit_of, new_incident
 from trainwatch.diagnosis.growth.forecast import forecast_of
 from trainwatch.history.gauges import limit_name
 from trainwatch.history.history import History
@@ -15,7 +15,7 @@ def write_incident(history: History, emergency: Emergency) -> Incident:
     if emergency.form == "thrashing":
         headline = f"Memory is thrashing: everything waits for it {emergency.stalled_share:.0%} of the time, and {left}"
     elif growth:
-        headline = f"Memory runs out in about {words.duration(max(1.0, growth.left_s))}: {left}"
+        headline = f"At this rate memory runs out in about {words.duration(max(1.0, growth.left_s))}: {left}"
     else:
         headline = f"Memory is nearly gone: {left}"
     incident = new_incident(history, "resource", "memory", headline)
@@ -33,10 +33,10 @@ def write_incident(history: History, emergency: Emergency) -> Incident:
     pid = growth.pid if growth else max(gauges.own_bytes, key=lambda each: gauges.own_bytes[each], default=None)
     if is_own and (process := history.processes.known(pid or 0)):
         incident.culprit = culprit_of(history, process)
-        incident.evidence.append(f"Most of {'the growth' if growth else 'it'} is in {history.processes.name(process)}.")
-        incident.advice = [
-            "Have it save a checkpoint now. Then keep less in memory, use fewer workers, or ask for more."
-        ]
+        name = history.processes.name(process)
+        incident.evidence.append(f"Of its processes, {name} {'has gained' if growth else 'holds'} the most.")
+        advice = "Have it save a checkpoint now. Then keep less in memory, or ask for more."
+        incident.advice = [advice, *advice_on_workers(history)]
     else:
         incident.advice = [
             "See what else holds memory (top -o RES; df -h -t tmpfs), and have the job save a checkpoint."

@@ -1,6 +1,6 @@
 """Which variables explain the growth, and what to try where none does."""
 
-from trainwatch.diagnosis.context import place_culprit
+from trainwatch.diagnosis.context import has_loader_workers, place_culprit
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import Growth
 from trainwatch.model import words
@@ -12,6 +12,7 @@ from trainwatch.parse.origin import where
 # Of what the process gained between the two walks.
 EXPLAINS_FROM = 0.35
 PART_FROM = 0.1
+NEARLY_ALL_FROM = 0.6  # Both figures are estimates, and the allocator adds to what the entries take.
 
 _NATIVE = (
     "Suspect compiled code, or a library's own store: run `memray run --native` on a short run, "
@@ -39,14 +40,18 @@ def explaining(growth: Growth, inspection: Inspection | None) -> list[Holder]:
 
 
 def will_fit(growth: Growth, inspection: Inspection | None) -> bool:
-    """All that explains it is a cache or a queue with a size of its own, and there is room for that."""
+    return room_when_full(growth, inspection) is not None
+
+
+def room_when_full(growth: Growth, inspection: Inspection | None) -> float | None:
+    """None unless all that explains it is a cache or a queue with a size of its own, and there is room for that."""
     holders = explaining(growth, inspection)
     if not holders or not all(each.max_entries and each.entries and not each.has_graph for each in holders):
-        return False
-    rests = (
+        return None
+    rest = sum(
         ((each.max_entries or 0) - each.entries) * gain(each, growth) / max(1, each.more_entries) for each in holders
     )
-    return sum(rests) < growth.gauge.room
+    return growth.gauge.room - rest if rest < growth.gauge.room else None
 
 
 def name_holders(history: History, incident: Incident, growth: Growth, inspection: Inspection | None) -> None:
@@ -60,7 +65,10 @@ def name_holders(history: History, incident: Incident, growth: Growth, inspectio
         growing = [each for each in inspection.holders if each.more_entries > 0][:3]
         gained = ", ".join(f"`{each.path}` ({_more(each, growth)})" for each in growing)
         none = "No variable that was measured" if inspection.is_partial else "No Python variable"
-        incident.evidence.append(f"{none} explains it" + (f": {during} only {gained} grew." if gained else "."))
+        reach = "" if inspection.is_partial else ", of those that your code leads to"
+        incident.evidence.append(
+            f"{none} explains it{reach}" + (f". These grew most {during}: {gained}." if gained else ".")
+        )
         if inspection.is_partial:
             incident.unseen.append(
                 "the variables: not all could be measured. There are too many, or locals() is in use"
@@ -70,21 +78,29 @@ def name_holders(history: History, incident: Incident, growth: Growth, inspectio
         incident.advice.append(_NEXT.get(growth.gauge.name, _NATIVE))
         return
     first = holders[0]
-    incident.headline += f". `{first.path}` holds it"
+    incident.headline += f". `{first.path}` {_part_in_it(first, growth, inspection.since_s)}"
     incident.evidence.insert(
         0, " ".join(f"`{each.path}` gained {_more(each, growth)} {during}." for each in holders[:3])
     )
     if len(first.lines) > 1:
-        incident.evidence.append(f"Other lines that add to it: {', '.join(map(where, first.lines[1:]))}.")
+        lines = "; ".join(f"{where(each)}, `{each.text}`" if each.text else where(each) for each in first.lines)
+        incident.evidence.insert(1, f"Which line adds what grows is not known. It may be any of these: {lines}.")
     if incident.culprit:
         incident.culprit.variable = first.path
-        place_culprit(incident.culprit, first.lines[0] if first.lines else None)
-    incident.advice.insert(0, _advice(first, growth))
+        place_culprit(incident.culprit, first.lines[0] if len(first.lines) == 1 else None)
+    incident.advice.insert(0, _advice(history, first, growth))
+
+
+def _part_in_it(holder: Holder, growth: Growth, since_s: float) -> str:
+    share = gain(holder, growth) / (_rate_of_process(growth) * since_s)
+    if share >= NEARLY_ALL_FROM:
+        return "holds it"
+    return "keeps ever more autograd graphs" if holder.has_graph else "holds part of it"
 
 
 def _rate_of_process(growth: Growth) -> float:
     before, after, pid = growth.trend.first.detail.by_pid, growth.trend.last.detail.by_pid, growth.pid
-    if pid not in before or pid not in after or after[pid] <= before[pid]:
+    if pid is None or pid not in before or pid not in after or after[pid] <= before[pid]:
         return growth.trend.rate
     return min(growth.trend.rate, (after[pid] - before[pid]) / growth.trend.span_s)
 
@@ -97,14 +113,14 @@ def _more(holder: Holder, growth: Growth) -> str:
     return ", ".join(filter(None, [entries if holder.more_entries else "", size]))
 
 
-def _advice(holder: Holder, growth: Growth) -> str:
+def _advice(history: History, holder: Holder, growth: Growth) -> str:
     if holder.has_graph:
         return f"`{holder.path}` keeps tensors with their graphs: store .item() or .detach() instead."
     if holder.path.endswith("_hooks"):
         return "Register the hook once, or call remove() on its handle."
     if holder.max_entries:
-        return f"`{holder.path}` may hold {holder.max_entries:,} entries, which will not fit: lower that."
-    if growth.gauge.name == "shared":
+        return f"`{holder.path}` may hold {holder.max_entries:,} entries: lower that."
+    if growth.gauge.name == "shared" and has_loader_workers(history):
         return f"Store .clone() in `{holder.path}`: even a slice of a batch keeps the whole batch, and a descriptor."
     if growth.gauge.name == "card":
         return f"Store .cpu() or .item() in `{holder.path}`, or clear it."

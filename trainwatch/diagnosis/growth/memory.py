@@ -1,10 +1,11 @@
 """Writes the incident for memory that grows."""
 
+import math
 from collections import Counter
 
 from trainwatch.diagnosis.context import culprit_of, name_card, sentence
 from trainwatch.diagnosis.growth.forecast import begin_incident
-from trainwatch.diagnosis.growth.holders import name_holders
+from trainwatch.diagnosis.growth.holders import explaining, name_holders
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import OWN_SHARE, Growth
 from trainwatch.model import words
@@ -36,7 +37,8 @@ def write_incident(history: History, growth: Growth, inspection: Inspection | No
     process = history.processes.known(growth.pid or 0)
     name = history.processes.name(process) if process else "the job"
     alike = _growing_alike(growth)
-    others = f", like {words.count(alike - 1, 'other')}," * (alike > 1)
+    # The rate is that of all processes together.
+    others = f", with {words.count(alike - 1, 'other')}," if alike > 1 else ""
     what = {
         "heap": f"The heap of {name}{others} grows by",
         "copy_on_write": f"{sentence(name)}{others} copies its parent's memory, at",
@@ -54,34 +56,40 @@ def write_incident(history: History, growth: Growth, inspection: Inspection | No
             "It fills memory that it had allocated before, as a buffer made by empty() or zeros() does."
         )
     if cause == "gpu_memory" and (card := history.gauges.fullest_card):
+        if not explaining(growth, inspection):
+            # A caching allocator may fill the card, and then frees its cache rather than fail.
+            incident.confidence = "medium"
+            incident.unseen.append("how much of it is only the framework's cache, which it frees when the GPU is full")
         name_card(history, incident, card.uuid)
         return incident
     memory = history.gauges.latest and history.gauges.latest.memory
-    if memory and memory.swap_bytes:
-        incident.evidence.append(
-            f"After that come {words.size(memory.swap_bytes)} of swap, and the machine will crawl."
-        )
-    incident.ruled_out = ["not the page cache or mapped files: they are not counted"]
+    if memory and memory.swap_bytes and growth.left_s < math.inf and growth.gauge.room == memory.room_bytes:
+        incident.evidence.append(f"After that come {words.size(memory.swap_bytes)} of swap, which is far slower.")
+    if cause != "shared_memory":  # Files in /dev/shm are mapped files too.
+        incident.ruled_out = ["not the page cache or mapped files: they are not counted"]
     return incident
 
 
 def _growing_alike(growth: Growth) -> int:
     before, after = growth.trend.first.detail.by_pid, growth.trend.last.detail.by_pid
     gains = [size - before[pid] for pid, size in after.items() if pid in before]
-    return sum(each >= max(gains) / 3 for each in gains)
+    largest = max(gains, default=0.0)
+    return sum(each > 0 and each >= largest / 3 for each in gains)
 
 
 def _explain_copying(incident: Incident, inspection: Inspection | None) -> None:
-    incident.evidence.append("RSS does not show it: reading a Python object changes its count, and so copies its page.")
+    incident.evidence.append(
+        "RSS does not show it. Even reading a Python object changes its count, and so copies its page."
+    )
     many = [each for each in inspection.holders if each.entries >= MANY_OBJECTS] if inspection else []
-    data = "the dataset's lists and dicts"
+    data = "large lists or dicts"
     if many and incident.culprit:
         largest = max(many, key=lambda each: each.size_bytes)
         incident.culprit.variable, data = largest.path, f"`{largest.path}`"
         incident.evidence.append(
             f"Its largest container is {data}: {largest.entries:,} entries, about {words.size(largest.size_bytes)}."
         )
-    incident.advice = [f"Keep {data} in NumPy or Arrow arrays instead of Python objects, or use fewer workers."]
+    incident.advice = [f"If the forked processes read {data}, keep that data in NumPy or Arrow arrays. Or fork fewer."]
 
 
 def _ever_more_processes(history: History, growth: Growth) -> Incident:
@@ -102,7 +110,7 @@ def _ever_more_processes(history: History, growth: Growth) -> Incident:
         else commands.script(each.info.command) or each.info.name
         for each in new
     ).most_common(1)
-    mostly = f"; the new ones are mostly {kinds[0][0]}" if kinds else ""
+    mostly = f"; {kinds[0][1]} of the {len(new)} new ones are {kinds[0][0]}" if kinds else ""
     incident.evidence.insert(
         0, f"The job had {first.detail.processes} processes and now has {len(processes.live)}{mostly}."
     )

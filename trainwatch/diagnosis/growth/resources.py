@@ -9,7 +9,7 @@ from trainwatch.history.gauges import SHM, Gauge
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import Growth
 from trainwatch.model import words
-from trainwatch.model.holdings import Group
+from trainwatch.model.holdings import SHARED_TENSORS, Group
 from trainwatch.model.incident import Incident
 from trainwatch.model.records import Inspection
 from trainwatch.parse.origin import where
@@ -64,9 +64,8 @@ def _counting_up(history: History, growth: Growth, groups: list[Group]) -> Incid
         found = f"{top.count} of them are {top.name}" + (f", such as {top.example}." if top.example else ".")
         incident.advice = [
             "Store .clone() of what you keep from a batch: each kept tensor holds a descriptor."
-            if top.name.startswith("tensors")
-            else "Close each after use: open it in a `with` block, and close log handlers and writers. "
-            "A higher `ulimit -n` only puts it off."
+            if top.name == SHARED_TENSORS
+            else "Close each after use, as a `with` block does. A higher `ulimit -n` only puts it off."
         ]
     incident.evidence[:0] = [found] * bool(groups)
     return incident
@@ -83,20 +82,20 @@ def _filling(history: History, growth: Growth, groups: list[Group]) -> Incident:
         incident.advice = [f"Delete what is no longer needed in {top.name}, and keep fewer of those files."]
     else:
         incident.confidence = "medium"
-        incident.evidence.append(
-            "The job writes that much, but not to files in its own folders that can still be listed."
-            if growth.is_own
-            else "The job's own writes do not account for it, so it may be another program."
-        )
+        if growth.is_own:
+            incident.evidence.append(
+                "The job writes about that much, counting pipes and sockets, but the files were not found."
+            )
         incident.advice = [f"See what is new there (du -x {gauge.path}), and which deleted files are open (lsof +L1)."]
     if not in_bytes:
         incident.advice.append("It runs out of files, not of bytes: pack small files into archives.")
     if gauge.path == SHM:
         incident.advice.append("In a container, --shm-size makes it larger.")
-    if growth.is_own or (top and gauge.path != SHM):
+    if growth.is_own:
         _blame_the_writer(history, incident)
-    else:
+    else:  # New files in a folder such as /tmp may be anyone's.
         incident.confidence = "medium"
+        incident.evidence.append("The job's own writes do not account for it, so it may be another program.")
     return incident
 
 
@@ -107,11 +106,13 @@ def no_room_for(history: History, gauge: Gauge, burst: Burst, inspection: Inspec
     if not groups or (alike < 2 and not re.search(r"\d", groups[0].example.removeprefix(groups[0].name.rstrip("*")))):
         return None
     size, free = words.size(burst.size_bytes), words.size(gauge.room)
-    headline = f"The next checkpoint will not fit: the last large write took {size}, and {gauge.path} has {free} free"
+    headline = f"Another large write will not fit: the last took {size}, and {gauge.path} has {free} free"
     incident = new_incident(history, KIND, cause_of(gauge), headline, began_at=burst.ended_at)
     incident.confidence = "medium"
-    incident.evidence = [_describe(groups[0]), "It fits only if the job deletes an old one before it writes the next."]
-    incident.advice = [f"Free at least {size} there now, such as old checkpoints in {groups[0].name}."]
+    incident.evidence = [_describe(groups[0]), "The next fits only if the job deletes or replaces an old one."]
+    incident.advice = [
+        f"If these are checkpoints, or more will come, free at least {size} now, as in {groups[0].name}."
+    ]
     _blame_the_writer(history, incident)
     return incident
 

@@ -1,0 +1,27 @@
+"""An amount for each process, small enough to keep for every process at hundreds of moments."""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+
+
+class AmountsByPid(Mapping[int, float]):
+    """It takes 8 bytes for each process, about a tenth of what a dict would. Amounts keep seven digits."""
+
+    __slots__ = ("_amounts", "_pids")
+
+    def __init__(self, amounts: Mapping[int, float]) -> None:
+        self._pids = array("i", sorted(amounts))
+        self._amounts = array("f", [amounts[pid] for pid in self._pids])
+
+    def __getitem__(self, pid: int) -> float:
+        index = bisect_left(self._pids, pid)
+        if index == len(self._pids) or self._pids[index] != pid:
+            raise KeyError(pid)
+        return self._amounts[index]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._pids)
+
+    def __len__(self) -> int:
+        return len(self._pids)
