@@ -5,11 +5,14 @@ from pathlib import Path
 
 import pytest
 from days import DAY, GB, HOUR, MINUTE, Machine, healthy_steps, rtx_3090
+from msgspec.structs import replace
 from simulation import MAIN
 
-from trainwatch.model import records
+from trainwatch.config.settings import PRESETS
+from trainwatch.diagnosis.ranks.sameness import tells_better
+from trainwatch.model import effects, records
 from trainwatch.model.cards import HW_SLOWDOWN, POWER_BRAKE, SW_THERMAL, CardProcess
-from trainwatch.model.pace import Spot
+from trainwatch.model.pace import Delay, Spot
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.announcements import announced_in
 from trainwatch.store.recording import recordings_of
@@ -70,6 +73,26 @@ def test_story_2_is_named_again_on_the_next_run_which_is_no_yardstick():
     assert "earlier runs" in incident.headline
     assert "commit aaaaaaaaaa is now bbbbbbbbbb" in " ".join(incident.evidence)
     assert (first.remembered.was_impaired, second.remembered.was_impaired) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "cause", "said"),
+    [
+        ({"/job/prep.py": "a"}, {"/job/prep.py": "b"}, "code", "UTC: job/prep.py was edited."),
+        ({"/job/prep.py": "a"}, {"/job/prep.py": "a"}, "unknown", "UTC: the command, job/prep.py."),
+        ({}, {"/job/prep.py": "a"}, "code", "the command line. Whether job/prep.py has changed is not known."),
+    ],
+    ids=["edited", "unchanged", "not measured"],
+)
+def test_only_a_file_that_both_runs_measured_is_called_unchanged(before, now, cause, said):
+    first, second = Machine(), Machine(step_s=lambda t: 1.0)
+    for machine, digests, share in [(first, before, 0.1), (second, now, 0.55)]:
+        machine.engine.history.started.cwd = "/"
+        machine.spots = lambda t, share=share: [Spot(Frame("/job/prep.py", "prepare", 3), share)]
+        machine.feed(records.Context(script_digest="same", file_digests=digests))
+    second.feed(records.EarlierRuns([first.run(20 * MINUTE).remembered]))
+    incident = slowdown_of(second.run(20 * MINUTE))[1]
+    assert (incident.cause, incident.evidence[1].endswith(said)) == (cause, True)
 
 
 @pytest.mark.parametrize(("step_s", "line"), [(0.55, "batch size 32"), (1.0, "batch size 64")])
@@ -176,3 +199,95 @@ def test_a_small_model_that_leaves_the_card_half_idle_is_no_fault():
 def test_readings_of_a_real_kernel(cause):
     (recording,) = recordings_of(Path(__file__).parent / "kernel-recordings" / cause)
     assert {(each.incident.kind, each.incident.cause) for each in replay(recording)} == {("slowdown", cause)}
+
+
+class Delayed(Machine):
+    """From the first hour on, it loses half of its time in each of the given ways."""
+
+    def __init__(self, *ways):
+        super().__init__(step_s=lambda t: 1.0 if t > HOUR else 0.5)
+        self.ways = ways
+
+    def _read(self):
+        lost_s = max(0.0, self.t - HOUR) / 2
+        queued_s, throttled_s, memory_s = (lost_s * (way in self.ways) for way in ("queued", "throttled", "memory"))
+        self.feed(records.Sample([records.Usage(MAIN, "R", self.t - lost_s, GB, 1)]))
+        self.feed(records.Delays([Delay(MAIN, queued_s, 0, 0)], 2.0, throttled_s, memory_s, memory_is_ours=True))
+
+
+@pytest.mark.parametrize(("deeper", "cause"), [("throttled", "cpu_quota"), ("memory", "memory_pressure")])
+def test_the_same_cause_wins_within_a_node_and_between_nodes(deeper, cause):
+    both, one, other = (
+        slowdown_of(Delayed(*ways).run(HOUR + 5 * MINUTE))[1] for ways in [(deeper, "queued"), (deeper,), ("queued",)]
+    )
+    assert (both.cause, one.cause, other.cause) == (cause, cause, "cpu_contention")
+    assert (tells_better(one, other), tells_better(other, one)) == (True, False)
+    assert "workers" not in " ".join([*one.advice, *other.advice])
+
+
+def test_with_no_profile_from_before_nothing_is_said_to_have_risen():
+    machine = Machine(step_s=lambda t: 1.0 if t > HOUR else 0.5)
+    machine.spots = lambda t: [Spot(Frame("/job/data.py", "decode", 7), 0.5, "loader")] if t > HOUR else []
+    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
+    assert (incident.confidence, "up from" in " ".join(incident.evidence)) == ("medium", False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_braked", "is_stopped"), [("any", False, False), ("slowdown", False, True), ("any", True, True)]
+)
+def test_a_slowdown_that_may_be_meant_is_stopped_only_by_name(kind, is_braked, is_stopped):
+    machine = Machine(
+        step_s=lambda t: 1.0 if t > HOUR else 0.5,
+        card=(lambda t: rtx_3090(**BRAKED if t > HOUR else {})) if is_braked else None,
+        settings=replace(PRESETS["default"], on={kind: "stop"}, mute=("gpu_fault",)),
+    )
+    machine.spots = lambda t: [Spot(Frame("/job/model.py", "attend", 3), 0.9)]
+    assert slowdown_of(machine.run(HOUR + 10 * MINUTE))[1].confidence == "high"
+    assert bool(machine.stops) == is_stopped
+
+
+@pytest.mark.parametrize(("kind", "is_stopped"), [("any", False), ("gpu_idle", True)])
+def test_an_idle_card_is_stopped_only_by_name(kind, is_stopped):
+    machine = Machine(card=lambda t: rtx_3090(busy_percent=24), settings=replace(PRESETS["default"], on={kind: "stop"}))
+    machine.spots = lambda t: [Spot(Frame("/job/data.py", "decode", 7), 0.78, "loader")]
+    assert (machine.run(20 * MINUTE).alarms, bool(machine.stops)) == (["gpu_idle.input_pipeline"], is_stopped)
+
+
+class ManyRanks(Machine):
+    """Of 90 ranks on one node, rank 70 begins to compute for longer, and the others wait for it."""
+
+    def __init__(self):
+        self.profiles = []
+        super().__init__(step_s=lambda t: 1.0 if t > 10 * MINUTE else 0.5)
+        self.ranks = [
+            records.ProcessInfo(MAIN + rank, 0, 1, MAIN, "python", ("python",), True, "torch", rank, world=90)
+            for rank in range(90)
+        ]
+        self._read(self.ranks)
+
+    def feed(self, record):
+        record.t = self.t
+        for effect in self.engine.feed(record):
+            if isinstance(effect, effects.TakeProfile):
+                self.profiles.append((self.t + effect.seconds, effect))
+            elif isinstance(effect, effects.Publish):
+                self.published.append((self.t, effect))
+
+    def _read(self, described=()):
+        self.feed(records.Sample([records.Usage(each.pid, "R", self.t, GB, 1) for each in self.ranks], list(described)))
+        if self.profiles and self.profiles[0][0] <= self.t:
+            request = self.profiles.pop(0)[1]
+            self.feed(records.Profile({pid: self._spots(pid - MAIN) for pid in request.pids}, request.seconds))
+
+    def _spots(self, rank):
+        waits = 0.55 if self.t > 10 * MINUTE and rank != 70 else 0.05
+        return [
+            Spot(Frame("/job/train.py", "forward", 3), 1 - waits),
+            Spot(Frame("/job/train.py", "reduce", 9), waits, "collective"),
+        ]
+
+
+def test_ranks_are_profiled_in_turn_so_that_any_of_90_can_be_the_straggler():
+    machine = ManyRanks()
+    incident = slowdown_of(machine.run(25 * MINUTE, until=lambda: machine.opened))[1]
+    assert (incident.cause, incident.culprit.rank, incident.culprit.function) == ("straggler", 70, "forward")

@@ -27,7 +27,7 @@ LOADER = """
         mp.set_start_method({!r})
         for step, _ in enumerate(torch.utils.data.DataLoader(Clips(), num_workers={})):
             time.sleep(0.04)
-            print("step", step, "loss", 0.5)
+            print("step", step, "loss", 0.5, flush=True)
 """
 CODE = """
     def score():
@@ -35,7 +35,7 @@ CODE = """
     for step in itertools.count():
         time.sleep(0.04)
         score()
-        print("step", step, "loss", 0.5)
+        print("step", step, "loss", 0.5, flush=True)
 """
 
 
@@ -79,7 +79,28 @@ def test_the_next_run_is_compared_and_told_what_changed(lab):
     incident = lab.incident()
     assert (incident["culprit"]["function"], incident["confidence"]) == ("score", "medium")
     assert "earlier runs" in incident["headline"]
-    assert "the script or its config was edited" in " ".join(incident["evidence"])
+    assert "job.py was edited" in " ".join(incident["evidence"])
+
+
+def test_an_edit_to_an_imported_file_is_named(lab):
+    prepare = "def prepare():\n    time.sleep({})  # here"
+    job = lab.script("""
+        import prep
+        for step in itertools.count():
+            time.sleep(0.04)
+            prep.prepare()
+            print("step", step, "loss", 0.5, flush=True)
+    """)
+    lab.script(prepare.format(0.01), "prep.py")
+    first = lab.watch(job, *SOON, "--set", "mute=crash")
+    wait_until(lambda: has_a_profiled_baseline(lab))
+    first.terminate()
+    first.wait()
+    lab.script(prepare.format(0.4), "prep.py")
+    lab.watch(job, *SOON)
+    incident = lab.incident()
+    assert (incident["cause"], incident["culprit"]["line"]) == ("code", lab.line_marked(name="prep.py"))
+    assert incident["evidence"][1].endswith("UTC: prep.py was edited.")
 
 
 @pytest.mark.parametrize("rebooted", [True, False])

@@ -4,7 +4,7 @@ from trainwatch.diagnosis.context import name_card, new_incident
 from trainwatch.history.cards import CardHistory
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.cards import Card
+from trainwatch.model.cards import POWER_BRAKE, Card
 from trainwatch.model.incident import Incident
 
 POWER_ADVICE = (
@@ -70,7 +70,10 @@ def write_incident(history: History, card: CardHistory, cause: str, since: float
     incident.evidence.append(f"Its UUID is {last.uuid}.")
     if cause == "power" and not last.is_hot and last.temperature_c is not None:
         incident.ruled_out.append(f"not heat: {last.temperature_c} °C")
-    if cause == "xid" and known in (13, 31) and (others := card.neighbours()):
+    elif cause == "power" and not (last.reasons or 0) & POWER_BRAKE:
+        incident.confidence = "medium"
+        incident.unseen.append("whether it is for heat: the card gives neither its temperature nor a reason")
+    if cause == "xid" and known in (13, 31, 94) and (others := card.neighbours()):
         incident.evidence.append(f"An Xid names no process, and pid {others[0].pid} uses this card too.")
         incident.confidence = "medium"
     return incident

@@ -4,6 +4,7 @@ import math
 
 from trainwatch.diagnosis.speed.idle import write_incident
 from trainwatch.engine.cases import Case, Docket
+from trainwatch.engine.consent import may_be_acted_on
 from trainwatch.engine.profiles import HOLDS_BETWEEN_DOUBTS, Profiles
 from trainwatch.history.history import History
 from trainwatch.model import records
@@ -56,4 +57,5 @@ class IdleWatch:
         if incident is None or self._case or self._history.settings.mutes("gpu_idle", cause):
             return []
         self._case = self._docket.add(incident)
+        self._case.may_act = may_be_acted_on(self._history, incident)
         return self._case.open()

@@ -4,6 +4,7 @@ from trainwatch.diagnosis.ranks.merge import merge
 from trainwatch.diagnosis.speed.slowdown import usual_pace, write_incident
 from trainwatch.diagnosis.speed.straggler import paces_of
 from trainwatch.engine.cases import Case, Docket
+from trainwatch.engine.consent import may_be_acted_on
 from trainwatch.engine.idle import IdleWatch
 from trainwatch.engine.profiles import HOLDS_BETWEEN_DOUBTS, Profiles
 from trainwatch.history.history import History
@@ -16,7 +17,6 @@ from trainwatch.rules import slowdown as rule
 
 PROFILE_AT = 2 / 3  # of the hold, so that it is ready in time
 WORSE_FROM = 1.5
-RANKS_PROFILED = 16
 
 
 class SlowdownWatch:
@@ -57,8 +57,9 @@ class SlowdownWatch:
         if early is None or history.now < self._quiet_until or history.settings.mutes("slowdown", "any"):
             return []
         since = max(early.window[0].began_at, history.now - 2 * hold_s - early.window[-1].seconds)
-        if found is None or not self._profiles.is_ready(since):
-            return self._profiles.ask(since, RANKS_PROFILED if history.processes.ranks() else 1)
+        has_ranks = bool(history.processes.ranks())
+        if found is None or not self._profiles.is_ready(since, has_ranks):
+            return self._profiles.ask(since, has_ranks)
         straggling = self._compare_ranks(found)
         is_early = history.now - self._paced_at < hold_s and history.peers.overview(history.now) is not None
         if is_early and (straggling is None or straggling.ranks < history.peers.world):
@@ -74,10 +75,13 @@ class SlowdownWatch:
             case = self._open[0]
             self._open = (case, found)
             is_news = incident.cause not in (case.incident.cause, "unknown")
+            if is_news:
+                case.may_act = may_be_acted_on(history, incident)
             return case.revise(incident) if is_news else case.update(step_s=incident.step_s)
         if incident.cause == "input_pipeline" and (effects := self._idleness.absorb_slow_batches()):
             return effects
         self._open = (self._docket.add(incident), found)
+        self._open[0].may_act = may_be_acted_on(history, incident)
         return self._open[0].open()
 
     def _compare_ranks(self, found: Slowdown) -> Straggling | None:

@@ -12,7 +12,7 @@ Confidence = Literal["high", "medium", "low"]
 Role = Literal["main", "rank", "dataloader_worker", "child"]
 
 CAUSES: dict[str, tuple[str, ...]] = {
-    # In the order in which they win.
+    # The causes of a stall, a slowdown and a bad loss are in the order in which they win.
     "stall": (
         "stopped",
         "exit_hang",
@@ -27,15 +27,17 @@ CAUSES: dict[str, tuple[str, ...]] = {
         "busy_loop",
         "unknown",
     ),
+    # The same order holds within a node and between nodes. A job that its quota holds back waits for a core too, and
+    # one that is short of memory waits for storage, so the deeper reason comes first.
     "slowdown": (
         "straggler",
         "gpu_power",
         "gpu_thermal",
         "gpu_contention",
-        "cpu_contention",
         "cpu_quota",
         "memory_pressure",
         "io_wait",
+        "cpu_contention",
         "input_pipeline",
         "code",
         "unknown",

@@ -69,3 +69,4 @@ class RunSummary(Struct, kw_only=True):
     versions: dict[str, str] = {}  # commit, script, packages, driver
     was_impaired: bool = False  # by something other than itself, so it is no yardstick
     readings: str = ""  # the last ones, in words
+    file_digests: dict[str, str] = {}  # by path: the script, its configs, and the user's files that it imports

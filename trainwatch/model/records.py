@@ -232,6 +232,7 @@ class Context(_Record):
     driver: str | None = None
     git_commit: str | None = None
     script_digest: str | None = None
+    file_digests: dict[str, str] = {}  # by path: the script, its configs, and the user's files that it imports
 
 
 class CrashLine(Struct, frozen=True):

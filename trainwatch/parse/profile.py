@@ -2,14 +2,15 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 
 from trainwatch.model.pace import Activity, Spot
 from trainwatch.model.stacks import Frame
+from trainwatch.parse.cut_stacks import Weighted, mended
 from trainwatch.parse.origin import place_of, users_depth
 
-SPOTS_KEPT = 16
+SPOTS_KEPT = 16  # of the main thread, and as many of the others
 SMALLEST_SHARE = 0.01
 
 _FRAME = re.compile(r"(.*?) \((.*?)(?::(\d{1,9}))?\)")
@@ -26,27 +27,35 @@ _WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|re
 
 
 def spots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: "") -> list[Spot]:
-    lines: dict[tuple[str, str, Activity, bool], Counter[int]] = defaultdict(Counter)
-    samples = 0
-    for line in folded.splitlines():
-        stack, _, count = line.rpartition(" ")
-        frames = [_frame(match, cwd) for each in stack.split(";") if (match := _FRAME.fullmatch(each))]
-        if not (frames and count.isdigit()) or frames[0].file.endswith("/trainwatch_ranks.py"):
-            continue
-        in_main_thread = not frames[0].file.endswith("/threading.py")
-        samples += int(count) * in_main_thread
+    lines: dict[tuple[str, str, Activity, bool], dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    samples = 0.0
+    for frames, count in mended(_stacks_in(folded, cwd)):
+        in_main_thread = not (frames and frames[0].file.endswith("/threading.py"))
+        samples += count * in_main_thread
         # A forked worker's stack holds its parent's frames.
         frames = frames[max((depth for depth, each in enumerate(frames) if each.name == "_bootstrap"), default=0) :]
         frames = [each for each in frames if each.name == "<module>" or not each.name.startswith("<")]
         if place := place_of(frames):
             activity = _activity(frames) or _kind_of_wait(frames[-1], text_of(place))
-            lines[place.file, place.name, activity, in_main_thread][place.line] += int(count)
-    spots = [
-        Spot(Frame(file, name, counts.most_common(1)[0][0]), round(counts.total() / samples, 3), activity, in_main)
-        for (file, name, activity, in_main), counts in lines.items()
-        if counts.total() >= SMALLEST_SHARE * samples > 0
-    ]
-    return sorted(spots, key=lambda each: (not each.in_main_thread, -each.share))[:SPOTS_KEPT]
+            lines[place.file, place.name, activity, in_main_thread][place.line] += count
+    spots = []
+    for (file, name, activity, in_main_thread), counts in lines.items():
+        if samples and (share := sum(counts.values()) / samples) >= SMALLEST_SHARE:
+            place = Frame(file, name, max(counts, key=counts.__getitem__))
+            spots.append(Spot(place, round(share, 3), activity, in_main_thread))
+    spots.sort(key=lambda each: -each.share)
+    of_main_thread = [each for each in spots if each.in_main_thread]
+    return [*of_main_thread[:SPOTS_KEPT], *[each for each in spots if not each.in_main_thread][:SPOTS_KEPT]]
+
+
+def _stacks_in(folded: str, cwd: str) -> list[Weighted]:
+    stacks: list[Weighted] = []
+    for line in folded.splitlines():
+        stack, _, count = line.rpartition(" ")
+        frames = [_frame(match, cwd) for each in stack.split(";") if (match := _FRAME.fullmatch(each))]
+        if frames and count.isdigit() and not frames[0].file.endswith("/trainwatch_ranks.py"):
+            stacks.append((frames, int(count)))
+    return stacks
 
 
 def _frame(match: re.Match[str], cwd: str) -> Frame:

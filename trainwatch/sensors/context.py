@@ -2,17 +2,19 @@
 
 import contextlib
 import glob
+import math
 import os
 import re
 import shutil
 import sys
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trainwatch.model.records import Context, CrashLine, CrashLines, ProcessInfo
 from trainwatch.parse.origin import is_users, package_of
-from trainwatch.sensors import procfs
+from trainwatch.sensors import imports, procfs
 
 FRAMEWORKS = set(
     "torch torchvision torchaudio triton tensorflow keras jax jaxlib numpy datasets lightning pytorch_lightning "
@@ -20,7 +22,6 @@ FRAMEWORKS = set(
 )
 MAX_CRASH_LINES = 200
 
-_SCRIPTS_AND_CONFIGS = (".py", ".yaml", ".yml", ".json", ".toml", ".gin")
 _SITE = re.compile(r"/\S*?/(?:site|dist)-packages")
 _DUMPED_FRAME = re.compile(r'File "(.+)", line (\d{1,9}) in ')
 
@@ -51,8 +52,8 @@ class ContextSensor:
             else shutil.which(program, path=environment.get("PATH")) or ""
         )
         prefix = os.path.dirname(os.path.dirname(program))
-        sites = [os.path.join(self._cwd, each) for each in environment.get("PYTHONPATH", "").split(":") if each]
-        sites += [*_SITE.findall(maps), *glob.glob(f"{glob.escape(prefix)}/lib/python3*/*-packages")]
+        search_path = [os.path.join(self._cwd, each) for each in environment.get("PYTHONPATH", "").split(":") if each]
+        sites = [*search_path, *_SITE.findall(maps), *glob.glob(f"{glob.escape(prefix)}/lib/python3*/*-packages")]
         self._sites = list(dict.fromkeys(sites))[:16]
         version = re.search(r"python(\d\.\d+)", f"{procfs.link(f'{pid}/exe')} {maps}")
         driver = re.search(rb"Module.*?(\d+\.\d+(?:\.\d+)?)", procfs.read("driver/nvidia/version"))
@@ -67,7 +68,14 @@ class ContextSensor:
             driver=driver[1].decode() if driver else None,
             git_commit=_git_commit(Path(self._cwd)),
             script_digest=_digest_of_named_files(self._cwd, procfs.command_of(pid)),
+            file_digests=self._file_digests(pid, search_path),
         )
+
+    def _file_digests(self, pid: int, search_path: list[str]) -> dict[str, str]:
+        """A file that was edited after the process began, as under `attach`, is not what it runs."""
+        found = imports.digests(self._cwd, procfs.command_of(pid), search_path, lambda path: _text(Path(path)))
+        began_at = _unix_time_of_start(pid)
+        return {self._clean(path): digest for path, digest in found.items() if _changed_at(path) <= began_at + 1}
 
     def crash_lines(self, lines: Sequence[str]) -> CrashLines | None:
         """faulthandler prints no source, and names no package for a call straight into compiled code."""
@@ -115,10 +123,22 @@ def _version_of(package: str, site: str) -> str | None:
 
 
 def _digest_of_named_files(cwd: str, command: list[str]) -> str | None:
-    """Of the script and the configs on its command line, since an edit need not be committed."""
-    named = [os.path.join(cwd, each.rpartition("=")[2]) for each in command[1:] if each.endswith(_SCRIPTS_AND_CONFIGS)]
-    texts = [_text(Path(each)) for each in named[:8] if procfs.is_regular_file(each)]
+    """Of the script and the configs on its command line. Runs of version 0.1 have left nothing else to compare with."""
+    texts = [_text(Path(each)) for each in imports.named_files(cwd, command)[:8] if procfs.is_regular_file(each)]
     return f"{zlib.crc32(''.join(texts).encode()):08x}" if texts else None
+
+
+def _unix_time_of_start(pid: int) -> float:
+    stat = procfs.stat_of(pid)
+    age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - stat.start_ticks / procfs.TICKS_PER_S if stat else 0.0
+    return time.time() - age_s
+
+
+def _changed_at(path: str) -> float:
+    try:
+        return os.stat(path).st_mtime
+    except OSError:
+        return math.inf
 
 
 def _git_commit(folder: Path) -> str | None:

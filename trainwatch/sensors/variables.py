@@ -56,7 +56,7 @@ class Variables:
         inspection = Inspection("variables", pid)
         answer = self._ask(pid, request.within_s)
         if answer is None:
-            inspection.failure = "the process made no optimizer step, fetched no batch and printed nothing meanwhile"
+            inspection.failure = "the probe did not answer. It can only at an optimizer step, a batch or a printed line"
             return inspection
         files, rows, is_whole = answer
         if request.anew or pid not in self._first_walks:

@@ -49,7 +49,8 @@ def _filled_folder(growth: Growth, groups: list[Group]) -> Group | None:
 def _counting_up(history: History, growth: Growth, groups: list[Group]) -> Incident:
     process, cause = history.processes.known(growth.pid or 0), cause_of(growth.gauge)
     name = sentence(history.processes.name(process)) if process else "The job"
-    count = f"{growth.gauge.climb.recent[-1].value:.0f}"
+    latest = growth.gauge.climb.recent[-1]
+    count = f"{latest.detail.by_pid.get(growth.pid or 0, latest.value):.0f}"
     what = f"{name} has {count} {'threads' if cause == 'threads' else 'descriptors open'}, and gains"
     incident = begin_incident(history, growth, KIND, cause, what)
     incident.culprit = culprit_of(history, process) if process else None

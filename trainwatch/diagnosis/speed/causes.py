@@ -1,4 +1,4 @@
-"""Each cause of a slowdown must account for a good part of the extra time. The first that does wins."""
+"""Each cause of a slowdown must account for a good part of the extra time. CAUSES says which of those wins."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,9 +7,10 @@ from trainwatch.diagnosis.gpu_fault import HEAT_ADVICE, POWER_ADVICE
 from trainwatch.diagnosis.speed.comparison import Comparison, waits_for_batches, waits_for_ranks, works
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.incident import Confidence
+from trainwatch.model.incident import CAUSES, Confidence
 from trainwatch.model.pace import CardState, Spot
-from trainwatch.parse.origin import where
+from trainwatch.model.stacks import Frame
+from trainwatch.parse.origin import is_standard, where
 
 ACCOUNTS_FROM = 0.4  # of the extra time
 BUSY_FROM_PERCENT = 50
@@ -31,22 +32,22 @@ class Cause:
     unseen: list[str] = field(default_factory=list)
     is_secondhand: bool = False
 
+    @property
+    def place(self) -> Frame | None:
+        return self.spot.place if self.spot else None
+
 
 def cause_of(history: History, change: Comparison) -> Cause:
-    for find in (
-        _clocks,
-        _neighbour,
-        _quota,
-        _memory,
-        _storage,
-        _cores,
-        _batches,
-        _other_ranks,
-        _work_on_the_card,
-        _code,
-    ):
-        if cause := find(history, change):
-            return cause
+    finders = (_neighbour, _quota, _memory, _storage, _cores, _batches, _other_ranks, _work_on_the_card)
+    found = [cause for before, now in change.cards() if (cause := _clocks(change, before, now))]
+    found += [cause for find in finders if (cause := find(history, change))]
+    if any(each.name == "unknown" for each in found):
+        # The time is lost on a GPU or to another rank, and the job's code only waits for that.
+        found = [each for each in found if each.name != "code"]
+    elif cause := _code(history, change):
+        found.append(cause)
+    if found:
+        return min(found, key=lambda each: CAUSES["slowdown"].index(each.name))
     advice = "Profile it while it is slow (py-spy top --pid PID), and check what changed at that time."
     return Cause("unknown", "", ["Nothing that was measured accounts for the extra time."], advice, "low")
 
@@ -56,47 +57,49 @@ def rose(change: Comparison, pair: tuple[float, float] | None) -> str:
     return f"{now} {words.each(change.now.unit)}, up from {before}"
 
 
-def _clocks(history: History, change: Comparison) -> Cause | None:
+def _profiled(change: Comparison, pair: tuple[float, float], has_baseline: bool) -> str:
+    """With no profile from before, the time that it took then is not 0 but unknown."""
+    return rose(change, pair) if has_baseline else f"{change.in_words(pair[1])} {words.each(change.now.unit)}"
+
+
+def _has_workers(change: Comparison) -> bool:
+    return "worker_cpu" in change.now.rates
+
+
+def _who_needs_cores(change: Comparison) -> str:
+    return f"{'workers and ' if _has_workers(change) else ''}threads (OMP_NUM_THREADS)"
+
+
+def _clocks(change: Comparison, before: CardState, now: CardState) -> Cause | None:
     slower = math.log(change.now.step_s / change.before.step_s)
-    for before, now in change.cards():
-        is_busy = now.busy_percent is None or now.busy_percent >= max(
-            BUSY_FROM_PERCENT, 0.8 * (before.busy_percent or 0)
-        )
-        if not (is_busy and before.clock_mhz and now.clock_mhz):
-            continue
-        if math.log(before.clock_mhz / now.clock_mhz) < ACCOUNTS_FROM * slower:
-            continue
-        fell = f"the clocks of {now.title} fell from {before.clock_mhz:.0f} to {now.clock_mhz:.0f} MHz"
-        drawn = (
-            f" It draws {now.power_w:.0f} W, and drew {before.power_w:.0f} W." if now.power_w and before.power_w else ""
-        )
-        limits = (before.power_limit_w or 0.0, now.power_limit_w or math.inf)
-        if (now.power_share or 0) >= MOSTLY:
-            why = f"The card reports that its power is being cut back, while it is as busy as before.{drawn}"
-            return Cause("gpu_power", f"{fell} under a power brake", [why], POWER_ADVICE, card=now)
-        if (now.heat_share or 0) >= MOSTLY or ((now.hot_share or 0) >= MOSTLY and limits[1] >= 0.95 * limits[0]):
-            heat = f" Its core is at {now.temperature_c:.0f} °C." if now.temperature_c else ""
-            why = f"The card {'reports that it is too hot' if now.heat_share else 'is at its temperature limit'}.{heat}"
-            return Cause(
-                "gpu_thermal", f"{fell} for heat", [why], HEAT_ADVICE, "high" if now.heat_share else "medium", now
-            )
-        if limits[1] < 0.95 * limits[0]:
-            why = f"Its power limit went from {limits[0]:.0f} W to {limits[1]:.0f} W.{drawn}"
-            advice = "See who lowered it: nvidia-smi -pl, the chassis, or on a laptop the charger or the power mode."
-            return Cause("gpu_power", f"{fell} as its power limit was lowered", [why], advice, card=now)
-        if (now.capped_share or 0) >= MOSTLY and now.power_w and now.power_w < 0.7 * limits[1] < math.inf:
-            why = f"The card reports a power cap, far below its limit of {limits[1]:.0f} W.{drawn}"
-            return Cause("gpu_power", f"{fell} for lack of power", [why], POWER_ADVICE, "medium", now)
-        advice = "See whether someone set its clocks: nvidia-smi -q -d CLOCK,PERFORMANCE."
-        return Cause(
-            "unknown",
-            fell,
-            [f"The card gives neither heat nor a power brake as the reason.{drawn}"],
-            advice,
-            "medium",
-            now,
-        )
-    return None
+    is_busy = now.busy_percent is None or now.busy_percent >= max(BUSY_FROM_PERCENT, 0.8 * (before.busy_percent or 0))
+    if not (is_busy and before.clock_mhz and now.clock_mhz):
+        return None
+    if math.log(before.clock_mhz / now.clock_mhz) < ACCOUNTS_FROM * slower:
+        return None
+    fell = f"the clocks of {now.title} fell from {before.clock_mhz:.0f} to {now.clock_mhz:.0f} MHz"
+    drawn = f" It draws {now.power_w:.0f} W, and drew {before.power_w:.0f} W." if now.power_w and before.power_w else ""
+    limit_before, limit_now = before.power_limit_w or 0.0, now.power_limit_w or math.inf
+    was_lowered = limit_now < 0.95 * limit_before
+    if (now.power_share or 0) >= MOSTLY:
+        busy = "" if now.busy_percent is None else f", while it is {now.busy_percent:.0f}% busy"
+        why = f"The card reports a hardware slowdown, and not for heat{busy}.{drawn}"
+        return Cause("gpu_power", f"{fell} under a power brake", [why], POWER_ADVICE, card=now)
+    reports_heat = (now.heat_share or 0) >= MOSTLY
+    if reports_heat or ((now.hot_share or 0) >= MOSTLY and not was_lowered):
+        heat = f" Its core is at {now.temperature_c:.0f} °C." if now.temperature_c else ""
+        why = f"The card {'reports that it is too hot' if reports_heat else 'is near its temperature limit'}.{heat}"
+        return Cause("gpu_thermal", f"{fell} for heat", [why], HEAT_ADVICE, "high" if reports_heat else "medium", now)
+    if was_lowered:
+        why = f"Its power limit went from {limit_before:.0f} W to {limit_now:.0f} W.{drawn}"
+        advice = "See who lowered it: nvidia-smi -pl, the chassis, or on a laptop the charger or the power mode."
+        return Cause("gpu_power", f"{fell} as its power limit was lowered", [why], advice, card=now)
+    if (now.capped_share or 0) >= MOSTLY and now.power_w and now.power_w < 0.7 * limit_now < math.inf:
+        why = f"The card reports a power cap, far below its limit of {limit_now:.0f} W.{drawn}"
+        return Cause("gpu_power", f"{fell} for lack of power", [why], POWER_ADVICE, "medium", now)
+    why = f"The card gives neither heat nor a power brake as the reason.{drawn}"
+    advice = "See whether someone set its clocks: nvidia-smi -q -d CLOCK,PERFORMANCE."
+    return Cause("unknown", fell, [why], advice, "medium", now)
 
 
 def _neighbour(history: History, change: Comparison) -> Cause | None:
@@ -109,10 +112,10 @@ def _neighbour(history: History, change: Comparison) -> Cause | None:
             share = now.neighbours_percent - (before.neighbours_percent or 0)
             if share < max(NEIGHBOUR_FROM_PERCENT, 100 * ACCOUNTS_FROM * change.extra_s / change.now.step_s):
                 continue
-            earlier = before.neighbours_percent or 0
-            why = f"Others have it for {now.neighbours_percent:.0f}% of the time, up from {earlier:.0f}%."
+            earlier = "" if before.neighbours_percent is None else f", up from {before.neighbours_percent:.0f}%"
+            why = f"Others have it for {now.neighbours_percent:.0f}% of the time{earlier}."
         elif (now.neighbours or 0) >= (before.neighbours or 0) + MOSTLY:
-            why = "It came to the card when the job slowed. NVML does not say here how much it computes."
+            why = "More programs are on the card than before. NVML does not say here how much they compute."
         else:
             continue
         pid, size = others[0].pid, others[0].memory_bytes
@@ -132,7 +135,7 @@ def _quota(history: History, change: Comparison) -> Cause | None:
     if max(change.explained_by("cpu"), change.explained_by("worker_cpu")) >= change.explained_by("throttled"):
         return None
     why = f"The kernel holds it back for {rose(change, change.per_step('throttled'))}."
-    advice = "Ask for more CPUs, or use fewer workers and threads (OMP_NUM_THREADS)."
+    advice = f"Ask for more CPUs, or use fewer {_who_needs_cores(change)}."
     return Cause("cpu_quota", f"its cgroup allows it only {delays.quota_cores:.3g} cores", [why], advice)
 
 
@@ -150,9 +153,8 @@ def _memory(history: History, change: Comparison) -> Cause | None:
         why.append(
             f"Of {words.size(memory.limit_bytes)}, {words.size(memory.room_bytes)} is left for the files that it reads."
         )
-    return Cause(
-        "memory_pressure", "it is short of memory", why, "Give it more memory, or use fewer workers and smaller caches."
-    )
+    advice = f"Give it more memory, or {'use fewer workers, or ' if _has_workers(change) else ''}keep less in it."
+    return Cause("memory_pressure", "it is short of memory", why, advice)
 
 
 def _reads_again(change: Comparison) -> bool:
@@ -168,13 +170,14 @@ def _reads_again(change: Comparison) -> bool:
 def _storage(history: History, change: Comparison) -> Cause | None:
     for prefix in ("", "worker_") if _may_wait_for_workers(change) else ("",):
         if change.explained_by(f"{prefix}in_disk_wait") >= ACCOUNTS_FROM:
-            who = "Each worker" if prefix else "The training loop"
+            who = "The average worker" if prefix else "The training loop"
             waited = rose(change, change.per_step(f"{prefix}in_disk_wait"))
-            why = [f"{who} waits for a disk or a network file system for {waited}."]
+            why = [f"{who} is in uninterruptible sleep, as for a disk or a network file system, for {waited}."]
             if read := change.now.rates.get(f"{prefix}read"):
-                earlier = change.before.rates.get(f"{prefix}read", 0)
-                why.append(f"It reads {words.size(read)} a second; it read {words.size(earlier)}.")
-            advice = "See what else uses that storage (iostat -x), or copy the data to a local disk."
+                earlier = change.before.rates.get(f"{prefix}read")
+                then = "" if earlier is None else f"; it read {words.size(earlier)}"
+                why.append(f"It reads {words.size(read)} a second{then}.")
+            advice = "See what else uses that storage (iostat -x), or move the files to a faster, local disk."
             grown = change.grown(bool(prefix), works)
             spot, blames = (grown[0][0], "worker" if prefix else "lead") if grown else (None, None)
             return Cause("io_wait", "it waits for storage", why, advice, spot=spot, blames=blames)
@@ -185,9 +188,9 @@ def _cores(history: History, change: Comparison) -> Cause | None:
     for prefix in ("", "worker_") if _may_wait_for_workers(change) else ("",):
         queued = change.explained_by(f"{prefix}queued")
         if queued >= max(ACCOUNTS_FROM, change.explained_by(f"{prefix}cpu")):
-            who = "Each worker" if prefix else "The training loop"
+            who = "The average worker" if prefix else "The training loop"
             why = f"{who} is ready to run, but has no core, for {rose(change, change.per_step(f'{prefix}queued'))}."
-            advice = "See who has the cores (top). If it is the job itself, use fewer workers or threads."
+            advice = f"See who has the cores (top). If it is the job itself, use fewer {_who_needs_cores(change)}."
             return Cause("cpu_contention", "it waits for a CPU core", [why], advice)
     stolen = [pace.rates.get("stolen", 0.0) for pace in (change.before, change.now)]
     if (
@@ -208,22 +211,28 @@ def _may_wait_for_workers(change: Comparison) -> bool:
 
 
 def _batches(history: History, change: Comparison) -> Cause | None:
-    advice = "Make that cheaper or do it once ahead of training, or add workers."
     if not change.now.spots:
         if change.explained_by("worker_cpu") < ACCOUNTS_FROM or change.explained_by("cpu") >= ACCOUNTS_FROM:
             return None
-        busier = (
-            f"Each worker computes for {rose(change, change.per_step('worker_cpu'))}, and the loop no more than before."
-        )
-        return Cause("input_pipeline", "its workers take longer", [busier], advice, "medium")
+        why = [f"The average worker computes for {rose(change, change.per_step('worker_cpu'))}."]
+        return Cause("input_pipeline", "its workers take longer", why, advice_on_batches(None), "medium")
     if not _may_wait_for_workers(change):
         return None
-    why = [f"The loop waits for batches for {rose(change, change.time_in(waits_for_batches))}."]
-    cause = Cause("input_pipeline", "it waits longer for batches", why, advice)
+    has_baseline = bool(change.before.spots)
+    why = [f"The loop waits for batches for {_profiled(change, change.time_in(waits_for_batches), has_baseline)}."]
+    because = "it waits longer for batches" if has_baseline else "much of the time goes to waiting for batches"
+    cause = Cause("input_pipeline", because, why, "", "high" if has_baseline else "medium")
     if found := maker_of_batches(change):
         cause.blames, (cause.spot, before, now) = found
-        why.append(f"Making them, {where(cause.spot.place)} takes {rose(change, (before, now))}.")
+        was_profiled = bool(change.before.worker_spots) if cause.blames == "worker" else has_baseline
+        why.append(f"Making them, {where(cause.spot.place)} takes {_profiled(change, (before, now), was_profiled)}.")
+    cause.advice = advice_on_batches(cause.spot)
     return cause
+
+
+def advice_on_batches(maker: Spot | None) -> str:
+    what = "that" if maker else "the loading of a batch"
+    return f"Make {what} cheaper or do it once ahead of training, or spread it over more processes."
 
 
 def maker_of_batches(change: Comparison) -> tuple[str, tuple[Spot, float, float]] | None:
@@ -244,9 +253,10 @@ def _other_ranks(history: History, change: Comparison) -> Cause | None:
     is_own_work = change.now.spots and now - before < ACCOUNTS_FROM * change.extra_s
     if is_own_work and not change.cards():
         return None
-    why = [f"The ranks wait in collectives, or for their cards, for {rose(change, (before, now))}."] if now else []
+    waited = _profiled(change, (before, now), bool(change.before.spots))
+    why = [f"One rank waits in collectives, or for its card, for {waited}."] if now > before else []
     advice = "Check the network between the ranks, and whether a different rank is slow in each step."
-    why.append("No one rank that could be seen holds up the rest.")
+    why.append("No one rank was seen to hold up the rest.")
     return Cause("unknown", "", why, advice, "low", is_secondhand=True)
 
 
@@ -257,7 +267,10 @@ def _work_on_the_card(history: History, change: Comparison) -> Cause | None:
             continue
         pair = (before.busy_percent / 100 * change.before.step_s, now.busy_percent / 100 * change.now.step_s)
         if pair[1] - pair[0] >= 1.5 * ACCOUNTS_FROM * change.extra_s and now.busy_percent >= 0.9 * before.busy_percent:
-            why = [f"{now.title} is at work for {rose(change, pair)}, at much the same clocks."]
+            clocks = ""
+            if before.clock_mhz and now.clock_mhz:
+                clocks = f" Its clocks are at {now.clock_mhz:.0f} MHz, and were at {before.clock_mhz:.0f}."
+            why = [f"{now.title} is at work for {rose(change, pair)}.{clocks}"]
             advice = "Check whether the inputs or the model's work have grown; torch.profiler shows which kernels."
             if history.cards.all[now.uuid].is_proven:
                 return Cause("code", "each step gives the card more work", why, advice, "medium", now, blames="lead")
@@ -270,6 +283,8 @@ def _code(history: History, change: Comparison) -> Cause | None:
     advice = "See what has changed there: a size, a setting, or something that has grown with the steps."
     waits = ("collective", "sync", "card") if change.is_own else ("collective",)
     grown = change.grown(False, lambda each: each.in_main_thread and each.activity not in waits)
+    # The standard library is a place only in a stack that has lost its callers.
+    grown = [each for each in grown if not is_standard(each[0].place.file)]
     if grown and change.before.spots and grown[0][2] - grown[0][1] >= ACCOUNTS_FROM * change.extra_s:
         spot, before, now = grown[0]
         why = [f"{where(spot.place)} takes {rose(change, (before, now))}."]
@@ -286,17 +301,17 @@ def _code(history: History, change: Comparison) -> Cause | None:
     why = [f"The training loop computes for {rose(change, change.per_step('cpu'))}."]
     cause = Cause("code", "it computes more for each step", why, advice, "medium", blames="lead")
     beside = [spot for spot, before, _ in change.grown(False, works) if not (spot.in_main_thread or before)]
-    if beside and beside[0].share >= MOSTLY:
-        why.append(f"Another of its threads has begun to work at {where(beside[0].place)}, and takes the GIL from it.")
-        cause.because, cause.spot = "another thread holds it up", beside[0]
+    if beside and beside[0].share >= MOSTLY and change.before.spots:
+        why.append(f"Another of its threads has begun to work at {where(beside[0].place)}, and may hold the GIL.")
+        cause.because, cause.spot = "another thread has begun to work beside the loop", beside[0]
         cause.advice = "Move that thread's work to a process of its own."
     elif grown and change.before.spots:
-        why.append("All of its functions take longer, so the processor itself may have slowed.")
-        cause.name, cause.blames, cause.advice = (
-            "unknown",
-            None,
-            "Check the processor's clock and heat, and the size of the inputs.",
-        )
+        why.append("No one function accounts for much of that, so the processor itself may have slowed.")
+        cause.name, cause.blames = "unknown", None
+        cause.advice = "Check the processor's clock and heat, and the size of the inputs."
     elif grown:
         cause.spot = grown[0][0]
+        why.append(f"{where(cause.spot.place)} takes the most time, but there is no earlier profile to compare with.")
+    else:
+        cause.advice = "Look for a size or a setting that has changed, or something that has grown with the steps."
     return cause

@@ -1,7 +1,7 @@
 """Writes the incident for a card that rests."""
 
 from trainwatch.diagnosis.context import name_card, new_incident
-from trainwatch.diagnosis.speed.causes import maker_of_batches
+from trainwatch.diagnosis.speed.causes import advice_on_batches, maker_of_batches
 from trainwatch.diagnosis.speed.comparison import Comparison, split, waits_for_batches
 from trainwatch.diagnosis.speed.slowdown import blame
 from trainwatch.history.cards import IN_USE_PERCENT
@@ -10,7 +10,7 @@ from trainwatch.model import words
 from trainwatch.model.incident import Incident
 from trainwatch.model.pace import Pace
 from trainwatch.model.records import Profile
-from trainwatch.parse.origin import where
+from trainwatch.parse.origin import is_standard, where
 
 MOSTLY = 0.5
 
@@ -21,16 +21,16 @@ def write_incident(history: History, cause: str, profile: Profile | None) -> Inc
         return _never_used(history)
     spots, worker_spots, worker = split(history, profile)
     card = history.cards.ours[0]
-    percent = card.mean_percent(history.now - history.settings.speed.hold_s) or 0.0
+    # A slowdown that this absorbs may have begun less than a whole hold ago.
+    percent = card.mean_percent(history.now - history.settings.speed.hold_s / 2)
     waiting = sum(each.share for each in spots if waits_for_batches(each))
     if cause == "input_pipeline":
-        if waiting < MOSTLY:
+        if waiting < MOSTLY or percent is None:
             return None
         headline = (
             f"{card.last.title} is only {percent:.0f}% busy: the loop waits for batches {waiting:.0%} of the time"
         )
         incident = new_incident(history, "gpu_idle", cause, headline, history.now - history.settings.speed.hold_s)
-        incident.advice = ["Make that cheaper or do it once ahead of training, or add workers."]
     else:
         if sum(each.share for each in spots if each.activity in ("saving", "collective")) >= MOSTLY:
             return None
@@ -49,9 +49,13 @@ def write_incident(history: History, cause: str, profile: Profile | None) -> Inc
         else None
     )
     who, spot = (
-        (found[0], found[1][0]) if found else ("lead", next((each for each in spots if each.in_main_thread), None))
+        (found[0], found[1][0])
+        if found
+        else ("lead", next((each for each in spots if each.in_main_thread and not is_standard(each.place.file)), None))
     )
     blame(history, incident, who, spot, worker)
+    if cause == "input_pipeline":
+        incident.advice = [advice_on_batches(spot if found else None)]
     if spot:
         whose = "a worker's" if who == "worker" else "the"
         incident.evidence.append(f"{spot.share:.0%} of {whose} time goes to {where(spot.place)}.")
@@ -69,11 +73,11 @@ def _never_used(history: History) -> Incident:
     card = next(each.last for each in history.cards.all.values() if each.last.visible)
     framework = next(filter(None, (each.info.framework for each in history.processes.leads())), "")
     incident = new_incident(
-        history, "gpu_idle", "gpu_unused", f"The job trains on the CPU, and has never used {card.title}"
+        history, "gpu_idle", "gpu_unused", f"The job trains, and has not been seen to use {card.title}"
     )
     incident.confidence = "medium"
     incident.evidence = [
-        f"It has loaded {framework}, the card is visible to it, and none of its processes has been on any card."
+        f"It has loaded {framework}, the card is visible to it, and none of its processes was seen on any card."
     ]
     version = history.context.packages.get(framework, "") if history.context else ""
     check = (

@@ -10,7 +10,7 @@ from trainwatch.history.history import History
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident
-from trainwatch.model.pace import Pace, Spot
+from trainwatch.model.pace import CardState, Pace, Spot
 from trainwatch.model.peers import Straggling
 from trainwatch.model.records import Profile
 from trainwatch.parse.origin import where
@@ -54,8 +54,8 @@ def write_incident(
 
 def _cause(history: History, slowdown: Slowdown, change: Comparison) -> Cause:
     cause, earlier = cause_of(history, change), slowdown.earlier
-    if cause.name == "code" and earlier and not runs.changes_since(history, earlier):
-        advice = "Check what else differs: configs that it reads, uncommitted edits, the data, the machine's load."
+    if cause.name == "code" and earlier and runs.is_unchanged(history, earlier, cause.place):
+        advice = "Check what else differs: other files and configs that it reads, the data, the machine's load."
         cause = Cause("unknown", "", cause.why, advice, "low")
     elif cause.name == "code" and cause.spot and not slowdown.is_sudden:
         cause.advice = "Look there for work that grows with the steps, such as a list that is gone through each time."
@@ -75,7 +75,8 @@ def _write(
     if cause.card:
         name_card(history, incident, cause.card.uuid)
     if earlier:
-        incident.evidence.append(runs.what_changed(history, earlier))
+        # It comes early, since the terminal shows only the first few.
+        incident.evidence.insert(1, runs.what_changed(history, earlier, cause.place))
         if cause.name in runs.MAY_BE_MEANT and incident.confidence == "high":
             incident.confidence = "medium"
     if now.spots and change.before.spots:
@@ -88,6 +89,11 @@ def _write(
         incident.unseen.append("whether that time is a wait for a GPU: no card is known to be the job's")
     incident.ruled_out = _ruled_out(change, cause)
     incident.unseen += cause.unseen
+    ranks = history.processes.ranks()
+    if profile and now.spots and (missing := [rank for rank, each in ranks.items() if each.pid not in profile.spots]):
+        incident.unseen.append(f"the profile of rank {words.spans(missing)}: {profile.failure or 'none was taken'}")
+    if now.spots and not change.before.spots:
+        incident.unseen.append("the profile from before it slowed: none was taken")
     if not now.spots:
         incident.unseen.append(f"the profile: {(profile and profile.failure) or 'none could be taken'}")
     if "queued" not in now.rates:
@@ -111,7 +117,7 @@ def _how_much(history: History, slowdown: Slowdown, change: Comparison) -> str:
         return f"{takes} {'as' if ratio >= 1.5 else 'than'} in earlier runs of this command"
     ago = words.duration(history.now - slowdown.since)
     if not slowdown.is_sudden:
-        return f"{takes}, after creeping up for {ago}"
+        return f"{takes}, after creeping up since its baseline, {ago} ago"
     return f"{takes} since {(history.date(slowdown.since) or '')[11:19]} UTC, {ago} ago"
 
 
@@ -132,26 +138,38 @@ def _ruled_out(change: Comparison, cause: Cause) -> list[str]:
             and change.now.step_s * now.clock_mhz < 1.15 * change.before.step_s * before.clock_mhz
         ):
             ruled_out.append(
-                "not the code, its settings or the data: a step takes no more of the card's cycles than before"
+                "not the code, its settings or the data: a step takes hardly more of the card's cycles than before"
             )
     if not ruled_out and cause.name != "code":
-        rule_out("the loop's code", change.per_step("cpu"), "of CPU")
+        rule_out("the loop's computing", change.per_step("cpu"), "of CPU")
     has_loader = "worker_cpu" in change.now.rates or any(map(waits_for_batches, change.now.spots))
     if has_loader and change.now.spots and change.before.spots:
         rule_out("the data", change.time_in(waits_for_batches), "of waiting for batches")
-    for before, now in (
-        change.cards()[:1] if cause.card is None else [each for each in change.cards() if each[1] is cause.card]
-    ):
-        if before.clock_mhz and now.clock_mhz and now.clock_mhz >= (1 - FLAT_WITHIN) * before.clock_mhz:
-            ruled_out.append(f"not the card's power or heat: {now.clock_mhz:.0f} MHz, {before.clock_mhz:.0f} before")
-        elif now.temperature_c and before.temperature_c and not (now.heat_share or now.hot_share):
-            ruled_out.append(f"not heat: {now.temperature_c:.0f} °C, {before.temperature_c:.0f} before")
+    ruled_out += _cards_ruled_out([pair for pair in change.cards() if cause.card in (None, pair[1])])
     sizes = [pace.rates.get("rss", 0.0) for pace in (change.before, change.now)]
     if cause.name != "memory_pressure" and change.explained_by("memory") < INNOCENT_BELOW and sizes[0]:
         if abs(sizes[1] / sizes[0] - 1) <= FLAT_WITHIN:
-            ruled_out.append(f"not memory: {words.size(sizes[1])}, {words.size(sizes[0])} before")
+            ruled_out.append(f"not memory growth: {words.size(sizes[1])}, {words.size(sizes[0])} before")
         else:
             rule_out("memory", change.per_step("memory"), "of waiting for it")
     if cause.name not in ("cpu_contention", "cpu_quota"):
         rule_out("a busy machine", change.per_step("queued"), "of waiting for a core")
     return ruled_out
+
+
+def _cards_ruled_out(cards: list[tuple[CardState, CardState]]) -> list[str]:
+    """It must hold for each of them, and the figures are those of the worst."""
+    clocks = [(now.clock_mhz, before.clock_mhz) for before, now in cards if now.clock_mhz and before.clock_mhz]
+    if clocks and len(clocks) == len(cards):
+        now_mhz, before_mhz = min(clocks, key=lambda pair: pair[0] / pair[1])
+        if now_mhz >= (1 - FLAT_WITHIN) * before_mhz:
+            return [f"not the card's power or heat: {now_mhz:.0f} MHz, {before_mhz:.0f} before"]
+    cool = [
+        (now.temperature_c, before.temperature_c)
+        for before, now in cards
+        if now.temperature_c and before.temperature_c and not (now.heat_share or now.hot_share)
+    ]
+    if cool and len(cool) == len(cards):
+        now_c, before_c = max(cool)
+        return [f"not heat: {now_c:.0f} °C, {before_c:.0f} before"]
+    return []
