@@ -38,7 +38,14 @@ def test_an_error_message_that_the_job_outlived_is_not_given_as_the_reason(steps
 
 def test_an_error_message_does_not_hide_the_last_line():
     incident = crash_after(["run.sh: line 3: nvidia-smi: command not found", "the vocabulary is empty"])
-    assert incident.evidence == ['The last line of its output was: "the vocabulary is empty".']
+    assert incident.evidence == ['Its output ended with "the vocabulary is empty".']
+
+
+def test_a_buffer_that_is_flushed_at_the_exit_does_not_hide_the_reason():
+    steps = records.Output("stdout", [f"step {step} loss 0.5" for step in range(100)])
+    assert crash_after(["the vocabulary is empty"], steps).evidence[0] == (
+        'Its output ended with "the vocabulary is empty", and in another stream with "step 99 loss 0.5".'
+    )
 
 
 def test_a_job_whose_output_was_not_seen_is_not_called_silent():

@@ -112,7 +112,7 @@ def test_a_bare_exit_status_is_unknown(lab):
     incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit(3)")))
     assert (incident["cause"], incident["culprit"]) == ("unknown", None)
     assert incident["headline"] == "The job exited with status 3"
-    assert incident["evidence"][0] == 'The last line of its output was: "step 5 loss 0.2".'
+    assert incident["evidence"][0] == 'Its output ended with "step 5 loss 0.2".'
 
 
 @pytest.mark.parametrize(

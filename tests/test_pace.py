@@ -15,6 +15,7 @@ from trainwatch.model.cards import HW_SLOWDOWN, POWER_BRAKE, SW_THERMAL, CardPro
 from trainwatch.model.pace import Delay, Spot
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.announcements import announced_in
+from trainwatch.parse.profile import spots_in
 from trainwatch.store.recording import recordings_of
 from trainwatch.watch.replay import replay
 
@@ -125,6 +126,17 @@ def test_a_card_that_lowers_its_clocks_for_lack_of_work_is_not_blamed():
     machine.spots = lambda t: [Spot(Frame("/job/a.py", "score", 3), 0.55 if t > HOUR else 0.1)]
     incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
     assert (incident.cause, incident.culprit.function) == ("code", "score")
+
+
+def test_the_place_is_the_line_that_got_slower_and_not_the_one_that_always_was_slow():
+    def spots(t):
+        return spots_in(f"main (train.py:7) 50\nmain (train.py:8) {30 if t > HOUR else 1}", "/job")
+
+    machine = Machine(step_s=lambda t: 0.8 if t > HOUR else 0.51)
+    machine.spots = spots
+    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
+    assert incident.culprit.line == 8
+    assert incident.evidence[0].startswith("main in train.py takes 0.8 s a step")
 
 
 def test_a_rank_that_may_only_wait_for_another_is_not_blamed():

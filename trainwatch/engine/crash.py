@@ -8,6 +8,7 @@ from trainwatch.diagnosis.stall.survey import Survey
 from trainwatch.diagnosis.stall.suspect import passes_through
 from trainwatch.engine.cases import Case, Docket
 from trainwatch.history.history import History
+from trainwatch.history.last_words import LastWords
 from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, StopJob
 from trainwatch.model.incident import Incident
@@ -26,8 +27,11 @@ class CrashWatch:
         self._restart_seen_at: float | None = None
         self._comebacks, self._last_headline = 0, ""
         self._told_kill_at: float | None = None
+        self._last_words = LastWords()
 
     def feed(self, record: records.Record, survey: Survey | None) -> list[Effect]:
+        if isinstance(record, records.Output):
+            self._last_words.feed(record)
         effects = self._judge(record, survey)
         return [*effects, *self._act_on_end(record)] if isinstance(record, records.Ended) else effects
 
@@ -95,6 +99,7 @@ class CrashWatch:
         history = self._history
         if crash is None or self._docket.is_stopping or self._was_stopped or self._follows_ctrl_c(crash):
             return []
+        crash.last_words = self._last_words.latest(within_s=2 * history.settings.sample_interval_s)
         return self._add(write_incident(history, crash), job_is_over)
 
     def _act_on_end(self, ended: records.Ended) -> list[Effect]:

@@ -28,6 +28,7 @@ class Spot(Struct, frozen=True, omit_defaults=True):
     share: float  # of the time
     activity: Activity = ""
     in_main_thread: bool = True
+    lines: tuple[tuple[Frame, float], ...] = ()  # its busiest, with their shares, where it was seen at several
 
 
 class CardState(Struct, frozen=True, omit_defaults=True):

@@ -11,6 +11,7 @@ from trainwatch.parse.cut_stacks import Weighted, mended
 from trainwatch.parse.origin import place_of, users_depth
 
 SPOTS_KEPT = 16  # of the main thread, and as many of the others
+LINES_KEPT = 6
 SMALLEST_SHARE = 0.01
 
 _FRAME = re.compile(r"(.*?) \((.*?)(?::(\d{1,9}))?\)")
@@ -41,8 +42,10 @@ def spots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: 
     spots = []
     for (file, name, activity, in_main_thread), counts in lines.items():
         if samples and (share := sum(counts.values()) / samples) >= SMALLEST_SHARE:
-            place = Frame(file, name, max(counts, key=counts.__getitem__))
-            spots.append(Spot(place, round(share, 3), activity, in_main_thread))
+            busiest = sorted(counts, key=lambda line: -counts[line])[:LINES_KEPT]
+            shares = tuple((Frame(file, name, line), round(counts[line] / samples, 3)) for line in busiest)
+            several = shares if len(shares) > 1 else ()
+            spots.append(Spot(shares[0][0], round(share, 3), activity, in_main_thread, several))
     spots.sort(key=lambda each: -each.share)
     of_main_thread = [each for each in spots if each.in_main_thread]
     return [*of_main_thread[:SPOTS_KEPT], *[each for each in spots if not each.in_main_thread][:SPOTS_KEPT]]

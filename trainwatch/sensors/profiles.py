@@ -50,4 +50,7 @@ class Profiler:
             return quoted(place, lines_of(place.file), self._redactor.text)
 
         spots = spots_in(folded, cwd, lambda place: with_text(place).text)
-        return [replace(each, place=with_text(each.place)) for each in spots]
+        return [
+            replace(each, place=with_text(each.place), lines=tuple((with_text(at), share) for at, share in each.lines))
+            for each in spots
+        ]

@@ -26,6 +26,7 @@ class Crash:
     silent_rank: Process | None = None  # it died first, and only the others printed anything
     is_under_slurm: bool = False  # then the reason for a TERM may be known on another node
     terminated_by: str | None = None  # whatever it printed after that is no cause
+    last_words: list[list[str]] = field(default_factory=list)  # the last lines of each stream
 
     @property
     def failure(self) -> Failure | None:

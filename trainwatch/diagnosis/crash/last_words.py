@@ -8,30 +8,27 @@ from trainwatch.history.history import History
 from trainwatch.parse.failures import is_error_message
 
 QUOTED_CHARS = 300
-LINES_SEARCHED = 5  # A shell or a launcher may add a few of its own.
+STREAMS_QUOTED = 2
 
 
-def error_message(history: History) -> str | None:
+def error_message(history: History, streams: list[list[str]]) -> str | None:
     """The last one-line error of an interpreter, a shell or an argument parser, unless a step came after it."""
-    for line in reversed(_lines(history)[-LINES_SEARCHED:]):
-        if is_error_message(line):
-            return line[:QUOTED_CHARS]
-        if _is_last_step(history, line):
-            break
+    for lines in streams:
+        for line in reversed(lines):
+            if is_error_message(line):
+                return line[:QUOTED_CHARS]
+            if _is_last_step(history, line):
+                break
     return None
 
 
-def evidence(history: History, quoted: str | None) -> list[str]:
+def evidence(history: History, streams: list[list[str]], quoted: str | None) -> list[str]:
     """`quoted` is in the headline already."""
-    lines = _lines(history)
-    if not lines:
+    if not streams:
         return ["None of its output was seen."]
-    last = lines[-1][:QUOTED_CHARS]
-    return [] if last == quoted else [f'The last line of its output was: "{last}".']
-
-
-def _lines(history: History) -> list[str]:
-    return [line.strip() for _, line in history.output.last_lines if line.strip()]
+    last = sorted(dict.fromkeys(lines[-1] for lines in streams), key=lambda line: _is_last_step(history, line))
+    quotes = [f'"{line[:QUOTED_CHARS]}"' for line in last if line[:QUOTED_CHARS] != quoted][:STREAMS_QUOTED]
+    return [f"Its output ended with {', and in another stream with '.join(quotes)}."] if quotes else []
 
 
 def _is_last_step(history: History, line: str) -> bool:

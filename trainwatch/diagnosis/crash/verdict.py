@@ -244,14 +244,15 @@ def _error_message(history: History, crash: Crash, cause: Cause) -> str | None:
     """A message that names no rank cannot be put down to the one that ended first."""
     if cause.name != "unknown" or crash.silent_rank:
         return None
-    message = last_words.error_message(history)
+    message = last_words.error_message(history, crash.last_words)
     return None if message and crash.failure and crash.failure.error in message else message
 
 
 def _evidence(history: History, crash: Crash, cause: Cause, alike: list[int]) -> list[str]:
     failure = crash.failure
     if failure is None:
-        evidence = last_words.evidence(history, _error_message(history, crash, cause))
+        evidence = last_words.evidence(history, crash.last_words, _error_message(history, crash, cause))
+        evidence = evidence or ["That line was its last."]
         if cause.signal and crash.status and crash.status > 0:
             evidence.append(f"Its status was {crash.status}, which is how a shell reports that signal.")
         return evidence

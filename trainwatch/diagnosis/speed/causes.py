@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
+from trainwatch.diagnosis.context import sentence
 from trainwatch.diagnosis.gpu_fault import HEAT_ADVICE, POWER_ADVICE
-from trainwatch.diagnosis.speed.comparison import Comparison, waits_for_batches, waits_for_ranks, works
+from trainwatch.diagnosis.speed.comparison import Comparison, function_of, waits_for_batches, waits_for_ranks, works
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import CAUSES, Confidence
@@ -225,7 +226,7 @@ def _batches(history: History, change: Comparison) -> Cause | None:
     if found := maker_of_batches(change):
         cause.blames, (cause.spot, before, now) = found
         was_profiled = bool(change.before.worker_spots) if cause.blames == "worker" else has_baseline
-        why.append(f"Making them, {where(cause.spot.place)} takes {_profiled(change, (before, now), was_profiled)}.")
+        why.append(f"Making them, {function_of(cause.spot)} takes {_profiled(change, (before, now), was_profiled)}.")
     cause.advice = advice_on_batches(cause.spot)
     return cause
 
@@ -287,7 +288,7 @@ def _code(history: History, change: Comparison) -> Cause | None:
     grown = [each for each in grown if not is_standard(each[0].place.file)]
     if grown and change.before.spots and grown[0][2] - grown[0][1] >= ACCOUNTS_FROM * change.extra_s:
         spot, before, now = grown[0]
-        why = [f"{where(spot.place)} takes {rose(change, (before, now))}."]
+        why = [f"{sentence(function_of(spot))} takes {rose(change, (before, now))}."]
         return Cause(
             "code",
             f"the time goes to {spot.place.name.replace('<module>', 'the top level of its script')}",
@@ -311,7 +312,7 @@ def _code(history: History, change: Comparison) -> Cause | None:
         cause.advice = "Check the processor's clock and heat, and the size of the inputs."
     elif grown:
         cause.spot = grown[0][0]
-        why.append(f"{where(cause.spot.place)} takes the most time, but there is no earlier profile to compare with.")
+        why.append(f"Most time goes to {function_of(cause.spot)}, but there is no earlier profile to compare with.")
     else:
         cause.advice = "Look for a size or a setting that has changed, or something that has grown with the steps."
     return cause

@@ -13,6 +13,7 @@ from trainwatch.history.speed import Block, Phase, step_time, sums_of
 from trainwatch.model import words
 from trainwatch.model.pace import CardState, Pace, Spot
 from trainwatch.model.records import Profile
+from trainwatch.model.stacks import Frame
 from trainwatch.parse.origin import is_users
 
 
@@ -60,6 +61,12 @@ def works(spot: Spot) -> bool:
     return is_users(spot.place.file) and spot.activity != "queue"
 
 
+def function_of(spot: Spot) -> str:
+    """A spot's time is that of its whole function, and must not be given as that of one line."""
+    file = spot.place.file.rpartition("/")[2]
+    return f"the top level of {file}" if spot.place.name == "<module>" else f"{spot.place.name} in {file}"
+
+
 @dataclass
 class Comparison:
     before: Pace
@@ -95,13 +102,33 @@ class Comparison:
         return before, now
 
     def grown(self, in_worker: bool, matches: Callable[[Spot], bool]) -> list[tuple[Spot, float, float]]:
-        """Each function with its time before and now, the one that gained the most first."""
-        times: list[dict[tuple[str, str], float]] = [defaultdict(float), defaultdict(float)]
-        places: dict[tuple[str, str], Spot] = {}
-        for pace, time in zip((self.before, self.now), times, strict=True):
-            for spot in filter(matches, pace.worker_spots if in_worker else pace.spots):
-                time[spot.place.file, spot.place.name] += spot.share * pace.step_s
-                if pace is self.now:
-                    places.setdefault((spot.place.file, spot.place.name), spot)
-        found = [(spot, times[0][key], times[1][key]) for key, spot in places.items()]
+        """Each function, at the line that gained the most, with its time before and now. The largest gain is first."""
+        before = _by_function(self.before.worker_spots if in_worker else self.before.spots, matches)
+        found = []
+        for function, spots in _by_function(self.now.worker_spots if in_worker else self.now.spots, matches).items():
+            earlier = before.get(function, [])
+            before_s = sum(each.share for each in earlier) * self.before.step_s
+            now_s = sum(each.share for each in spots) * self.now.step_s
+            found.append((self._at_line_that_grew(earlier, spots), before_s, now_s))
         return sorted(found, key=lambda each: each[1] - each[2])
+
+    def _at_line_that_grew(self, earlier: list[Spot], spots: list[Spot]) -> Spot:
+        """The line that takes the most time may be one that always did. Lines move in an edit, so their text counts."""
+        gains: dict[str | int, float] = defaultdict(float)
+        for _, line, share in _lines_of(earlier):
+            gains[line.text or line.line] -= share * self.before.step_s
+        for _, line, share in _lines_of(spots):
+            gains[line.text or line.line] += share * self.now.step_s
+        spot, line, _ = max(_lines_of(spots), key=lambda each: gains[each[1].text or each[1].line])
+        return replace(spot, place=line)
+
+
+def _by_function(spots: list[Spot], matches: Callable[[Spot], bool]) -> dict[tuple[str, str], list[Spot]]:
+    functions = defaultdict(list)
+    for spot in filter(matches, spots):
+        functions[spot.place.file, spot.place.name].append(spot)
+    return functions
+
+
+def _lines_of(spots: list[Spot]) -> list[tuple[Spot, Frame, float]]:
+    return [(spot, line, share) for spot in spots for line, share in spot.lines or [(spot.place, spot.share)]]

@@ -2,7 +2,7 @@
 
 from trainwatch.diagnosis.context import name_card, new_incident
 from trainwatch.diagnosis.speed.causes import advice_on_batches, maker_of_batches
-from trainwatch.diagnosis.speed.comparison import Comparison, split, waits_for_batches
+from trainwatch.diagnosis.speed.comparison import Comparison, function_of, split, waits_for_batches
 from trainwatch.diagnosis.speed.slowdown import blame
 from trainwatch.history.cards import IN_USE_PERCENT
 from trainwatch.history.history import History
@@ -10,7 +10,7 @@ from trainwatch.model import words
 from trainwatch.model.incident import Incident
 from trainwatch.model.pace import Pace
 from trainwatch.model.records import Profile
-from trainwatch.parse.origin import is_standard, where
+from trainwatch.parse.origin import is_standard
 
 MOSTLY = 0.5
 
@@ -58,7 +58,7 @@ def write_incident(history: History, cause: str, profile: Profile | None) -> Inc
         incident.advice = [advice_on_batches(spot if found else None)]
     if spot:
         whose = "a worker's" if who == "worker" else "the"
-        incident.evidence.append(f"{spot.share:.0%} of {whose} time goes to {where(spot.place)}.")
+        incident.evidence.append(f"{spot.share:.0%} of {whose} time goes to {function_of(spot)}.")
     else:
         incident.confidence = "medium"
         incident.unseen.append(f"the profile: {(profile and profile.failure) or 'none could be taken'}")

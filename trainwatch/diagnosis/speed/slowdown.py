@@ -5,7 +5,14 @@ from msgspec.structs import replace
 from trainwatch.diagnosis.context import culprit_of, name_card, new_incident, place_culprit
 from trainwatch.diagnosis.speed import runs, straggler
 from trainwatch.diagnosis.speed.causes import Cause, cause_of
-from trainwatch.diagnosis.speed.comparison import Comparison, baseline_of, pace_of, split, waits_for_batches
+from trainwatch.diagnosis.speed.comparison import (
+    Comparison,
+    baseline_of,
+    function_of,
+    pace_of,
+    split,
+    waits_for_batches,
+)
 from trainwatch.history.history import History
 from trainwatch.history.symptoms import Slowdown
 from trainwatch.model import words
@@ -13,7 +20,6 @@ from trainwatch.model.incident import Culprit, Incident
 from trainwatch.model.pace import CardState, Pace, Spot
 from trainwatch.model.peers import Straggling
 from trainwatch.model.records import Profile
-from trainwatch.parse.origin import where
 
 INNOCENT_BELOW = 0.15  # of the extra time
 FLAT_WITHIN = 0.05
@@ -81,7 +87,7 @@ def _write(
             incident.confidence = "medium"
     if now.spots and change.before.spots:
         grown = change.grown(False, lambda each: each.in_main_thread)[:4]
-        table = "; ".join(f"{where(spot.place)} {before:.3g} to {after:.3g}" for spot, before, after in grown)
+        table = "; ".join(f"{function_of(spot)} {before:.3g} to {after:.3g}" for spot, before, after in grown)
         incident.evidence.append(f"The profile, in seconds {words.each(now.unit)}: {table}.")
     in_use = any(each.last.visible and each.last.processes for each in history.cards.all.values())
     if cause.name == "code" and not history.cards.ours and (in_use or history.cards.unseen):
