@@ -28,6 +28,7 @@ class Spot(Struct, frozen=True, omit_defaults=True):
     share: float  # of the time
     activity: Activity = ""
     in_main_thread: bool = True
+    lines: tuple[tuple[Frame, float], ...] = ()  # its busiest, with their shares, where it was seen at several
 
 
 class CardState(Struct, frozen=True, omit_defaults=True):
@@ -69,3 +70,4 @@ class RunSummary(Struct, kw_only=True):
     versions: dict[str, str] = {}  # commit, script, packages, driver
     was_impaired: bool = False  # by something other than itself, so it is no yardstick
     readings: str = ""  # the last ones, in words
+    file_digests: dict[str, str] = {}  # by path: the script, its configs, and the user's files that it imports
