@@ -56,6 +56,10 @@ def computes(_):
     return running(MAIN, JOB.at("backward", "train"))
 
 
+def spins_on_a_file(_):
+    return replace(running(MAIN, JOB.at("(flag)", "watch_for_file")), has_gil=True)
+
+
 def asks(timeout_s):
     timed = {"timed": bool(timeout_s), "timeout_s": timeout_s}
     return lambda _: waiting(MAIN, "poll", JOB.at("judge", "train"), **timed, **SOCKET)
@@ -65,10 +69,10 @@ GRADES = {
     "a lock that nobody holds": (deadlocked, "deadlock", 60, 60),
     "an endless loop": (lambda _: running(MAIN, JOB.at("a != b", "spin")), "busy_loop", 60, 60),
     "one long computation": (computes, "native_call", 60, 600),
-    "a loop that spins on a file": (lambda _: running(MAIN, JOB.at("(flag)", "watch_for_file")), "busy_loop", 60, 600),
+    "a loop that spins on a file": (spins_on_a_file, "busy_loop", 60, 600),
     "a step's request with no timeout": (asks(None), "blocked_io", 60, 600),
     "a step's request with a timeout": (asks(1800), "blocked_io", 300, 600),
-    "a lock of another job's": (
+    "another job's lock": (
         lambda _: waiting(MAIN, "flock", JOB.at("flock", "afterwards")),
         "blocked_io",
         300,
@@ -111,7 +115,7 @@ def test_one_sleep_is_no_stall_however_long_and_is_mentioned_once(place):
 @pytest.mark.parametrize(("bytes_a_second", "stalls"), [(4000, 0), (80, 1)], ids=["a download", "its progress meter"])
 def test_a_slow_download_is_no_stall(bytes_a_second, stalls):
     simulation = trained()
-    calls = waiting(MAIN, "child", Frame("/job/train.py", "fetch", 3), timed=False, pid=200)
+    calls = waiting(MAIN, "child", Frame("/job/train.py", "fetch", 3), timed=False)
 
     def downloads():
         curl = waiting(200, "poll", timed=True, timeout_s=1.0, **SOCKET)

@@ -247,9 +247,7 @@ def separate_python():
 
 
 @pytest.mark.parametrize("before", [None, "", "given"])
-@pytest.mark.parametrize(
-    "value", ["$PYTHONPATH:x", "x:$PYTHONPATH", "${PYTHONPATH:-$PWD}", "${PYTHONPATH:+$PYTHONPATH:}x"]
-)
+@pytest.mark.parametrize("value", ["$PYTHONPATH:x", "x:$PYTHONPATH", "${PYTHONPATH:-$PWD}", "${PYTHONPATH+set}"])
 @pytest.mark.parametrize("starter", ["a shell", "a Python"])
 def test_a_script_that_builds_on_pythonpath_finds_the_same_modules(lab, separate_python, starter, value, before):
     line = f"PYTHONPATH={value} {separate_python} -c 'import sys; print(sys.path)'"

@@ -107,6 +107,8 @@ class Case:
             return f"If a fresh look shows the same, the job is {done}."
         if self._will_act:
             return f"This may still end by itself. If it has not in {words.duration(wait_s)}, the job is {done}."
+        if action != "none" and not self.may_act and self.incident.kind in ("slowdown", "gpu_idle"):
+            return f"This may be meant, so the job goes on; --on {self.incident.kind}={action} would act on it."
         if action != "none":
             when = "once the limit is near" if self.incident.confidence == "high" else "on a confident verdict"
             return f"The job is still running: trainwatch {action}s it only {when}."

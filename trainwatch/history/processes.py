@@ -71,11 +71,12 @@ class Processes:
         self._sampled = False
         self._leads: list[Process] | None = None
         self._ranks: dict[int, Process] | None = None
+        self._children: dict[int, list[Process]] | None = None
         self._leads_go_by_cpu = False
 
     def feed(self, sample: Sample) -> None:
         described = {info.pid: info for info in sample.described}
-        before, self.live = self.live, {}
+        before, self.live, self._children = self.live, {}, None
         for usage in sample.processes:
             process, info = before.get(usage.pid), described.get(usage.pid)
             if info and not (process and process.info.start_ticks == info.start_ticks):
@@ -137,7 +138,11 @@ class Processes:
         return max(leads, key=lambda each: each.info.start_ticks).pid if leads else None
 
     def children(self, pid: int) -> list[Process]:
-        return [each for each in self.live.values() if each.info.parent == pid and each.pid != pid]
+        if self._children is None:
+            self._children = {}
+            for each in self.live.values():
+                self._children.setdefault(each.info.parent, []).append(each)
+        return [each for each in self._children.get(pid, []) if each.pid != pid]
 
     def descendants(self, pid: int) -> list[Process]:
         return [each for each in self.live.values() if any(above.pid == pid for above in self.ancestors(each))]

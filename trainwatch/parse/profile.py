@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from trainwatch.model.pace import Activity, Spot
 from trainwatch.model.stacks import Frame
+from trainwatch.parse.collectives import collective_named_in, is_in_collective
 from trainwatch.parse.cut_stacks import Weighted, mended
 from trainwatch.parse.origin import place_of, users_depth
 
@@ -17,12 +18,11 @@ SMALLEST_SHARE = 0.01
 _FRAME = re.compile(r"(.*?) \((.*?)(?::(\d{1,9}))?\)")
 _ACTIVITIES: dict[Activity, re.Pattern[str]] = {
     "loader": re.compile(r"/utils/data/dataloader\.py:__next__|/data/ops/iterator_ops\.py:|/_utils/fetch\.py:"),
-    "collective": re.compile(r"/torch/distributed/(?!elastic|launch|run|checkpoint)"),
     "saving": re.compile(
         r"/torch/serialization\.py:save|/distributed/checkpoint/|:save_(?:file|pretrained|checkpoint)$"
     ),
 }
-_SYNCS = re.compile(r"(?:work|handle|req\w*|fut\w*)\.wait\(|(?i:all_?reduce|barrier)\w*\(")
+_WAITS_FOR_WORK = re.compile(r"(?:work|handle|req\w*|fut\w*)\.wait\(")
 _WAITS_FOR_CARD = re.compile(r"\.(?:item|cpu|tolist|synchronize)\(")
 _WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|result)$")
 
@@ -56,7 +56,7 @@ def _stacks_in(folded: str, cwd: str) -> list[Weighted]:
     for line in folded.splitlines():
         stack, _, count = line.rpartition(" ")
         frames = [_frame(match, cwd) for each in stack.split(";") if (match := _FRAME.fullmatch(each))]
-        if frames and count.isdigit() and not frames[0].file.endswith("/trainwatch_ranks.py"):
+        if frames and count.isdigit() and "/probe/trainwatch_" not in frames[0].file:
             stacks.append((frames, int(count)))
     return stacks
 
@@ -67,12 +67,15 @@ def _frame(match: re.Match[str], cwd: str) -> Frame:
 
 
 def _kind_of_wait(innermost: Frame, text: str) -> Activity:
-    if _SYNCS.search(text) or ("/torch/autograd/" in innermost.file and "backward" in innermost.name):
+    is_in_backward = "/torch/autograd/" in innermost.file and "backward" in innermost.name
+    if is_in_backward or _WAITS_FOR_WORK.search(text) or collective_named_in(text):
         return "sync"
     return "card" if _WAITS_FOR_CARD.search(text) else ""
 
 
 def _activity(frames: list[Frame]) -> Activity:
+    if is_in_collective(frames):
+        return "collective"
     calls = [f"{each.file}:{each.name}" for each in frames]
     for activity, pattern in _ACTIVITIES.items():
         if any(map(pattern.search, calls)):

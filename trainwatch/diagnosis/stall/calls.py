@@ -6,10 +6,6 @@ EXITING = re.compile(r"/threading\.py:_shutdown$|/util\.py:_exit_function$|:_pyt
 DEBUGGER = re.compile(r"/(?:pdb|bdb|ipdb/\w+|pudb/\w+|debugger)\.py:|/pydevd\.py:_?do_wait_suspend$")
 PROMPT = re.compile(r"/getpass\.py:|/cmd\.py:cmdloop$|/code\.py:interact$|/kernelbase\.py:_input_request$|/termui\.py:")
 LOADER = re.compile(r"/utils/data/dataloader\.py:(?:_try_get_data|_try_get_batch|_get_data|_shutdown_workers)$")
-COLLECTIVE = re.compile(
-    r"/torch/distributed/(?!elastic|launch|run)|/nn/parallel/distributed\.py:|/deepspeed/comm/|/horovod/|/mpi4py/"
-)
-C10D = re.compile(r"/distributed_c10d\.py:|/deepspeed/comm/|/horovod/|/mpi4py/")
 COMPILING = re.compile(
     r"/_inductor/(?:compile_fx|codecache|async_compile|cpp_builder|graph|select_algorithm)\.py:(?!__call__|run$)"
     r"|/_dynamo/(?:convert_frame|symbolic_convert)\.py:|/triton/(?:compiler/|runtime/autotuner\.py:_bench)"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trainwatch.diagnosis.context import sentence
+from trainwatch.diagnosis.context import advice_on_workers, sentence
 from trainwatch.diagnosis.stall import calls
 from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
 from trainwatch.diagnosis.stall.trail import Trail
@@ -50,7 +50,8 @@ def worker_died(trail: Trail, suspect: Suspect, dead: Process | None, living: in
         finding.subject, finding.confidence = "a worker process", "medium"
         how = "One worker is younger than the rest, as when a pool has replaced one."
     elif (victim := trail.history.oom_victim) and victim.pid == dead.pid:
-        how, finding.advice = "The kernel killed it for lack of memory.", [ADVICE["oom_kill"]]
+        how = "The kernel killed it for lack of memory."
+        finding.advice = [ADVICE["oom_kill"], *advice_on_workers(trail.history)]
     elif printed and not (status and status & 0x7F):
         how, finding.place = f"It ended with {printed.error or 'an exception'}.", place_of(printed.frames)
         finding.advice = ["Fix that error, and have the waiting side check that its workers are alive."]

@@ -7,21 +7,18 @@ from dataclasses import replace
 from trainwatch.diagnosis.context import sentence
 from trainwatch.diagnosis.ranks.sameness import STALL_ORDER
 from trainwatch.diagnosis.ranks.waiting import meaning_of
-from trainwatch.diagnosis.stall import calls, card
-from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect, passes_through
+from trainwatch.diagnosis.stall import card
+from trainwatch.diagnosis.stall.suspect import Finding, Standing, Suspect
 from trainwatch.diagnosis.stall.trail import Trail
 from trainwatch.history.routine import Patience, is_training
 from trainwatch.model.peers import Overview, Stand, State
 from trainwatch.model.stacks import Code, Frame
+from trainwatch.parse.collectives import collective_named_in, is_in_collective, is_in_plain_collective
 from trainwatch.parse.origin import is_standard, users_depth
 
 SIGHTS_TO_STAND = 3
 FRAMES_TOLD = 24
 
-# Bindings such as mpi4py's have no Python frames, so only the caller's line shows the call.
-_NAMES_A_COLLECTIVE = re.compile(
-    r"(?i)\b\w*?(all_?reduce|all_?gather|all_?to_?all|reduce_?scatter|barrier|broadcast(?!_t|_arr|_sh)|bcast)\w*\("
-)
 _WAITS_FOR_WORK = re.compile(r"\.[Ww]ait(?:all)?\(\)")
 _ASKS_IF_WORK_IS_DONE = re.compile(r"\.(?:is_completed|[Tt]est|query)\(\)")
 
@@ -41,9 +38,9 @@ def _awaited(trail: Trail, suspect: Suspect) -> tuple[State, str] | None:
     """How surely it waits, and in what. NCCL spins while it waits, so a rank that runs may be a victim too."""
     frames, wait, loop = suspect.frames, suspect.wait, suspect.motion.loop
     is_rank = trail.history.processes.role(suspect.process) == "rank"
-    if passes_through(frames[-1:], calls.COLLECTIVE) and not (wait and wait.call in ("write", "file", "open", "flock")):
+    if is_in_collective(frames) and not (wait and wait.call in ("write", "file", "open", "flock")):
         # On a card, FSDP and its like stop at whatever line finds the queue full.
-        is_anywhere = card.may_use_card(trail.history, suspect.process) and not passes_through(frames[-1:], calls.C10D)
+        is_anywhere = card.may_use_card(trail.history, suspect.process) and not is_in_plain_collective(frames)
         return ("may_wait", "") if is_anywhere else ("waits", _operation(frames))
     if not is_rank:
         return None
@@ -51,8 +48,8 @@ def _awaited(trail: Trail, suspect: Suspect) -> tuple[State, str] | None:
         return ("waits", "a collective") if _ASKS_IF_WORK_IS_DONE.search(loop.header) else None
     if wait and wait.call not in ("futex", "poll", "other") and not suspect.motion.dozing:
         return None
-    if named := _NAMES_A_COLLECTIVE.search(frames[-1].text):
-        return "waits", named[1].lower()
+    if named := collective_named_in(frames[-1].text):
+        return "waits", named
     if _WAITS_FOR_WORK.search(frames[-1].text) and not is_standard(frames[-1].file):
         return "waits", "a collective"
     has_card = card.may_use_card(trail.history, suspect.process)

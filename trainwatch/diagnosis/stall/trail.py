@@ -25,6 +25,7 @@ class Trail:
         self._examine = examine
         self._motions: dict[Track, Motion] = {}
         self.may_be_served: dict[Track, Suspect] = {}
+        self.workers_at_work: dict[tuple[int, tuple[str, ...]], list[Process]] = {}  # by parent and command
         self._findings: dict[Track, list[Finding]] = {}
 
     def follow(self, suspects: Iterable[Suspect]) -> list[Finding]:
@@ -57,11 +58,10 @@ class Trail:
         Plain headway counts as the job's. That of one that mostly sleeps, as a monitor does too, only buys time.
         """
         for each in bystanders:
-            moves = each.motion.moved_at is not None and not _only_ticks(each)
             is_new = each.track.is_main and self._may_follow_last_step(each.process)
-            if moves and (is_new or not each.motion.dozing):
+            if _moves(each) and (is_new or not each.motion.dozing):
                 self.awaited.setdefault(each.track, each)
-            if each.waiter and (moves or _sleeps_once(each)):
+            if each.waiter and may_be_at_work(each):
                 self.may_be_served[each.waiter.track] = each
 
     def _may_follow_last_step(self, process: Process) -> bool:
@@ -132,6 +132,14 @@ class Trail:
 def in_cycle(suspect: Suspect, other: Suspect) -> Suspect | None:
     """The same thread as `other`, where that is already waiting for the suspect."""
     return next((each for each in [suspect, *suspect.waiters] if each.track is other.track), None)
+
+
+def may_be_at_work(suspect: Suspect) -> bool:
+    return _moves(suspect) or _sleeps_once(suspect)
+
+
+def _moves(suspect: Suspect) -> bool:
+    return suspect.motion.moved_at is not None and not _only_ticks(suspect)
 
 
 def _sleeps_once(suspect: Suspect) -> bool:

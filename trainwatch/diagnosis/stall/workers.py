@@ -14,7 +14,7 @@ from trainwatch.diagnosis.stall.suspect import (
     not_idle,
     passes_through,
 )
-from trainwatch.diagnosis.stall.trail import Trail, in_cycle
+from trainwatch.diagnosis.stall.trail import Trail, in_cycle, may_be_at_work
 from trainwatch.history.processes import Process
 from trainwatch.history.routine import Patience
 from trainwatch.parse import commands
@@ -50,10 +50,9 @@ def waits_for_pool(trail: Trail, suspect: Suspect) -> list[Finding]:
 
 def waits_for_message(trail: Trail, suspect: Suspect) -> list[Finding]:
     if suspect.waiter and not trail.helpers(suspect.process):
-        siblings = _siblings(trail, suspect)
         if any(each.process is suspect.process for each in suspect.waiters):  # a thread that collects for the rest
             return _waits_for_results(trail, suspect, trail.children(suspect.process), []) or idle(suspect)
-        trail.credit(trail.mains(siblings, suspect))
+        _credit_siblings(trail, suspect)
         return idle(suspect)
     trail.credit(trail.own_threads(suspect))
     workers = trail.helpers(suspect.process) or trail.children(suspect.process)
@@ -182,6 +181,17 @@ def _was_replaced(workers: list[Process]) -> bool:
     """A pool starts its workers at once. One that is seconds younger shows a death from before the watching."""
     births = sorted(each.info.start_ticks for each in workers)
     return len(births) > 1 and births[-1] - births[0] > 100 and not any(each.born_while_watched for each in workers)
+
+
+def _credit_siblings(trail: Trail, suspect: Suspect) -> None:
+    """All of a pool's idle workers ask this, so the pool is gone through once and those at work are remembered."""
+    pool = (suspect.process.info.parent, suspect.process.info.command)
+    if pool not in trail.workers_at_work:
+        siblings = trail.mains(_siblings(trail, suspect), suspect)
+        trail.credit(siblings)
+        trail.workers_at_work[pool] = [each.process for each in [suspect, *siblings] if may_be_at_work(each)]
+    others = [each for each in trail.workers_at_work[pool][-2:] if each is not suspect.process]
+    trail.credit(trail.mains(others, suspect))
 
 
 def _siblings(trail: Trail, suspect: Suspect) -> list[Process]:
