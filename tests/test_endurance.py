@@ -169,7 +169,7 @@ def test_thousands_of_short_lived_children(lab):
         for step in range(300):
             for child in [subprocess.Popen(["sleep", "0.01"]) for _ in range(10)]:
                 child.wait()
-            print("step", step, "loss", 0.5)
+            print("step", step, "loss", 0.5, flush=True)
         subprocess.run([sys.executable, "-c", "input()"])
         print("finished")
     """)

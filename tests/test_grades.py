@@ -153,3 +153,12 @@ def test_a_bug_in_one_watch_costs_neither_the_verdict_nor_the_stop(monkeypatch, 
     simulation.passes(120, lambda: [deadlocked(None)])
     assert (len(simulation.opened), len(simulation.stops)) == (1, 1)
     assert {(each.part, type(each.error)) for each in bugs} == {(watch.__name__, ZeroDivisionError)}
+
+
+@pytest.mark.parametrize(("line", "causes"), [("backward", ["native_call"]), ("predict", [])])
+def test_a_loop_at_module_level_is_not_taken_for_one_call_unless_it_trains(line, causes):
+    script = Source("script.py", "for x in data:\n    loss.backward()\nfor x in test_data:\n    model.predict(x)")
+    simulation = trained()
+    simulation.passes(900, lambda: [running(MAIN, script.at(line, "<module>"))])
+    assert [incident.cause for _, incident in simulation.opened] == causes
+    assert ["no evidence" in each for each in simulation.said] == [True] * (not causes)

@@ -149,7 +149,7 @@ def test_a_walk_keeps_nothing_alive_and_leaves_a_copy_of_locals_alone(lab):
     incident = named(
         lab,
         """
-        import weakref
+        import numpy, weakref
         class Batch:
             pass
         def step(number, kept):

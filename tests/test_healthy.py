@@ -295,3 +295,13 @@ def test_the_next_programs_loss_may_start_far_higher(lab, is_new_program, alarms
     command = "python job.py 0.01; sleep 1; python job.py 50" if is_new_program else "python job.py 0.01 50"
     assert lab.watch(["sh", "-c", command + "; true"]).wait(60) == 0
     assert [each["cause"] for each in lab.incidents()] == alarms
+
+
+def test_a_job_in_a_folder_whose_name_is_not_utf8_raises_no_alarm(lab):
+    folder = os.fsdecode(b"donn\xe9es")
+    (lab.folder / folder).mkdir()
+    job = lab.script("train(); wait_to_be_watched()", f"{folder}/job.py")
+    watcher = lab.watch(job, "--set=stall.at_start=2s")
+    lab.wait_for("path is not UTF-8")
+    lab.let_watch_for(NEW_WORK_S + 1)
+    assert_ends_quietly(lab, watcher)

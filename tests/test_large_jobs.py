@@ -10,7 +10,8 @@ JOB = Source(
     "train.py",
     """
     def train():
-        pool.map(prepare, shards)
+        for step in range(10**6):
+            pool.map(prepare, shards).backward()
     def prepare(shard):
         for row in range(10**9):
             total = features(row)
@@ -37,7 +38,7 @@ def test_one_of_720_processes_is_found_stuck_unless_another_gets_further(last_on
 
     simulation.passes(2, scene)
     simulation.prints("step 1 loss 0.5")
-    simulation.passes(330, scene)
+    simulation.passes(330 if last_one_works else 120, scene)
     assert [incident.culprit.pid for _, incident in simulation.opened] == culprits
 
 

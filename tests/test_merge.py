@@ -1,5 +1,7 @@
 """Digests that no machine here can give: NCCL's waits, large jobs, and watchers that come and go."""
 
+import itertools
+
 import pytest
 from msgspec.structs import replace
 from simulation import MAIN, Simulation, Source, running, waiting
@@ -104,11 +106,15 @@ def test_a_rank_that_spins_in_item_is_no_culprit_however_long_another_node_works
 def test_a_rank_that_polls_for_what_another_node_makes_is_no_culprit():
     source = Source("train.py", "def main():\n  while not exists(done):\n    time.sleep(1)")
 
+    naps = itertools.count()
+
     def polls():
-        return [waiting(MAIN, "sleep", source.at("sleep", "main"))]
+        return [replace(waiting(MAIN, "sleep", source.at("sleep", "main")), wakeups=next(naps))]
 
     assert first_of_two_nodes(polls, lambda t: Digest("n1", 2, {1: 9}, 1.0), seconds=1200) == []
-    (incident,) = first_of_two_nodes(polls, lambda t: Digest("n1", 2, {1: 9}, max(0, t - 100), [(STEP, [1])]))
+    (incident,) = first_of_two_nodes(
+        polls, lambda t: Digest("n1", 2, {1: 9}, max(0, t - 100), [(STEP, [1])]), seconds=500
+    )
     assert incident.cause == "polling"
 
 

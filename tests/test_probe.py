@@ -279,3 +279,10 @@ def test_a_script_that_drops_the_probe_is_told_once_what_is_lost(lab, separate_p
     lab.wait_for("step 5", "out.log")
     lab.let_watch_for(3)
     assert lab.read("err.log").count("job.py runs without the probe") == is_separate
+
+
+@pytest.mark.parametrize(("before", "has_probe"), [("", True), ("exec timeout 1h ", True), ("cd .; ", False)])
+def test_a_shell_that_only_starts_python_passes_the_probe_on(lab, separate_python, before, has_probe):
+    lab.script("print('trainwatch_probe' in sys.modules, os.environ.get('PYTHONPATH'))")
+    done = lab.complete(lab.quietly(["sh", "-c", f"{before}{separate_python} job.py"]), text=True)
+    assert done.stdout == f"{has_probe} None\n"

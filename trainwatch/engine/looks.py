@@ -9,6 +9,7 @@ from trainwatch.model.effects import Effect, TakeLook
 from trainwatch.rules import stall
 
 PROCESSES_IN_A_LOOK = 64  # a larger job is looked at in turns
+LATEST_MOVERS = 4
 ROUTINE_LOOKS = 8
 EAGER_LOOKS = 14
 
@@ -44,11 +45,13 @@ class LookPlan:
         return [TakeLook(self._in_turn(list(dict.fromkeys(pids)), survey))]
 
     def _in_turn(self, pids: list[int], survey: Survey | None) -> tuple[int, ...]:
-        """Takes the suspect and its waiters, then the rest of the trail, then the others, longest unseen first."""
+        """Takes the suspect, its waiters and those that last moved; then the trail and the rest, longest unseen first."""
         if len(pids) <= PROCESSES_IN_A_LOOK:
             return tuple(pids)
         suspect = survey.verdict.suspect if survey and survey.verdict else None
         chain = {each.process.pid for each in [suspect, *suspect.waiters]} if suspect else set()
+        moved_at = {pid: t for (pid, _), t in survey.moved_at.items() if t} if survey else {}
+        chain |= set(sorted(moved_at, key=moved_at.__getitem__)[-LATEST_MOVERS:])
         trail = survey.trail.wanted if survey else {}
         turns = {pid: self._last_turn.get(pid, -1.0) for pid in pids}
         chosen = sorted(pids, key=lambda pid: (pid not in chain, pid not in trail, turns[pid]))[:PROCESSES_IN_A_LOOK]

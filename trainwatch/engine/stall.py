@@ -143,10 +143,15 @@ class StallWatch:
         if not (finding and self._candidate and self._candidate.surveys >= SURVEYS_IN_AGREEMENT):
             return None
         seen = all(len(each.motion.sights) >= SIGHTS_NEEDED for each in [finding.suspect, *finding.suspect.waiters])
-        # A large job is looked at in turns, and one process that gets further is enough to clear it.
         if self.survey and len(self.survey.trail.wanted) > PROCESSES_IN_A_LOOK:
-            seen &= all(len(each.sights) >= SIGHTS_OF_THE_REST for each in self.survey.trail.awaited if each.is_main)
+            seen &= self._has_seen_all_of_late(self.survey)
         return finding if seen and self._is_due(finding) and not self._is_muted(finding) else None
+
+    def _has_seen_all_of_late(self, survey: Survey) -> bool:
+        """A large job is looked at in turns, and one process that gets further is enough to clear it."""
+        since = (self._history.progress.last_at + self._history.now) / 2
+        mains = [each for each in survey.trail.awaited if each.is_main]
+        return all(len(each.sights) >= SIGHTS_OF_THE_REST and each.sights[-1].t >= since for each in mains)
 
     def _consider_opening(self) -> list[Effect]:
         history, candidate, finding = self._history, self._candidate, self._confirmed()

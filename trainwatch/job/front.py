@@ -203,11 +203,15 @@ class Front:
     def suspend(self) -> None:
         """Ctrl-Z has stopped the job. The shell takes the terminal back once its own child stops."""
         self.suspend_until = 0.0
-        os.kill(os.getpid(), signal.SIGTSTP)
+        # A shell takes a pipeline for stopped only when all of it is, and the terminal told only the job's group.
+        os.kill(0 if self.own_group else os.getpid(), signal.SIGTSTP)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTSTP])
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTSTP])
-        # With no shell to go back to, the kernel drops the signal. It would have done so for the bare job.
-        if self.own_group and signal.SIGCONT not in signal.sigpending():
+        # Front gets here after `fg` or `bg`, or at once where there is no shell and the kernel drops the signal.
+        if self.own_group:
+            if signal.sigtimedwait([signal.SIGCONT], 0):
+                self.was_sent_to_group(signal.SIGCONT)
+                self.note_signal(signal.SIGCONT, 0)
             self.own_group.resume()
 
     def reap(self) -> None:

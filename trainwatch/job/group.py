@@ -9,6 +9,7 @@ import select
 import signal
 import time
 
+from trainwatch.job.signals import STOPS
 from trainwatch.job.spawn import pass_terminal, start_script
 
 TERMINAL = 0  # the sender of a signal that the kernel sent for the terminal
@@ -60,8 +61,8 @@ class OwnGroup:
             os.killpg(self._job, number)
 
     def pass_to_pipeline(self, number: int, sender: int) -> None:
-        """A shell takes a pipeline for stopped only when all of it is."""
-        if sender == TERMINAL or number == signal.SIGTSTP:
+        """Takes a signal that came to the job's group. The pipeline is stopped only once the job has stopped."""
+        if sender == TERMINAL and number not in STOPS:
             os.killpg(os.getpgrp(), number)
 
     def resume(self) -> None:

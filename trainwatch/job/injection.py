@@ -41,6 +41,9 @@ def add_probe(environment: dict[bytes, bytes], command: list[bytes]) -> tuple[in
 
 def _starts_python(command: list[bytes]) -> bool:
     """Whether the command is a Python that loads the probe, with no script of the user's before it."""
+    if os.path.basename(command[0]) in (b"sh", b"bash") and command[1:2] == [b"-c"] and command[2:]:
+        is_one_command = not re.search(rb"[;&|`(\n]|PYTHONPATH", command[2])
+        return is_one_command and _starts_python(command[2].removeprefix(b"exec ").split() or [b""])
     words = command if os.path.basename(command[0]) in _WRAPPERS else command[:1]
     for index, word in enumerate(words):
         name, path = os.path.basename(word), _find_program(word)

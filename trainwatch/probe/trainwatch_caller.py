@@ -2,7 +2,7 @@
 
 A thread checks for the watcher's request once a second, and has the main thread answer between two bytecodes, as a
 signal handler would. It is started only beside NumPy or torch, which have threads of their own, and ends at the first
-optimizer step. The syntax is that of Python 3.6.
+optimizer step, and from Python 3.12 on at the first fork. The syntax is that of Python 3.6.
 """
 
 import _signal  # type: ignore[import-not-found,unused-ignore]
@@ -18,65 +18,55 @@ if MYPY:
     probe = None  # type: Any
 
 _CHECK_EVERY_S = 1.0
-_ENDS_WITHIN_S = 0.2
+_ENDS_WITHIN_S = 1.0
+_ALL_SIGNALS = list(range(1, 32)) + list(range(_signal.SIGRTMIN, _signal.SIGRTMAX + 1))
 
 
 class _Caller(object):
     def __init__(self):
         # type: () -> None
         self.pid = probe.real.getpid()
-        self.new_thread, self.new_lock = _thread.start_new_thread, _thread.allocate_lock
         self.is_wanted = True
         self.is_pending = False
-        self.told_to_end = None  # type: Any
-        self.task = ""
+        self.told_to_end = _thread.allocate_lock()
+        self.task = ""  # the thread's folder in /proc, while there is a thread
 
     def start(self):
         # type: () -> None
-        if hasattr(self.new_thread, "__code__"):
+        if hasattr(_thread.start_new_thread, "__code__") or not self.is_wanted:
             return  # gevent or eventlet has replaced threads by Python code
-        self.resume()
-        atexit.register(self.pause)
+        self.told_to_end.acquire()
+        # The thread inherits this, so that no signal of the job's is ever delivered to it.
+        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _ALL_SIGNALS)
+        try:
+            self.task = "/proc/self"
+            _thread.start_new_thread(self.wait_for_requests, ())
+        except RuntimeError:  # out of threads
+            self.task = ""
+        finally:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+        atexit.register(self.end)
         if sys.version_info >= (3, 12):  # which warns of a fork in a process that has threads
-            os.register_at_fork(before=self.pause, after_in_parent=self.resume)
+            os.register_at_fork(before=self.end)
 
     def end(self):
         # type: () -> None
-        self.is_wanted = False
-
-    def resume(self):
-        # type: () -> None
-        if self.is_wanted and self.told_to_end is None and probe.real.getpid() == self.pid:
-            self.told_to_end, self.task = self.new_lock(), "/proc/self"
-            self.told_to_end.acquire()
-            # The thread inherits this, so that no signal of the job's is ever delivered to it.
-            mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, range(1, 32))
-            try:
-                self.new_thread(self.wait_for_requests, (self.told_to_end,))
-            except RuntimeError:  # out of threads
-                self.task = ""
-            finally:
-                _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
-
-    def pause(self):
-        # type: () -> None
-        told_to_end, self.told_to_end = self.told_to_end, None
-        if told_to_end is not None and probe.real.getpid() == self.pid:
-            told_to_end.release()
+        was_wanted, self.is_wanted = self.is_wanted, False
+        if was_wanted and self.task and probe.real.getpid() == self.pid:
+            self.told_to_end.release()
             deadline = probe.real.monotonic() + _ENDS_WITHIN_S
             while probe.real.access(self.task, 0) and probe.real.monotonic() < deadline:
                 probe.real.sleep(0.0002)
 
-    def wait_for_requests(self, told_to_end):
-        # type: (Any) -> None
+    def wait_for_requests(self):
+        # type: () -> None
         try:
-            _signal.pthread_sigmask(_signal.SIG_BLOCK, range(_signal.SIGRTMIN, _signal.SIGRTMAX + 1))
             self.task = "/proc/" + probe.real.readlink("/proc/thread-self")
-            while self.is_wanted and not told_to_end.acquire(timeout=_CHECK_EVERY_S):
+            while not self.told_to_end.acquire(timeout=_CHECK_EVERY_S):
                 request = probe.listener.request()
                 if request == b"\xff" * 16:  # growth.variables is false
-                    self.end()
-                elif request[:8] == self.pid.to_bytes(8, sys.byteorder) and not self.is_pending:
+                    return
+                if request[:8] == self.pid.to_bytes(8, sys.byteorder) and not self.is_pending:
                     self.call_main_thread(request)
         except Exception:
             pass

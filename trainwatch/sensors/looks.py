@@ -16,8 +16,7 @@ from trainwatch.sensors.profiles import Profiler
 from trainwatch.sensors.pyspy import DumpedThread, DumpFailed, PySpy
 from trainwatch.sensors.waits import Waits
 
-MAX_THREADS = 64
-THREADS_ALIKE = 16  # of a process that has more than MAX_THREADS
+MAX_THREADS = 64  # in one place
 MAX_THREADS_WITHOUT_STACKS = 12
 FILES_SHARED = 4096
 PTHREAD_BYTES = 1024
@@ -107,7 +106,7 @@ def _few_of_each_stack(threads: dict[int, DumpedThread]) -> dict[int, DumpedThre
     alike: dict[tuple[tuple[str, int], ...], list[int]] = {}
     for key in sorted(threads):
         alike.setdefault(tuple((each.filename, each.line) for each in threads[key].frames), []).append(key)
-    return {key: threads[key] for keys in alike.values() for key in keys[:THREADS_ALIKE]}
+    return {key: threads[key] for keys in alike.values() for key in keys[:MAX_THREADS]}
 
 
 def _has_path_that_is_not_utf8(pid: int) -> bool:

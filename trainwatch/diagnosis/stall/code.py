@@ -32,8 +32,10 @@ def running(trail: Trail, suspect: Suspect) -> list[Finding]:
         return _busy_loop(trail, suspect, suspect.motion.loop)
     innermost = suspect.frames[-1]
     # py-spy shows no variables at module level, so every turn of such a loop looks like the same call.
-    if innermost.name == "<module>" and innermost.loops and not trail.history.progress.shows_steps_in_time:
-        return unreadable(suspect)
+    if innermost.name == "<module>" and innermost.loops:
+        is_step_loop = trail.history.routine.includes([innermost], inner_loops=1)
+        if not (is_step_loop and trail.history.progress.shows_steps_in_time):
+            return unreadable(suspect)
     if _WAITS_FOR_CARD.search(innermost.text):
         return unknown(suspect)
     if not computes(suspect, LEAST_CPU_SHARE):
@@ -166,7 +168,7 @@ def as_asked_for(finding: Finding) -> Finding:
     notice = f"{suspect.name} is in one sleep{suspect.at}" + (
         f", with up to {words.duration(left_s)} to go" if left_s else ""
     )
-    return Finding(Standing.UNREADABLE, suspect, notice=notice, is_in_one_sleep=True)
+    return Finding(Standing.UNREADABLE, suspect, notice=notice)
 
 
 def _at_header(frame: Frame, loop: Loop) -> Frame:
