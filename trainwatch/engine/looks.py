@@ -45,7 +45,7 @@ class LookPlan:
         return [TakeLook(self._in_turn(list(dict.fromkeys(pids)), survey))]
 
     def _in_turn(self, pids: list[int], survey: Survey | None) -> tuple[int, ...]:
-        """Takes the suspect, its waiters and those that last moved; then the trail and the rest, longest unseen first."""
+        """The suspect, its waiters and the latest to move come first, and then those that are longest unseen."""
         if len(pids) <= PROCESSES_IN_A_LOOK:
             return tuple(pids)
         suspect = survey.verdict.suspect if survey and survey.verdict else None
