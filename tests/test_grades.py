@@ -26,6 +26,9 @@ JOB = Source(
     def spin():
         while a != b:
             pass
+    def watch_child():
+        while child.poll() is None:
+            pass
     def watch_for_file():
         while not os.path.exists(flag):
             pass
@@ -162,3 +165,10 @@ def test_a_loop_at_module_level_is_not_taken_for_one_call_unless_it_trains(line,
     simulation.passes(900, lambda: [running(MAIN, script.at(line, "<module>"))])
     assert [incident.cause for _, incident in simulation.opened] == causes
     assert ["no evidence" in each for each in simulation.said] == [True] * (not causes)
+
+
+def test_a_loop_that_spins_for_a_child_at_work_is_not_blamed():
+    simulation = trained()
+    spins = replace(running(MAIN, JOB.at("child.poll", "watch_child")), has_gil=True)
+    simulation.passes(900, lambda: [spins, running(200, JOB.at("judge", "train", step=simulation.t))])
+    assert simulation.opened == []

@@ -259,15 +259,20 @@ def test_a_script_that_builds_on_pythonpath_finds_the_same_modules(lab, separate
 
 
 @pytest.mark.parametrize("python", other_pythons())
-def test_a_python_hands_the_probe_to_the_pythons_that_it_starts(lab, python):
+@pytest.mark.parametrize("before", [None, ""])
+def test_a_python_hands_the_probe_to_the_pythons_that_it_starts(lab, python, before):
+    lab.env |= {} if before is None else {"PYTHONPATH": before}
     lab.script("""
         print("trainwatch_probe" in sys.modules, os.environ.get("PYTHONPATH"), flush=True)
         if __name__ == "__main__" and not sys.argv[1:]:
-            subprocess.run([sys.executable, "job.py", "child"])
+            subprocess.run([sys.executable, "job.py", "-S"])
+            subprocess.run([sys.executable, "-Es", "job.py", "child"])
             subprocess.run([sys.executable, "job.py", "child"], close_fds=False, env=dict(os.environ))
             worker = mp.get_context("spawn").Process(target=int); worker.start(); worker.join()
     """)
-    assert lab.complete(lab.quietly([python, "job.py"])).stdout == b"True None\n" * 4
+    assert lab.complete(lab.quietly([python, "job.py"]), text=True).stdout.splitlines() == [
+        f"{has_probe} {before}" for has_probe in (True, True, False, True, True)
+    ]
 
 
 @pytest.mark.parametrize("is_separate", [True, False])

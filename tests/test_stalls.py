@@ -458,3 +458,14 @@ def test_a_muted_cause_opens_nothing(lab):
     lab.wait_for("step 5", "out.log")
     lab.let_watch_for(4)
     assert lab.incidents() == []
+
+
+def test_the_probes_own_thread_is_no_producer_that_has_ended(lab):
+    job = """
+        import torch
+        optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
+        wait_to_be_watched(); optimizer.step(); train(); queue.Queue().get()
+    """
+    lab.watch(lab.script(job), "--set", "stall.at_start=80s")
+    lab.let_start()
+    assert lab.incident()["cause"] == "deadlock"

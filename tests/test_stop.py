@@ -86,3 +86,19 @@ def test_the_threads_of_a_rich_progress_bar_do_not_put_a_deadlock_in_doubt(lab):
             lock.acquire()
     """)
     assert lab.watch(job, "--on", "stall=stop").wait(60) == 124
+
+
+@pytest.mark.parametrize(("test", "may_end"), [("upload.is_done", True), ("stop.is_set()", False)])
+def test_a_thread_that_holds_up_the_exit_gets_time_if_it_may_finish(lab, test, may_end):
+    job = f"""
+        class upload:
+            is_done = False
+        stop = threading.Event()
+        def send():
+            while not {test}:
+                time.sleep(0.2)
+        threading.Thread(target=send).start(); train()
+    """
+    lab.watch(lab.script(job), "--on", "stall=stop", "--set", "stop.after=1h")
+    lab.wait_for("may still end by itself" if may_end else "stopped the job")
+    assert lab.incident()["cause"] == "exit_hang"

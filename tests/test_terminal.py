@@ -9,6 +9,8 @@ import psutil
 import pytest
 from support import COUNTS_SIGNALS, TRAINWATCH, Terminal, is_alive, wait_until
 
+from trainwatch.model import records
+
 SAYS_ITS_PID = "print('pid', os.getpid(), 'ready', file=sys.stderr)\n"
 needs_less = pytest.mark.skipif(not shutil.which("less"), reason="needs less")
 
@@ -226,3 +228,33 @@ def test_what_is_typed_ahead_is_left_for_the_shell(lab):
     terminal.type("echo $((6 * 7)) ahead\n")
     lab.let_start()
     terminal.expect("42 ahead")
+
+
+def test_as_a_containers_first_process_ctrl_c_reaches_the_job_once(lab):
+    unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if lab.complete([*unshare, "true"]).returncode:
+        pytest.skip("this machine allows no PID namespace")
+    master, slave = os.openpty()
+    outer = lab.start([*unshare, "setsid", "--ctty", *lab.watching(lab.script(COUNTS_SIGNALS))], stdin=slave)
+    lab.wait_for("ready", "out.log")
+    lab.let_watch_for(0.3)
+    os.write(master, b"\x03")
+    wait_until(lambda: lab.recorded(records.Interrupted))
+    psutil.Process(outer.pid).children()[0].send_signal(signal.SIGALRM)
+    lab.wait_for("ALRM", "out.log")
+    assert lab.read("out.log").count("SIGINT") == 1
+    os.close(master), os.close(slave)
+
+
+def test_curses_gets_single_keys_again_after_ctrl_z_and_fg(lab):
+    source = "import curses; print('got', curses.wrapper(lambda screen: [screen.addstr('press'), screen.getch()][1]))"
+    terminal = typed_into_a_shell(lab, lab.script(SAYS_ITS_PID + source))
+    job = job_on(terminal)
+    terminal.expect("press")
+    terminal.type("\x1a")
+    terminal.expect("Stopped")
+    terminal.type("fg\n")
+    wait_for_status(job, psutil.STATUS_SLEEPING)
+    terminal.expect("press", times=2)
+    terminal.type("q")
+    terminal.expect("got ")

@@ -249,3 +249,18 @@ def test_a_rotated_log_is_followed_and_a_deleted_one_is_not_kept_open(lab):
     descriptors = subprocess.run(["ls", "-l", f"/proc/{lab.helper('trainwatch-analyser').pid}/fd"], capture_output=True)
     assert b"out.log" in descriptors.stdout
     assert b"train.old" not in descriptors.stdout
+
+
+def test_no_line_is_missed_when_a_new_log_takes_the_name(lab):
+    job = """
+        import logging.handlers
+        handler = logging.handlers.RotatingFileHandler("train.log", backupCount=2)
+        logging.root.addHandler(handler)
+        while going():
+            logging.error("before %s", time.time()); time.sleep(0.05)
+        logging.error("the old one's last"); handler.doRollover(); logging.error("the new one's first"); input()
+    """
+    lab.watch(lab.script(job))
+    wait_until(lambda: any("before" in line for line in lab.lines_read()))
+    lab.say_enough()
+    wait_until(lambda: lab.lines_read()[-2:] == ["the old one's last", "the new one's first"])

@@ -116,6 +116,7 @@ class Processes:
         if process := self.live.get(pid):
             if bool(steps) != bool(process.steps):
                 self.reconsider_roles()
+                process.most_threads = 0  # the probe's own thread ends at the first step
             process.steps = steps
 
     def note_joining(self, pid: int, rank: int, world: int) -> None:

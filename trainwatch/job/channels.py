@@ -27,10 +27,12 @@ class Channel:
             fcntl.fcntl(self._tap, fcntl.F_SETPIPE_SZ, TAP_BYTES)
         except OSError:
             pass
+        self._for_keyboard: list[int] = []
         if self.is_terminal:
             modes = termios.tcgetattr(targets[0])
             modes[1] &= ~termios.OPOST  # the real terminal turns \n into \r\n; once is enough
             termios.tcsetattr(self.job_end, termios.TCSANOW, modes)
+            self._for_keyboard = [int(os.path.basename(self.name)), *termios.tcgetattr(self.job_end)[:4]]
             self.copy_size()
 
     def start_relay(self, job: int, job_alive: int) -> None:
@@ -39,7 +41,7 @@ class Channel:
         self.drained, theirs = os.pipe()
         try:
             fds = [self.source, self.targets[0], self._tap, job_alive, theirs]
-            self.relay = start_script("relay.py", fds, None, job)
+            self.relay = start_script("relay.py", fds, None, job, *self._for_keyboard)
         finally:
             os.close(theirs)
 

@@ -195,8 +195,8 @@ class Front:
         if number in STOPS:
             self.suspend_until = time.monotonic() + JOB_MAY_TAKE_TO_SUSPEND_S
         if number in (signal.SIGWINCH, signal.SIGCONT) and sum(each.copy_size() for each in self.channels):
-            try:
-                os.killpg(os.getpgid(self.job), signal.SIGWINCH)  # the job may have read the old size already
+            try:  # the job may have read the old size already
+                os.killpg(self.job if self.own_group else 0, signal.SIGWINCH)
             except OSError:
                 pass
 

@@ -1,7 +1,8 @@
 """On a terminal the job leads a process group of its own, as it would bare.
 
 The shell knows only front's group, and the terminal serves one group at a time. So signals and the terminal are passed
-between the two: `kill %1` and `fg` go to the job, and Ctrl-C and Ctrl-Z go to the rest of the pipeline.
+between the two: `kill %1` and `fg` go to the job, and Ctrl-C and Ctrl-Z go to the rest of the pipeline. Front's own
+group is always named as 0: in a container its number is 1, and to kill() that would mean every process.
 """
 
 import os
@@ -63,7 +64,7 @@ class OwnGroup:
     def pass_to_pipeline(self, number: int, sender: int) -> None:
         """Takes a signal that came to the job's group. The pipeline is stopped only once the job has stopped."""
         if sender == TERMINAL and number not in STOPS:
-            os.killpg(os.getpgrp(), number)
+            os.killpg(0, number)
 
     def resume(self) -> None:
         pass_terminal(self._terminal, holder=os.getpgrp(), to=self._job)
@@ -99,7 +100,7 @@ class OwnGroup:
 
     def _continue(self, group: int) -> None:
         try:
-            os.killpg(group, signal.SIGCONT)
+            os.killpg(0 if group == os.getpgrp() else group, signal.SIGCONT)
         except OSError:
             pass
 

@@ -34,8 +34,9 @@ def add_probe(environment: dict[bytes, bytes], command: list[bytes]) -> tuple[in
     environment[b"TRAINWATCH_PROBE"] = f"{os.getpid()}:{table}:{faults}:{name}:".encode() + folder
     if environment.get(b"PYTHONPATH"):
         environment[b"PYTHONPATH"] = folder + b":" + environment[b"PYTHONPATH"]
-    elif b"PYTHONPATH" not in environment and _starts_python(command):
-        environment[b"PYTHONPATH"] = folder
+    elif _starts_python(command):
+        # The slash tells the probe that it was empty, and not unset.
+        environment[b"PYTHONPATH"] = folder + b"/" if b"PYTHONPATH" in environment else folder
     return table, faults
 
 

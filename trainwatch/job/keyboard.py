@@ -1,14 +1,11 @@
 """Connects the job's pseudo-terminal to the real keyboard."""
 
-import fcntl
 import os
 import select
-import sys
 import termios
 
 KEYS_EVERY_S = 0.02
 MODES_EVERY_S = 0.25
-_TIOCGPTN = 0x80045430
 
 
 class Keyboard:
@@ -17,10 +14,12 @@ class Keyboard:
     Both reach our pseudo-terminal, while the keys arrive at the real one.
     """
 
-    def __init__(self, ours: int, real: int, job: int) -> None:
+    def __init__(self, ours: int, real: int, job: int, number: int, *first_flags: int) -> None:
+        """`first_flags` are those that ours was made with: a quick program may have changed them already."""
         self.ours, self.real, self.job, self.front = ours, real, job, os.getppid()
-        self.path = f"/dev/pts/{int.from_bytes(fcntl.ioctl(ours, _TIOCGPTN, bytes(4)), sys.byteorder)}"
+        self.path = f"/dev/pts/{number}"
         self.first_modes = self.modes = termios.tcgetattr(ours)
+        self.first_modes[: len(first_flags)] = first_flags
 
     @property
     def check_every_s(self) -> float:
@@ -30,7 +29,12 @@ class Keyboard:
         """Copies only what has changed, since the job may also have set modes through its stdin."""
         try:
             modes = termios.tcgetattr(self.ours)
-            if modes == self.modes or not self.is_in_foreground():
+            if modes == self.modes == self.first_modes:
+                return
+            if not self.is_in_foreground():
+                self.modes = self.first_modes  # the shell puts its own back, so all must be copied again after `fg`
+                return
+            if modes == self.modes:
                 return
             real = termios.tcgetattr(self.real)
             for flags in range(4):

@@ -12,10 +12,9 @@ from trainwatch import memfd
 from trainwatch.job.signals import HANDLED
 from trainwatch.job.spawn import PACKAGE, name_of, python_running
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.parse.commands import SHELLS
 
-# What these ignore, their children ignore too. Python, Node and Rust ignore SIGPIPE for themselves alone.
-_PASS_ON_IGNORED_SIGNALS = {*SHELLS, "systemd", "timeout", "time", "flock", "xargs", "make"}
+# What these ignore, their children ignore too. Python, Node and fish ignore SIGPIPE for themselves alone.
+_PASS_ON_IGNORED_SIGNALS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "timeout", "time", "flock", "xargs", "make"}
 
 
 def check_command(command: Sequence[str]) -> None:
@@ -78,7 +77,9 @@ def _ignored_at_start() -> list[int]:
     except (OSError, IndexError):
         return ignored
     # A script that was started by its #! line has the script's name, and the shell's as its first argument.
-    if {name_of(parent), os.path.basename(program)} & _PASS_ON_IGNORED_SIGNALS:
+    is_passed_on = {name_of(parent), os.path.basename(program)} & _PASS_ON_IGNORED_SIGNALS
+    # systemd is also the parent of orphans, which it did not start.
+    if is_passed_on or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid()):
         ignored += [int(each) for each in (signal.SIGPIPE, signal.SIGXFSZ) if mask >> (each - 1) & 1]
     return ignored
 

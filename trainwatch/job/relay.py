@@ -20,9 +20,9 @@ RETRY_S = 0.05
 
 
 class Relay:
-    def __init__(self, source: int, target: int, tap: int, job: int) -> None:
+    def __init__(self, source: int, target: int, tap: int, keyboard: Keyboard | None) -> None:
         self.source, self.target, self.tap = source, target, tap
-        self.keyboard = Keyboard(source, target, job) if os.isatty(source) else None
+        self.keyboard = keyboard
         self.owed: deque[bytes] = deque()
         self.owed_bytes, self.has_gap, self.retry_at = 0, False, 0.0
 
@@ -110,5 +110,5 @@ if __name__ == "__main__":
             comm.write("output-relay")
     except OSError:
         pass
-    source, target, tap, job_alive, drained, job = map(int, sys.argv[1:])
-    Relay(source, target, tap, job).run(job_alive, drained)
+    source, target, tap, job_alive, drained, job, *terminal = map(int, sys.argv[1:])
+    Relay(source, target, tap, Keyboard(source, target, job, *terminal) if terminal else None).run(job_alive, drained)

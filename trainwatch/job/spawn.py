@@ -133,10 +133,10 @@ def start_helper(arguments: list[str], keep: list[int], group: int | None, folde
         os._exit(125)
 
 
-def start_script(name: str, fds: list[int], group: int | None, *pids: int) -> int:
+def start_script(name: str, fds: list[int], group: int | None, *numbers: int) -> int:
     """No "trainwatch" in its command line, so that killing trainwatch by name leaves the output flowing."""
     python = os.path.realpath(sys.executable)
-    arguments = [python, "-I", "-S", name, *map(str, [*fds, *pids])]
+    arguments = [python, "-I", "-S", name, *map(str, [*fds, *numbers])]
     return start_helper(arguments, fds, group, os.path.join(PACKAGE, "job"))
 
 

@@ -16,7 +16,6 @@ if MYPY:
 _encode = os.fsencode
 _THIS_PYTHON = _encode(sys.executable)
 _ENVIRONMENT = 5  # its place among fork_exec's arguments
-_LEAVE_OUT_THE_PROBE = (b"-I", b"-E", b"-S")
 
 
 def lend_to_children():
@@ -47,20 +46,32 @@ def _with_probe(words, environment):
     """The child's environment as a list of entries, or an empty list where it is to stay as it is."""
     try:
         words = [_encode(each) for each in words]
-        if words[0] != _THIS_PYTHON or any(each in _LEAVE_OUT_THE_PROBE for each in words):
+        if words[0] != _THIS_PYTHON or _leaves_out_the_probe(words[1:]):
             return []
         if environment is None:
             environment = _inherited()
         elif hasattr(environment, "items"):
             environment = [_encode(name) + b"=" + _encode(value) for name, value in environment.items()]
-        names = [each.partition(b"=")[0] for each in environment]
-        if b"PYTHONPATH" in names or b"TRAINWATCH_PROBE" not in names:
+        variables = dict(each.split(b"=", 1) for each in environment if b"=" in each)
+        if variables.get(b"PYTHONPATH") or b"TRAINWATCH_PROBE" not in variables:
             return []
-        return [each for each in environment if b"=" in each] + [b"PYTHONPATH=" + _encode(probe.HERE)]
+        variables[b"PYTHONPATH"] = _encode(probe.HERE + "/" if b"PYTHONPATH" in variables else probe.HERE)
+        return [b"=".join(each) for each in variables.items()]
     except Exception:
         if probe.is_the_jobs():
             raise
         return []
+
+
+def _leaves_out_the_probe(words):
+    # type: (Any) -> bool
+    """Whether -I, -E or -S is among the interpreter's own options."""
+    for word in words:
+        if word in (b"-c", b"-m") or not word.startswith(b"-"):
+            break
+        if not word.startswith((b"-W", b"-X")) and set(word) & set(b"IES"):
+            return True
+    return False
 
 
 def _inherited():

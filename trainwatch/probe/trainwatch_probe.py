@@ -90,8 +90,9 @@ def is_the_jobs():
 def _restore_search_path():
     # type: () -> None
     sys.path[:] = [each for each in sys.path if os.path.abspath(each) != HERE]
-    if os.environ.get("PYTHONPATH") == HERE:  # it was unset, and only lent to this Python
-        del os.environ["PYTHONPATH"]
+    if os.environ.get("PYTHONPATH") in (HERE, HERE + "/"):  # it was unset or empty, and only lent to this Python
+        if os.environ.pop("PYTHONPATH") != HERE:
+            os.environ["PYTHONPATH"] = ""
         if "sitecustomize" in sys.modules:  # so trainwatch.pth is not there for its children either
             load("trainwatch_children").lend_to_children()
 

@@ -1,5 +1,6 @@
 """Finds the files that the job writes its output and logs to, and follows them as they grow."""
 
+import glob
 import math
 import os
 import re
@@ -111,10 +112,20 @@ class LogFiles:
             found = _read(identity, followed)
             if found is None:  # it is gone, or an NFS handle is stale. The next search may find it again
                 del self._followed[identity]
+                records += self._after_rotation(identity, followed)
             elif found:
                 self._followed[identity] = self._followed.pop(identity)  # the quietest is the first to go
                 records += found
         return records
+
+    def _after_rotation(self, identity: tuple[int, int], followed: _Followed) -> list[Output]:
+        """Where a new file has taken its name, reads the end of the old one and follows the new from its start."""
+        name = followed.paths[-1]
+        if _identity_of(name) in (None, identity):
+            return []
+        self.follow(name, name, start=0)
+        renamed = glob.glob(f"{glob.escape(os.path.splitext(name)[0])}*")
+        return _read(identity, _Followed(renamed, followed.reader)) or []
 
 
 def _read(identity: tuple[int, int], followed: _Followed) -> list[Output] | None:

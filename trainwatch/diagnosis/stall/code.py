@@ -28,6 +28,11 @@ def computes(suspect: Suspect, share: float = 0.3) -> bool:
 
 
 def running(trail: Trail, suspect: Suspect) -> list[Finding]:
+    if suspect.motion.loop and suspect.motion.loop.watches:  # as in `while child.poll() is None: pass`
+        others = [*trail.own_threads(suspect), *trail.mains(trail.helpers(suspect.process), suspect)]
+        awaited = [each for each in others if not (each.is_monitor or in_cycle(suspect, each))]
+        if findings := not_idle(trail.follow(awaited)):
+            return findings
     if suspect.motion.loop:
         return _busy_loop(trail, suspect, suspect.motion.loop)
     innermost = suspect.frames[-1]
@@ -116,7 +121,8 @@ def _busy_loop(trail: Trail, suspect: Suspect, loop: Loop) -> list[Finding]:
     finding = Finding(Standing.GUILTY, suspect, "busy_loop", "has been in one loop for {for}")
     finding.place = _at_header(frame, loop)
     finding.why = [f"{_cpu(suspect)} and the same loop in {_samples_in_loop(suspect, frame, loop)}."]
-    finding.ends_by_itself = bool(_ASKS_THE_OUTSIDE.search(loop.header))
+    lines_seen = [loop.header, *(each.frames[motion.depth].text for each in motion.sights)]
+    finding.ends_by_itself = loop.watches or any(map(_ASKS_THE_OUTSIDE.search, lines_seen))
     if changing := sorted(moving & {*frame.numbers, *frame.texts})[:5]:
         finding.why[0] += f" It goes round ({', '.join(changing)} changing) but does not get out."
     finding.advice = ["Check that the loop's condition can be met with these values, and limit its turns."]

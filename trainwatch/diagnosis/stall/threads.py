@@ -16,6 +16,7 @@ from trainwatch.diagnosis.stall.suspect import (
 )
 from trainwatch.diagnosis.stall.trail import Trail, in_cycle
 from trainwatch.history.routine import Patience
+from trainwatch.model.stacks import Loop
 from trainwatch.parse.origin import is_users, users_depth, where
 
 _TESTS_A_FLAG = re.compile(r"while (?!True|1)(?:not )?[\w.]+(?:\.is_set\(\)|\.wait\(.*\))?:")
@@ -115,14 +116,24 @@ def as_exit_hang(main: Suspect, finding: Finding) -> Finding:
     hang.why, hang.ends_by_itself = [why, *finding.why], finding.may_end
     # A handler or a thread that uploads the results may take long. One that runs until it is told to stop never is.
     if finding.cause == "polling" and finding.confidence == "high" and _runs_until_told(culprit):
-        hang.patience, hang.ends_by_itself = Patience.NONE, False
+        hang.patience, hang.ends_by_itself = Patience.NONE, _may_set_its_own_flag(culprit)
     return hang
 
 
 def _runs_until_told(suspect: Suspect) -> bool:
-    loops = [each for each in suspect.place.loops if each.open_ended] if suspect.place else []
-    loop = suspect.motion.loop or (loops[-1] if loops else None)
+    loop = _loop_of(suspect)
     return loop is not None and (not loop.has_exit or bool(_TESTS_A_FLAG.match(loop.header) and not loop.counters))
+
+
+def _may_set_its_own_flag(suspect: Suspect) -> bool:
+    """In `while not upload.done`, a call in the loop may well be what ends it. An Event is another thread's to set."""
+    loop = _loop_of(suspect)
+    return loop is not None and loop.has_exit and "(" not in loop.header
+
+
+def _loop_of(suspect: Suspect) -> Loop | None:
+    loops = [each for each in suspect.place.loops if each.open_ended] if suspect.place else []
+    return suspect.motion.loop or (loops[-1] if loops else None)
 
 
 def _waits_for_end_of(trail: Trail, suspect: Suspect, threads: list[Suspect]) -> list[Finding]:
