@@ -59,10 +59,10 @@ def test_without_the_probe_a_nan_is_found_in_the_blocks(lab):
 
 @pytest.mark.parametrize(("is_block", "stalls"), [(True, 0), (False, 1)])
 def test_steps_that_come_in_blocks_half_an_hour_apart_are_no_stall(is_block, stalls):
-    source = Source("train.py", "for step in range(10**6):\n    print(step, model.fit(data))")
+    source = Source("train.py", "for step in range(10**6):\n    loss.backward()\n    print(step, loss)")
     simulation = Simulation()
     for block in range(3):
-        simulation.passes(1800 if block else 500, lambda: [running(MAIN, source.at("fit", "<module>"))])
+        simulation.passes(1800 if block else 500, lambda: [running(MAIN, source.at("backward", "<module>"))])
         lines = [f"step {block * 10**4 + step} loss 0.5" for step in range(7)]
         simulation.feed(records.Output("stdout", lines, is_block=is_block))
     assert len(simulation.opened[:1]) == stalls

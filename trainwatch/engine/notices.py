@@ -72,12 +72,12 @@ class Notices:
             return []
         if first.standing is Standing.HELD:
             return self._once("client", first.notice)
-        # Worth a word only where a Python that was training has gone quiet, or where someone has attached to ask.
+        # Worth a word only where a job that was training may be stuck, or where someone has attached to ask.
         quiet_s, settings = stall.quiet_s(history), history.settings.stall
         attached = history.started.mode == "attach"
         due_s = max(stall.usual_limit_s(history), 0.0 if attached else settings.new_work_s)
         if (
-            (attached or (history.progress.training and first.suspect.process.info.python))
+            (attached or (history.progress.training and first.may_be_stuck))
             and quiet_s >= due_s
             and not history.settings.mutes("stall", "unknown")
         ):

@@ -40,7 +40,8 @@ def running(trail: Trail, suspect: Suspect) -> list[Finding]:
     if innermost.name == "<module>" and innermost.loops:
         is_step_loop = trail.history.routine.includes([innermost], inner_loops=1)
         if not (is_step_loop and trail.history.progress.shows_steps_in_time):
-            return unreadable(suspect)
+            stays = all(_lines(each.frames) == _lines(suspect.frames) for each in suspect.motion.sights)
+            return unreadable(suspect, stays_on_one_line=stays)
     if _WAITS_FOR_CARD.search(innermost.text):
         return unknown(suspect)
     if not computes(suspect, LEAST_CPU_SHARE):
@@ -87,10 +88,11 @@ def retries_unseen(suspect: Suspect) -> list[Finding]:
     return [finding]
 
 
-def unreadable(suspect: Suspect) -> list[Finding]:
+def unreadable(suspect: Suspect, stays_on_one_line: bool = False) -> list[Finding]:
     doing = f"computes ({_cpu(suspect)})" if computes(suspect, 0.05) else "uses little CPU"
     notice = f"{suspect.name} {doing}, and nothing shows whether it gets further. That is no evidence of a stall"
-    return [Finding(Standing.UNREADABLE, suspect, notice=notice)]
+    is_blind = suspect.process.info.python and not suspect.frames
+    return [Finding(Standing.UNREADABLE, suspect, notice=notice, may_be_stuck=is_blind or stays_on_one_line)]
 
 
 def unknown(suspect: Suspect) -> list[Finding]:
@@ -174,7 +176,7 @@ def as_asked_for(finding: Finding) -> Finding:
     notice = f"{suspect.name} is in one sleep{suspect.at}" + (
         f", with up to {words.duration(left_s)} to go" if left_s else ""
     )
-    return Finding(Standing.UNREADABLE, suspect, notice=notice)
+    return Finding(Standing.UNREADABLE, suspect, notice=notice, may_be_stuck=True)
 
 
 def _at_header(frame: Frame, loop: Loop) -> Frame:

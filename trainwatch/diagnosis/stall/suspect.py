@@ -119,6 +119,7 @@ class Finding:
     awaits_ranks: tuple[State, str] | None = None  # how surely, and in which operation
     meaning: Meaning | None = None  # where it is what all ranks together show
     notice: str | None = None  # said once, although there is no stall
+    may_be_stuck: bool = False  # where there is no evidence: not even the stack is seen to change
     ends_by_itself: bool | None = None  # where its cause alone does not say whether it can
     is_in_one_sleep: bool = False
 
