@@ -47,6 +47,18 @@ def test_a_healthy_job_gets_one_line_at_the_start_and_one_at_the_end(lab):
     assert last.startswith("trainwatch: the job exited with status 0")
 
 
+@pytest.mark.parametrize(
+    ("writes", "redirection"),
+    [("echo result >>/dev/stderr", "2>log"), ("echo result >/dev/stderr", "2>log"), ("echo result >>log", ">log 2>&1")],
+)
+def test_our_lines_overwrite_nothing_in_a_log_that_the_job_has_opened_again(lab, writes, redirection):
+    job = ["sh", "-c", f"until grep -q watching log; do sleep 0.05; done; {writes}"]
+    lab.complete(["sh", "-c", f"{shlex.join(lab.watching(job))} {redirection}"])
+    *_, result, last = lab.read("log").splitlines()
+    assert result == "result"
+    assert last.startswith("trainwatch: the job exited with status 0")
+
+
 @pytest.mark.parametrize("ending", ["exit 0", "exit 3", "exit 255", "kill -TERM $$", "kill -KILL $$", "kill -INT $$"])
 def test_it_ends_as_the_job_ended(lab, ending):
     job = ["sh", "-c", ending]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import click
 from msgspec.structs import replace
 
+from trainwatch import stderr
 from trainwatch.config.keys import ACTIONS, all_keys
 from trainwatch.config.load import with_found_files, with_overrides
 from trainwatch.config.settings import PRESETS, Settings
@@ -150,7 +151,7 @@ def require_linux() -> None:
 
 def say(text: str) -> None:
     with contextlib.suppress(OSError):
-        os.write(2, for_screen(notice(text), 2))
+        stderr.write(for_screen(notice(text), 2))
 
 
 def emit(text: str, is_prose: bool = False) -> None:

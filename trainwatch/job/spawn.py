@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 
+from trainwatch import stderr
+
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_PTRACER = 0x59616D61
@@ -49,7 +51,7 @@ def children_so_far() -> list[str]:
 
 def say(text: str) -> None:
     try:
-        os.write(2, f"trainwatch: {text}\n".encode(errors="replace"))
+        stderr.write(f"trainwatch: {text}\n".encode(errors="replace"))
     except OSError:
         pass
 

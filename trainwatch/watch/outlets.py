@@ -1,6 +1,5 @@
 """The disk, the terminal and whoever is to be told. Any can block for ever, so each has its own thread."""
 
-import os
 import select
 import threading
 import time
@@ -8,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from trainwatch import stderr
 from trainwatch.config.settings import Settings
 from trainwatch.model.effects import Publish
 from trainwatch.model.incident import Incident, JobFacts
@@ -191,7 +191,7 @@ class Outlets:
         data = memoryview(b"\n" * bool(text and self.line_is_open()) + for_screen(text, 2))
         while data:
             try:
-                data = data[os.write(2, data) :]
+                data = data[stderr.write(data) :]
             except BlockingIOError:
                 select.select([], [2], [])
             except OSError:
