@@ -24,7 +24,7 @@ def alarms(incidents):
 
 def test_a_leak_is_forecast_to_the_parents_limit_and_its_kill_ends_the_story(lab):
     lab.limit("memory.max", LIMIT)
-    assert lab.watch(lab.script(LEAK + "main()")).wait() == -signal.SIGKILL
+    assert lab.watch(lab.script(LEAK + "import numpy\nmain()")).wait() == -signal.SIGKILL
     growth, emergency, crash = lab.incidents()
     assert alarms([growth, emergency, crash]) == ["memory_growth.heap", "resource.memory", "crash.oom_kill"]
     assert growth["forecast"]["limit"] == f"the 419 MB limit of cgroup /{lab.cgroup.name}"

@@ -56,7 +56,9 @@ class Variables:
         inspection = Inspection("variables", pid)
         answer = self._ask(pid, request.within_s)
         if answer is None:
-            inspection.failure = "the probe did not answer. It can only at an optimizer step, a batch or a printed line"
+            inspection.failure = (
+                "the probe did not answer. It needs a process that uses NumPy or torch, and is not stuck"
+            )
             return inspection
         files, rows, is_whole = answer
         if request.anew or pid not in self._first_walks:
