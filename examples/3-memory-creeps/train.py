@@ -3,6 +3,8 @@
 import math
 import time
 
+import numpy as np
+
 
 class Corpus:
     def __init__(self):
@@ -10,7 +12,7 @@ class Corpus:
 
     def spectrogram(self, index):
         if index not in self.features:
-            self.features[index] = bytearray(b"\1" * 1_920_000)
+            self.features[index] = np.ones((80, 6000), dtype=np.float32)
         return self.features[index]
 
 
