@@ -32,7 +32,11 @@ def own_card_was_read(lab):
 
 def with_trouble(lab, nvml, trouble, state="", pid="os.getpid()"):
     lab.use_cards(nvml, state)
-    watcher = lab.watch(lab.script(f"{JOB}trains(lambda state: [{trouble}], {pid})"), *SOON)
+    # A real job takes seconds to come to its card, so the first reading shows the card without it.
+    starts_up = "while not os.path.exists('cards were read'):\n    time.sleep(0.02)\n"
+    watcher = lab.watch(lab.script(f"{JOB}{starts_up}trains(lambda state: [{trouble}], {pid})"), *SOON)
+    wait_until(lambda: any(each.cards for each in lab.recorded(records.Gpus)))
+    (lab.folder / "cards were read").touch()
     wait_until(lambda: own_card_was_read(lab))
     lab.let_watch_for(0.5)
     lab.say_enough()
