@@ -76,9 +76,9 @@ def _watchers_of(
                 raise failure(command, folder)
             time.sleep(0.5)
         time.sleep(SETTLE_S)
-        leads = [psutil.Process(int(each.read_text())) for each in folder.glob("rank-*.pid")]
-        workers = [each for lead in leads for each in lead.children() if each.cmdline() == lead.cmdline()]
-        job = {*leads, *workers, *([leads[0].parent()] if ranks > 1 else [])}
+        trainers = [psutil.Process(int(each.read_text())) for each in folder.glob("rank-*.pid")]
+        workers = [each for trainer in trainers for each in trainer.children() if each.cmdline() == trainer.cmdline()]
+        job = {*trainers, *workers, *([trainers[0].parent()] if ranks > 1 else [])}
         passing = {each for each in root.children(recursive=True) if _is_passing(each)}
         yield list({root, *root.children(recursive=True)} - job - passing), folder
         if not may_alarm and (alarms := list(folder.glob("run/incidents/*.json"))):

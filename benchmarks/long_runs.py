@@ -13,13 +13,13 @@ from benchmarks.tools import environment_in, scratch
 from trainwatch.config.settings import Settings
 from trainwatch.engine.engine import Engine
 from trainwatch.model import records
-from trainwatch.model.cards import Card, CardProcess
-from trainwatch.model.holdings import Headroom, Held
-from trainwatch.model.pace import Delay
+from trainwatch.model.gpus import Gpu, GpuProcess
+from trainwatch.model.step_stats import Delay
+from trainwatch.model.usage import Headroom, ProcessUsage
 from trainwatch.store.folder import create_run
 from trainwatch.store.recording import Recorder
 from trainwatch.store.snapshots import write_snapshot
-from trainwatch.watch import senses, showcase
+from trainwatch.watch import collector, status_publisher
 from trainwatch.watch.replay import published
 
 GB, DAY_S, ROOT = 10**9, 86400, 1000
@@ -45,8 +45,8 @@ def month(_tools: Sequence[str]) -> Iterator[str]:
         engine, alarms = Engine(started, SETTINGS), 0
         recorder.write([started])
         for day in range(1, 31):
-            for _ in range(SAMPLES_IN_A_DAY // showcase.EVERY):
-                batch = [each for sample in itertools.islice(job, showcase.EVERY) for each in sample]
+            for _ in range(SAMPLES_IN_A_DAY // status_publisher.EVERY):
+                batch = [each for sample in itertools.islice(job, status_publisher.EVERY) for each in sample]
                 alarms += sum(1 for each in batch for _ in published(engine.feed(each)))
                 recorder.write(batch)
             write_snapshot(recorder.folder, engine.snapshot())
@@ -66,15 +66,15 @@ def _timed(folder: Path, *arguments: str) -> str:
 
 def healthy_job(ranks: int, workers: int) -> Iterator[list[records.Record]]:
     """The start, then what each sample brings. Each rank has a card, and each epoch new workers with new pids."""
-    rng, leads = random.Random(1), list(range(ROOT, ROOT + ranks))
+    rng, trainers = random.Random(1), list(range(ROOT, ROOT + ranks))
     yield [records.Started("run", ROOT, ["python", "train.py"], msgspec.to_builtins(SETTINGS), probe=True)]
-    new_pids, steps, cpu_s = itertools.count(ROOT + ranks), 0, dict.fromkeys(leads, 0.0)
+    new_pids, steps, cpu_s = itertools.count(ROOT + ranks), 0, dict.fromkeys(trainers, 0.0)
     for number in itertools.count():
         t, described = (number + 1) * SETTINGS.sample_interval_s, []
         if number % SAMPLES_IN_AN_EPOCH == 0:
-            described = [_process(next(new_pids), lead, ranks) for lead in leads for _ in range(workers)]
-            cpu_s = {pid: cpu_s[pid] for pid in leads} | {each.pid: 0.0 for each in described}
-            described += [_process(lead, lead, ranks) for lead in leads if number == 0]
+            described = [_process(next(new_pids), trainer, ranks) for trainer in trainers for _ in range(workers)]
+            cpu_s = {pid: cpu_s[pid] for pid in trainers} | {each.pid: 0.0 for each in described}
+            described += [_process(trainer, trainer, ranks) for trainer in trainers if number == 0]
         cpu_s = {pid: round(total + rng.uniform(0.5, 0.6), 2) for pid, total in cpu_s.items()}
         rss = {pid: GB + 4096 * rng.randrange(200) for pid in cpu_s}
         usages = [records.Usage(pid, rng.choice("RS"), cpu_s[pid], rss[pid], 4) for pid in cpu_s]
@@ -82,31 +82,31 @@ def healthy_job(ranks: int, workers: int) -> Iterator[list[records.Record]]:
         steps += len(lines)
         batch: list[records.Record] = [
             records.Sample(usages, described, 400 * GB),
-            records.Steps(dict.fromkeys(leads, steps)),
+            records.Steps(dict.fromkeys(trainers, steps)),
             records.Output("stdout", lines),
             records.Resources([records.Space("/job", 900 * GB, 2000 * GB)], 60, 1024, 0),
         ]
-        if number % senses.HOLDINGS_EVERY == 0:
-            held = [Held(pid, rss[pid], 0, 2 * GB, 4, 30, None, steps) for pid in cpu_s]
-            batch.append(records.Holdings(held, Headroom(None, 500 * GB, 400 * GB)))
-        if number % senses.DELAYS_EVERY == 0:
+        if number % collector.USAGE_EVERY == 0:
+            held = [ProcessUsage(pid, rss[pid], 0, 2 * GB, 4, 30, None, steps) for pid in cpu_s]
+            batch.append(records.JobUsage(held, Headroom(None, 500 * GB, 400 * GB)))
+        if number % collector.DELAYS_EVERY == 0:
             batch.append(records.Delays([Delay(pid, round(t / 1000, 3), 0, 0) for pid in list(cpu_s)[:16]]))
-        if number % senses.GPUS_EVERY == 0:
-            batch.append(records.Gpus([_card(rng, lead) for lead in leads], "570.133"))
+        if number % collector.GPUS_EVERY == 0:
+            batch.append(records.GpuReadings([_gpu(rng, trainer) for trainer in trainers], "570.133"))
         batch.append(records.Tick(t))
         for order, record in enumerate(batch):
             record.t = round(t + order / 1000, 3)
         yield batch
 
 
-def _process(pid: int, lead: int, ranks: int) -> records.ProcessInfo:
-    rank, world = (lead - ROOT, ranks) if ranks > 1 else (None, None)
-    parent, name = (1, "python") if pid == lead else (lead, "pt_data_worker")
+def _process(pid: int, trainer: int, ranks: int) -> records.ProcessInfo:
+    rank, world = (trainer - ROOT, ranks) if ranks > 1 else (None, None)
+    parent, name = (1, "python") if pid == trainer else (trainer, "pt_data_worker")
     command = ("python", "train.py")
-    return records.ProcessInfo(pid, pid, parent, ROOT, name, command, True, "torch", rank, pid != lead, world)
+    return records.ProcessInfo(pid, pid, parent, ROOT, name, command, True, "torch", rank, pid != trainer, world)
 
 
-def _card(rng: random.Random, lead: int) -> Card:
+def _gpu(rng: random.Random, trainer: int) -> Gpu:
     readings = {"busy_percent": rng.randint(90, 100), "power_w": rng.randint(600, 690), "temperature_c": 70}
-    memory = {"used_bytes": 60 * GB, "total_bytes": 80 * GB, "processes": (CardProcess(lead, 59 * GB),)}
-    return Card(f"GPU-{lead:032x}", "NVIDIA H100", lead - ROOT, clock_mhz=1980, **readings, **memory)
+    memory = {"used_bytes": 60 * GB, "total_bytes": 80 * GB, "processes": (GpuProcess(trainer, 59 * GB),)}
+    return Gpu(f"GPU-{trainer:032x}", "NVIDIA H100", trainer - ROOT, clock_mhz=1980, **readings, **memory)

@@ -10,6 +10,12 @@ from servers import Mailbox, Webhook  # noqa: E402
 from support import STANDIN, Lab  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "lab" in item.fixturenames:
+            item.add_marker("job")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def hangup_is_not_ignored():
     """Under nohup every job would inherit that. A handler is not inherited."""

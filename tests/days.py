@@ -6,17 +6,17 @@ import random
 from simulation import MAIN, Simulation
 
 from trainwatch.model import records
-from trainwatch.model.cards import POWER_CAP, Card, CardProcess
-from trainwatch.model.holdings import Headroom, Held
+from trainwatch.model.gpus import POWER_CAP, Gpu, GpuProcess
+from trainwatch.model.usage import Headroom, ProcessUsage
 
 MB, GB, MINUTE, HOUR, DAY = 10**6, 10**9, 60, 3600, 86400
 
 
 def rtx_3090(**readings):
     healthy = {"busy_percent": 98, "clock_mhz": 1755, "reasons": POWER_CAP, "power_w": 342, "temperature_c": 71}
-    healthy |= {"used_bytes": 15 * GB, "processes": (CardProcess(MAIN, 14 * GB),)}
+    healthy |= {"used_bytes": 15 * GB, "processes": (GpuProcess(MAIN, 14 * GB),)}
     fixed = {"total_bytes": 24 * GB, "max_clock_mhz": 2100, "power_limit_w": 350, "temperature_limit_c": 93}
-    return Card("GPU-5e1f", "NVIDIA GeForce RTX 3090", 0, **fixed | healthy | readings)
+    return Gpu("GPU-5e1f", "NVIDIA GeForce RTX 3090", 0, **fixed | healthy | readings)
 
 
 class Machine(Simulation):
@@ -28,11 +28,11 @@ class Machine(Simulation):
         total=32 * GB,
         disk=lambda t: 100 * GB,
         step_s=lambda t: 0.5,
-        card=None,
+        gpu=None,
         **options,
     ):
         super().__init__(**options)
-        self.memory, self.total, self.disk, self.step_s, self.card = memory, total, disk, step_s, card
+        self.memory, self.total, self.disk, self.step_s, self.gpu = memory, total, disk, step_s, gpu
         self.neighbour = self.stalled_s = lambda t: 0
         self.files = lambda t: 20
         self.reserved = None  # By default, it allocates its memory as it goes.
@@ -75,10 +75,12 @@ class Machine(Simulation):
         self.feed(records.Sample([records.Usage(MAIN, "R", self.t, private, 1)]))  # it spins while it waits for a card
         self.feed(records.Resources([records.Space("/job", 2000 * GB - used, 2000 * GB)]))
         room = max(0, self.total - private - int(self.neighbour(self.t)))
-        held = Held(MAIN, private, 0, self.reserved or private + GB, 8, int(self.files(self.t)), 1024, self._written)
-        self.feed(records.Holdings([held], Headroom(None, self.total, room, 0, self.stalled_s(self.t))))
-        if self.card:
-            self.feed(records.Gpus([self.card(self.t)], "570.133"))
+        held = ProcessUsage(
+            MAIN, private, 0, self.reserved or private + GB, 8, int(self.files(self.t)), 1024, self._written
+        )
+        self.feed(records.JobUsage([held], Headroom(None, self.total, room, 0, self.stalled_s(self.t))))
+        if self.gpu:
+            self.feed(records.GpuReadings([self.gpu(self.t)], "570.133"))
 
 
 def noisy(seed, size=30 * MB):
@@ -137,7 +139,7 @@ def healthy_day(seed):
     def disk(t):
         return 200 * GB + checkpoint * min(t // checkpoint_s, kept + (t % checkpoint_s < spike_s)) + 2000 * t
 
-    def card(t):
+    def gpu(t):
         reserved = 6 * GB + GB * sum(t > each for each in (10, 30, checkpoint_s, jump_at))
         busy = 0 if t % checkpoint_s < spike_s else rng.randint(70, 100)
         flicker = 0x8 if rng.random() < 0.01 else POWER_CAP
@@ -145,9 +147,9 @@ def healthy_day(seed):
             busy_percent=busy,
             clock_mhz=rng.randint(1650, 1800),
             reasons=flicker,
-            processes=(CardProcess(MAIN, reserved),),
+            processes=(GpuProcess(MAIN, reserved),),
         )
 
-    machine = Machine(memory, total, disk, healthy_steps(random.Random(rng.random())), card)
+    machine = Machine(memory, total, disk, healthy_steps(random.Random(rng.random())), gpu)
     machine.files = lambda t: 30 + 40 * (t % tooth_s > 10)
     return machine

@@ -5,7 +5,7 @@ import textwrap
 from trainwatch.config.settings import PRESETS
 from trainwatch.engine.engine import Engine
 from trainwatch.model import effects, records
-from trainwatch.model.stacks import Frame, ProcessLook, Thread, Wait
+from trainwatch.model.stacks import Frame, ProcessDump, Thread, Wait
 from trainwatch.parse.source import describe_line
 
 MAIN = 100
@@ -38,7 +38,7 @@ class Simulation:
     def __init__(self, mode="run", settings=PRESETS["default"]):
         self.t, self.settings = 0.0, settings
         self.published, self.stops, self.looks, self.said = [], [], 0, []
-        self.native_frames, self.spots, self.remembered = [], lambda t: [], None
+        self.native_frames, self.hotspots, self.remembered = [], lambda t: [], None
         self.denied, self.pauses, self.cpu_share = None, 0, 1.0
         self._cpu_s, self._threads = {}, []
         started = records.Started(mode, MAIN, ["python", "train.py"], {})
@@ -65,14 +65,16 @@ class Simulation:
         record.t = self.t
         for effect in self.engine.feed(record):
             match effect:
-                case effects.TakeLook():
+                case effects.TakeStackDump():
                     self.looks += 1
-                    self.feed(records.Look([self._look(each) for each in self._threads if each.key in effect.pids]))
+                    self.feed(
+                        records.StackDump([self._look(each) for each in self._threads if each.key in effect.pids])
+                    )
                 case effects.TakeNativeStack():
                     self.pauses += 1
                     self.feed(records.NativeStack(effect.pid, self.native_frames))
                 case effects.TakeProfile():
-                    self.feed(records.Profile({MAIN: self.spots(self.t)}, effect.seconds))
+                    self.feed(records.Profile({MAIN: self.hotspots(self.t)}, effect.seconds))
                 case effects.Remember():
                     self.remembered = effect.summary
                 case effects.Publish():
@@ -88,7 +90,7 @@ class Simulation:
         raise bug.error
 
     def _look(self, thread):
-        return ProcessLook(thread.key, (thread,), no_stacks=self.denied and "permission denied", fix=self.denied)
+        return ProcessDump(thread.key, (thread,), no_stacks=self.denied and "permission denied", fix=self.denied)
 
     def _sample(self):
         sample = records.Sample([], available_bytes=60 * 10**9)

@@ -25,7 +25,8 @@ from trainwatch.model import records
 from trainwatch.store.recording import read_recording
 
 TRAINWATCH = [sys.executable, "-m", "trainwatch"]
-STANDIN = Path(__file__).parent / "nvml-standin"
+TESTS = Path(__file__).parent
+STANDIN = TESTS / "nvml-standin"
 DEADLINE_S = float(os.environ.get("TRAINWATCH_TEST_DEADLINE_S", 90))
 AFTER_S = 1.5
 NEW_WORK_S = 4
@@ -137,7 +138,7 @@ class Lab:
     def line_marked(self, mark="# here", name="job.py"):
         return next(n for n, line in enumerate(self.read(name).splitlines(), 1) if mark in line)
 
-    def use_cards(self, library, state=""):
+    def use_gpus(self, library, state=""):
         """`library` is the folder of the built NVML stand-in."""
         (self.folder / "gpu.state").write_text(textwrap.dedent(state))
         self.env |= {"LD_LIBRARY_PATH": str(library), "NVML_STANDIN_STATE": str(self.folder / "gpu.state")}

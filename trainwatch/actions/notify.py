@@ -12,7 +12,7 @@ from trainwatch.actions.child import run_bounded
 from trainwatch.model.errors import TrainwatchError
 
 CHECK_WITHIN_S = 30.0
-_WILL_NOT_WORK = 2  # as in courier.py, which only its own process imports
+_WILL_NOT_WORK = 2  # as in notify_worker.py, which only its own process imports
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]{0,19})://\S+")
 
 
@@ -50,7 +50,7 @@ def check(url: str) -> None:
 
 def send(url: str, message: dict[str, Any] | None, timeout_s: float) -> Failure | None:
     path = [os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))), *sys.path[1:]]
-    code = f"import sys; sys.path += {path!r}; from trainwatch.actions.courier import main; main()"
+    code = f"import sys; sys.path += {path!r}; from trainwatch.actions.notify_worker import main; main()"
     order = json.dumps({"url": url, "message": message}).encode()
     try:
         status, why = run_bounded([sys.executable, "-I", "-S", "-c", code], order, timeout_s)

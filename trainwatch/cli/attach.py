@@ -18,7 +18,7 @@ from trainwatch.parse.commands import script
 def attach(pid: int, logs: tuple[Path, ...], **options: Any) -> int:
     """Watch a job that is running already. Ctrl-C leaves it running."""
     require_linux()
-    from trainwatch.cli.begin import begin, redactor_for  # these import what only Linux has
+    from trainwatch.cli.begin import begin, redactor_for
     from trainwatch.job.front import STOPPED_BY_TRAINWATCH
     from trainwatch.sensors import procfs
     from trainwatch.watch import attach as attaching
@@ -39,5 +39,5 @@ def attach(pid: int, logs: tuple[Path, ...], **options: Any) -> int:
     environment = procfs.environment_of(pid)
     redactor = redactor_for(settings, environment)
     command = redactor.command(procfs.command_of(pid))
-    assignment = begin(command, settings, watching, environment, f"{script(command) or 'the job'} (pid {pid})")
-    return STOPPED_BY_TRAINWATCH if attaching.attach(pid, assignment, redactor, [str(each) for each in logs]) else 0
+    spec = begin(command, settings, watching, environment, f"{script(command) or 'the job'} (pid {pid})")
+    return STOPPED_BY_TRAINWATCH if attaching.attach(pid, spec, redactor, [str(each) for each in logs]) else 0

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trainwatch.cli.options import Watching, say
+from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.config.settings import Settings
 from trainwatch.parse.redact import Redactor, secrets_in
 from trainwatch.sensors import programs, scheduler
-from trainwatch.sensors.errand import Errand
 from trainwatch.store.folder import HANGS_AFTER_S, as_file_name, cannot_write, create_run
-from trainwatch.watch.assignment import Assignment
+from trainwatch.watch.watcher_spec import WatcherSpec
 
 
 def redactor_for(settings: Settings, environment: Mapping[str, str]) -> Redactor:
@@ -27,24 +27,24 @@ def begin(
     environment: Mapping[str, str],
     what: str,
     lost: str = "",
-) -> Assignment:
+) -> WatcherSpec:
     """`environment` is the job's."""
     out, quiet = watching.out, watching.quiet or scheduler.is_later_task(os.environ)
     job_id = watching.job_id or scheduler.job_id_in(environment)
     # A mount that hangs must not keep the job from starting.
-    run = Errand("folder").result_of(lambda: _create(out, command, job_id), HANGS_AFTER_S)
+    run = SingleFlightWorker("folder").result_of(lambda: _create(out, command, job_id), HANGS_AFTER_S)
     if not isinstance(run, Path):
         say(cannot_write(out, run))
         run = None
     if not quiet:
         say(f"watching {what}{lost}" + (f"; incidents go to {run}" if run else ""))
     py_spy = programs.find_py_spy()
-    assignment = Assignment(
+    spec = WatcherSpec(
         command, settings, os.fsencode(run) if run else None, os.fsencode(py_spy) if py_spy else None, quiet
     )
-    assignment.job_id, assignment.is_one_job = job_id and as_file_name(job_id), bool(watching.job_id)
-    assignment.is_later_task = scheduler.is_later_task(os.environ)
-    return assignment
+    spec.job_id, spec.is_one_job = job_id and as_file_name(job_id), bool(watching.job_id)
+    spec.is_later_task = scheduler.is_later_task(os.environ)
+    return spec
 
 
 def _create(out: Path | None, command: list[str], job_id: str | None) -> Path | OSError:

@@ -12,7 +12,7 @@ from trainwatch.report.plain import as_lines
 def doctor(form: str) -> int:
     """Check what can be seen here, and whether the machine is fit to train."""
     require_linux()
-    from trainwatch.watch.doctor import examine  # it imports what only Linux has
+    from trainwatch.watch.doctor import examine
 
     checks, lines = examine(), []
     for check in checks:

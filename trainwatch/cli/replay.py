@@ -16,8 +16,8 @@ from trainwatch.store.incidents import IncidentFiles
 from trainwatch.store.recording import recordings_of
 from trainwatch.store.segments import read_manifest
 from trainwatch.watch import replay as replaying
-from trainwatch.watch.ending import fate_of
 from trainwatch.watch.gaps import Gaps
+from trainwatch.watch.lost_watcher import fate_of
 
 
 @click.command(epilog=examples("replay trainwatch-runs/latest", "replay --set stall.after=5min --out again runs/7"))

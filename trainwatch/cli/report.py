@@ -13,8 +13,8 @@ from trainwatch.model.incident import Incident
 from trainwatch.store.folder import latest_run
 from trainwatch.store.incidents import incidents_of, read_incident
 from trainwatch.store.snapshots import latest_attempt, snapshots_of
-from trainwatch.watch.copies import merged
-from trainwatch.watch.ending import missing_ending
+from trainwatch.watch.lost_watcher import missing_ending
+from trainwatch.watch.offline_merge import merged
 
 _Read = dict[Path, tuple[Incident, Any]]  # and its JSON, which may have fields that this release does not know
 

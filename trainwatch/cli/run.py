@@ -26,7 +26,7 @@ from trainwatch.parse.commands import script
 def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any) -> None:
     """Start a job and watch it."""
     require_linux()
-    from trainwatch.cli.begin import begin, redactor_for  # these import what only Linux has
+    from trainwatch.cli.begin import begin, redactor_for
     from trainwatch.job.launch import become_front, check_command
 
     watching = Watching(**options)
@@ -35,19 +35,19 @@ def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any
     redactor = redactor_for(settings, os.environ)
     shown = redactor.command([_as_text(word) for word in command])
     lost = " without the probe (no count of optimizer steps, no dump on a crash)" if no_probe else ""
-    assignment = begin(shown, settings, watching, os.environ, script(shown), lost)
-    assignment.probe, assignment.secrets = not no_probe, tuple(map(_as_text, redactor.known))
+    spec = begin(shown, settings, watching, os.environ, script(shown), lost)
+    spec.probe, spec.secrets = not no_probe, tuple(map(_as_text, redactor.known))
     for fd in (1, 2):
         with contextlib.suppress(OSError):
-            assignment.output_sizes[os.fstat(fd).st_ino] = os.fstat(fd).st_size
-    packed = msgspec.msgpack.encode(assignment)
+            spec.output_sizes[os.fstat(fd).st_ino] = os.fstat(fd).st_size
+    packed = msgspec.msgpack.encode(spec)
     become_front(
         command,
         probe=not no_probe,
         relay=not no_relay,
         restarts="restart" in settings.on.values(),
         analyser="trainwatch.watch.analyser",
-        assignment=packed,
+        spec=packed,
     )
 
 

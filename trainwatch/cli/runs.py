@@ -15,7 +15,7 @@ from trainwatch.report.status import outcome
 from trainwatch.store.folder import RUNS
 from trainwatch.store.incidents import incidents_of
 from trainwatch.store.removal import last_written_at, remove_run, runs_in
-from trainwatch.watch.asking import as_last_seen
+from trainwatch.watch.status_client import as_last_seen
 
 
 @click.command(epilog=examples("runs", "runs --remove-older-than 30d"))

@@ -14,7 +14,7 @@ from trainwatch.model.incident import Incident
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.report import markdown, text
 from trainwatch.report.anonymous import anonymized
-from trainwatch.report.document import Document, stories_in
+from trainwatch.report.document import Document, chains_in
 
 _BY_ENDING = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
 
@@ -48,9 +48,9 @@ class Showing(NamedTuple):
         incidents = dict(zip(names, msgspec.convert(tree["incidents"], list[Incident]), strict=True))
         summaries = msgspec.convert(tree.get("summaries", []), list[Snapshot])
         notes = [*notes, *(f"Not seen: {each}." for each in tree.get("unseen", []))]
-        document = Document(stories_in(incidents), summaries, notes, "No incidents." if self.anonymize else if_none)
+        document = Document(chains_in(incidents), summaries, notes, "No incidents." if self.anonymize else if_none)
         if form == "html":
-            from trainwatch.report import html  # jinja2 is slow to import
+            from trainwatch.report import html
 
             write_report(html.render(document), self.output)
         else:

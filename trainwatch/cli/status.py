@@ -13,7 +13,7 @@ from trainwatch.model.errors import TrainwatchError
 from trainwatch.report import status as view
 from trainwatch.store.folder import latest_run
 from trainwatch.store.incidents import incidents_of
-from trainwatch.watch import asking
+from trainwatch.watch import status_client
 
 FIRST_SNAPSHOT_WITHIN_S = 3.0
 PAUSE_S = 1.0
@@ -32,12 +32,12 @@ def status(run: Path | None, follow: bool, stacks: bool, form: str) -> None:
     run = (run or latest_run()).resolve()
     incidents_of(run)
     deadline = time.monotonic() + FIRST_SNAPSHOT_WITHIN_S
-    while not asking.as_last_seen(run):
+    while not status_client.as_last_seen(run):
         if time.monotonic() > deadline:
             raise TrainwatchError(f"no watcher has left its status in {run}", f"Try: trainwatch report {run}")
         time.sleep(0.1)
     while True:
-        watched = asking.ask(run, stacks)
+        watched = status_client.ask(run, stacks)
         if form == "json":
             tree = {
                 "watchers": [{"state": state} | msgspec.to_builtins(now) | {"timeline": None} for state, now in watched]

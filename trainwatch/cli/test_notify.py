@@ -16,7 +16,7 @@ from trainwatch.cli.options import (
 )
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
-from trainwatch.watch import telling
+from trainwatch.watch import notifier
 
 _TEXT = "This is a test. A verdict would arrive like this."
 
@@ -37,11 +37,13 @@ def test_notify(
         raise TrainwatchError("there is nobody to tell", "Give --notify URL or --exec COMMAND")
     incident, problems = Incident(kind="stall", cause="unknown", confidence="low", headline=_TEXT), []
     for url in settings.notify:
-        failure = send(url, telling.payload_of("test", "trainwatch test", _TEXT, incident, None), telling.SEND_WITHIN_S)
+        failure = send(
+            url, notifier.payload_of("test", "trainwatch test", _TEXT, incident, None), notifier.SEND_WITHIN_S
+        )
         say(f"{shown(url)} " + (f"was not notified: {failure.why}" if failure else "took the message"))
         problems.append(bool(failure))
     if settings.exec:
-        problem, output = telling.run_hook(settings, "test", incident, None, None)
+        problem, output = notifier.run_hook(settings, "test", incident, None, None)
         for line in output.splitlines():
             say(f"exec: {line}")
         say(f"the --exec command {problem or 'succeeded'}")

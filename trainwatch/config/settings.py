@@ -62,7 +62,7 @@ class Restart(Struct, frozen=True):
     wait_s: Annotated[float, Meta(ge=0, le=86400)] = 10.0
 
 
-class Telling(Struct, frozen=True):
+class Notifier(Struct, frozen=True):
     finish: bool = False
     exec_timeout_s: Annotated[float, Meta(ge=0.05, le=86400)] = 60.0
     at_exit_s: Annotated[float, Meta(ge=0, le=3600)] = 20.0
@@ -89,7 +89,7 @@ class Settings(Struct, frozen=True):
     ranks: Ranks = field(default_factory=Ranks)
     stop: Stop = field(default_factory=Stop)
     restart: Restart = field(default_factory=Restart)
-    telling: Telling = field(default_factory=Telling)
+    telling: Notifier = field(default_factory=Notifier)
     metrics: Metrics = field(default_factory=Metrics)
     recording: Recording = field(default_factory=Recording)
     mute: tuple[str, ...] = ()

@@ -4,21 +4,21 @@ from collections.abc import Callable
 from typing import Protocol
 
 from trainwatch.config.settings import Settings
-from trainwatch.diagnosis.snapshot import snapshot_of
-from trainwatch.engine.cases import Docket
-from trainwatch.engine.crash import CrashWatch
-from trainwatch.engine.gpu import FaultWatch
-from trainwatch.engine.growth import GrowthWatch
-from trainwatch.engine.idle import IdleWatch
-from trainwatch.engine.looks import LookPlan
-from trainwatch.engine.loss import LossWatch
+from trainwatch.detectors.crash.detector import CrashWatch
+from trainwatch.detectors.gpu_fault.detector import FaultWatch
+from trainwatch.detectors.gpu_idle.detector import IdleWatch
+from trainwatch.detectors.growth.detector import GrowthWatch
+from trainwatch.detectors.loss.detector import LossWatch
+from trainwatch.detectors.profiles import Profiles
+from trainwatch.detectors.resource.detector import CheckpointWatch, EmergencyWatch
+from trainwatch.detectors.slowdown.detector import SlowdownWatch
+from trainwatch.detectors.stall.detector import StallWatch
+from trainwatch.detectors.stall.dump_schedule import DumpSchedule
 from trainwatch.engine.notices import Notices
-from trainwatch.engine.profiles import Profiles
 from trainwatch.engine.ranks import RankWatch
-from trainwatch.engine.shortage import CheckpointWatch, EmergencyWatch
-from trainwatch.engine.slowdown import SlowdownWatch
-from trainwatch.engine.stall import StallWatch
-from trainwatch.engine.summaries import Summaries
+from trainwatch.engine.run_summary import Summaries
+from trainwatch.engine.snapshot import snapshot_of
+from trainwatch.engine.tracker import Docket
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect, Failed
@@ -53,7 +53,7 @@ class Engine:
             Summaries(self.history, docket),
         ]
         self._crashes = CrashWatch(self.history, docket)
-        self._looks = LookPlan(self.history)
+        self._dumps = DumpSchedule(self.history)
 
     def snapshot(self) -> Snapshot:
         return snapshot_of(self.history, self._docket.open_incidents)
@@ -74,15 +74,15 @@ class Engine:
         """An exception costs only its own part's effects: the other parts have changed their state already."""
         effects = _effects_of("History", self.history.feed, record)
         effects += _effects_of("StallWatch", self._stalls.feed, record)
-        survey = self._stalls.survey
+        analysis = self._stalls.analysis
         for watch in self._watches:
             effects += _effects_of(type(watch).__name__, watch.feed, record)
-        effects += _effects_of("CrashWatch", self._crashes.feed, record, survey)
-        notices = _effects_of("Notices", self._notices.feed, record, survey)
-        return [*notices, *effects, *_effects_of("LookPlan", self._plan_looks, record)]
+        effects += _effects_of("CrashWatch", self._crashes.feed, record, analysis)
+        notices = _effects_of("Notices", self._notices.feed, record, analysis)
+        return [*notices, *effects, *_effects_of("LookPlan", self._plan_dumps, record)]
 
-    def _plan_looks(self, record: records.Record) -> list[Effect]:
-        return self._looks.feed(record, self._stalls.survey, self._stalls.urgency)
+    def _plan_dumps(self, record: records.Record) -> list[Effect]:
+        return self._dumps.feed(record, self._stalls.analysis, self._stalls.urgency)
 
 
 def _effects_of(part: str, feed: Callable[..., list[Effect] | None], *arguments: object) -> list[Effect]:

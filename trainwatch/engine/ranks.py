@@ -1,10 +1,10 @@
 """Asks for the flight recorder when all ranks here have long waited, and obeys another watcher's order to stop."""
 
-from trainwatch.engine.cases import Docket
+from trainwatch.detectors.stall import rule as stall_rule
+from trainwatch.engine.tracker import Docket
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect, ReadCollectives, StopJob
-from trainwatch.rules import stall
 
 ASK_AT = 0.4  # of the time after which it is a stall
 
@@ -17,22 +17,26 @@ class RankWatch:
         history = self._history
         if isinstance(record, records.Ordered):
             return self._obey(record)
-        if not (isinstance(record, records.Look) and history.settings.ranks.flight_recorder and history.started.probe):
+        if not (
+            isinstance(record, records.StackDump) and history.settings.ranks.flight_recorder and history.started.probe
+        ):
             return []
         peers = history.peers
         if peers.collectives_asked_at >= history.progress.own_at:
             return []
         peers.collectives = None
-        all_wait = peers.stands and all(each.is_waiting for each in peers.stands.values())
-        if not all_wait or stall.quiet_s(history) < ASK_AT * stall.usual_limit_s(history):
+        all_wait = peers.rank_states and all(each.is_waiting for each in peers.rank_states.values())
+        if not all_wait or stall_rule.quiet_s(history) < ASK_AT * stall_rule.usual_limit_s(history):
             return []
         peers.collectives_asked_at = history.now
         return [ReadCollectives({pid: rank for rank, pid in peers.pids.items()})]
 
     def _obey(self, ordered: records.Ordered) -> list[Effect]:
         """One of a sweep's separate trainings is left to go on. A task that stopped with the other is not."""
-        history, limit_s = self._history, stall.usual_limit_s(self._history)
-        stands_too = ordered.order.kind == "stall" and not history.peers.world and stall.quiet_s(history) >= limit_s / 2
+        history, limit_s = self._history, stall_rule.usual_limit_s(self._history)
+        stands_too = (
+            ordered.order.kind == "stall" and not history.peers.world and stall_rule.quiet_s(history) >= limit_s / 2
+        )
         if not (
             history.started.is_one_job
             or history.peers.has_ranks_elsewhere

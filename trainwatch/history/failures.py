@@ -17,7 +17,7 @@ STEPS_TO_OUTLAST_A_KILL = 100  # between TERM and KILL a job may train on
 
 
 @dataclass(eq=False)
-class Sighting:
+class SeenFailure:
     failure: Failure
     t: float
     source: str
@@ -32,49 +32,49 @@ class Sighting:
 
 class Failures:
     def __init__(self) -> None:
-        self.standing: list[Sighting] = []
-        self.last_thread_death: Sighting | None = None  # its queue may feed many more steps
-        self.last_process_death: Sighting | None = None
+        self.unresolved: list[SeenFailure] = []
+        self.last_thread_death: SeenFailure | None = None  # its queue may feed many more steps
+        self.last_process_death: SeenFailure | None = None
 
-    def add(self, sighting: Sighting) -> None:
-        failure = sighting.failure
-        self.standing = [each for each in self.standing if each.failure is not failure.origin]
-        self.standing.append(sighting)
+    def add(self, seen_failure: SeenFailure) -> None:
+        failure = seen_failure.failure
+        self.unresolved = [each for each in self.unresolved if each.failure is not failure.origin]
+        self.unresolved.append(seen_failure)
         alongside = [
-            each for each in self.standing if (each.source, each.failure.rank) == (sighting.source, failure.rank)
+            each for each in self.unresolved if (each.source, each.failure.rank) == (seen_failure.source, failure.rank)
         ]
         if len(alongside) > FIRST_KEPT + LAST_KEPT:
-            self.standing.remove(_least_telling(alongside))
-        elif len(self.standing) > KEPT_IN_ALL:
-            self.standing.remove(_least_telling(self.standing))
+            self.unresolved.remove(_least_telling(alongside))
+        elif len(self.unresolved) > KEPT_IN_ALL:
+            self.unresolved.remove(_least_telling(self.unresolved))
         if failure.thread:
-            self.last_thread_death = sighting
+            self.last_thread_death = seen_failure
         elif failure.process:
-            self.last_process_death = sighting
+            self.last_process_death = seen_failure
 
-    def job_went_on(self, since: Callable[[Sighting], bool]) -> None:
-        for each in self.standing:
+    def job_went_on(self, since: Callable[[SeenFailure], bool]) -> None:
+        for each in self.unresolved:
             each.steps_since += since(each)
-        self.standing = [
+        self.unresolved = [
             each
-            for each in self.standing
+            for each in self.unresolved
             if each.steps_since < (STEPS_TO_OUTLAST_A_KILL if "CANCELLED" in each.failure.error else STEPS_TO_SURVIVE)
         ]
 
     def ended_well(self, source: str) -> None:
         """A batch script may say so whatever happened, so only what the job had caught is forgiven."""
-        self.standing = [
+        self.unresolved = [
             each
-            for each in self.standing
+            for each in self.unresolved
             if each.source != source or each.failure.form != "exception" or each.failure.ends_program
         ]
 
 
-def _least_telling(sightings: list[Sighting]) -> Sighting:
+def _least_telling(seen_failures: list[SeenFailure]) -> SeenFailure:
     """One that repeats an earlier error. The only error of its kind may be the cause of all the others."""
     seen = set()
-    for position, each in enumerate(sightings[:-1]):
+    for position, each in enumerate(seen_failures[:-1]):
         if position >= FIRST_KEPT and each.error_kind in seen:
             return each
         seen.add(each.error_kind)
-    return sightings[FIRST_KEPT]
+    return seen_failures[FIRST_KEPT]

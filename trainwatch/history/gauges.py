@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from trainwatch.config.settings import Growth
 from trainwatch.history.amounts import AmountsByPid
 from trainwatch.history.bursts import Bursts
-from trainwatch.history.cards import CardHistory
+from trainwatch.history.gpus import GpuHistory
 from trainwatch.history.processes import Processes
+from trainwatch.history.trend import TrendSeries
 from trainwatch.model import words
-from trainwatch.model.cards import Card
-from trainwatch.model.holdings import Headroom, Held
-from trainwatch.model.records import Holdings, Space
-from trainwatch.stats.climb import Climb
+from trainwatch.model.gpus import Gpu
+from trainwatch.model.records import JobUsage, Space
+from trainwatch.model.usage import Headroom, ProcessUsage
 
 HEADROOMS_KEPT = 8
 DISKS_KEPT = 64
@@ -41,7 +41,7 @@ class Shares:
 class Gauge:
     name: str  # one of MEMORIES, or "descriptors", "threads", "disk" or "inodes"
     unit: str
-    climb: Climb[Shares]
+    series: TrendSeries[Shares]
     path: str = ""
     room: float = math.inf
     limit: str | None = None
@@ -60,12 +60,12 @@ class _Origin:
 class Gauges:
     def __init__(self, settings: Growth, processes: Processes) -> None:
         self.all: dict[tuple[str, str], Gauge] = {}
-        self.latest: Holdings | None = None
+        self.latest: JobUsage | None = None
         self.headrooms: deque[tuple[float, Headroom]] = deque(maxlen=HEADROOMS_KEPT)
         self.bursts: dict[str, Bursts] = {}
         self.own_bytes: dict[int, int] = {}  # by pid, with no page counted twice
         self.written_bytes = 0
-        self.fullest_card: Card | None = None
+        self.fullest_gpu: Gpu | None = None
         self._settings, self._processes = settings, processes
         self._origins: dict[int, _Origin] = {}
         self._was_training = False
@@ -73,14 +73,14 @@ class Gauges:
     def get(self, name: str, path: str = "") -> Gauge | None:
         return self.all.get((name, path))
 
-    def feed(self, holdings: Holdings, spaces: list[Space], training: bool) -> None:
-        held = [each for each in holdings.processes if each.pid in self._processes.live]
+    def feed(self, job_usage: JobUsage, spaces: list[Space], training: bool) -> None:
+        held = [each for each in job_usage.processes if each.pid in self._processes.live]
         if not held:
             return
         if training and not self._was_training:
             self.all = {key: each for key, each in self.all.items() if each.name not in MEMORIES}
-        self.latest, self._was_training = holdings, training
-        t, memory = holdings.t, holdings.memory
+        self.latest, self._was_training = job_usage, training
+        t, memory = job_usage.t, job_usage.memory
         private, shares = self._private(held)
         shared = {each.pid: each.shared_bytes for each in held}
         most_shared = max(shared.values())
@@ -90,7 +90,7 @@ class Gauges:
             self.headrooms.append((t, memory))
             of_all = replace(shares, supply=private + sum(shared.values()))
             self._add(t, "used", "bytes", -room, of_all, least, room, limit)
-        self._count(t, held, holdings.tasks)
+        self._count(t, held, job_usage.tasks)
         for space in spaces:
             self._fill(t, space, most_shared)
         if not training:
@@ -100,32 +100,34 @@ class Gauges:
         shm = next((each for each in spaces if each.path == SHM and each.free_bytes < room), None)
         if shm and shm.total_bytes - shm.free_bytes >= IN_SHM_FROM * most_shared:
             room, limit = shm.free_bytes, f"{SHM} ({words.size(shm.total_bytes)})"
-        shares = Shares(AmountsByPid(shared), supply=holdings.machine_shared_bytes or 0)
+        shares = Shares(AmountsByPid(shared), supply=job_usage.machine_shared_bytes or 0)
         self._add(t, "shared", "bytes", most_shared, shares, least, room, limit)
 
-    def feed_cards(self, t: float, cards: list[CardHistory]) -> None:
+    def feed_gpus(self, t: float, gpus: list[GpuHistory]) -> None:
         """The job's memory on the card with the least room. Without a figure of its own, only where it is alone."""
-        known = [each for each in cards if each.last.used_bytes is not None and each.last.total_bytes]
+        known = [each for each in gpus if each.last.used_bytes is not None and each.last.total_bytes]
         if not known:
             return
         history = min(known, key=lambda each: (each.last.total_bytes or 0) - (each.last.used_bytes or 0))
-        card = history.last
+        gpu = history.last
         own = {
             each.pid: each.memory_bytes
-            for each in card.processes or ()
+            for each in gpu.processes or ()
             if each.pid in history.own_pids and each.memory_bytes
         }
         if own or not history.neighbours():
             room, limit = (
-                (card.total_bytes or 0) - (card.used_bytes or 0),
-                f"the {words.size(card.total_bytes or 0)} of {card.title}",
+                (gpu.total_bytes or 0) - (gpu.used_bytes or 0),
+                f"the {words.size(gpu.total_bytes or 0)} of {gpu.title}",
             )
-            by_pid = own if history.is_proven else {each.pid: sum(own.values()) for each in self._processes.leads()[:1]}
-            value = sum(own.values()) or card.used_bytes or 0
+            by_pid = (
+                own if history.is_proven else {each.pid: sum(own.values()) for each in self._processes.trainers()[:1]}
+            )
+            value = sum(own.values()) or gpu.used_bytes or 0
             self._add(t, "card", "bytes", value, Shares(by_pid), self._settings.from_bytes, room, limit)
-            self.fullest_card = card
+            self.fullest_gpu = gpu
 
-    def _private(self, held: list[Held]) -> tuple[float, Shares]:
+    def _private(self, held: list[ProcessUsage]) -> tuple[float, Shares]:
         origins, self._origins, self.own_bytes, copied = self._origins, {}, {}, 0
         for each in held:
             info, origin = self._processes.live[each.pid].info, origins.get(each.pid)
@@ -148,7 +150,7 @@ class Gauges:
         private = sum(self.own_bytes.values())
         return private, Shares(AmountsByPid(self.own_bytes), len(held), copied, reserved, private=private)
 
-    def _count(self, t: float, held: list[Held], tasks: tuple[str, int] | None) -> None:
+    def _count(self, t: float, held: list[ProcessUsage], tasks: tuple[str, int] | None) -> None:
         least = self._settings.from_count
         limit, room = tasks or (None, math.inf)
         self._add(t, "processes", "processes", len(held), Shares(processes=len(held)), least, room, limit)
@@ -190,9 +192,11 @@ class Gauges:
         limit: str | None,
         path: str = "",
     ) -> None:
-        gauge = self.all.get((name, path)) or self.all.setdefault((name, path), Gauge(name, unit, Climb(least), path))
+        gauge = self.all.get((name, path)) or self.all.setdefault(
+            (name, path), Gauge(name, unit, TrendSeries(least), path)
+        )
         gauge.room, gauge.limit = room, limit
-        gauge.climb.add(t, value, shares)
+        gauge.series.add(t, value, shares)
 
 
 def limit_name(memory: Headroom) -> str:

@@ -4,22 +4,22 @@ from collections import deque
 from datetime import datetime, timezone
 
 from trainwatch.config.settings import Settings
-from trainwatch.history.cards import Cards
-from trainwatch.history.conditions import Conditions
-from trainwatch.history.counts import Counts
 from trainwatch.history.gauges import Gauges
+from trainwatch.history.gpus import GpuHistories
 from trainwatch.history.output import OutputHistory
 from trainwatch.history.peers import Peers
 from trainwatch.history.processes import Process, Processes
 from trainwatch.history.progress import Progress
-from trainwatch.history.routine import Routine
-from trainwatch.history.speed import Speed, step_time
+from trainwatch.history.resource_rates import ResourceRates
+from trainwatch.history.step_counters import StepCounters
+from trainwatch.history.step_frames import StepFrames
+from trainwatch.history.step_times import StepTimes, step_time
+from trainwatch.history.threads import ThreadHistories, own_frames
 from trainwatch.history.timeline import Figures, Timeline
-from trainwatch.history.tracks import Tracks, own_frames
 from trainwatch.model import records
-from trainwatch.model.pace import RunSummary
 from trainwatch.model.peers import Silence
 from trainwatch.model.stacks import Thread
+from trainwatch.model.step_stats import RunSummary
 
 RESOURCES_KEPT = 6  # what ran out may be given back as the job dies
 CRASH_LINES_KEPT = 1000
@@ -36,14 +36,16 @@ class History:
         self.peers = Peers(started.host, self.processes)
         self.progress = Progress()
         self.gauges = Gauges(settings.growth, self.processes)
-        self.tracks = Tracks()
-        self.routine = Routine()
-        self.cards = Cards(2 * settings.speed.hold_s, is_attached=started.mode == "attach")
-        self.counts = Counts(restless_s=settings.speed.hold_s / 2)
-        self.conditions = Conditions(self.processes)
-        self.speed = Speed(settings, self.counts, self.conditions)
+        self.threads = ThreadHistories()
+        self.step_frames = StepFrames()
+        self.gpus = GpuHistories(2 * settings.speed.hold_s, is_attached=started.mode == "attach")
+        self.step_counters = StepCounters(restless_s=settings.speed.hold_s / 2)
+        self.resource_rates = ResourceRates(self.processes)
+        self.step_times = StepTimes(settings, self.step_counters, self.resource_rates)
         self.earlier_runs: list[RunSummary] = []
-        self.output = OutputHistory(self.progress, self.counts, settings.output.pattern, is_live=started.mode != "scan")
+        self.output = OutputHistory(
+            self.progress, self.step_counters, settings.output.pattern, is_live=started.mode != "scan"
+        )
         self.resources: deque[records.Resources] = deque(maxlen=RESOURCES_KEPT)
         self.context: records.Context | None = None
         self.crash_lines: dict[tuple[str, int], records.CrashLine] = {}
@@ -59,12 +61,12 @@ class History:
         self.available_bytes: int | None = None
         self._clock_offset = started.unix_time - started.t
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
-        self._leads: set[int] = set()
+        self._trainers: set[int] = set()
         self._losses_drawn = 0
 
     @property
     def is_training(self) -> bool:
-        return self.progress.training or self.counts.best is not None
+        return self.progress.training or self.step_counters.best is not None
 
     @property
     def unix_time(self) -> float:
@@ -73,11 +75,11 @@ class History:
     @property
     def trained_at(self) -> float:
         """The last step that was one of training."""
-        return self.counts.best.at if self.counts.best else -1.0
+        return self.step_counters.best.at if self.step_counters.best else -1.0
 
     @property
     def step_s(self) -> float | None:
-        phase = self.speed.phase
+        phase = self.step_times.phase
         return (
             step_time(list(phase.blocks)[-12:])
             if phase and phase.blocks and phase.unit == "step"
@@ -118,7 +120,7 @@ class History:
         match record:
             case records.Tick():
                 self._clock_offset = record.unix_time - record.t
-                self.speed.tick(record.t, self.progress.excused_until)
+                self.step_times.tick(record.t, self.progress.excused_until)
                 self.training_since = (self.training_since or record.t) if self.is_training else None
                 self._add_to_timeline()
             case records.Sample():
@@ -128,7 +130,7 @@ class History:
                     self.most_optimizer_steps = max(self.most_optimizer_steps, steps)
                     self.processes.count_steps(pid, steps)
                     self.progress.count_optimizer_steps(record.t, pid, steps)
-                    self.counts.count_optimizer_steps(record.t, pid, steps, record.later_optimizers.get(pid, 0))
+                    self.step_counters.count_optimizer_steps(record.t, pid, steps, record.later_optimizers.get(pid, 0))
             case records.Ranks():
                 for pid, (rank, world) in record.joined.items():
                     self.processes.note_joining(pid, rank, world)
@@ -149,20 +151,20 @@ class History:
                 if self.resources and (record.oom_kills or 0) > (self.resources[-1].oom_kills or 0):
                     self.oom_killed_at = record.t
                 self.resources.append(record)
-            case records.Holdings():
+            case records.JobUsage():
                 self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.is_training)
-            case records.Gpus():
+            case records.GpuReadings():
                 self._feed_gpus(record)
             case records.Delays():
-                self.conditions.feed_delays(record)
+                self.resource_rates.feed_delays(record)
             case records.EarlierRuns():
                 self.earlier_runs = record.runs
             case records.Context():
                 self.context = record
             case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
                 self.crash_lines |= {(each.file, each.line): each for each in record.lines}
-            case records.Look():
-                self._feed_look(record)
+            case records.StackDump():
+                self._feed_dump(record)
             case records.SensorState(failure=None):
                 self.failing_sensors.pop(record.sensor, None)
             case records.SensorState(failure=str(failure)):
@@ -170,14 +172,14 @@ class History:
         if self.progress.stepped_at != stepped_at:
             is_block = isinstance(record, records.Output) and record.is_block and not self.progress.probe_counts
             self.progress.block_gap_s = record.t - (stepped_at or 0.0) if is_block else 0.0
-            self.tracks.clear()
-            self.peers.stands, self.peers.collectives = {}, None
+            self.threads.clear()
+            self.peers.rank_states, self.peers.collectives = {}, None
             self.output.failures.job_went_on(lambda each: record.t - each.t > 1.5 * self.settings.sample_interval_s)
             # What was seen between two steps belongs to a step only if the second came on time.
             on_time_s = 2.5 * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
             if stepped_at is not None and record.t - stepped_at <= on_time_s:
                 for pid, thread in self._between_steps:
-                    self._learn_routine(pid, thread, stepped_at)
+                    self._learn_step_frames(pid, thread, stepped_at)
             self._between_steps.clear()
 
     def date(self, t: float) -> str | None:
@@ -186,61 +188,61 @@ class History:
         return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
 
     def _add_to_timeline(self) -> None:
-        cards = [each.last for each in self.cards.ours]
-        busy = [each.busy_percent for each in cards if each.busy_percent is not None]
-        clock = min((each.clock_mhz for each in cards if each.clock_mhz), default=None)
+        gpus = [each.last for each in self.gpus.ours]
+        busy = [each.busy_percent for each in gpus if each.busy_percent is not None]
+        clock = min((each.clock_mhz for each in gpus if each.clock_mhz), default=None)
         losses = self.output.losses
         loss, self._losses_drawn = losses.position.loss if losses.count != self._losses_drawn else None, losses.count
         memory = sum(self.gauges.own_bytes.values()) or None
-        step_s = self.timeline.step_time(self.counts.best)
+        step_s = self.timeline.step_time(self.step_counters.best)
         self.timeline.add(Figures(self.now, step_s, loss, memory, sum(busy) / len(busy) if busy else None, clock))
 
     def _excuse(self, t: float) -> None:
         self.progress.excused_until = t
-        self.tracks.clear()
+        self.threads.clear()
 
-    def _learn_routine(self, pid: int, main: Thread, last_step_at: float) -> None:
-        self.routine.saw_healthy(own_frames(main.frames or ())[0])
+    def _learn_step_frames(self, pid: int, main: Thread, last_step_at: float) -> None:
+        self.step_frames.saw_healthy(own_frames(main.frames or ())[0])
         if main.wait and (main.wait.call == "child" or "/dev/ptmx" in main.wait.targets):
             self.processes.saw_waiting_for_child(pid, last_step_at)
 
     def _feed_sample(self, sample: records.Sample) -> None:
         self.processes.feed(sample)
         self.available_bytes = sample.available_bytes
-        self.tracks.keep_only(set(self.processes.live))
+        self.threads.keep_only(set(self.processes.live))
         if self.processes.paused:
             self._excuse(sample.t)
-        leads = {each.pid for each in self.processes.leads()}
-        all_ended = self._leads and leads and self._leads.isdisjoint(self.processes.live)
-        born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.leads())
-        if all_ended or (born and not (self.progress.training and self._leads & leads)):
+        trainers = {each.pid for each in self.processes.trainers()}
+        all_ended = self._trainers and trainers and self._trainers.isdisjoint(self.processes.live)
+        born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.trainers())
+        if all_ended or (born and not (self.progress.training and self._trainers & trainers)):
             self.restarted_at = sample.t
             self.progress.begin_again(sample.t)
-            self.counts.begin_again()
+            self.step_counters.begin_again()
             self.output.losses.begin_again(since=sample.t - 1.5 * self.settings.sample_interval_s)
-        self.conditions.feed_sample()
+        self.resource_rates.feed_sample()
         self.peers.feed_sample()
         if self.peers.has_ranks_elsewhere and (self.progress.training or self.peers.news):
             self.processes.where = f" on {self.started.host}"
         else:
             self.processes.where = ""
-        self._leads = leads
-        for each in self.processes.leads():
-            each.was_lead = each.info.python
+        self._trainers = trainers
+        for each in self.processes.trainers():
+            each.was_trainer = each.info.python
 
-    def _feed_gpus(self, gpus: records.Gpus) -> None:
-        trained_s = gpus.t - (self.training_since or gpus.t) if self.is_training else None
-        self.cards.feed(gpus, self.processes.live, trained_s, has_printed=bool(self.output.last_lines))
-        self.conditions.feed_cards(self.cards)
+    def _feed_gpus(self, readings_now: records.GpuReadings) -> None:
+        trained_s = readings_now.t - (self.training_since or readings_now.t) if self.is_training else None
+        self.gpus.feed(readings_now, self.processes.live, trained_s, has_printed=bool(self.output.last_lines))
+        self.resource_rates.feed_gpus(self.gpus)
         if self.is_training:
-            self.gauges.feed_cards(gpus.t, self.cards.ours)
+            self.gauges.feed_gpus(readings_now.t, self.gpus.ours)
 
-    def _feed_look(self, look: records.Look) -> None:
-        self.tracks.feed(look)
+    def _feed_dump(self, dump: records.StackDump) -> None:
+        self.threads.feed(dump)
         stepped_at = self.progress.stepped_at
-        healthy = stepped_at is not None and look.t - stepped_at <= 1.5 * self.settings.sample_interval_s
-        self.routine.looks += healthy
-        for seen in look.processes:
+        healthy = stepped_at is not None and dump.t - stepped_at <= 1.5 * self.settings.sample_interval_s
+        self.step_frames.dumps += healthy
+        for seen in dump.processes:
             self.stacks_denied = f"{seen.no_stacks}. {seen.fix}" if seen.fix else self.stacks_denied
             process = self.processes.live.get(seen.pid)
             main = next((each for each in seen.threads if each.key == seen.pid), None)

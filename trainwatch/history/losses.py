@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
-from trainwatch.history.position import Position
+from trainwatch.history.printed_values import PrintedValues
 from trainwatch.model.records import Output
-from trainwatch.parse.announcements import model_named_in
 from trainwatch.parse.metrics import Reading
+from trainwatch.parse.workload_changes import model_named_in
 
 SERIES_KEPT = 32
 WINDOW = 5
@@ -162,10 +162,10 @@ class Losses:
         self.count = 0
         self._heading = ""
         # TensorBoard's files come late, and count their steps in their own way.
-        self._printed, self._logged = Position(), Position()
+        self._printed, self._logged = PrintedValues(), PrintedValues()
 
     @property
-    def position(self) -> Position:
+    def position(self) -> PrintedValues:
         return self._logged if self._printed.loss is None and self._logged.loss is not None else self._printed
 
     def read(self, output: Output, reading: Reading, line: str) -> None:

@@ -4,10 +4,10 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
-from trainwatch.history.counts import Counts
-from trainwatch.history.failures import Failures, Sighting
+from trainwatch.history.failures import Failures, SeenFailure
 from trainwatch.history.losses import Losses
 from trainwatch.history.progress import Progress
+from trainwatch.history.step_counters import StepCounters
 from trainwatch.model.records import Output
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.tracebacks import FailureReader
@@ -28,7 +28,7 @@ class _Stream:
 
 
 class OutputHistory:
-    def __init__(self, progress: Progress, counts: Counts, pattern: str, is_live: bool) -> None:
+    def __init__(self, progress: Progress, counts: StepCounters, pattern: str, is_live: bool) -> None:
         self.last_lines: deque[tuple[float, str]] = deque(maxlen=LINES_KEPT)
         self.losses = Losses()
         self.failures = Failures()
@@ -55,13 +55,13 @@ class OutputHistory:
         if reading:
             self.losses.read(output, reading, line)
             # Only within one stream is the order certain.
-            if self._progress.read(output.t, reading, line, output.old) and self.failures.standing:
+            if self._progress.read(output.t, reading, line, output.old) and self.failures.unresolved:
                 self.failures.job_went_on(lambda each: each.source == output.source)
         if output.scalars:
             return
         if (failure := stream.failures.feed(line)) and not (output.old and failure.form == "report"):
-            self.failures.add(Sighting(failure, output.t, output.source, stream.lines))
-        elif not self._is_live and self.failures.standing and _ENDED_WELL.search(line):
+            self.failures.add(SeenFailure(failure, output.t, output.source, stream.lines))
+        elif not self._is_live and self.failures.unresolved and _ENDED_WELL.search(line):
             self.failures.ended_well(output.source)
         bar = reading.counter if reading and "of " in reading.counter and not failure else None
         if bar and bar == self._last_bar:

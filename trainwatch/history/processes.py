@@ -25,7 +25,7 @@ class Process:
     most_threads: int = 0
     steps: int | None = None  # None: no probe in it
     loader_worker: bool = False
-    was_lead: bool = False
+    was_trainer: bool = False
     left_behind: bool = False  # a worker that has outlived the training process, whose rank it inherited
     launcher: bool = False  # steps were made while it only waited for its child
     worker_id: int | None = None
@@ -69,10 +69,10 @@ class Processes:
         self.dead: deque[Process] = deque(maxlen=DEATHS_KEPT)
         self.where = ""  # " on HOST", where the job has ranks elsewhere too
         self._sampled = False
-        self._leads: list[Process] | None = None
+        self._trainers: list[Process] | None = None
         self._ranks: dict[int, Process] | None = None
         self._children: dict[int, list[Process]] | None = None
-        self._leads_go_by_cpu = False
+        self._trainers_go_by_cpu = False
 
     def feed(self, sample: Sample) -> None:
         described = {info.pid: info for info in sample.described}
@@ -103,14 +103,14 @@ class Processes:
             if self.live.get(pid) is not process:
                 process.died_at = sample.t
                 self.dead.append(process)
-                if process.was_lead:
+                if process.was_trainer:
                     self._note_orphans_of(process)
-        if has_changed or self._leads_go_by_cpu:
+        if has_changed or self._trainers_go_by_cpu:
             self.reconsider_roles()
         self._sampled = True
 
     def reconsider_roles(self) -> None:
-        self._leads, self._ranks, self._leads_go_by_cpu = None, None, False
+        self._trainers, self._ranks, self._trainers_go_by_cpu = None, None, False
 
     def count_steps(self, pid: int, steps: int) -> None:
         if process := self.live.get(pid):
@@ -133,10 +133,10 @@ class Processes:
     def known(self, pid: int) -> Process | None:
         return self.live.get(pid) or next((each for each in reversed(self.dead) if each.pid == pid), None)
 
-    def lead_that_was(self, rank: int | None) -> int | None:
+    def latest_trainer_pid(self, rank: int | None) -> int | None:
         """The pid of the latest process that ran the training loop, living or not."""
-        leads = [each for each in [*self.dead, *self.live.values()] if each.was_lead and each.own_rank == rank]
-        return max(leads, key=lambda each: each.info.start_ticks).pid if leads else None
+        trainers = [each for each in [*self.dead, *self.live.values()] if each.was_trainer and each.own_rank == rank]
+        return max(trainers, key=lambda each: each.info.start_ticks).pid if trainers else None
 
     def children(self, pid: int) -> list[Process]:
         if self._children is None:
@@ -163,11 +163,11 @@ class Processes:
             return False
         return all(each.stopped_since for each in self.live.values() if each.info.group == root.info.group)
 
-    def leads(self) -> list[Process]:
+    def trainers(self) -> list[Process]:
         """The processes that run the training loop: one, or one for each rank."""
-        if self._leads is None:
-            self._leads = self._find_leads()
-        return self._leads
+        if self._trainers is None:
+            self._trainers = self._find_trainers()
+        return self._trainers
 
     def rank(self, process: Process) -> int | None:
         line = [process, *self.ancestors(process)]
@@ -182,13 +182,13 @@ class Processes:
 
     def ranks(self) -> dict[int, Process]:
         if self._ranks is None:
-            self._ranks = {rank: each for each in self.leads() if (rank := self.rank(each)) is not None}
+            self._ranks = {rank: each for each in self.trainers() if (rank := self.rank(each)) is not None}
         return self._ranks
 
     def role(self, process: Process) -> str:
         if process.loader_worker:
             return "dataloader_worker"
-        if any(each is process for each in self.leads()):
+        if any(each is process for each in self.trainers()):
             return "main" if self.rank(process) is None else "rank"
         return "child"
 
@@ -214,14 +214,14 @@ class Processes:
             return True
         return any("multiprocessing" in word for word in info.command[1:])
 
-    def _note_orphans_of(self, lead: Process) -> None:
-        for child in [each for each in self.live.values() if each.parent == lead.pid]:
+    def _note_orphans_of(self, trainer: Process) -> None:
+        for child in [each for each in self.live.values() if each.parent == trainer.pid]:
             is_forked_rank = child.info.forked and child.info.rank is not None
             if is_forked_rank or (child.spawned_rank is None and self.is_python_worker(child)):
                 for each in [child, *self.descendants(child.pid)]:
                     each.left_behind = True
 
-    def _find_leads(self) -> list[Process]:
+    def _find_trainers(self) -> list[Process]:
         stepping = [each for each in self.live.values() if each.steps and not each.loader_worker]
         if stepping and all(each.own_rank is None for each in stepping):
             return stepping
@@ -241,7 +241,7 @@ class Processes:
         if topmost and topmost[0].info.framework:
             return topmost
         if topmost:
-            self._leads_go_by_cpu = len(topmost) > 1
+            self._trainers_go_by_cpu = len(topmost) > 1
             return [max(topmost, key=lambda each: each.usage.cpu_s)]
         return [self.live[self.root]] if self.root in self.live else []
 

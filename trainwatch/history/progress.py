@@ -32,7 +32,7 @@ class Progress:
         self.midway = False  # in a progress bar, which may be training by another name
         self.probe_counts = False
         self.excused_until = 0.0  # the job, or the watcher, stood still
-        self.held_at = 0.0  # something that is no fault kept the job waiting
+        self.excused_at = 0.0  # something that is no fault kept the job waiting
         self.trains_elsewhere = False  # only one rank may print
         self.elsewhere_at = 0.0  # ranks on other nodes got further
         self.block_gap_s = 0.0  # how long the last steps were held back, where they came in a block of output
@@ -49,7 +49,7 @@ class Progress:
 
     @property
     def own_at(self) -> float:
-        return max(self.stepped_at or 0.0, self.moved_at, self.excused_until, self.held_at)
+        return max(self.stepped_at or 0.0, self.moved_at, self.excused_until, self.excused_at)
 
     @property
     def last_at(self) -> float:
@@ -139,7 +139,7 @@ class Progress:
         if (
             self.training
             and self.stepped_at is not None
-            and max(self.excused_until, self.held_at) <= self.stepped_at < t - 0.1
+            and max(self.excused_until, self.excused_at) <= self.stepped_at < t - 0.1
         ):
             self._gaps.append(t - self.stepped_at)
         self.stepped_at = t

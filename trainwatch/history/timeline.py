@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from trainwatch.history.counts import Count
+from trainwatch.history.step_counters import StepCounter
 from trainwatch.model import words
 from trainwatch.model.incident import Moment
 
@@ -29,9 +29,9 @@ class Timeline:
         self._whole: list[Figures] = []
         self._per_point, self._in_last = 1, 0
         self._steps: deque[tuple[float, float]] = deque(maxlen=READINGS_AVERAGED)
-        self._count: Count | None = None
+        self._count: StepCounter | None = None
 
-    def step_time(self, count: Count | None) -> float | None:
+    def step_time(self, count: StepCounter | None) -> float | None:
         """None unless there is a new step. Counting whole steps at whole samples needs a few of them."""
         if count is not self._count:
             self._count = count

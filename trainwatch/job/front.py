@@ -35,7 +35,7 @@ class Front:
         self.suspend_until = 0.0
         self.hurried = self.is_told_to_end = False
         self.restart_after_s: float | None = None
-        self.assignment = memfd.create("trainwatch-assignment")
+        self.spec = memfd.create("trainwatch-assignment")
         self.analyser: int | None = None
         self.analyser_is_stopped = False
         self.witness: Witness | None = None
@@ -45,9 +45,9 @@ class Front:
         os.set_blocking(self.news, False)
         os.set_blocking(self.replies, False)
 
-    def start_analyser(self, command: list[str], assignment: bytes, probe_files: list[int]) -> None:
-        os.write(self.assignment, assignment)
-        assignment_fd = os.dup(self.assignment)
+    def start_analyser(self, command: list[str], spec: bytes, probe_files: list[int]) -> None:
+        os.write(self.spec, spec)
+        assignment_fd = os.dup(self.spec)
         taps = [channel.analyser_end for channel in self.channels]
         theirs = [assignment_fd, self.their_news, self.their_replies, *taps]
         # Copies, since the job may have ended before the analyser can ask it where its output goes.
@@ -299,11 +299,11 @@ def close_inherited() -> None:
             continue
 
 
-def start_again(plan: dict[str, object], assignment: bytes) -> None:
+def start_again(plan: dict[str, object], spec: bytes) -> None:
     """A fresh front inherits what the first did, and nothing else."""
     try:
         fd = memfd.create("trainwatch-plan", is_inherited=True)
-        os.write(fd, marshal.dumps({**plan, "assignment": assignment}))  # type: ignore[arg-type,unused-ignore]
+        os.write(fd, marshal.dumps({**plan, "assignment": spec}))  # type: ignore[arg-type,unused-ignore]
         os.execv(sys.executable, [*sys.orig_argv[:-1], str(fd)])
     except OSError as error:
         spawn.say(f"the job cannot be started again ({error.strerror})")
@@ -347,5 +347,5 @@ def main() -> None:
     front.wait_for_output()
     was_stopped = front.wait_for_analyser()
     if front.may_restart():
-        start_again(plan, os.pread(front.assignment, os.fstat(front.assignment).st_size, 0))
+        start_again(plan, os.pread(front.spec, os.fstat(front.spec).st_size, 0))
     end_as(STOPPED_BY_TRAINWATCH if was_stopped else status)

@@ -25,9 +25,9 @@ def check_command(command: Sequence[str]) -> None:
     found = [path for path in paths if os.path.isfile(path) or ("/" in program and os.path.exists(path))]
     if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in found):
         return
-    if assignment := re.match(r"([A-Za-z_]\w*)=", program):
-        hint = f"Put it first: {assignment[1]}=... trainwatch run -- COMMAND"
-        raise TrainwatchError(f"{assignment[1]}=... sets a variable, and is not a command", hint, 127)
+    if spec := re.match(r"([A-Za-z_]\w*)=", program):
+        hint = f"Put it first: {spec[1]}=... trainwatch run -- COMMAND"
+        raise TrainwatchError(f"{spec[1]}=... sets a variable, and is not a command", hint, 127)
     if program.endswith(".py"):
         hint = f"Name its interpreter: trainwatch run -- python {program}"
     elif " " in program:
@@ -42,7 +42,7 @@ def check_command(command: Sequence[str]) -> None:
 
 
 def become_front(
-    command: Sequence[str], *, probe: bool, relay: bool, restarts: bool, analyser: str, assignment: bytes
+    command: Sequence[str], *, probe: bool, relay: bool, restarts: bool, analyser: str, spec: bytes
 ) -> NoReturn:
     """`analyser` names the module whose main() watches, and `assignment` is handed to it unread."""
     environment = _original_environment()
@@ -53,7 +53,7 @@ def become_front(
         "relay": relay,
         "restarts": restarts,
         "analyser": python_running(analyser, "analyser", [os.path.dirname(PACKAGE), *sys.path[1:]]),
-        "assignment": assignment,
+        "assignment": spec,
         "ignored": _ignored_at_start(),
         # From here on no signal is lost: it stays pending until the job is there to receive it.
         "mask": [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)],

@@ -4,12 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trainwatch.model.holdings import Topic
 from trainwatch.model.incident import Incident, ThreadStack
-from trainwatch.model.pace import RunSummary
+from trainwatch.model.step_stats import RunSummary
+from trainwatch.model.usage import Topic
 
 
-class TakeLook(Struct, frozen=True):
+class TakeStackDump(Struct, frozen=True):
     pids: tuple[int, ...]
 
 
@@ -80,7 +80,7 @@ class Failed(Struct, frozen=True):
 
 
 Effect = (
-    TakeLook
+    TakeStackDump
     | TakeNativeStack
     | TakeProfile
     | ReadCollectives

@@ -14,7 +14,7 @@ State = Literal["works", "stuck", "waits", "may_wait", "ended"]
 Part = Literal["step", "branch", "outside"]
 
 
-class Stand(Struct, frozen=True, omit_defaults=True):
+class RankState(Struct, frozen=True, omit_defaults=True):
     """Where a rank is while the job makes no step."""
 
     state: State
@@ -44,7 +44,7 @@ class Calls(Struct, frozen=True, array_like=True):
         return [self.names[ord(letter) - ord("0")] for letter in self.order]
 
 
-class RankPace(Struct, frozen=True, omit_defaults=True):
+class RankTiming(Struct, frozen=True, omit_defaults=True):
     """Of one rank, while the job is slow."""
 
     rank: int
@@ -52,16 +52,16 @@ class RankPace(Struct, frozen=True, omit_defaults=True):
     is_impaired: bool = False  # by its card, its cores or its storage
 
 
-class Digest(Struct, omit_defaults=True):
+class Digest(Struct, omit_defaults=True, rename={"rank_states": "stands", "timings": "paces"}):
     """One watcher's part of the job."""
 
     host: str
     world: int = 0  # 0: it has no ranks
     pids: dict[int, int] = {}  # by rank
     quiet_s: float = 0.0  # since its own processes last got further
-    stands: list[tuple[Stand, list[int]]] = []
+    rank_states: list[tuple[RankState, list[int]]] = []
     calls: list[tuple[Calls, list[int]]] = []
-    paces: list[RankPace] = []
+    timings: list[RankTiming] = []
     has_ended: bool = False
     is_gone: bool = False  # its watcher has left too, and will not restart it
     is_training: bool = False
@@ -70,7 +70,7 @@ class Digest(Struct, omit_defaults=True):
     format: int = 0
 
 
-class Party(Struct, frozen=True, omit_defaults=True):
+class RankSet(Struct, frozen=True, omit_defaults=True):
     """Some ranks, in words that stay short however many they are."""
 
     ranks: str  # "0-2, 4-7"
@@ -88,29 +88,29 @@ class Party(Struct, frozen=True, omit_defaults=True):
         return f"{self.name} {plural if self.count > 1 else singular}"
 
 
-class Gathering(Struct, frozen=True):
-    party: Party
-    stand: Stand
+class RankGroup(Struct, frozen=True, rename={"rank_set": "party", "rank_state": "stand"}):
+    rank_set: RankSet
+    rank_state: RankState
 
 
 class Mismatch(Struct, frozen=True, omit_defaults=True):
     """All ranks wait, and not in the same collective."""
 
     why: str
-    leavers: Gathering | None = None  # None: nothing shows who left the common order
+    leavers: RankGroup | None = None  # None: nothing shows who left the common order
     advice: str = ""
     is_sure: bool = False
 
 
-class Silence(Struct, frozen=True):
+class Silence(Struct, frozen=True, rename={"rank_set": "party"}):
     name: str
-    party: Party  # all that are silent on its host
+    rank_set: RankSet  # all that are silent on its host
     seconds: float
     is_whole_node: bool = True  # no other watcher there is heard
 
     @property
     def subject(self) -> str:
-        return f"Node {self.party.host}" if self.is_whole_node else f"A task on {self.party.host}"
+        return f"Node {self.rank_set.host}" if self.is_whole_node else f"A task on {self.rank_set.host}"
 
 
 class Straggling(Struct, omit_defaults=True):
@@ -121,7 +121,7 @@ class Straggling(Struct, omit_defaults=True):
     impaired: int | None = None  # where most are not
 
 
-class Overview(Struct, omit_defaults=True):
+class Overview(Struct, omit_defaults=True, rename={"rank_groups": "gatherings"}):
     """All digests, merged. Its size does not grow with the job's."""
 
     world: int = 0
@@ -129,14 +129,14 @@ class Overview(Struct, omit_defaults=True):
     gone: int = 0  # watchers of ranks
     is_training: bool = False  # any of them has seen a step
     liveliest: list[tuple[str, float]] = []  # the two watchers with the least quiet_s
-    gatherings: list[Gathering] = []  # the largest first
-    unseen: Party | None = None  # ranks that nobody has said anything about, or not yet
+    rank_groups: list[RankGroup] = []  # the largest first
+    unseen: RankSet | None = None  # ranks that nobody has said anything about, or not yet
     silent: list[Silence] = []
     mismatch: Mismatch | None = None
     straggling: Straggling | None = None
 
 
-class Bulletin(Struct):
+class ClusterSummary(Struct):
     merger: str
     beat: int
     attempt: str

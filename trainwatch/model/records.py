@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from trainwatch.model.cards import Card
-from trainwatch.model.holdings import Group, Headroom, Held, Holder, Topic
+from trainwatch.model.gpus import Gpu
 from trainwatch.model.incident import Excerpt
-from trainwatch.model.pace import Delay, RunSummary, Spot
 from trainwatch.model.peers import Calls, Overview, StopOrder
-from trainwatch.model.stacks import Frame, ProcessLook
+from trainwatch.model.stacks import Frame, ProcessDump
+from trainwatch.model.step_stats import Delay, Hotspot, RunSummary
+from trainwatch.model.usage import Group, GrowingVariable, Headroom, ProcessUsage, Topic
 
 FORMAT = 1
 
@@ -138,8 +138,8 @@ class Output(_Record):
     is_fault_dump: bool = False  # the probe wrote it for the watcher, and it is not in the job's own output
 
 
-class Look(_Record):
-    processes: list[ProcessLook]
+class StackDump(_Record, tag="look"):
+    processes: list[ProcessDump]
 
 
 class NativeStack(_Record):
@@ -167,30 +167,30 @@ class Resources(_Record):
     memory_limit_bytes: int | None = None
 
 
-class Holdings(_Record):
+class JobUsage(_Record, tag="holdings"):
     """What each process holds, and how much is left."""
 
-    processes: list[Held]
+    processes: list[ProcessUsage]
     memory: Headroom | None = None
     tasks: tuple[str, int] | None = None  # the nearest limit on threads and processes, and how many more it allows
     machine_shared_bytes: int | None = None
     unseen: list[str] = []
 
 
-class Inspection(_Record):
+class Inspection(_Record, rename={"variables": "holders"}):
     """The answer to `Inspect`."""
 
     topic: Topic
     subject: int | str
-    holders: list[Holder] = []
+    variables: list[GrowingVariable] = []
     since_s: float | None = None  # the time between the two walks that `holders` compares
     is_partial: bool = False  # a walk was cut short, or had to leave a function's variables alone
     groups: list[Group] = []  # the largest first
     failure: str | None = None
 
 
-class Gpus(_Record):
-    cards: list[Card] = []
+class GpuReadings(_Record, tag="gpus", rename={"gpus": "cards"}):
+    gpus: list[Gpu] = []
     driver: str | None = None
     are_chosen: bool = False  # the job has CUDA_VISIBLE_DEVICES
     job_has_cuda: bool = False  # a context on some card, whatever pid NVML lists
@@ -213,10 +213,10 @@ class Delays(_Record):
     busy_ticks: int = 0
 
 
-class Profile(_Record):
+class Profile(_Record, rename={"hotspots": "spots"}):
     """The answer to `TakeProfile`."""
 
-    spots: dict[int, list[Spot]] = {}  # by pid
+    hotspots: dict[int, list[Hotspot]] = {}  # by pid
     seconds: float = 0.0
     failure: str | None = None
 
@@ -287,12 +287,12 @@ Record = (
     | Ordered
     | Terminated
     | Output
-    | Look
+    | StackDump
     | NativeStack
     | Resources
-    | Holdings
+    | JobUsage
     | Inspection
-    | Gpus
+    | GpuReadings
     | Delays
     | Profile
     | EarlierRuns

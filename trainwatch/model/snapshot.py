@@ -27,7 +27,7 @@ class ProcessNow(Struct):
     memory_bytes: int
 
 
-class Alarm(Struct):
+class OpenIncident(Struct):
     kind: str
     cause: str
     headline: str
@@ -64,7 +64,7 @@ class Snapshot(Struct, kw_only=True):
     gpus: list[GpuNow] = []
     process_count: int = 0
     processes: list[ProcessNow] = []
-    open_incidents: list[Alarm] = []
+    open_incidents: list[OpenIncident] = []
     failing_sensors: dict[str, str] = {}
     time_spent: list[TimeSpent] = []
     stacks: list[ThreadStack] = []  # only on request

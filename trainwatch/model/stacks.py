@@ -102,7 +102,7 @@ class OpenFile(Struct, frozen=True, omit_defaults=True):
     position: int | None = None  # regular files only
 
 
-class ProcessLook(Struct, frozen=True, omit_defaults=True):
+class ProcessDump(Struct, frozen=True, omit_defaults=True):
     pid: int
     threads: tuple[Thread, ...] = ()
     files: tuple[OpenFile, ...] = ()

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from trainwatch.model.stacks import Frame
-from trainwatch.parse.origin import users_depth
+from trainwatch.parse.user_code import users_depth
 
 Weighted = tuple[list[Frame], float]  # The frames, outermost first, and the number of samples.
 

@@ -5,13 +5,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 
-from trainwatch.model.pace import Activity, Spot
 from trainwatch.model.stacks import Frame
+from trainwatch.model.step_stats import Activity, Hotspot
 from trainwatch.parse.collectives import collective_named_in, is_in_collective
 from trainwatch.parse.cut_stacks import Weighted, mended
-from trainwatch.parse.origin import place_of, users_depth
+from trainwatch.parse.user_code import place_of, users_depth
 
-SPOTS_KEPT = 16  # of the main thread, and as many of the others
+HOTSPOTS_KEPT = 16  # of the main thread, and as many of the others
 LINES_KEPT = 6
 SMALLEST_SHARE = 0.01
 
@@ -23,11 +23,11 @@ _ACTIVITIES: dict[Activity, re.Pattern[str]] = {
     ),
 }
 _WAITS_FOR_WORK = re.compile(r"(?:work|handle|req\w*|fut\w*)\.wait\(")
-_WAITS_FOR_CARD = re.compile(r"\.(?:item|cpu|tolist|synchronize)\(")
+_WAITS_FOR_GPU = re.compile(r"\.(?:item|cpu|tolist|synchronize)\(")
 _WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|result)$")
 
 
-def spots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: "") -> list[Spot]:
+def hotspots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: "") -> list[Hotspot]:
     lines: dict[tuple[str, str, Activity, bool], dict[int, float]] = defaultdict(lambda: defaultdict(float))
     samples = 0.0
     for frames, count in mended(_stacks_in(folded, cwd)):
@@ -39,16 +39,16 @@ def spots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: 
         if place := place_of(frames):
             activity = _activity(frames) or _kind_of_wait(frames[-1], text_of(place))
             lines[place.file, place.name, activity, in_main_thread][place.line] += count
-    spots = []
+    hotspots = []
     for (file, name, activity, in_main_thread), counts in lines.items():
         if samples and (share := sum(counts.values()) / samples) >= SMALLEST_SHARE:
             busiest = sorted(counts, key=lambda line: -counts[line])[:LINES_KEPT]
             shares = tuple((Frame(file, name, line), round(counts[line] / samples, 3)) for line in busiest)
             several = shares if len(shares) > 1 else ()
-            spots.append(Spot(shares[0][0], round(share, 3), activity, in_main_thread, several))
-    spots.sort(key=lambda each: -each.share)
-    of_main_thread = [each for each in spots if each.in_main_thread]
-    return [*of_main_thread[:SPOTS_KEPT], *[each for each in spots if not each.in_main_thread][:SPOTS_KEPT]]
+            hotspots.append(Hotspot(shares[0][0], round(share, 3), activity, in_main_thread, several))
+    hotspots.sort(key=lambda each: -each.share)
+    of_main_thread = [each for each in hotspots if each.in_main_thread]
+    return [*of_main_thread[:HOTSPOTS_KEPT], *[each for each in hotspots if not each.in_main_thread][:HOTSPOTS_KEPT]]
 
 
 def _stacks_in(folded: str, cwd: str) -> list[Weighted]:
@@ -70,7 +70,7 @@ def _kind_of_wait(innermost: Frame, text: str) -> Activity:
     is_in_backward = "/torch/autograd/" in innermost.file and "backward" in innermost.name
     if is_in_backward or _WAITS_FOR_WORK.search(text) or collective_named_in(text):
         return "sync"
-    return "card" if _WAITS_FOR_CARD.search(text) else ""
+    return "card" if _WAITS_FOR_GPU.search(text) else ""
 
 
 def _activity(frames: list[Frame]) -> Activity:

@@ -103,7 +103,7 @@ def _harmless_to_hide(text: str, spans: list[Span]) -> list[Span]:
         spans = [each for each in spans if each.end <= frame.start() or each.start >= frame.end()]
     chosen = [each for each in spans if not each.is_doubtful]
     if doubtful := [each for each in spans if each.is_doubtful]:
-        from trainwatch.parse.secrets import needed  # its patterns would delay the start of every job by 20 ms
+        from trainwatch.parse.secrets import needed
 
         read = needed.read_in(hide(text, chosen))
         for span in doubtful:

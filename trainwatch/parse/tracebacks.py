@@ -3,11 +3,11 @@
 import re
 
 from trainwatch.model.stacks import Code, Frame
-from trainwatch.parse.dialects import Dialects
 from trainwatch.parse.failures import SIGNALS, Failure, report_in
-from trainwatch.parse.origin import is_standard
 from trainwatch.parse.prefixes import without_prefix
 from trainwatch.parse.signatures import FAILED_START
+from trainwatch.parse.traceback_formats import TracebackFormats
+from trainwatch.parse.user_code import is_standard
 
 MAX_FRAMES = 200
 MAX_CHAIN = 8
@@ -52,7 +52,7 @@ class FailureReader:
 
 class _RankReader:
     def __init__(self, rank: int | None) -> None:
-        self.dialects = Dialects()
+        self.dialects = TracebackFormats()
         self._rank = rank
         self._open: Failure | None = None  # its frames are being read
         self._last: Failure | None = None  # its message may go on

@@ -11,7 +11,7 @@ import msgspec
 from trainwatch.model import words
 from trainwatch.model.incident import Incident, JobFacts, ThreadStack
 from trainwatch.model.snapshot import Snapshot
-from trainwatch.parse.origin import is_users
+from trainwatch.parse.user_code import is_users
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _NEVER_CUT = ("moments", "packages")
 
 
 @dataclass
-class Story:
+class IncidentChain:
     """An incident, and those that it led to."""
 
     incidents: list[Incident]
@@ -54,28 +54,28 @@ class Story:
 
 @dataclass
 class Document:
-    stories: list[Story]
+    chains: list[IncidentChain]
     summaries: list[Snapshot] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     if_none: str = "No incidents."
 
 
 class Limits(NamedTuple):
-    stories: int
+    chains: int
     items: int  # in any list
     chars: int  # in any text
 
 
-def stories_in(incidents: Mapping[tuple[object, str], Incident]) -> list[Story]:
+def chains_in(incidents: Mapping[tuple[object, str], Incident]) -> list[IncidentChain]:
     """By folder and by name, such as "001-stall", in the order in which they opened."""
-    story_of: dict[tuple[object, str], Story] = {}
-    stories = []
+    chain_of: dict[tuple[object, str], IncidentChain] = {}
+    chains = []
     for (folder, name), incident in incidents.items():
-        if (story := story_of.get((folder, incident.caused_by or ""))) is None:
-            stories.append(story := Story([]))
-        story.incidents.append(incident)
-        story_of[folder, name] = story
-    return sorted(stories, key=lambda each: (not each.is_open, each.incidents[-1].kind not in ("crash", "stall")))
+        if (chain := chain_of.get((folder, incident.caused_by or ""))) is None:
+            chains.append(chain := IncidentChain([]))
+        chain.incidents.append(incident)
+        chain_of[folder, name] = chain
+    return sorted(chains, key=lambda each: (not each.is_open, each.incidents[-1].kind not in ("crash", "stall")))
 
 
 def within(document: Document, limits: Limits) -> Document:
@@ -92,15 +92,15 @@ def within(document: Document, limits: Limits) -> Document:
     def shorter(each: T) -> T:
         return msgspec.convert(cut(msgspec.to_builtins(each)), type(each))
 
-    stories = [
-        Story([shorter(each) for each in [story.first, *story.incidents[1:][-limits.stories :]]])
-        for story in document.stories[: limits.stories]
+    chains = [
+        IncidentChain([shorter(each) for each in [chain.first, *chain.incidents[1:][-limits.chains :]]])
+        for chain in document.chains[: limits.chains]
     ]
     notes = [cut(each) for each in document.notes[: limits.items]]
-    for left_out, noun in [(len(document.stories), "incidents"), (len(document.summaries), "watchers' summaries")]:
-        if left_out > limits.stories:
-            notes.append(f"{left_out - limits.stories} more {noun} are left out. --format json has them all.")
-    return Document(stories, [shorter(each) for each in document.summaries[-limits.stories :]], notes, document.if_none)
+    for left_out, noun in [(len(document.chains), "incidents"), (len(document.summaries), "watchers' summaries")]:
+        if left_out > limits.chains:
+            notes.append(f"{left_out - limits.chains} more {noun} are left out. --format json has them all.")
+    return Document(chains, [shorter(each) for each in document.summaries[-limits.chains :]], notes, document.if_none)
 
 
 def verdict_facts(incident: Incident) -> dict[str, str]:
@@ -126,7 +126,7 @@ def verdict_facts(incident: Incident) -> dict[str, str]:
 def job_facts(document: Document) -> dict[str, str]:
     jobs = [
         *(each.job for each in reversed(document.summaries)),
-        *(each.incidents[-1].job for each in document.stories),
+        *(each.incidents[-1].job for each in document.chains),
     ]
     return _facts_of(next(filter(None, jobs), None))
 
@@ -166,7 +166,7 @@ def summary_facts(summary: Snapshot) -> dict[str, str]:
     spent = [
         f"{each.share:.0%} {each.place}" + (f" ({each.doing})" if each.doing else "") for each in summary.time_spent
     ]
-    cards = words.listed([each.name for each in summary.gpus])
+    gpus = words.listed([each.name for each in summary.gpus])
     facts = {
         "Reached": position(summary),
         "Pace": pace(summary),
@@ -174,7 +174,7 @@ def summary_facts(summary: Snapshot) -> dict[str, str]:
         "Time": "; ".join(spent),
         "Memory": summary.peak_memory_bytes
         and f"{words.size(summary.peak_memory_bytes)} at its peak, mapped files aside",
-        "GPU": summary.mean_gpu_percent is not None and f"{summary.mean_gpu_percent:.0f}% busy on average: {cards}",
+        "GPU": summary.mean_gpu_percent is not None and f"{summary.mean_gpu_percent:.0f}% busy on average: {gpus}",
         "Unseen": "; ".join(f"{name}: {why}" for name, why in summary.failing_sensors.items()),
     }
     return {label: str(value) for label, value in facts.items() if value}

@@ -34,13 +34,13 @@ def render(document: Document) -> str:
 
 
 def _render(document: Document) -> str:
-    stories, blocks = document.stories, []
-    if not stories:
+    chains, blocks = document.chains, []
+    if not chains:
         blocks.append(f"## {_text(document.if_none)}")
-    elif len(stories) > 1:
-        blocks.append(_bullets([_heading(each.first) for each in stories]))
-    for story in stories:
-        first, *later = story.told_once()
+    elif len(chains) > 1:
+        blocks.append(_bullets([_heading(each.first) for each in chains]))
+    for chain in chains:
+        first, *later = chain.told_once()
         blocks += [f"## {_text(_heading(first))}", *_incident(first, later)]
         for each in later:
             blocks += [f"### Then {_text(_heading(each))}", *_incident(each, [])]

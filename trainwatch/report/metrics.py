@@ -35,8 +35,8 @@ class Metrics(Collector):
         if (now := self.latest) is None:
             return
         job = {"script": script(now.job.command), "job_id": now.job.job_id or ""}
-        for name, meaning, samples in _figures(now):
-            family = GaugeMetricFamily(f"trainwatch_{name}", meaning)
+        for name, rank_diagnosis, samples in _figures(now):
+            family = GaugeMetricFamily(f"trainwatch_{name}", rank_diagnosis)
             for labels, value in samples:
                 if value is not None:
                     family.add_sample(family.name, {k: plain(v)[:200] for k, v in (job | labels).items()}, float(value))
@@ -52,7 +52,7 @@ def _holds_our_metrics(path: str) -> bool:
 
 
 def _figures(now: Snapshot) -> list[tuple[str, str, _Samples]]:
-    cards = [({"gpu": each.uuid}, each) for each in now.gpus]
+    gpus = [({"gpu": each.uuid}, each) for each in now.gpus]
     are_open = [each.kind for each in now.open_incidents]
     return [
         ("running", "1 until the job has ended.", [({}, now.ending is None)]),
@@ -69,8 +69,8 @@ def _figures(now: Snapshot) -> list[tuple[str, str, _Samples]]:
         (
             "gpu_busy_ratio",
             "How busy each of its cards is.",
-            [(n, c.busy_percent and c.busy_percent / 100) for n, c in cards],
+            [(n, c.busy_percent and c.busy_percent / 100) for n, c in gpus],
         ),
-        ("gpu_memory_bytes", "The memory in use on each card.", [(labels, card.used_bytes) for labels, card in cards]),
-        ("gpu_temperature_celsius", "Of each card.", [(labels, card.temperature_c) for labels, card in cards]),
+        ("gpu_memory_bytes", "The memory in use on each card.", [(labels, gpu.used_bytes) for labels, gpu in gpus]),
+        ("gpu_temperature_celsius", "Of each card.", [(labels, gpu.temperature_c) for labels, gpu in gpus]),
     ]

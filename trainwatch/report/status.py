@@ -73,9 +73,9 @@ def _facts(watched: Watched) -> dict[str, str]:
 
 def _in_one_line(now: Snapshot) -> str:
     busy = [each.busy_percent for each in now.gpus if each.busy_percent is not None]
-    gpus = f"GPUs {min(busy):.0f} to {max(busy):.0f}%" if busy else ""
+    utilization = f"GPUs {min(busy):.0f} to {max(busy):.0f}%" if busy else ""
     failing = f"failing: {', '.join(now.failing_sensors)}" if now.failing_sensors else ""
-    return "; ".join(filter(None, [parts.position(now), parts.pace(now), _memory(now), gpus, failing]))
+    return "; ".join(filter(None, [parts.position(now), parts.pace(now), _memory(now), utilization, failing]))
 
 
 def _memory(now: Snapshot) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trainwatch.model.effects import Failed, Publish
 from trainwatch.model.incident import Culprit, Incident, ThreadStack
-from trainwatch.parse.origin import is_users
+from trainwatch.parse.user_code import is_users
 from trainwatch.report.plain import as_lines, notice
 
 EVIDENCE_SHOWN = 3

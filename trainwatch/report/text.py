@@ -10,11 +10,11 @@ from trainwatch.report.terminal import culprit_lines
 
 
 def render(document: Document) -> str:
-    stories, blocks = document.stories, []
-    if len(stories) != 1:
-        blocks.append([_heading(each.first) for each in stories] or [document.if_none])
-    for story in stories:
-        first, *later = story.told_once()
+    chains, blocks = document.chains, []
+    if len(chains) != 1:
+        blocks.append([_heading(each.first) for each in chains] or [document.if_none])
+    for chain in chains:
+        first, *later = chain.told_once()
         blocks.append(_incident(first, [f"  then {_heading(each)}" for each in later]))
         blocks += [_incident(each, []) for each in later]
     blocks += [[parts.summary_title(each), *table(parts.summary_facts(each))] for each in document.summaries]

@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from trainwatch.model.holdings import Headroom
+from trainwatch.model.usage import Headroom
 from trainwatch.sensors.procfs import PAGE_BYTES
 
 NO_LIMIT_ABOVE = 1 << 60

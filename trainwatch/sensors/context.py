@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from trainwatch.model.records import Context, CrashLine, CrashLines, ProcessInfo
-from trainwatch.parse.origin import is_users, package_of
+from trainwatch.parse.user_code import is_users, package_of
 from trainwatch.sensors import imports, procfs
 
 FRAMEWORKS = set(

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from trainwatch.model.pace import Delay
 from trainwatch.model.records import Delays, ProcessInfo
+from trainwatch.model.step_stats import Delay
 from trainwatch.sensors import procfs
 from trainwatch.sensors.cgroups import Cgroups, read_text, refaulted_bytes, stalled_s, table_in
-from trainwatch.sensors.holdings import is_worker
+from trainwatch.sensors.usage import is_worker
 
 WORKERS_READ = 16
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from trainwatch.model.stacks import Code, Frame, Number
-from trainwatch.parse.origin import is_standard
 from trainwatch.parse.redact import Redactor, is_secret_name
+from trainwatch.parse.user_code import is_standard
 from trainwatch.sensors import procfs
 from trainwatch.sensors.pyspy import DumpedFrame, DumpedThread
 from trainwatch.sensors.source import Place, Sources

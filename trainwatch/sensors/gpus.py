@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from trainwatch.model.records import Gpus, ProcessInfo
+from trainwatch.model.records import GpuReadings, ProcessInfo
 from trainwatch.sensors import procfs
 
 MAX_STARTS = 3
@@ -24,13 +24,15 @@ class GpuSensor:
         self._variable: str | None = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._has_cuda = False
 
-    def read(self, processes: Sequence[ProcessInfo]) -> Gpus:
+    def read(self, processes: Sequence[ProcessInfo]) -> GpuReadings:
         if self._reads % LOOK_FOR_CUDA_EVERY == 0 or self._reads < 8:
             self._look_at(processes)
         self._reads += 1
-        gpus = self._ask(msgspec.json.encode({"visible": self._variable, "pids": [each.pid for each in processes]}))
-        gpus.are_chosen, gpus.job_has_cuda = self._variable is not None, self._has_cuda
-        return gpus
+        readings_now = self._ask(
+            msgspec.json.encode({"visible": self._variable, "pids": [each.pid for each in processes]})
+        )
+        readings_now.are_chosen, readings_now.job_has_cuda = self._variable is not None, self._has_cuda
+        return readings_now
 
     def close(self) -> None:
         """It is not waited for: KILL does not end a call that hangs in the driver."""
@@ -47,21 +49,21 @@ class GpuSensor:
         # To ask whether CUDA is available opens the driver's devices too, but only a context maps this one.
         self._has_cuda = self._has_cuda or any(_has_context(each.pid) for each in asked)
 
-    def _ask(self, request: bytes) -> Gpus:
+    def _ask(self, request: bytes) -> GpuReadings:
         try:
             reader = self._reader = self._reader or self._start()
             assert reader.stdin and reader.stdout
             os.write(reader.stdin.fileno(), request + b"\n")
-            gpus = msgspec.json.decode(reader.stdout.readline(), type=Gpus)
+            readings_now = msgspec.json.decode(reader.stdout.readline(), type=GpuReadings)
         except (OSError, msgspec.DecodeError):
             self.close()
             self.is_over = self._starts >= MAX_STARTS
-            return Gpus(failure="the process that reads NVML crashed")
-        if gpus.failure or not (gpus.cards or gpus.is_starting or gpus.stuck_in):
+            return GpuReadings(failure="the process that reads NVML crashed")
+        if readings_now.failure or not (readings_now.gpus or readings_now.is_starting or readings_now.stuck_in):
             self.is_over = True
             self.close()
             reader.wait()
-        return gpus
+        return readings_now
 
     def _start(self) -> "subprocess.Popen[bytes]":
         self._starts += 1

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from trainwatch.parse.origin import is_users
+from trainwatch.parse.user_code import is_users
 from trainwatch.sensors import procfs
 
 MAX_FILES = 300

@@ -82,82 +82,80 @@ class Device:
     def read(self, wanted: Callable[[Fields, list[int]], bool]) -> list[Fields]:
         if not self.slices:
             self._find_slices()
-        cards = [self._read_slice(handle, dict(constants)) for handle, constants, _ in self.slices]
-        if any(
-            wanted(card, [each[0] for each in card.get("processes") or []]) and not card.get("lost") for card in cards
-        ):
+        gpus = [self._read_slice(handle, dict(constants)) for handle, constants, _ in self.slices]
+        if any(wanted(gpu, [each[0] for each in gpu.get("processes") or []]) and not gpu.get("lost") for gpu in gpus):
             health = self._read_health()
-            for card in cards:
-                card.update(health)
-                self._add_shares(card)
-        return cards
+            for gpu in gpus:
+                gpu.update(health)
+                self._add_shares(gpu)
+        return gpus
 
     def _find_slices(self) -> None:
         call = self.call
-        self.handle = card = call("DeviceGetHandleByIndex", self.index)
-        if card is None:  # otherwise it is counted, but not ours to see
+        self.handle = gpu = call("DeviceGetHandleByIndex", self.index)
+        if gpu is None:  # otherwise it is counted, but not ours to see
             if call.error in _LOST:
                 lost = str(call.nvml.NVMLError(call.error))
                 self.slices = [
                     (None, {"index": self.index, "name": "unnamed", "uuid": f"GPU-{self.index}", "lost": lost}, None)
                 ]
             return
-        limits = [call("DeviceGetTemperatureThreshold", card, kind) for kind in (3, 1)]  # operating, slowdown
+        limits = [call("DeviceGetTemperatureThreshold", gpu, kind) for kind in (3, 1)]  # operating, slowdown
         constants = {
             "index": self.index,
-            "name": _text(call("DeviceGetName", card)) or "unnamed",
-            "uuid": _text(call("DeviceGetUUID", card)) or f"GPU-{self.index}",
-            "max_clock_mhz": call("DeviceGetMaxClockInfo", card, 1),
+            "name": _text(call("DeviceGetName", gpu)) or "unnamed",
+            "uuid": _text(call("DeviceGetUUID", gpu)) or f"GPU-{self.index}",
+            "max_clock_mhz": call("DeviceGetMaxClockInfo", gpu, 1),
             "temperature_limit_c": next(filter(None, limits), None),
-            "remapping_failed": bool((call("DeviceGetRemappedRows", card) or [0])[-1]),
+            "remapping_failed": bool((call("DeviceGetRemappedRows", gpu) or [0])[-1]),
         }
-        count = call("DeviceGetMaxMigDeviceCount", card) if (call("DeviceGetMigMode", card) or [0])[0] else 0
-        handles = [each for n in range(count or 0) if (each := call("DeviceGetMigDeviceHandleByIndex", card, n))]
+        count = call("DeviceGetMaxMigDeviceCount", gpu) if (call("DeviceGetMigMode", gpu) or [0])[0] else 0
+        handles = [each for n in range(count or 0) if (each := call("DeviceGetMigDeviceHandleByIndex", gpu, n))]
         self.slices = [
             (each, constants | {"uuid": _text(call("DeviceGetUUID", each))}, call("DeviceGetGpuInstanceId", each))
             for each in handles
-        ] or [(card, constants, None)]
+        ] or [(gpu, constants, None)]
 
-    def _read_slice(self, handle: Any, card: Fields) -> Fields:
+    def _read_slice(self, handle: Any, gpu: Fields) -> Fields:
         call = self.call
         if handle is None:
-            return card
+            return gpu
         memory = call("DeviceGetMemoryInfo", handle)
         errors = {call.error}
         listed = call("DeviceGetComputeRunningProcesses_v3 DeviceGetComputeRunningProcesses_v2", handle)
         if errors | {call.error} <= _LOST:
-            return card | {"lost": str(call.nvml.NVMLError(call.error))}
+            return gpu | {"lost": str(call.nvml.NVMLError(call.error))}
         drawing = call("DeviceGetGraphicsRunningProcesses_v3 DeviceGetGraphicsRunningProcesses_v2", handle) or []
         if memory is not None:
-            card |= {"used_bytes": memory.used, "total_bytes": memory.total}
+            gpu |= {"used_bytes": memory.used, "total_bytes": memory.total}
         if listed is not None:
-            card["processes"] = [[each.pid, each.usedGpuMemory, None, False] for each in listed]
-            card["processes"] += [[each.pid, each.usedGpuMemory, None, True] for each in drawing]
-        return card
+            gpu["processes"] = [[each.pid, each.usedGpuMemory, None, False] for each in listed]
+            gpu["processes"] += [[each.pid, each.usedGpuMemory, None, True] for each in drawing]
+        return gpu
 
     def _read_health(self) -> Fields:
-        call, card = self.call, self.handle
-        busy = call("DeviceGetUtilizationRates", card)
-        power, limit = call("DeviceGetPowerUsage", card), call("DeviceGetEnforcedPowerLimit", card)
-        temperature = call("DeviceGetTemperatureV", card, 0)
+        call, gpu = self.call, self.handle
+        busy = call("DeviceGetUtilizationRates", gpu)
+        power, limit = call("DeviceGetPowerUsage", gpu), call("DeviceGetEnforcedPowerLimit", gpu)
+        temperature = call("DeviceGetTemperatureV", gpu, 0)
         return {
             "busy_percent": None if busy is None else busy.gpu,
-            "clock_mhz": call("DeviceGetClockInfo", card, 1),
-            "reasons": call("DeviceGetCurrentClocksEventReasons DeviceGetCurrentClocksThrottleReasons", card),
+            "clock_mhz": call("DeviceGetClockInfo", gpu, 1),
+            "reasons": call("DeviceGetCurrentClocksEventReasons DeviceGetCurrentClocksThrottleReasons", gpu),
             "power_w": None if power is None else round(power / 1000, 1),
             "power_limit_w": None if limit is None else round(limit / 1000, 1),
-            "temperature_c": call("DeviceGetTemperature", card, 0) if temperature is None else temperature,
-            "ecc_errors": call("DeviceGetTotalEccErrors", card, 1, 0),
+            "temperature_c": call("DeviceGetTemperature", gpu, 0) if temperature is None else temperature,
+            "ecc_errors": call("DeviceGetTotalEccErrors", gpu, 1, 0),
         }
 
-    def _add_shares(self, card: Fields) -> None:
-        if len(card.get("processes") or []) < 2:
+    def _add_shares(self, gpu: Fields) -> None:
+        if len(gpu.get("processes") or []) < 2:
             return
         samples = self.call("DeviceGetProcessUtilization", self.handle, self._since_us)
         if samples is not None or self.call.error == NOT_FOUND:
             self._since_us = max((each.timeStamp for each in samples or []), default=self._since_us)
             shares = {each.pid: each.smUtil for each in samples or []}
-            for process in card["processes"]:
+            for process in gpu["processes"]:
                 process[2] = shares.get(process[0], 0)
 
 
@@ -178,22 +176,22 @@ class Machine:
         if self._devices is None:
             return {"stuck_in": self._call.stuck_in, "is_starting": True}
         for device in self._devices:
-            device.call.start(lambda device=device: device.read(lambda card, pids: _is_wanted(request, card, pids)))  # type: ignore[misc]
+            device.call.start(lambda device=device: device.read(lambda gpu, pids: _is_wanted(request, gpu, pids)))  # type: ignore[misc]
         read = [(device, device.call.take(deadline)) for device in self._devices]
         self._call.start(self._read_events)
         events = self._call.take(max(deadline, time.monotonic() + 0.2)) or []
-        cards = []
+        gpus = []
         for device, found in read:
             for position, (_, constants, instance) in enumerate(device.slices):
-                card = found[position] if found else constants | {"stuck_in": device.call.stuck_in}
+                gpu = found[position] if found else constants | {"stuck_in": device.call.stuck_in}
                 ours = [
                     xid for index, at, xid in events if index == device.index and at in (instance or at, ANY_INSTANCE)
                 ]
-                cards.append(card | {"xids": ours, "visible": _is_visible(request["visible"], card)})
+                gpus.append(gpu | {"xids": ours, "visible": _is_visible(request["visible"], gpu)})
         stuck = [each.call.stuck_in for each in self._devices if not each.slices]
         is_starting = any(found is None and not device.slices for device, found in read)
         stuck_in = self._call.stuck_in or next(filter(None, stuck), None)
-        return {"cards": cards, "driver": self._driver, "stuck_in": stuck_in, "is_starting": is_starting and not cards}
+        return {"cards": gpus, "driver": self._driver, "stuck_in": stuck_in, "is_starting": is_starting and not gpus}
 
     def _initialise(self) -> tuple[int, str] | None:
         call = self._call
@@ -219,18 +217,18 @@ class Machine:
         return found
 
 
-def _is_wanted(request: Fields, card: Fields, pids: list[int]) -> bool:
+def _is_wanted(request: Fields, gpu: Fields, pids: list[int]) -> bool:
     """Other people's cards get only the cheapest queries."""
-    return _is_visible(request["visible"], card) or bool(set(pids) & set(request["pids"]))
+    return _is_visible(request["visible"], gpu) or bool(set(pids) & set(request["pids"]))
 
 
-def _is_visible(variable: str | None, card: Fields) -> bool:
+def _is_visible(variable: str | None, gpu: Fields) -> bool:
     if variable is None:
         return True
     for entry in (each.strip() for each in variable.split(",")):
         if not (entry.isdigit() or entry.startswith(("GPU-", "MIG-"))):
             return False  # the list ends at its first bad entry
-        if entry == str(card["index"]) or card["uuid"].startswith(entry):
+        if entry == str(gpu["index"]) or gpu["uuid"].startswith(entry):
             return True
     return False
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from trainwatch.model.pace import Spot
 from trainwatch.model.records import Profile
 from trainwatch.model.stacks import Frame
-from trainwatch.parse.origin import is_users
-from trainwatch.parse.profile import spots_in
+from trainwatch.model.step_stats import Hotspot
+from trainwatch.parse.profile import hotspots_in
 from trainwatch.parse.redact import Redactor
+from trainwatch.parse.user_code import is_users
 from trainwatch.sensors import procfs
 from trainwatch.sensors.pyspy import ANSWER_WITHIN_S, PySpy
 from trainwatch.sensors.source import quoted, read_source
@@ -33,15 +33,15 @@ class Profiler:
             except subprocess.TimeoutExpired:
                 spy.kill()
                 folded, errors = b"", b"py-spy does not return"
-            if spots := self._spots(pid, folded.decode(errors="replace"), cwd):
-                profile.spots[pid] = spots
+            if hotspots := self._hotspots(pid, folded.decode(errors="replace"), cwd):
+                profile.hotspots[pid] = hotspots
             else:
                 profile.failure = (
                     self._redactor.text(errors.decode(errors="replace").partition("\n")[0][:200]) or "no samples"
                 )
         return profile
 
-    def _spots(self, pid: int, folded: str, cwd: str) -> list[Spot]:
+    def _hotspots(self, pid: int, folded: str, cwd: str) -> list[Hotspot]:
         @functools.cache
         def lines_of(file: str) -> list[str]:
             return read_source(pid, file)[0] if is_users(file) else []
@@ -49,8 +49,8 @@ class Profiler:
         def with_text(place: Frame) -> Frame:
             return quoted(place, lines_of(place.file), self._redactor.text)
 
-        spots = spots_in(folded, cwd, lambda place: with_text(place).text)
+        hotspots = hotspots_in(folded, cwd, lambda place: with_text(place).text)
         return [
             replace(each, place=with_text(each.place), lines=tuple((with_text(at), share) for at, share in each.lines))
-            for each in spots
+            for each in hotspots
         ]

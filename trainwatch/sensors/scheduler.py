@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Mapping
 
+from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.sensors import procfs
-from trainwatch.sensors.errand import Errand
 
 TAIL_BYTES = 1 << 16
 
@@ -35,12 +35,12 @@ class BatchLog:
         self._job = job
         self._fd: int | None = None
         self._start = 0
-        self._errand = Errand("batch log") if job else None
-        if self._errand:
-            self._errand.start(self._find)
+        self._worker = SingleFlightWorker("batch log") if job else None
+        if self._worker:
+            self._worker.start(self._find)
 
     def last_word(self, within_s: float) -> str | None:
-        return self._errand.result_of(self._read, within_s) if self._errand else None
+        return self._worker.result_of(self._read, within_s) if self._worker else None
 
     def _find(self) -> None:
         for pid in procfs.numbers_in(""):

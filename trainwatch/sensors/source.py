@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.model.effects import Quote
 from trainwatch.model.incident import Excerpt
 from trainwatch.model.stacks import Code, Frame, Loop
-from trainwatch.parse.origin import is_users
 from trainwatch.parse.redact import HIDDEN
 from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line, line_of, lines_of
+from trainwatch.parse.user_code import is_users
 from trainwatch.sensors import procfs
-from trainwatch.sensors.errand import Errand
 
 MAX_FILE_BYTES = 2 << 20
 LINES_KEPT = 2048
@@ -30,14 +30,14 @@ class Sources:
     def __init__(self, clean: Callable[[str], str]) -> None:
         self._clean = clean
         self._known: dict[Place, Code | None] = {}
-        self._errand = Errand("source")  # the files may lie on the very mount that hangs
+        self._worker = SingleFlightWorker("source")  # the files may lie on the very mount that hangs
 
     def describe(self, pid: int, places: Iterable[Place]) -> dict[Place, Code | None]:
         if len(self._known) > LINES_KEPT:
             self._known = {}
         places = set(places)
         if unknown := places - set(self._known):
-            self._errand.result_of(lambda: self._learn(pid, unknown), READ_WITHIN_S)
+            self._worker.result_of(lambda: self._learn(pid, unknown), READ_WITHIN_S)
         return {place: self._known.get(place) for place in places}
 
     def _learn(self, pid: int, places: set[Place]) -> None:

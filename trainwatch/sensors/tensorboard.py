@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterator
 
 from trainwatch.model.records import Output
-from trainwatch.parse import events
+from trainwatch.parse import tfevents
 from trainwatch.parse.redact import Redactor
 
 EVENTS_PER_READ = 2000
@@ -51,13 +51,13 @@ class EventFile:
         size, old = os.fstat(fd).st_size, self._position < self._size_at_first
         steps: dict[int, dict[str, float]] = {}
         for _ in range(EVENTS_PER_READ):
-            length = events.event_length(os.pread(fd, events.HEADER_BYTES, self._position))
-            start = self._position + events.HEADER_BYTES
-            if start + length + events.FOOTER_BYTES > size:
+            length = tfevents.event_length(os.pread(fd, tfevents.HEADER_BYTES, self._position))
+            start = self._position + tfevents.HEADER_BYTES
+            if start + length + tfevents.FOOTER_BYTES > size:
                 break
-            self._position = start + length + events.FOOTER_BYTES
-            if length <= events.MAX_EVENT_BYTES:
-                for step, tag, value in events.scalars_in(os.pread(fd, length, start)):
+            self._position = start + length + tfevents.FOOTER_BYTES
+            if length <= tfevents.MAX_EVENT_BYTES:
+                for step, tag, value in tfevents.scalars_in(os.pread(fd, length, start)):
                     steps.setdefault(step, {})[tag] = value
         # Keras tells validation from training only by the folder.
         phase = "validation " if os.path.basename(os.path.dirname(self._name)) in ("validation", "val", "eval") else ""

@@ -12,7 +12,7 @@ from trainwatch.model.records import ProcessInfo, Sample, Usage
 from trainwatch.parse.commands import program
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
-from trainwatch.sensors.births import Births
+from trainwatch.sensors.new_pids import NewPids
 from trainwatch.sensors.ranks import rank_by_launcher, rank_of_task
 
 MAX_WORDS = 200
@@ -36,7 +36,7 @@ class Tree:
         self._adopter, self._redactor = adopter, redactor
         self._unseen = [root]
         self._known: dict[int, _Known] = {}
-        self._births = Births()
+        self._births = NewPids()
         self._is_task = "SLURM_PROCID" in procfs.environment_of(root) or "SLURM_PROCID" in os.environ
         self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")  # CONFIG_PROC_CHILDREN
 
@@ -47,7 +47,7 @@ class Tree:
     def copy(self) -> "Tree":
         """For another thread. `sample` replaces what it knows and never changes it in place."""
         tree = copy.copy(self)
-        tree._births = Births()
+        tree._births = NewPids()
         return tree
 
     def sample(self) -> Sample:

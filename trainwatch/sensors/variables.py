@@ -10,10 +10,10 @@ from typing import NamedTuple
 import msgspec
 
 from trainwatch.model.effects import Inspect
-from trainwatch.model.holdings import Holder
 from trainwatch.model.records import Inspection
 from trainwatch.model.stacks import Frame
-from trainwatch.parse.additions import lines_that_add
+from trainwatch.model.usage import GrowingVariable
+from trainwatch.parse.append_sites import lines_that_add
 from trainwatch.parse.source import MAX_PARSED_LINES
 from trainwatch.parse.stored_values import Weight
 from trainwatch.sensors import procfs
@@ -40,7 +40,7 @@ class _Row(NamedTuple):
     identity: int
     entries: int
     host_bytes: int
-    card_bytes: int
+    gpu_bytes: int
     has_graph: bool
     max_entries: int
 
@@ -70,19 +70,19 @@ class Variables:
         # Another name may lead to it this time.
         by_identity = {each.identity: each for each in earlier if each.identity}
         by_name = {each[:3]: each for each in earlier}
-        holders = {row: self._holder(row, by_identity.get(row.identity) or by_name.get(row[:3])) for row in rows}
+        variables = {row: self._holder(row, by_identity.get(row.identity) or by_name.get(row[:3])) for row in rows}
         if len(earlier) < ROWS_KEPT:  # what is new can be compared next time
             earlier += [row for row in rows if row[:3] not in by_name and row.identity not in by_identity]
-        grown = [row for row in rows if max(holders[row].more_entries, _gain(holders[row])) > 0]
+        grown = [row for row in rows if max(variables[row].more_entries, _gain(variables[row])) > 0]
         largest = sorted((row for row in rows if row not in grown), key=lambda row: -row.entries)[:LARGEST_KEPT]
-        grown = [row for row in grown if not any(_accounts_for(holders[other], holders[row]) for other in grown)]
-        grown = sorted(grown, key=lambda row: -_gain(holders[row]))[:GROWN_KEPT]
-        inspection.holders = [
+        grown = [row for row in grown if not any(_accounts_for(variables[other], variables[row]) for other in grown)]
+        grown = sorted(grown, key=lambda row: -_gain(variables[row]))[:GROWN_KEPT]
+        inspection.variables = [
             *(
-                msgspec.structs.replace(holders[row], lines=self._lines(pid, row, files, _gained(holders[row])))
+                msgspec.structs.replace(variables[row], lines=self._lines(pid, row, files, _gained(variables[row])))
                 for row in grown
             ),
-            *(holders[row] for row in largest),
+            *(variables[row] for row in largest),
         ]
         return inspection
 
@@ -101,17 +101,19 @@ class Variables:
             os.pwrite(self._table, _PAIR.pack(0, 0), _REQUEST_AT)
         return None
 
-    def _holder(self, row: _Row, earlier: _Row | None) -> Holder:
+    def _holder(self, row: _Row, earlier: _Row | None) -> GrowingVariable:
         earlier = earlier or row
         more = row.entries - earlier.entries
         is_container = bool(row.identity) or ("[...]" in row.path and row.entries > 0)
         if is_container:  # by its new entries, since a sample's size varies
-            host, card = (each * more // row.entries for each in (row.host_bytes, row.card_bytes))
+            host, gpu = (each * more // row.entries for each in (row.host_bytes, row.gpu_bytes))
         else:
-            host, card = row.host_bytes - earlier.host_bytes, row.card_bytes - earlier.card_bytes
+            host, gpu = row.host_bytes - earlier.host_bytes, row.gpu_bytes - earlier.gpu_bytes
             more = max(more, int(row.entries >= MAX_CHAIN))
         path = self._clean(row.path)
-        return Holder(path, row.entries, row.host_bytes, more, host, card, row.has_graph, row.max_entries or None)
+        return GrowingVariable(
+            path, row.entries, row.host_bytes, more, host, gpu, row.has_graph, row.max_entries or None
+        )
 
     def _lines(self, pid: int, row: _Row, files: list[str], gained: Weight) -> tuple[Frame, ...]:
         is_local = bool(row.function) and "." not in row.path
@@ -128,21 +130,21 @@ class Variables:
         return ()
 
 
-def _accounts_for(outer: Holder, inner: Holder) -> bool:
+def _accounts_for(outer: GrowingVariable, inner: GrowingVariable) -> bool:
     """The parts of a container's entries grow in number with the entries."""
     if not inner.path.startswith(f"{outer.path}[...]") or outer.more_entries <= 0:
         return False
     return 2 * outer.more_entries * inner.entries >= inner.more_entries * outer.entries
 
 
-def _gained(holder: Holder) -> Weight:
+def _gained(variable: GrowingVariable) -> Weight:
     """What its new entries were measured to hold, beyond plain numbers."""
-    gained = Weight.GRAPH if holder.has_graph else Weight.NONE
-    if holder.more_bytes + holder.more_card_bytes > PLAIN_ENTRY_BYTES * holder.more_entries > 0:
-        gained |= Weight.GPU_BYTES if holder.more_card_bytes > holder.more_bytes else Weight.HOST_BYTES
+    gained = Weight.GRAPH if variable.has_graph else Weight.NONE
+    if variable.more_bytes + variable.more_gpu_bytes > PLAIN_ENTRY_BYTES * variable.more_entries > 0:
+        gained |= Weight.GPU_BYTES if variable.more_gpu_bytes > variable.more_bytes else Weight.HOST_BYTES
     return gained
 
 
-def _gain(holder: Holder) -> int:
+def _gain(variable: GrowingVariable) -> int:
     """A graph's size cannot be measured, and is seldom small."""
-    return holder.more_bytes + holder.more_card_bytes + holder.has_graph * holder.more_entries * 100_000
+    return variable.more_bytes + variable.more_gpu_bytes + variable.has_graph * variable.more_entries * 100_000

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from trainwatch.diagnosis import story
-from trainwatch.diagnosis.ranks.sameness import have_one_root, only_echoes, tells_better
+from trainwatch.cluster.dedupe import have_one_root, only_echoes, tells_better
+from trainwatch.detectors import causality
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
@@ -25,7 +25,7 @@ from trainwatch.store.folder import draft_of
 class Filed(NamedTuple):
     path: Path
     is_ours: bool = True  # False: another watcher has told it
-    begins_story: bool = False  # the file is new, and follows from no other
+    begins_chain: bool = False  # the file is new, and follows from no other
 
 
 class IncidentFiles:
@@ -75,7 +75,7 @@ class IncidentFiles:
             linked = _with_cause_among(shared, incident)
             if self._create(path, linked):
                 self._paths[number] = path
-                return Filed(path, begins_story=not linked.caused_by)
+                return Filed(path, begins_chain=not linked.caused_by)
 
     def _listed(self) -> list[Path]:
         """Any file with such a name takes its number, so that it is never written over."""
@@ -137,7 +137,7 @@ def _watcher(incident: Incident) -> str:
 def _with_cause_among(shared: dict[Path, Incident], incident: Incident) -> Incident:
     """A stall on one node lies behind the job's end on all."""
     is_part = incident.job and incident.job.has_ranks_elsewhere
-    kinds = [each for each in story.may_lie_behind(incident) if is_part and "." not in each]
+    kinds = [each for each in causality.possible_causes(incident) if is_part and "." not in each]
     behind = (path.stem for path, each in shared.items() if each.status == "open" and each.kind in kinds)
     return replace(incident, caused_by=incident.caused_by or next(behind, None))
 

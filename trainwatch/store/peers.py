@@ -16,7 +16,7 @@ from typing import TypeVar
 import msgspec
 
 from trainwatch.model import codec, peers
-from trainwatch.model.peers import Bulletin, Digest, StopOrder
+from trainwatch.model.peers import ClusterSummary, Digest, StopOrder
 from trainwatch.store import ownership
 from trainwatch.store.folder import PRIVATE_FOLDER, as_file_name, open_private
 
@@ -52,12 +52,12 @@ class PeerFiles:
         read = {name: _read(self._folder / f"{name}.digest", Digest) for name in self.names()}
         return {name: each for name, each in read.items() if each and each.format <= peers.FORMAT}
 
-    def bulletin(self) -> Bulletin | None:
-        bulletin = _read(self._folder / "bulletin", Bulletin)
-        return bulletin if bulletin and bulletin.format <= peers.FORMAT else None
+    def cluster_summary(self) -> ClusterSummary | None:
+        cluster_summary = _read(self._folder / "bulletin", ClusterSummary)
+        return cluster_summary if cluster_summary and cluster_summary.format <= peers.FORMAT else None
 
-    def write_bulletin(self, bulletin: Bulletin) -> None:
-        _write(self._folder / "bulletin", bulletin)
+    def write_cluster_summary(self, cluster_summary: ClusterSummary) -> None:
+        _write(self._folder / "bulletin", cluster_summary)
 
     def stop_order(self) -> StopOrder | None:
         return _read(self._folder / "stop", StopOrder)
@@ -68,8 +68,8 @@ class PeerFiles:
 
 def jobs_in(run: Path) -> list[PeerFiles]:
     """The one that was written last comes last."""
-    bulletins = filter(ownership.PEER_FILE.includes, run.glob("peers/*/bulletin"))
-    folders = {each.parent: each.stat().st_mtime for each in bulletins}
+    cluster_summaries = filter(ownership.PEER_FILE.includes, run.glob("peers/*/bulletin"))
+    folders = {each.parent: each.stat().st_mtime for each in cluster_summaries}
     return [PeerFiles(each) for each in sorted(folders, key=lambda each: folders[each])]
 
 

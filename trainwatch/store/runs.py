@@ -14,9 +14,9 @@ from typing import TypeVar
 
 import msgspec
 
-from trainwatch.model import codec, pace
-from trainwatch.model.pace import RunSummary
+from trainwatch.model import codec, step_stats
 from trainwatch.model.records import Started
+from trainwatch.model.step_stats import RunSummary
 from trainwatch.store.folder import replace_durably
 from trainwatch.store.ownership import SUMMARY, entries_of
 
@@ -49,7 +49,9 @@ class RunStore:
 
     def earlier(self) -> list[RunSummary]:
         found = (_read(each, RunSummary) for each in _summaries_in(self._folder)[-RUNS_KEPT:])
-        return [each for each in found if each and each.format <= pace.FORMAT and each.pace and each.pace.step_s > 0]
+        return [
+            each for each in found if each and each.format <= step_stats.FORMAT and each.pace and each.pace.step_s > 0
+        ]
 
     def unfinished(self) -> list[tuple[Path, Running]]:
         """Of this host."""
@@ -65,7 +67,7 @@ class RunStore:
     def keep(self, summary: RunSummary) -> None:
         if (
             summary.pace
-            and (kept := (summary.pace.step_s, bool(summary.pace.spots), summary.was_impaired)) != self._kept
+            and (kept := (summary.pace.step_s, bool(summary.pace.hotspots), summary.was_impaired)) != self._kept
         ):
             replace_durably(self._folder / self._file, codec.encode(summary))
             if self._kept is None:

@@ -10,15 +10,15 @@ from trainwatch.model import records
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.followed_files import LogFiles
-from trainwatch.sensors.looks import Looker
 from trainwatch.sensors.output import FaultDumps, Tap
 from trainwatch.sensors.ranks import RankTable
+from trainwatch.sensors.stacks import StackDumper
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
-from trainwatch.watch.assignment import Assignment
+from trainwatch.watch.collector import Collector
 from trainwatch.watch.parent import Parent
-from trainwatch.watch.senses import Senses
 from trainwatch.watch.watcher import Watcher
+from trainwatch.watch.watcher_spec import WatcherSpec
 
 
 def main() -> None:
@@ -32,19 +32,19 @@ def main() -> None:
 
 def _watch(channels: str, job: str, plan: str, news: str, replies: str, probe: str, taps: str, files: str) -> None:
     pid, names = int(job), list(filter(None, channels.split(",")))
-    assignment = msgspec.msgpack.decode(os.pread(int(plan), os.fstat(int(plan)).st_size, 0), type=Assignment)
+    spec = msgspec.msgpack.decode(os.pread(int(plan), os.fstat(int(plan)).st_size, 0), type=WatcherSpec)
     redactor = Redactor()
     redactor.learn_environment(os.environ)
-    redactor.learn(assignment.secrets)
+    redactor.learn(spec.secrets)
     logs, outputs = LogFiles(redactor), [*names]
     for fd in _numbers(files):
         path = f"/proc/self/fd/{fd}"
-        logs.follow(path, procfs.link(f"self/fd/{fd}"), assignment.output_sizes.get(os.fstat(fd).st_ino, 0))
+        logs.follow(path, procfs.link(f"self/fd/{fd}"), spec.output_sizes.get(os.fstat(fd).st_ino, 0))
     table, faults = _numbers(probe) or (None, None)
-    settings = assignment.settings
-    senses = Senses(
+    settings = spec.settings
+    collector = Collector(
         Tree(pid, redactor, adopter=os.getppid()),
-        Looker(assignment.py_spy, settings.stacks.enabled, False, redactor),
+        StackDumper(spec.py_spy, settings.stacks.enabled, False, redactor),
         logs,
         redactor,
         [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
@@ -55,12 +55,12 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, probe: s
     outputs += procfs.output_pipes(pid)
     cwd = redactor.text(procfs.link("self/cwd"))
     parent = Parent(int(news), int(replies))
-    watcher = Watcher(assignment, assignment.started("run", pid, cwd, list(dict.fromkeys(outputs))), senses, parent)
-    watcher.finish(_until_the_end(watcher, senses.tree, parent, pid))
+    watcher = Watcher(spec, spec.started("run", pid, cwd, list(dict.fromkeys(outputs))), collector, parent)
+    watcher.finish(_until_the_end(watcher, collector.tree, parent, pid))
     if (wait_s := watcher.stopping.restarts_after_s) is not None:
-        assignment = watcher.next_assignment()
-        assignment.output_sizes = {each.st_ino: each.st_size for each in map(os.fstat, _numbers(files))}
-        os.ftruncate(int(plan), os.pwrite(int(plan), msgspec.msgpack.encode(assignment), 0))
+        spec = watcher.next_assignment()
+        spec.output_sizes = {each.st_ino: each.st_size for each in map(os.fstat, _numbers(files))}
+        os.ftruncate(int(plan), os.pwrite(int(plan), msgspec.msgpack.encode(spec), 0))
         parent.tell("restart", wait_s)
 
 

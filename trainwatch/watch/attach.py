@@ -10,12 +10,12 @@ from trainwatch.parse import commands
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
 from trainwatch.sensors.followed_files import LogFiles
-from trainwatch.sensors.looks import Looker
+from trainwatch.sensors.stacks import StackDumper
 from trainwatch.sensors.tree import Tree
-from trainwatch.watch.assignment import Assignment
+from trainwatch.watch.collector import Collector
 from trainwatch.watch.parent import Parent
-from trainwatch.watch.senses import Senses
 from trainwatch.watch.watcher import Watcher
+from trainwatch.watch.watcher_spec import WatcherSpec
 
 
 def check_process(pid: int) -> None:
@@ -42,17 +42,17 @@ def job_behind(pid: int) -> int:
     return pid
 
 
-def attach(pid: int, assignment: Assignment, redactor: Redactor, named_logs: Sequence[str]) -> bool:
+def attach(pid: int, spec: WatcherSpec, redactor: Redactor, named_logs: Sequence[str]) -> bool:
     """Returns when the job ends or the user detaches. True if the job was stopped."""
     outputs = procfs.output_pipes(pid)
     logs = LogFiles(redactor, named_logs)
     logs.follow_copiers_of(outputs)
-    looker = Looker(assignment.py_spy, assignment.settings.stacks.enabled, True, redactor)
-    senses = Senses(Tree(pid, redactor), looker, logs, redactor)
+    dumper = StackDumper(spec.py_spy, spec.settings.stacks.enabled, True, redactor)
+    collector = Collector(Tree(pid, redactor), dumper, logs, redactor)
     watcher = Watcher(
-        assignment,
-        assignment.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs),
-        senses,
+        spec,
+        spec.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs),
+        collector,
         Parent(),
     )
     signalled, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from trainwatch.engine.merger import DIGESTS_PER_S, Merger
+from trainwatch.cluster.merger import DIGESTS_PER_S, Merger
+from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.model import peers, records
-from trainwatch.model.peers import Bulletin, Digest, Overview, StopOrder
-from trainwatch.sensors.errand import Errand
+from trainwatch.model.peers import ClusterSummary, Digest, Overview, StopOrder
 from trainwatch.store.peers import PeerFiles
 
 HURRY = 5  # times as often, while a verdict waits for the others
@@ -23,7 +23,7 @@ class Exchange:
         self.due_at = 0.0
         self._files, self._name, self._deliver = files, name, deliver
         self._merger = Merger(name, interval_s, time.monotonic())
-        self._errand = Errand("peers")
+        self._worker = SingleFlightWorker("peers")
         self._beat = 0
         self._known_orders: set[str] | None = None
         self._unsent: StopOrder | None = None
@@ -48,7 +48,7 @@ class Exchange:
         watchers = self.overview.running if self.overview else 0
         pause_s = max(self.interval_s / HURRY, watchers / DIGESTS_PER_S) if digest.has_ended else self.interval_s
         self.due_at = time.monotonic() + pause_s
-        self._errand.start(lambda: self._exchange(digest))
+        self._worker.start(lambda: self._exchange(digest))
 
     def send_order(self, host: str, kind: str, restarts: bool, within_s: float) -> None:
         """From any thread. One that does not go out now goes with the next digest."""
@@ -56,29 +56,29 @@ class Exchange:
         self.look_for_order(within_s)
 
     def look_for_order(self, within_s: float) -> None:
-        self._errand.wait(within_s)
-        self._errand.result_of(self._pass_orders, within_s)
+        self._worker.wait(within_s)
+        self._worker.result_of(self._pass_orders, within_s)
 
     def leave(self, digest: Digest, within_s: float) -> None:
-        self._errand.wait(within_s / 2)
-        self._errand.result_of(lambda: self._exchange(digest, is_last=True), within_s / 2)
+        self._worker.wait(within_s / 2)
+        self._worker.result_of(lambda: self._exchange(digest, is_last=True), within_s / 2)
 
     def _exchange(self, digest: Digest, is_last: bool = False) -> None:
         files, merger = self._files, self._merger
         self._beat += 1
         files.write_digest(self._name, replace(digest, beat=self._beat, attempt=merger.attempt, format=peers.FORMAT))
         self._pass_orders()
-        bulletin = files.bulletin()
-        if merger.hears(bulletin, time.monotonic()) and bulletin:
-            self._tell(bulletin)
+        cluster_summary = files.cluster_summary()
+        if merger.hears(cluster_summary, time.monotonic()) and cluster_summary:
+            self._tell(cluster_summary)
         if merger.misses_merger(time.monotonic()):
             position = sum(name < self._name for name in files.names())
             if merger.misses_merger(time.monotonic(), position):
                 merger.take_over(time.monotonic())
         if merger.is_merging:
-            bulletin = replace(merger.merge(files.digests(), time.monotonic()), is_last=is_last)
-            files.write_bulletin(bulletin)
-            self._tell(bulletin)
+            cluster_summary = replace(merger.merge(files.digests(), time.monotonic()), is_last=is_last)
+            files.write_cluster_summary(cluster_summary)
+            self._tell(cluster_summary)
 
     def _pass_orders(self) -> None:
         order = self._files.stop_order()
@@ -92,6 +92,6 @@ class Exchange:
             self._files.write_stop_order(unsent)
             self._unsent = None
 
-    def _tell(self, bulletin: Bulletin) -> None:
-        self.overview = bulletin.overview
-        self._deliver(records.Peers(bulletin.overview, self._name, bulletin.interval_s))
+    def _tell(self, cluster_summary: ClusterSummary) -> None:
+        self.overview = cluster_summary.overview
+        self._deliver(records.Peers(cluster_summary.overview, self._name, cluster_summary.interval_s))

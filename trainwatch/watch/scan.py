@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from trainwatch import __version__
 from trainwatch.config.settings import Settings
-from trainwatch.diagnosis.context import position
+from trainwatch.detectors.context import position
+from trainwatch.detectors.loss.rule import NON_FINITE_VALUES
 from trainwatch.engine.engine import Engine
 from trainwatch.history.losses import Losses
 from trainwatch.model import records
@@ -17,7 +18,6 @@ from trainwatch.parse.formats import Format, Text, format_of
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.row_lines import Line, guessed_comma
-from trainwatch.rules.loss import NON_FINITE_VALUES
 from trainwatch.sensors.logfile import LogFile
 from trainwatch.sensors.output import OwnLines
 from trainwatch.watch.replay import published
@@ -32,7 +32,7 @@ SKIMMED = "short episodes, and the exact start of a climb, in the middle of a la
 
 
 @dataclass
-class Findings:
+class ScanResult:
     step: float | None = None
     epoch: float | None = None
     loss: float | None = None
@@ -40,7 +40,7 @@ class Findings:
     unseen: list[str] = field(default_factory=list)
 
 
-def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], object]) -> Findings:
+def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], object]) -> ScanResult:
     started = records.Started("scan", 0, [], {}, version=__version__)
     engine, redactor = Engine(started, settings), Redactor()
     incidents: dict[int, Incident] = {}
@@ -70,7 +70,7 @@ def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], o
     if last.loss is None:
         unseen.append("the loss: no training loss was recognised. If one is printed, set output.pattern")
     unseen = [redactor.text(each) for each in dict.fromkeys(unseen)]
-    return Findings(last.step, last.epoch, last.loss, list(incidents.values()), unseen)
+    return ScanResult(last.step, last.epoch, last.loss, list(incidents.values()), unseen)
 
 
 def _passing_nans(losses: Losses) -> Iterator[str]:

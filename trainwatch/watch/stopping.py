@@ -12,9 +12,9 @@ from trainwatch.model import records
 from trainwatch.model.effects import StopJob
 from trainwatch.model.incident import Incident
 from trainwatch.sensors.tree import Tree
-from trainwatch.watch.outlets import Outlets
+from trainwatch.watch.cluster_member import ClusterMember
 from trainwatch.watch.parent import Parent
-from trainwatch.watch.team import Team
+from trainwatch.watch.sinks import Sinks
 
 FILES_WITHIN_S = 4.0
 _ASKED_TO_END = [status for number in (1, 2, 3, 15) for status in (-number, 128 + number)]  # HUP, INT, QUIT, TERM
@@ -25,8 +25,8 @@ class Stopping:
         self,
         history: History,
         tree: Tree,
-        outlets: Outlets,
-        team: Team,
+        sinks: Sinks,
+        member: ClusterMember,
         parent: Parent,
         deliver: Callable[[records.Record], None],
     ) -> None:
@@ -35,7 +35,7 @@ class Stopping:
         self.decision: Decision | None = None  # where a restart is wanted
         self.incident: Incident | None = None  # None: another node's
         self.attempt: records.Attempt | None = None
-        self._history, self._tree, self._outlets, self._team, self._parent = history, tree, outlets, team, parent
+        self._history, self._tree, self._sinks, self._member, self._parent = history, tree, sinks, member, parent
         self._deliver = deliver
         self._thread: threading.Thread | None = None
         self._number, self._is_any_left = 0, False
@@ -46,7 +46,7 @@ class Stopping:
 
     @property
     def path(self) -> Path | None:
-        return self._outlets.path_of(self._number)
+        return self._sinks.path_of(self._number)
 
     def begin(self, order: StopJob, incident: Incident | None) -> None:
         if self._thread:
@@ -76,10 +76,10 @@ class Stopping:
             self.decision = Decision(None, "Some of its processes are still there, so it is not started again.")
         if self.decision:
             self._deliver(records.Acted(self._number, self.decision.why))
-        self._outlets.wait_for_incidents(FILES_WITHIN_S)
+        self._sinks.wait_for_incidents(FILES_WITHIN_S)
         if self.attempt and self.path:
             self.attempt.file = self.path.name
-            self.attempt.open_files = [each.name for each in map(self._outlets.path_of, open_numbers) if each]
+            self.attempt.open_files = [each.name for each in map(self._sinks.path_of, open_numbers) if each]
 
     def _is_restart_wanted(self, order: StopJob) -> bool:
         parent, incident = self._parent, self.incident
@@ -92,7 +92,7 @@ class Stopping:
         if incident is None:
             return True
         if order.job_is_over:  # where another node has the cause, that one decides
-            return parent.status not in _ASKED_TO_END and not (incident.is_secondhand and self._team.has_heard_others)
+            return parent.status not in _ASKED_TO_END and not (incident.is_secondhand and self._member.has_heard_others)
         return incident.cause != "exit_hang" or incident.caused_by is not None  # else its work is done
 
     def _stop(self, order: StopJob) -> None:
@@ -102,9 +102,9 @@ class Stopping:
             tree.sample()
             return tree.living
 
-        self._outlets.wait_for_incidents(FILES_WITHIN_S)  # the evidence first: the job's end may be ours too
+        self._sinks.wait_for_incidents(FILES_WITHIN_S)  # the evidence first: the job's end may be ours too
         if self.incident and not (order.job_is_over and self.incident.is_secondhand):
-            self._team.order_stop(order.kind, restarts=self.restarts_after_s is not None)
+            self._member.order_stop(order.kind, restarts=self.restarts_after_s is not None)
         # What a job that ended by itself has left behind is in the way only of a new start.
         if self.has_stopped_job or (self.restarts_after_s is not None and living()):
             self.result = stop_job(living, self._history.settings.stop.grace_s)

@@ -2,11 +2,11 @@
 
 import re
 
-from trainwatch.parse.announcements import announced_in
 from trainwatch.parse.failures import report_in, signal_in
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.prefixes import without_prefix
 from trainwatch.parse.signatures import signature_of
+from trainwatch.parse.workload_changes import announced_in
 
 _STRUCTURE = re.compile(
     r"Traceback \(most recent call last\)|Original Traceback|\w+ \(most recent call first\)|Fatal Python error: .*"

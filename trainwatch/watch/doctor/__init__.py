@@ -3,16 +3,16 @@
 import time
 from collections.abc import Callable
 
+from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.model.checkup import Check
-from trainwatch.sensors.errand import Errand
-from trainwatch.watch.doctor import cards, machine, sight
+from trainwatch.watch.doctor import gpus, machine, permissions
 
 WITHIN_S = 6.0
 
 _EXAMINATIONS: dict[str, Callable[[], list[Check]]] = {
-    "stacks": sight.stacks,
-    "cgroups": sight.cgroups,
-    "GPUs": cards.examine,
+    "stacks": permissions.stacks,
+    "cgroups": permissions.cgroups,
+    "GPUs": gpus.examine,
     "memory": machine.memory,
     "disk": machine.disks,
     "limits": machine.limits,
@@ -23,16 +23,16 @@ _EXAMINATIONS: dict[str, Callable[[], list[Check]]] = {
 def examine() -> list[Check]:
     """All at once, since a driver or a mount may hang."""
     found: dict[str, list[Check]] = {}
-    errands = {topic: Errand(topic) for topic in _EXAMINATIONS}
+    workers = {topic: SingleFlightWorker(topic) for topic in _EXAMINATIONS}
 
     def start(topic: str) -> None:
-        errands[topic].start(lambda: found.update({topic: _EXAMINATIONS[topic]()}))
+        workers[topic].start(lambda: found.update({topic: _EXAMINATIONS[topic]()}))
 
-    for topic in errands:
+    for topic in workers:
         start(topic)
     deadline, checks = time.monotonic() + WITHIN_S, []
-    for topic, errand in errands.items():
-        errand.wait(max(0.0, deadline - time.monotonic()))
-        problem = errand.failure or f"no answer in {WITHIN_S:.0f} s"
+    for topic, worker in workers.items():
+        worker.wait(max(0.0, deadline - time.monotonic()))
+        problem = worker.failure or f"no answer in {WITHIN_S:.0f} s"
         checks += found.get(topic, [Check(topic, "problem", problem, "See dmesg for a driver or a mount that hangs")])
     return checks

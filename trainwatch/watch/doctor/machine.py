@@ -9,7 +9,7 @@ from trainwatch.model import words
 from trainwatch.model.checkup import Check
 from trainwatch.sensors import procfs
 from trainwatch.sensors.cgroups import Cgroups
-from trainwatch.sensors.holdings import machine_headroom
+from trainwatch.sensors.usage import machine_headroom
 
 LEAST_SHM_BYTES = 10**9
 LEAST_DISK_BYTES = 5 * 10**9

@@ -1,0 +1,204 @@
+"""Every format, on real incidents and on hostile ones."""
+
+import html.parser
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+
+import jsonschema
+import msgspec
+import pytest
+from markdown_it import MarkdownIt
+from support import TESTS, TRAINWATCH, Terminal
+
+from trainwatch.cli.showing import Showing
+from trainwatch.model import codec
+from trainwatch.model.errors import TrainwatchError
+from trainwatch.report.anonymous import anonymized
+from trainwatch.store.recording import recordings_of
+from trainwatch.watch.replay import replay
+
+ROOT = TESTS.parent
+SCHEMA = json.loads((ROOT / "docs/incident.schema.json").read_text())
+HOSTILE = (
+    "</pre></details><script>alert(1)</script> ``` `x` [a](http://e) ![i](http://e) @all #12 *b* <b>\x1b[2J\n# h \u202e"
+)
+HARMLESS_TAGS = {"h2", "h3", "p", "ul", "li", "strong", "code", "pre", "details", "summary"}
+
+
+def replayed(name):
+    events = replay(recordings_of(ROOT / "tests/recordings/run" / name)[0])
+    return [json.loads(codec.encode(each)) for each in {each.number: each.incident for each in events}.values()]
+
+
+@pytest.fixture(scope="module")
+def stall():
+    return replayed("crop-never-found")[0]
+
+
+@pytest.fixture
+def shown(tmp_path):
+    def shown(form, *incidents):
+        names = [("", f"{number:03}-{each['kind']}") for number, each in enumerate(incidents, 1)]
+        (tmp_path / "report").unlink(missing_ok=True)
+        Showing(form, tmp_path / "report", False).show({"incidents": incidents}, names)
+        return (tmp_path / "report").read_text()
+
+    return shown
+
+
+def with_every_text(value, text, key=""):
+    if isinstance(value, dict):
+        return {name: with_every_text(each, text, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_every_text(each, text) for each in value]
+    return text if isinstance(value, str) and key not in ("confidence", "status") else value
+
+
+def tags_in(page):
+    found, parser = [], html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(page)
+    return found
+
+
+def test_the_schema_is_current_and_real_incidents_fit_it(stall):
+    assert json.loads(subprocess.check_output([sys.executable, ROOT / "scripts/schema"])) == SCHEMA
+    names = ["ctc-loss-nan", "decoder-segfault", "feature-cache-grows", "weak-power-supply", "ranks-uneven-batches"]
+    for incident in [stall, *(each for name in names for each in replayed(name))]:
+        jsonschema.validate(incident, SCHEMA)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(stall | {"cause": "heap"}, SCHEMA)
+
+
+def test_the_jobs_text_stays_text(shown, stall):
+    incident = with_every_text(stall, HOSTILE)
+    as_markdown = MarkdownIt("commonmark").render(shown("markdown", incident))
+    assert {tag for tag, _ in tags_in(as_markdown)} <= HARMLESS_TAGS
+    assert "@all" not in re.sub(r"(?s)<code.*?</code>", "", as_markdown)
+    page = shown("html", incident)
+    assert not {tag for tag, _ in tags_in(page)} & {"script", "img", "link", "iframe"}
+    assert "&lt;script&gt;" in page
+    for text in (page, as_markdown, shown("text", incident)):
+        assert not re.search("[\x1b\u202e]|(?m:^# h)", text)
+
+
+def test_a_huge_run_stays_within_the_sizes(shown, stall):
+    huge = with_every_text(stall, "<&>`" * 1000) | {"output": ["x" * 2000] * 200, "stacks": stall["stacks"] * 40}
+    assert len(shown("markdown", *[huge] * 30)) < 30_000
+    assert len(shown("html", *[huge] * 30).encode()) < 2 * 10**6
+    assert "left out" in shown("markdown", *[stall] * 30)
+
+
+def test_the_answer_comes_first_and_a_story_is_told_once(shown, stall):
+    resolved = stall | {"status": "resolved", "headline": "Long ago", "advice": []}
+    crash = stall | {"kind": "crash", "caused_by": "002-stall", "headline": "It died"}
+    text = shown("text", resolved, stall, crash)
+    assert text.startswith(f"STALL  {stall['headline']}\nSTALL  Long ago (resolved)\n")
+    assert ("then CRASH  It died" in text, text.count(stall["advice"][0])) == (True, 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hand_made_incident_is_shown_or_refused(shown, stall, seed):
+    odd, chance = [None, -1, 0, 1e308, -1e308, 10**18, "", "nan", [], {}, True, 1e-320], random.Random(seed)
+
+    def damaged(value):
+        if isinstance(value, dict | list) and value and chance.random() < 0.9:
+            key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+            value = value.copy()
+            value[key] = damaged(value[key])
+            return value
+        return chance.choice(odd)
+
+    outcomes = set()
+    for _ in range(40):
+        part = chance.choice(["timeline", "timeline", "culprit", chance.choice(list(stall))])
+        try:
+            incident, _ = codec.decode_incident(json.dumps(stall | {part: damaged(stall[part])}).encode(), "x.json")
+        except TrainwatchError as error:
+            outcomes.add("x.json" in str(error) and "refused")
+        else:
+            outcomes |= {
+                shown(form, msgspec.to_builtins(incident)) and "shown" for form in ("text", "markdown", "html")
+            }
+    assert outcomes == {"refused", "shown"}
+
+
+def test_anonymize():
+    lines = [
+        'File "/home/mira/project/a.py", line 3 and /lustre/users/tomas/x and /data/mira/set',
+        "host : gpu-17.lab.example.edu, and gpu-17 again at 10.2.3.4:29500, mail mira.k@example.edu",
+        "torch 2.13.0.1a on 127.0.0.1 at 12:30:45, see https://pytorch.org/docs; the root cause; admiral",
+        "out = inputs@weights + x@self.w0 + y[::2]; recall@ten; c10::Error",
+        "[rank0]: far3:12:45 [0] NCCL WARN peer far4<43>, failed to connect to [far5.acme.edu]:29500 or fe80::1c2d:3e",
+    ]
+    tree = {"kind": "stall", "job": {"host": "stall", "user": "mira", "watcher": "node7-ab12"}, "output": lines}
+    clean = anonymized(tree, ["root"], ["node7"], ["/root"])
+    assert not re.search(r"mira\b(?!l)|tomas|gpu-17|example|10\.2|node7|far\d|acme|1c2d", json.dumps(clean))
+    assert (clean["kind"], clean["output"][2:4]) == ("stall", lines[2:4])
+    assert clean["output"][0].startswith('File "~/project/a.py"')
+
+
+@pytest.mark.parametrize("ending", ["txt", "md", "html", "json"])
+def test_a_real_run_in_each_format_with_no_names(lab, ending):
+    lab.env |= {"HOME": str(lab.folder), "USER": "mira"}
+    lab.watch(lab.script("train()\nprint('for mira')\nshape = 3\nraise ValueError(shape)")).wait(60)
+    assert lab.cli("report", "--anonymize", "-o", f"report.{ending}", "run").returncode == 0
+    report = lab.read(f"report.{ending}")
+    assert report[0] == {"txt": "C", "md": "#", "html": "<", "json": "{"}[ending]
+    assert ("~/job.py" in report, "shape = 3" in report, "for user" in report) == (True, True, True)
+    assert not re.search(rf"mira|\b{os.uname().nodename}\b|{lab.folder}", report)
+    jsonschema.validate(lab.incident(), SCHEMA)
+
+
+def test_a_healthy_run_gets_a_summary(lab, nvml):
+    lab.use_gpus(nvml)
+    assert lab.watch(lab.script("train(100)")).wait(60) == 0
+    text = lab.cli("report", "run").stdout
+    assert all(each in text for each in ("No incidents", "status 0", "step 100", "a step", "at its peak", "job.py:"))
+    assert lab.cli("report", "--format", "html", "run").stdout.count("<polyline") >= 3
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+@pytest.mark.parametrize("is_dark", [False, True])
+def test_the_page_fits_a_phone_in_chromium(shown, stall, tmp_path, width, is_dark):
+    chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
+    page = shown("html", stall | {"output": ["x" * 500], "headline": "y" * 200}).replace("<details>", "<details open>")
+    measure = """const d = frames[0].document; document.body.textContent = JSON.stringify([
+        d.documentElement.scrollWidth,
+        frames[0].getComputedStyle(d.body).backgroundColor,
+        d.querySelector('polyline').getBoundingClientRect().width])"""
+    style = f"color-scheme: {'dark' if is_dark else 'light'}"
+    frame = f'<iframe width="{width}" style="{style}" srcdoc="{html.escape(page)}" onload="{measure}"></iframe>'
+    (tmp_path / "outer.html").write_text(frame)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-sync"
+    flags += " --disable-component-update --dump-dom" + " --no-sandbox" * (os.geteuid() == 0)
+    command = [chromium, *flags.split(), f"--user-data-dir={tmp_path}/profile", (tmp_path / "outer.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    page_width, colour, chart_width = json.loads(re.search(r"<body>(\[.*\])</body>", dom)[1])
+    assert (page_width <= width, colour == "rgb(255, 255, 255)", chart_width > 50) == (True, not is_dark, True)
+
+
+@pytest.mark.parametrize(
+    ("variables", "has_colour"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
+)
+def test_a_narrow_terminal_in_an_ascii_locale(lab, stall, variables, has_colour):
+    (lab.folder / "a.json").write_text(json.dumps(stall | {"evidence": ["It is at 91 °C, " + "très chaud " * 20]}))
+    lab.env = {name: value for name, value in lab.env.items() if name != "NO_COLOR"}
+    lab.env |= {"TERM": "xterm", "LC_ALL": "C"} | variables
+    terminal = Terminal(lab, [*TRAINWATCH, "report", "a.json"], columns=50)
+    assert (terminal.finish(), terminal.screen.isascii(), "\x1b[1;31mSTALL" in terminal.screen) == (0, True, has_colour)
+    assert max(len(each) for each in terminal.screen.splitlines() if "chaud" in each) <= 50
+
+
+def test_completion_in_bash_and_examples_in_every_help(lab):
+    script = 'eval "$(trainwatch completion bash)"; COMP_WORDS=(trainwatch run --on sta); COMP_CWORD=3; '
+    script += '_trainwatch_completion trainwatch; echo "${COMPREPLY[@]}"'
+    assert lab.complete(["bash", "-c", script], text=True).stdout == "stall=stop stall=restart stall=none\n"
+    commands = re.findall(r"(?m)^  ([a-z-]+)  ", lab.cli("--help").stdout.partition("Commands:")[2])
+    assert len(commands) > 8
+    assert all(f"trainwatch {each}" in lab.cli(each, "--help").stdout.partition("Examples:")[2] for each in commands)

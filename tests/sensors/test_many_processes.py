@@ -1,0 +1,46 @@
+"""The sensors for memory and speed leave out nothing for good in a job of 90 ranks with 7 workers each."""
+
+from trainwatch.model.records import ProcessInfo
+from trainwatch.model.usage import ProcessUsage
+from trainwatch.sensors import usage
+from trainwatch.sensors.delays import worth_reading
+
+FIRST = 1 << 23  # No real process has a pid this large.
+RANKS = [ProcessInfo(FIRST + 8 * rank, 0, 1, 1, "python", (), True, rank=rank) for rank in range(90)]
+WORKERS = [
+    ProcessInfo(rank.pid + number, 0, rank.pid, 1, "pt_data_worker", (), True, forked=True)
+    for rank in RANKS
+    for number in range(1, 8)
+]
+
+
+class ScriptedSensor(usage.UsageSensor):
+    def __init__(self):
+        super().__init__()
+        self.sizes = {}
+
+    def _held(self, process):
+        return ProcessUsage(process.pid, self.sizes.get(process.pid, 0))
+
+
+def test_every_worker_has_its_turn_and_one_that_grows_fast_is_then_read_every_time():
+    sensor, leaker, seen = ScriptedSensor(), WORKERS[400].pid, []
+    for size in range(0, 20 * 10**8, 10**8):
+        sensor.sizes[leaker] = size
+        reading = sensor.read([*RANKS, *WORKERS], None)
+        seen += [each.private_bytes == size for each in reading.processes if each.pid == leaker]
+    assert seen[usage.READS_IN_A_ROUND :] == [True] * (20 - usage.READS_IN_A_ROUND)
+    assert "of 630, 79 are read at a time" in " ".join(reading.unseen)
+
+
+def test_the_delays_of_every_rank_and_of_a_worker_of_each_are_read():
+    chosen = worth_reading([*RANKS, *WORKERS])
+    assert [each for each in chosen if not each.forked] == RANKS
+    assert [each.parent for each in chosen if each.forked] == [each.pid for each in RANKS]
+
+
+def test_the_cache_of_zfs_counts_as_free_down_to_its_smallest_size():
+    arcstats = b"name type data\nc_min    4    1024\nsize    4    5120\nhdr_size    4    7\n"
+    meminfo = b"MemTotal: 16 kB\nMemAvailable: 2 kB\n"
+    assert usage.machine_headroom(meminfo, usage.reclaimable_in_zfs(arcstats)).room_bytes == 6144
+    assert usage.machine_headroom(meminfo, usage.reclaimable_in_zfs(b"")).room_bytes == 2048

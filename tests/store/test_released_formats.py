@@ -1,0 +1,56 @@
+"""What each release stored must open, whole, in every later one. The files in tests/stored are never changed."""
+
+import gzip
+import json
+
+import msgspec
+import pytest
+import yaml
+from support import TESTS
+
+from trainwatch.model import codec
+from trainwatch.model.step_stats import RunSummary
+from trainwatch.store.incidents import incidents_of, read_incident
+from trainwatch.store.recording import recordings_of
+from trainwatch.store.snapshots import snapshots_of
+from trainwatch.watch.replay import replay
+
+pytestmark = pytest.mark.parametrize("release", sorted((TESTS / "stored").iterdir()), ids=lambda each: each.name)
+
+
+def holds(read, stored):
+    """Fields may have been added since."""
+    if isinstance(stored, dict):
+        return all(key in read and holds(read[key], each) for key, each in stored.items())
+    if isinstance(stored, list):
+        return len(read) >= len(stored) and all(map(holds, read, stored))
+    return read == stored
+
+
+def is_whole(value, text):
+    return holds(json.loads(codec.encode(value)), json.loads(text))
+
+
+def test_the_incident_and_the_snapshot(release, lab):
+    (file,), (snapshot,) = incidents_of(release / "run"), snapshots_of(release / "run")
+    assert is_whole(read_incident(file)[0], file.read_text())
+    assert is_whole(snapshot, next(release.rglob("status.json")).read_text())
+    for form in ("text", "markdown", "html"):
+        assert "pick_offsets" in lab.cli("report", "--format", form, release / "run").stdout
+
+
+def test_the_recording(release):
+    (folder,) = recordings_of(release / "run")
+    lines = (folder / "journal.jsonl").read_bytes() + gzip.decompress(next(folder.glob("samples-*")).read_bytes())
+    assert all(is_whole(codec.decode_record(each), each) for each in lines.splitlines())
+    assert {each.incident.cause for each in replay(folder)} == {"busy_loop"}
+
+
+def test_the_config(release, lab):
+    printed = lab.cli("config", "--config", release / "config.yaml").stdout
+    assert holds(yaml.safe_load(printed), yaml.safe_load((release / "config.yaml").read_text()))
+
+
+def test_the_history(release):
+    text = (release / "history.json").read_text()
+    assert is_whole(msgspec.json.decode(text, type=RunSummary), text)

@@ -1,0 +1,1 @@
+"""The detector of `gpu_fault` incidents."""

@@ -1,1 +1,0 @@
-"""Robust statistics on bounded series. Nothing here knows what is measured."""
