@@ -16,7 +16,7 @@ from trainwatch.config.keys import ACTIONS, all_keys
 from trainwatch.config.load import with_found_files, with_overrides
 from trainwatch.config.settings import PRESETS, Settings
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.model.incident import CAUSES
+from trainwatch.model.kinds import KINDS
 from trainwatch.report.plain import notice
 from trainwatch.report.screen import for_screen
 
@@ -110,7 +110,7 @@ def examples(*lines: str) -> str:
 
 
 def _actions(_context: object, _option: object, begun: str) -> list[str]:
-    return [each for kind in ["any", *CAUSES] for action in ACTIONS if (each := f"{kind}={action}").startswith(begun)]
+    return [each for kind in ["any", *KINDS] for action in ACTIONS if (each := f"{kind}={action}").startswith(begun)]
 
 
 def _keys(_context: object, _option: object, begun: str) -> list[str]:

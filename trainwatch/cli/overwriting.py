@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.model.incident import CAUSES
+from trainwatch.model.kinds import KINDS
 from trainwatch.store.ownership import INCIDENT
 
 HEAD_BYTES = 1000
 
-_KINDS = "|".join(each.upper().replace("_", r"\\?_") for each in CAUSES)
+_KINDS = "|".join(each.upper().replace("_", r"\\?_") for each in KINDS)
 _REPORT = re.compile(
     rf"(?:{_KINDS})  |(?:##|-) (?:{_KINDS}): |(?:## )?No incidents?(?:\.| in | could be read)"  # text and Markdown
     r"|(?is:<!doctype html>.*<title>[^<]*trainwatch)"

@@ -1,10 +1,11 @@
 """Whether the incidents of two watchers have one root cause, and which of them tells it better."""
 
-from trainwatch.model.incident import CAUSES, Incident
+from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import KINDS
 
 # Of two ranks that both seem stuck, the later here may well be waiting for the earlier.
 STALL_ORDER = (
-    *CAUSES["stall"][: CAUSES["stall"].index("deadlock") + 1],
+    *KINDS["stall"].causes[: KINDS["stall"].causes.index("deadlock") + 1],
     *("gpu_wait", "busy_loop", "blocked_io", "native_call", "unknown", "polling"),
 )
 _OF_THE_WHOLE_JOB = ("stall", "crash", "slowdown", "loss")
@@ -40,8 +41,8 @@ def _weight(incident: Incident) -> tuple[int, ...]:
     knows = (not incident.is_secondhand, incident.cause != "unknown")
     if incident.kind == "stall" and incident.cause in STALL_ORDER:
         return (*knows, -STALL_ORDER.index(incident.cause), incident.culprit is not None)
-    if incident.kind in ("slowdown", "loss") and incident.cause in CAUSES[incident.kind]:
-        return (*knows, -CAUSES[incident.kind].index(incident.cause))
+    if incident.kind in ("slowdown", "loss") and incident.cause in KINDS[incident.kind].causes:
+        return (*knows, -KINDS[incident.kind].causes.index(incident.cause))
     # Among crashes that are equally sure, the first to be told is the first that happened.
     names_it = bool(incident.culprit and (incident.kind == "crash" or incident.culprit.file))
     return (*knows, ("low", "medium", "high").index(incident.confidence), names_it)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from trainwatch.cluster.roster import Roster
-from trainwatch.detectors.context import sentence
 from trainwatch.model import words
 from trainwatch.model.peers import Calls, Mismatch, RankGroup, RankSet, RankState
+from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import where
 
 MOST_VARIANTS = 64

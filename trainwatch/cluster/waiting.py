@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from trainwatch.detectors.context import place_culprit, sentence
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
-from trainwatch.model.incident import Confidence, Culprit, RankPlace
+from trainwatch.model.incident import Confidence, Culprit, RankPlace, place_culprit
+from trainwatch.model.kinds import StallCause
 from trainwatch.model.peers import Overview, RankGroup, RankSet, RankState, Silence
+from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_standard, where
 
 RANK_GROUPS_TOLD = 4
@@ -14,7 +15,7 @@ RANK_GROUPS_TOLD = 4
 
 @dataclass
 class RankDiagnosis:
-    cause: str
+    cause: StallCause
     subject: str
     what: str  # {for} becomes the duration
     why: list[str]

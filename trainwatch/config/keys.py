@@ -10,7 +10,7 @@ import msgspec
 from trainwatch.config import units
 from trainwatch.config.settings import Settings
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.model.incident import CAUSES
+from trainwatch.model.kinds import KINDS
 
 ACTIONS = ("stop", "restart", "none")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -30,10 +30,10 @@ def assign(settings: Settings, key: str, value: object, origin: str) -> Settings
         example = next((each for each in fields if each.startswith(f"{key}.")), "on.stall")
         raise TrainwatchError(f"{origin}: {key} is a group of settings", f"Set one of them, such as {example}")
     if key.startswith("on."):
-        tree["on"][_one_of(key[3:], ["any", *CAUSES], "kind", origin)] = _one_of(value, ACTIONS, "action", origin)
+        tree["on"][_one_of(key[3:], ["any", *KINDS], "kind", origin)] = _one_of(value, ACTIONS, "action", origin)
     elif key == "mute":
         names = value if isinstance(value, list) else _split_list(value)
-        alarms = ["any", *CAUSES, *(f"{kind}.{cause}" for kind, causes in CAUSES.items() for cause in causes)]
+        alarms = ["any", *KINDS, *(f"{kind}.{cause}" for kind, spec in KINDS.items() for cause in spec.causes)]
         tree["mute"] = [_one_of(name, alarms, "kind of alarm", origin) for name in names]
     elif key == "notify":  # its value is never quoted
         urls = value if isinstance(value, list) else [] if value in ("", "[]") else [value]

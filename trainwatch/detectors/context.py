@@ -4,10 +4,10 @@ from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, JobFacts, Timeline
-from trainwatch.model.stacks import Frame
+from trainwatch.model.kinds import Cause, Kind
 
 
-def new_incident(history: History, kind: str, cause: str, headline: str, began_at: float | None = None) -> Incident:
+def new_incident(history: History, kind: Kind, cause: Cause, headline: str, began_at: float | None = None) -> Incident:
     return with_context(history, Incident(kind=kind, cause=cause, confidence="high", headline=headline), began_at)
 
 
@@ -22,12 +22,6 @@ def with_context(history: History, incident: Incident, began_at: float | None) -
 
 def culprit_of(history: History, process: Process) -> Culprit:
     return Culprit(history.started.host, process.pid, history.processes.role(process), history.processes.rank(process))
-
-
-def place_culprit(culprit: Culprit, place: Frame | None) -> None:
-    if place:
-        culprit.file, culprit.function, culprit.line = place.file, place.name, place.line
-        culprit.source = place.text or None
 
 
 def name_gpu(history: History, incident: Incident, uuid: str) -> None:
@@ -75,9 +69,3 @@ def last_output(history: History) -> list[str]:
 def position(step: float | None, epoch: float | None) -> str:
     parts = [f"{name} {value:.10g}" for name, value in [("step", step), ("epoch", epoch)] if value is not None]
     return ", ".join(parts)
-
-
-def sentence(text: str) -> str:
-    """A name such as build_vocab.py keeps its case."""
-    first = text.partition(" ")[0]
-    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank", "ranks") else text

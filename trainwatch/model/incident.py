@@ -4,61 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from trainwatch.model.stacks import Number
+from trainwatch.model.kinds import StoredCause, StoredKind
+from trainwatch.model.stacks import Frame, Number
 
 FORMAT = 1
 
 Confidence = Literal["high", "medium", "low"]
 Role = Literal["main", "rank", "dataloader_worker", "child"]
-
-CAUSES: dict[str, tuple[str, ...]] = {
-    # The causes of a stall, a slowdown and a bad loss are in the order in which they win.
-    "stall": (
-        "stopped",
-        "exit_hang",
-        "worker_died",
-        "rank_mismatch",
-        "waiting_for_input",
-        "deadlock",
-        "blocked_io",
-        "polling",
-        "gpu_wait",
-        "native_call",
-        "busy_loop",
-        "unknown",
-    ),
-    # The same order holds within a node and between nodes. A job that its quota holds back waits for a core too, and
-    # one that is short of memory waits for storage, so the deeper reason comes first.
-    "slowdown": (
-        "straggler",
-        "gpu_power",
-        "gpu_thermal",
-        "gpu_contention",
-        "cpu_quota",
-        "memory_pressure",
-        "io_wait",
-        "cpu_contention",
-        "input_pipeline",
-        "code",
-        "unknown",
-    ),
-    "gpu_idle": ("cpu_phase", "input_pipeline", "gpu_unused"),
-    "gpu_fault": ("xid", "ecc", "lost", "power", "thermal"),
-    "memory_growth": ("heap", "copy_on_write", "shared_memory", "process_count", "gpu_memory"),
-    "resource": ("memory", "file_descriptors", "threads", "shm", "disk"),
-    "loss": ("non_finite", "diverging"),
-    "crash": (
-        "gpu_oom",
-        "shm_full",
-        "disk_full",
-        "fd_limit",
-        "native_crash",
-        "exception",
-        "oom_kill",
-        "killed",
-        "unknown",
-    ),
-}
 
 
 class Excerpt(Struct):
@@ -85,6 +37,12 @@ class Culprit(Struct):
     gpu: str | None = None
     gpu_uuid: str | None = None
     excerpt: Excerpt | None = None  # the source around the line
+
+
+def place_culprit(culprit: Culprit, place: Frame | None) -> None:
+    if place:
+        culprit.file, culprit.function, culprit.line = place.file, place.name, place.line
+        culprit.source = place.text or None
 
 
 class Forecast(Struct):
@@ -149,8 +107,8 @@ class Timeline(Struct):
 
 class Incident(Struct, kw_only=True):
     format: int = FORMAT
-    kind: str
-    cause: str
+    kind: StoredKind
+    cause: StoredCause
     confidence: Confidence
     status: Literal["open", "resolved"] = "open"
     caused_by: str | None = None

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from trainwatch.model.incident import JobFacts, ThreadStack, Timeline
+from trainwatch.model.kinds import StoredCause, StoredKind
 
 FORMAT = 1
 
@@ -28,8 +29,8 @@ class ProcessNow(Struct):
 
 
 class OpenIncident(Struct):
-    kind: str
-    cause: str
+    kind: StoredKind
+    cause: StoredCause
     headline: str
 
 

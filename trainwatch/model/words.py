@@ -70,3 +70,9 @@ def signal_name(number: int) -> str:
         return signal.Signals(number).name
     except ValueError:
         return f"signal {number}"
+
+
+def sentence(text: str) -> str:
+    """A name such as build_vocab.py keeps its case."""
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first in ("the", "a", "thread", "rank", "ranks") else text

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
+from trainwatch.model.kinds import CrashCause
+
 # root: a failure in its own right. cascade: what a process says when another has failed.
 # verdict: the kernel or the scheduler says why it ended the job. timeout: a rank gave up waiting for others.
 Role = Literal["root", "cascade", "verdict", "timeout"]
@@ -13,7 +15,7 @@ Role = Literal["root", "cascade", "verdict", "timeout"]
 @dataclass(frozen=True)
 class Signature:
     pattern: str
-    cause: str
+    cause: CrashCause
     advice: str
     role: Role = "root"
     alone: bool = False  # it counts on a line of its own, outside any traceback

@@ -7,7 +7,7 @@ import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from trainwatch.model.incident import CAUSES
+from trainwatch.model.kinds import KINDS
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.parse.commands import script
 from trainwatch.report.plain import plain
@@ -64,7 +64,7 @@ def _figures(now: Snapshot) -> list[tuple[str, str, _Samples]]:
         ("since_progress_seconds", "How long ago the job last got further.", [({}, now.quiet_s)]),
         ("memory_bytes", "The private memory of all its processes.", [({}, now.memory_bytes)]),
         ("processes", "How many processes it has.", [({}, now.process_count)]),
-        ("open_incidents", "Open incidents of each kind.", [({"kind": kind}, are_open.count(kind)) for kind in CAUSES]),
+        ("open_incidents", "Open incidents of each kind.", [({"kind": kind}, are_open.count(kind)) for kind in KINDS]),
         ("failing_sensors", "How many sensors do not work.", [({}, len(now.failing_sensors))]),
         (
             "gpu_busy_ratio",

@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from trainwatch.model import records
-from trainwatch.model.incident import CAUSES
+from trainwatch.model.kinds import KINDS
 
 HEAD_BYTES = 256
-INCIDENT_NAME = re.compile(rf"[0-9]{{3,}}-(?:{'|'.join(CAUSES)})\.json")
+INCIDENT_NAME = re.compile(rf"[0-9]{{3,}}-(?:{'|'.join(KINDS)})\.json")
 
 
 class Sort(NamedTuple):

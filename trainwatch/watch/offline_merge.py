@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from trainwatch.cluster.dedupe import have_one_root, only_echoes, tells_better
 from trainwatch.cluster.merge import merge
 from trainwatch.cluster.waiting import diagnose_waiting_ranks, rank_places, who_is_where
-from trainwatch.detectors.context import sentence
 from trainwatch.model import words
 from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.model.peers import Digest, Overview
+from trainwatch.model.words import sentence
 from trainwatch.store.peers import jobs_in
 
 

@@ -16,6 +16,7 @@ from trainwatch.history.gauges import SHM
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence
+from trainwatch.model.kinds import CrashCause
 from trainwatch.model.records import Space
 from trainwatch.parse.failures import signal_in
 from trainwatch.parse.signatures import ADVICE
@@ -47,7 +48,7 @@ _HAS_OWN_REASON = re.compile(
 
 @dataclass
 class Cause:
-    name: str
+    name: CrashCause
     advice: str
     signal: int | None = None
     confidence: Confidence = "high"
@@ -180,7 +181,7 @@ def _out_of_descriptors(history: History) -> Cause | None:
 
 def _out_of_space(history: History, shm_was_given_back: bool, signal: int | None = None) -> Cause | None:
     for space in _tightest(history):
-        name = "shm_full" if space.path == SHM else "disk_full"
+        name: CrashCause = "shm_full" if space.path == SHM else "disk_full"
         nearly = FULL_BELOW_SHARE * space.total_bytes if space.path == SHM and shm_was_given_back else 0
         if space.total_inodes and not space.free_inodes:
             return Cause(name, ADVICE[name], signal, evidence=[f"{space.path} had no inodes left: too many files."])

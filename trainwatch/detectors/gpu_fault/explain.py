@@ -6,6 +6,7 @@ from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.gpus import POWER_BRAKE, Gpu
 from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import GpuFaultCause
 
 POWER_ADVICE = (
     "Check the power supply and the card's cables, and switch the machine off fully: a reboot may not clear it. "
@@ -47,7 +48,7 @@ def readings_of(gpu: Gpu) -> str:
     return ", ".join(each for each in parts if each)
 
 
-def write_incident(history: History, gpu: GpuHistory, cause: str, since: float) -> Incident:
+def write_incident(history: History, gpu: GpuHistory, cause: GpuFaultCause, since: float) -> Incident:
     last = gpu.last
     xids = list(dict.fromkeys(xid for t, xid in gpu.xids if t > since))
     known = next((xid for xid in xids if xid in _XIDS), None)

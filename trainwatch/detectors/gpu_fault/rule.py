@@ -3,6 +3,7 @@
 from trainwatch.history.gpus import GpuHistory
 from trainwatch.history.history import History
 from trainwatch.model.gpus import HW_SLOWDOWN, HW_THERMAL, Gpu
+from trainwatch.model.kinds import GpuFaultCause, GpuIdleCause
 
 # They follow from another error or from Ctrl-C, or ask for nothing.
 HARMLESS_XIDS = {43, 45, 63, 92}
@@ -13,7 +14,7 @@ RESTS_BELOW_PERCENT = 40
 IN_USE_AGAIN_PERCENT = 50
 
 
-def fault_of(history: History, gpu: GpuHistory, since: float) -> str | None:
+def fault_of(history: History, gpu: GpuHistory, since: float) -> GpuFaultCause | None:
     """`since` is when its last episode ended."""
     settings = history.settings
     silent_s = history.now - gpu.silent_since if gpu.silent_since is not None else -1.0
@@ -56,7 +57,7 @@ def is_in_use(history: History) -> bool:
     return (busiest_percent(history, history.settings.speed.hold_s) or 0) >= IN_USE_AGAIN_PERCENT
 
 
-def idleness(history: History) -> str | None:
+def idleness(history: History) -> GpuIdleCause | None:
     """The cause that a profile may bear out."""
     hold_s, progress, gpus = history.settings.speed.hold_s, history.progress, history.gpus
     if history.now - progress.last_at > hold_s / 2 or not history.is_training:

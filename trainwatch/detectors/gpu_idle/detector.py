@@ -10,6 +10,7 @@ from trainwatch.engine.tracker import Case, Docket
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect
+from trainwatch.model.kinds import GpuIdleCause
 
 
 class IdleWatch:
@@ -36,7 +37,7 @@ class IdleWatch:
         percent = rule.busiest_percent(self._history, self._history.settings.speed.hold_s / 2)
         return self._open("input_pipeline") if percent is not None and percent < rule.RESTS_BELOW_PERCENT else []
 
-    def _consider(self, cause: str | None) -> list[Effect]:
+    def _consider(self, cause: GpuIdleCause | None) -> list[Effect]:
         now, settings = self._history.now, self._history.settings
         is_told = cause == "input_pipeline" and self._docket.open_of("slowdown")
         if cause is None or is_told or now < self._quiet_until.get(cause, 0.0) or settings.mutes("gpu_idle", cause):
@@ -52,7 +53,7 @@ class IdleWatch:
         self._quiet_until[cause] = math.inf if is_once else now + HOLDS_BETWEEN_DOUBTS * settings.speed.hold_s
         return effects
 
-    def _open(self, cause: str) -> list[Effect]:
+    def _open(self, cause: GpuIdleCause) -> list[Effect]:
         incident = write_incident(self._history, cause, self._profiles.latest)
         if incident is None or self._case or self._history.settings.mutes("gpu_idle", cause):
             return []

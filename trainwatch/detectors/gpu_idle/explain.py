@@ -8,6 +8,7 @@ from trainwatch.history.gpus import IN_USE_PERCENT
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import GpuIdleCause
 from trainwatch.model.records import Profile
 from trainwatch.model.step_stats import StepStats
 from trainwatch.parse.user_code import is_standard
@@ -15,7 +16,7 @@ from trainwatch.parse.user_code import is_standard
 MOSTLY = 0.5
 
 
-def write_incident(history: History, cause: str, profile: Profile | None) -> Incident | None:
+def write_incident(history: History, cause: GpuIdleCause, profile: Profile | None) -> Incident | None:
     """None where the profile shows a good reason, or no reason."""
     if cause == "gpu_unused":
         return _never_used(history)

@@ -7,6 +7,7 @@ from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Forecast, Incident
+from trainwatch.model.kinds import Cause, Kind
 
 
 def amount(value: float, unit: str) -> str:
@@ -28,7 +29,7 @@ def forecast_of(history: History, growth: Growth) -> Forecast:
     return forecast
 
 
-def begin_incident(history: History, growth: Growth, kind: str, cause: str, what: str) -> Incident:
+def begin_incident(history: History, growth: Growth, kind: Kind, cause: Cause, what: str) -> Incident:
     """`what` is the headline up to the rate."""
     trend, unit, forecast = growth.trend, growth.gauge.unit, forecast_of(history, growth)
     rate = f"{amount(forecast.per_minute, unit)} a minute"

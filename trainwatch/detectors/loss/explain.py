@@ -9,6 +9,7 @@ from trainwatch.history.history import History
 from trainwatch.history.losses import Episode, Point, Series
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import LossCause
 
 VALUES_FOR_A_TREND = 5
 # From batch to batch a healthy loss may double, and a healthy gradient norm swings further.
@@ -19,7 +20,7 @@ _LOWER_THE_RATE = "Lower the learning rate or clip gradients."
 _USUAL_SOURCES = "any log, division or fp16 overflow"
 
 
-def write_incident(history: History, cause: str, series: Series, episode: Episode) -> Incident:
+def write_incident(history: History, cause: LossCause, series: Series, episode: Episode) -> Incident:
     incident = new_incident(history, "loss", cause, "", episode.first.t)
     subject = "The loss" if series.rank is None else f"The loss of rank {series.rank}"
     if cause == "diverging":

@@ -2,6 +2,7 @@
 
 from trainwatch.history.history import History
 from trainwatch.history.losses import Episode, Series
+from trainwatch.model.kinds import LossCause
 
 NON_FINITE_VALUES = 3
 HIGH_VALUES = 5
@@ -9,7 +10,7 @@ ENOUGH_AT_ANY_PACE = 500
 VALUES_TO_RECOVER = 5
 
 
-def gone_bad(history: History, at_end: bool) -> tuple[str, Series, Episode] | None:
+def gone_bad(history: History, at_end: bool) -> tuple[LossCause, Series, Episode] | None:
     hold_s, all_series = history.settings.loss.hold_s, list(history.output.losses.series.values())[::-1]
 
     def has_held(episode: Episode, values: int, seconds: float) -> bool:

@@ -3,24 +3,31 @@
 import math
 from collections import Counter
 
-from trainwatch.detectors.context import culprit_of, name_gpu, sentence
+from trainwatch.detectors.context import culprit_of, name_gpu
 from trainwatch.detectors.growth.forecast import begin_incident
 from trainwatch.detectors.growth.symptoms import OWN_SHARE, Growth
 from trainwatch.detectors.memory_growth.variables import explaining, name_variables
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import Kind, MemoryGrowthCause
 from trainwatch.model.records import Inspection
+from trainwatch.model.words import sentence
 from trainwatch.parse import commands
 
-KIND = "memory_growth"
+KIND: Kind = "memory_growth"
 MORE_PROCESSES = 3
 MANY_OBJECTS = 10_000
 
 
-def cause_of(growth: Growth) -> str:
+def cause_of(growth: Growth) -> MemoryGrowthCause:
     if growth.gauge.name != "private":
-        return {"shared": "shared_memory", "processes": "process_count", "card": "gpu_memory"}[growth.gauge.name]
+        by_gauge: dict[str, MemoryGrowthCause] = {
+            "shared": "shared_memory",
+            "processes": "process_count",
+            "card": "gpu_memory",
+        }
+        return by_gauge[growth.gauge.name]
     first, middle, last = growth.trend.first.detail, growth.trend.middle.detail, growth.trend.last.detail
     in_survivors = sum(size - first.by_pid[pid] for pid, size in last.by_pid.items() if pid in first.by_pid)
     # Workers that were started once, early in the window, are not ever more.

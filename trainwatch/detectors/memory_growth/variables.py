@@ -1,10 +1,10 @@
 """Which variables explain the growth, and what to try where none does."""
 
-from trainwatch.detectors.context import has_loader_workers, place_culprit
+from trainwatch.detectors.context import has_loader_workers
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.incident import Incident
+from trainwatch.model.incident import Incident, place_culprit
 from trainwatch.model.records import Inspection
 from trainwatch.model.usage import GrowingVariable
 from trainwatch.parse.user_code import where

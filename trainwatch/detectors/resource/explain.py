@@ -2,26 +2,27 @@
 
 import re
 
-from trainwatch.detectors.context import culprit_of, new_incident, place_culprit, sentence
+from trainwatch.detectors.context import culprit_of, new_incident
 from trainwatch.detectors.growth.forecast import begin_incident
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.history.bursts import Burst
 from trainwatch.history.gauges import SHM, Gauge
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.incident import Incident
+from trainwatch.model.incident import Incident, place_culprit
+from trainwatch.model.kinds import Kind, ResourceCause
 from trainwatch.model.records import Inspection
 from trainwatch.model.usage import SHARED_TENSORS, Group
+from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import where
 
-KIND = "resource"
+KIND: Kind = "resource"
 FOUND_SHARE = 0.25  # of the growth, in the job's own folders
 
 
-def cause_of(gauge: Gauge) -> str:
-    return {"descriptors": "file_descriptors", "threads": "threads"}.get(
-        gauge.name, "shm" if gauge.path == SHM else "disk"
-    )
+def cause_of(gauge: Gauge) -> ResourceCause:
+    by_gauge: dict[str, ResourceCause] = {"descriptors": "file_descriptors", "threads": "threads"}
+    return by_gauge.get(gauge.name, "shm" if gauge.path == SHM else "disk")
 
 
 def write_incident(history: History, growth: Growth, inspection: Inspection | None) -> Incident:

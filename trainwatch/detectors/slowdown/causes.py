@@ -1,16 +1,17 @@
-"""Each cause of a slowdown must account for a good part of the extra time. CAUSES says which of those wins."""
+"""Each cause of a slowdown must account for a good part of the extra time. KINDS says which of those wins."""
 
 import math
 from dataclasses import dataclass, field
 
-from trainwatch.detectors.context import sentence
 from trainwatch.detectors.gpu_fault.explain import HEAT_ADVICE, POWER_ADVICE
 from trainwatch.detectors.slowdown.comparison import Comparison, function_of, waits_for_batches, waits_for_ranks, works
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.incident import CAUSES, Confidence
+from trainwatch.model.incident import Confidence
+from trainwatch.model.kinds import KINDS, SlowdownCause
 from trainwatch.model.stacks import Frame
 from trainwatch.model.step_stats import GpuState, Hotspot
+from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_standard, where
 
 ACCOUNTS_FROM = 0.4  # of the extra time
@@ -22,7 +23,7 @@ FAULTS_PER_S = 5
 
 @dataclass
 class Cause:
-    name: str
+    name: SlowdownCause
     because: str  # ends the headline
     why: list[str]
     advice: str
@@ -48,7 +49,7 @@ def cause_of(history: History, change: Comparison) -> Cause:
     elif cause := _code(history, change):
         found.append(cause)
     if found:
-        return min(found, key=lambda each: CAUSES["slowdown"].index(each.name))
+        return min(found, key=lambda each: KINDS["slowdown"].causes.index(each.name))
     advice = "Profile it while it is slow (py-spy top --pid PID), and check what changed at that time."
     return Cause("unknown", "", ["Nothing that was measured accounts for the extra time."], advice, "low")
 

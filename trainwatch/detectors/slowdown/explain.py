@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from trainwatch.detectors.context import culprit_of, name_gpu, new_incident, place_culprit
+from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
 from trainwatch.detectors.growth.symptoms import Slowdown
 from trainwatch.detectors.slowdown import earlier_runs, straggler
 from trainwatch.detectors.slowdown.causes import Cause, cause_of
@@ -16,7 +16,7 @@ from trainwatch.detectors.slowdown.comparison import (
 )
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.incident import Culprit, Incident
+from trainwatch.model.incident import Culprit, Incident, place_culprit
 from trainwatch.model.peers import Straggling
 from trainwatch.model.records import Profile
 from trainwatch.model.step_stats import GpuState, Hotspot, StepStats

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from trainwatch.detectors.context import sentence
 from trainwatch.detectors.stall import deaths
 from trainwatch.detectors.stall.motion import moving_locals
 from trainwatch.detectors.stall.suspect import POLLS, Blame, Diagnosis, Suspect, idle, not_idle
@@ -13,6 +12,7 @@ from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.stacks import Frame, Loop
+from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_users, users_depth
 
 # A loop that naps this long at a time waits for something. Shorter naps may pace real work.

@@ -8,7 +8,7 @@ from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, held, 
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.history.history import History
 from trainwatch.history.step_frames import Patience
-from trainwatch.model.incident import CAUSES
+from trainwatch.model.kinds import KINDS
 from trainwatch.model.peers import Overview, RankState
 from trainwatch.parse import commands
 from trainwatch.parse.user_code import is_users
@@ -53,7 +53,7 @@ def analyze_waits(history: History) -> WaitAnalysis:
 
 
 def _precedence(diagnosis: Diagnosis) -> tuple[object, ...]:
-    return diagnosis.blame.value, CAUSES["stall"].index(diagnosis.cause), diagnosis.patience
+    return diagnosis.blame.value, KINDS["stall"].causes.index(diagnosis.cause), diagnosis.patience
 
 
 def _examine(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from trainwatch.detectors.context import advice_on_workers, sentence
+from trainwatch.detectors.context import advice_on_workers
 from trainwatch.detectors.stall import calls
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
@@ -10,6 +10,7 @@ from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.stacks import Loop
+from trainwatch.model.words import sentence
 from trainwatch.parse.failures import Failure
 from trainwatch.parse.signatures import ADVICE
 from trainwatch.parse.user_code import place_of

@@ -3,7 +3,7 @@
 import re
 
 from trainwatch.cluster.waiting import rank_places, who_is_where
-from trainwatch.detectors.context import culprit_of, name_gpu, new_incident, place_culprit, sentence
+from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
 from trainwatch.detectors.stall.busy import computes
 from trainwatch.detectors.stall.classify import WaitAnalysis
 from trainwatch.detectors.stall.motion import moving_locals
@@ -11,8 +11,9 @@ from trainwatch.detectors.stall.stack_groups import places
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.incident import Culprit, Incident
+from trainwatch.model.incident import Culprit, Incident, place_culprit
 from trainwatch.model.stacks import Frame, Number
+from trainwatch.model.words import sentence
 from trainwatch.parse.operators import REGULAR_EXPRESSION
 from trainwatch.parse.user_code import is_users, package_of, where
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from trainwatch.cluster.dedupe import STALL_ORDER
 from trainwatch.cluster.waiting import diagnose_waiting_ranks
-from trainwatch.detectors.context import sentence
 from trainwatch.detectors.stall import gpu_wait
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.history.step_frames import Patience, is_training
 from trainwatch.model.peers import Overview, RankState, State
 from trainwatch.model.stacks import Code, Frame
+from trainwatch.model.words import sentence
 from trainwatch.parse.collectives import collective_named_in, is_in_collective, is_in_plain_collective
 from trainwatch.parse.user_code import is_standard, users_depth
 

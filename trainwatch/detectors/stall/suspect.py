@@ -12,6 +12,7 @@ from trainwatch.history.step_frames import Patience
 from trainwatch.history.threads import ThreadHistory
 from trainwatch.model.gpus import Gpu
 from trainwatch.model.incident import Confidence
+from trainwatch.model.kinds import StallCause
 from trainwatch.model.peers import State
 from trainwatch.model.stacks import Frame, Wait
 from trainwatch.parse.user_code import is_standard, place_of, users_depth, where
@@ -106,7 +107,7 @@ class Blame(Enum):
 class Diagnosis:
     blame: Blame
     suspect: Suspect
-    cause: str = "unknown"
+    cause: StallCause = "unknown"
     what: str = ""  # follows the subject in the headline; {for} becomes the duration
     why: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)

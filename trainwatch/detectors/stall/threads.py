@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 
-from trainwatch.detectors.context import sentence
 from trainwatch.detectors.stall import busy, calls, deaths, no_stacks
 from trainwatch.detectors.stall.suspect import DEADLOCKED, Blame, Diagnosis, Suspect, idle, not_idle, passes_through
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle
 from trainwatch.history.step_frames import Patience
 from trainwatch.model.stacks import Loop
+from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_users, users_depth, where
 
 _TESTS_A_FLAG = re.compile(r"while (?!True|1)(?:not )?[\w.]+(?:\.is_set\(\)|\.wait\(.*\))?:")

@@ -1,0 +1,91 @@
+"""The one list of the kinds of incident, and the causes of each.
+
+The engine runs the detectors of `trainwatch/detectors/<kind>` for each kind in `KINDS`. The settings `on` and `mute`,
+the JSON Schema and the help all take their names from here.
+"""
+
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+Kind = Literal["stall", "loss", "memory_growth", "resource", "gpu_fault", "gpu_idle", "slowdown", "crash"]
+
+# Where several causes of a stall, a bad loss or a slowdown are true at once, the first one here is reported.
+StallCause = Literal[
+    "stopped",
+    "exit_hang",
+    "worker_died",
+    "rank_mismatch",
+    "waiting_for_input",
+    "deadlock",
+    "blocked_io",
+    "polling",
+    "gpu_wait",
+    "native_call",
+    "busy_loop",
+    "unknown",
+]
+LossCause = Literal["non_finite", "diverging"]
+# A job that its quota holds back waits for a core too, and one that is short of memory waits for storage. So the
+# deeper reason comes first.
+SlowdownCause = Literal[
+    "straggler",
+    "gpu_power",
+    "gpu_thermal",
+    "gpu_contention",
+    "cpu_quota",
+    "memory_pressure",
+    "io_wait",
+    "cpu_contention",
+    "input_pipeline",
+    "code",
+    "unknown",
+]
+MemoryGrowthCause = Literal["heap", "copy_on_write", "shared_memory", "process_count", "gpu_memory"]
+ResourceCause = Literal["memory", "file_descriptors", "threads", "shm", "disk"]
+GpuFaultCause = Literal["xid", "ecc", "lost", "power", "thermal"]
+GpuIdleCause = Literal["cpu_phase", "input_pipeline", "gpu_unused"]
+CrashCause = Literal[
+    "gpu_oom", "shm_full", "disk_full", "fd_limit", "native_crash", "exception", "oom_kill", "killed", "unknown"
+]
+
+Cause = (
+    StallCause
+    | LossCause
+    | MemoryGrowthCause
+    | ResourceCause
+    | GpuFaultCause
+    | GpuIdleCause
+    | SlowdownCause
+    | CrashCause
+)
+
+# A file from a later release may name a kind or a cause that this one does not know, and must still open.
+if TYPE_CHECKING:
+    StoredKind = Kind
+    StoredCause = Cause
+else:
+    StoredKind = StoredCause = str
+
+
+class KindSpec(NamedTuple):
+    causes: tuple[Cause, ...]
+    # Whether it concerns all ranks at once, so that the reports of several nodes are one incident.
+    is_job_wide: bool = False
+    # A healthy job may slow down as its samples get longer, or leave its GPU for an evaluation on the CPU. Nothing
+    # that is measured tells that from a fault, so `--on any=...` does not act on these causes.
+    may_be_intended: tuple[Cause, ...] = ()
+
+
+# Detectors see each record in this order. A kind comes before the kinds that it leads to, so that the later incident
+# can name the earlier one as its cause.
+KINDS: dict[Kind, KindSpec] = {
+    "stall": KindSpec(get_args(StallCause), is_job_wide=True),
+    "loss": KindSpec(get_args(LossCause), is_job_wide=True),
+    "memory_growth": KindSpec(get_args(MemoryGrowthCause)),
+    "resource": KindSpec(get_args(ResourceCause)),
+    "gpu_fault": KindSpec(get_args(GpuFaultCause)),
+    "gpu_idle": KindSpec(get_args(GpuIdleCause), may_be_intended=get_args(GpuIdleCause)),
+    "slowdown": KindSpec(
+        get_args(SlowdownCause), is_job_wide=True, may_be_intended=("straggler", "input_pipeline", "code", "unknown")
+    ),
+    "crash": KindSpec(get_args(CrashCause), is_job_wide=True),
+}
