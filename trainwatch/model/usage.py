@@ -1,4 +1,4 @@
-"""Memory, descriptors and threads: who holds them, and how many are left."""
+"""How much memory and how many descriptors and threads the job holds, and how much is left."""
 
 from typing import Literal
 
@@ -7,35 +7,38 @@ from msgspec import Struct
 from trainwatch.model.stacks import Frame
 
 Topic = Literal["variables", "descriptors", "threads", "folders"]
-SHARED_TENSORS = "tensors shared through /dev/shm"  # The name of a `Group` of descriptors. Recordings have it.
+# This is the name of a `Group` of descriptors. Released recordings contain it, so it must never change.
+SHARED_TENSORS = "tensors shared through /dev/shm"
 
 
 class ProcessUsage(Struct, frozen=True, array_like=True, gc=False):
+    """What one process holds."""
+
     pid: int
-    private_bytes: int  # anonymous, in memory or in swap. Mapped files are no part of it
+    private_bytes: int  # This is anonymous memory, resident or in swap. It excludes mapped files.
     shared_bytes: int = 0
-    reserved_bytes: int = 0  # private and writable, whether touched yet or not
+    reserved_bytes: int = 0  # This is all private writable memory, touched or not.
     threads: int = 1
     files: int | None = None
     files_limit: int | None = None
     written_bytes: int | None = None
-    inherited_bytes: int | None = None  # of a fork: what it still shares. An estimate, and None until measured
+    inherited_bytes: int | None = None  # This estimates what a fork still shares. It is None until measured.
 
 
 class Headroom(Struct, frozen=True, array_like=True):
-    """Under the limit that leaves the least. The page cache counts as free."""
+    """The free memory under the tightest limit. The page cache counts as free."""
 
-    cgroup: str | None  # None: the machine's own memory
+    cgroup: str | None  # None stands for the machine's own memory.
     limit_bytes: int
     room_bytes: int
-    swap_bytes: int | None = None  # free, and allowed
-    stalled_s: float | None = None  # so far, with every task waiting for memory
-    io_stalled_s: float | None = None  # the same, for storage
-    refaulted_bytes: int | None = None  # so far: evicted, and needed again
+    swap_bytes: int | None = None  # This much swap is free and allowed.
+    stalled_s: float | None = None  # This is the total time in which every task waited for memory.
+    io_stalled_s: float | None = None  # This is the same total for storage.
+    refaulted_bytes: int | None = None  # This much in total was evicted and then needed again.
 
 
 class GrowingVariable(Struct, frozen=True, omit_defaults=True, rename={"more_gpu_bytes": "more_card_bytes"}):
-    """A variable, and what it gained between two walks. Sizes are estimates from its newest entries."""
+    """A variable, and what it gained between two heap scans. Sizes are estimated from its newest entries."""
 
     path: str
     entries: int
@@ -45,14 +48,19 @@ class GrowingVariable(Struct, frozen=True, omit_defaults=True, rename={"more_gpu
     more_gpu_bytes: int = 0
     has_graph: bool = False
     max_entries: int | None = None
-    lines: tuple[Frame, ...] = ()  # that may add what it gained. Nothing decides between several
+    lines: tuple[Frame, ...] = ()  # Any of these lines may have added the new entries.
 
 
 class Group(Struct, frozen=True, omit_defaults=True):
-    """Descriptors, threads or files that are alike."""
+    """Descriptors, threads or files that are alike. The name is for display: decisions use the properties."""
 
     name: str
     count: int
     size_bytes: int = 0
     example: str = ""
     place: Frame | None = None
+
+    @property
+    def is_shared_tensors(self) -> bool:
+        """Says whether these are the descriptors of tensors that came from DataLoader workers."""
+        return self.name == SHARED_TENSORS

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from trainwatch.model.stacks import Call, Wait
+from trainwatch.model.stacks import Call, Endpoint, EndpointKind, Wait
 from trainwatch.sensors import procfs, syscalls
 
 MAX_FDS = 16
@@ -36,7 +36,7 @@ class Waits:
 
     def __init__(self, pid: int, clean: Callable[[str], str]) -> None:
         self._pid, self._clean = pid, clean
-        self._sockets: dict[int, str] | None = None
+        self._sockets: dict[int, Endpoint] | None = None
 
     def of(self, tid: int, state: str) -> Wait | None:
         if state not in "SD":
@@ -107,7 +107,7 @@ class Waits:
             return self._clean(target)
         if self._sockets is None:
             self._sockets = _sockets_of(self._pid)
-        return self._sockets.get(fd, "a local socket")
+        return self._sockets.get(fd, Endpoint(EndpointKind.LOCAL_SOCKET)).target
 
     def _lock_owner(self) -> int | None:
         """/proc/locks lists each lock, and under it those who wait for it."""
@@ -120,18 +120,22 @@ class Waits:
         return None
 
 
-def _sockets_of(pid: int) -> dict[int, str]:
-    import psutil  # 4 MB, so only once something waits on a socket
+def _sockets_of(pid: int) -> dict[int, Endpoint]:
+    """Returns the process's internet sockets, by descriptor."""
+    import psutil  # It takes 4 MB, so it is imported only once a thread waits on a socket.
 
     try:
         connections = psutil.Process(pid).net_connections("inet")
     except (psutil.Error, OSError):
         return {}
-    return {
-        each.fd: f"a socket to {each.raddr[0]}:{each.raddr[1]}" if each.raddr else f"a socket on port {each.laddr[1]}"
-        for each in connections
-        if each.laddr
-    }
+    sockets = {}
+    for connection in connections:
+        own, peer = connection.laddr, connection.raddr
+        if own and peer:
+            sockets[connection.fd] = Endpoint(EndpointKind.CONNECTED_SOCKET, f"{peer[0]}:{peer[1]}")
+        elif own:
+            sockets[connection.fd] = Endpoint(EndpointKind.LISTENING_SOCKET, str(own[1]))
+    return sockets
 
 
 def _int(register: int) -> int:
