@@ -16,11 +16,13 @@ from trainwatch.model import records
 from trainwatch.model.gpus import Gpu, GpuProcess
 from trainwatch.model.step_stats import Delay
 from trainwatch.model.usage import Headroom, ProcessUsage
+from trainwatch.sensors.gpus import GpuSensor
+from trainwatch.sensors.memory import READ_DELAYS, MemorySensor
 from trainwatch.store.folder import create_run
 from trainwatch.store.recording import Recorder
 from trainwatch.store.snapshots import write_snapshot
-from trainwatch.watch import collector, status_publisher
 from trainwatch.watch.replay import published
+from trainwatch.watch.status_publisher import SNAPSHOT_EVERY_SAMPLES
 
 GB, DAY_S, ROOT = 10**9, 86400, 1000
 SETTINGS = Settings()
@@ -45,8 +47,8 @@ def month(_tools: Sequence[str]) -> Iterator[str]:
         engine, alarms = Engine(started, SETTINGS), 0
         recorder.write([started])
         for day in range(1, 31):
-            for _ in range(SAMPLES_IN_A_DAY // status_publisher.EVERY):
-                batch = [each for sample in itertools.islice(job, status_publisher.EVERY) for each in sample]
+            for _ in range(SAMPLES_IN_A_DAY // SNAPSHOT_EVERY_SAMPLES):
+                batch = [each for sample in itertools.islice(job, SNAPSHOT_EVERY_SAMPLES) for each in sample]
                 alarms += sum(1 for each in batch for _ in published(engine.feed(each)))
                 recorder.write(batch)
             write_snapshot(recorder.folder, engine.snapshot())
@@ -86,12 +88,12 @@ def healthy_job(ranks: int, workers: int) -> Iterator[list[records.Record]]:
             records.Output("stdout", lines),
             records.Resources([records.Space("/job", 900 * GB, 2000 * GB)], 60, 1024, 0),
         ]
-        if number % collector.USAGE_EVERY == 0:
+        if number % MemorySensor.schedule.every_samples == 0:
             held = [ProcessUsage(pid, rss[pid], 0, 2 * GB, 4, 30, None, steps) for pid in cpu_s]
             batch.append(records.JobUsage(held, Headroom(None, 500 * GB, 400 * GB)))
-        if number % collector.DELAYS_EVERY == 0:
+        if number % READ_DELAYS.every_samples == 0:
             batch.append(records.Delays([Delay(pid, round(t / 1000, 3), 0, 0) for pid in list(cpu_s)[:16]]))
-        if number % collector.GPUS_EVERY == 0:
+        if number % GpuSensor.schedule.every_samples == 0:
             batch.append(records.GpuReadings([_gpu(rng, trainer) for trainer in trainers], "570.133"))
         batch.append(records.Tick(t))
         for order, record in enumerate(batch):

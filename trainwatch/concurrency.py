@@ -1,5 +1,6 @@
-"""Work that may never return, kept off the watcher's own thread."""
+"""Threads for work that may never return, which must stay off the watcher's own thread."""
 
+import contextlib
 import queue
 import threading
 import time
@@ -8,9 +9,15 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+# A worker delivers its result a moment before it is idle, and that result may at once lead to the next request.
+HANDOVER_S = 0.05
+
 
 class SingleFlightWorker:
-    """One thread that does one thing at a time. While it is stuck, nothing more is asked of it."""
+    """Runs one call at a time on its thread, and refuses new calls while one is under way.
+
+    `failure` describes the exception of the last call, and is None if that call succeeded.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -25,8 +32,9 @@ class SingleFlightWorker:
     def busy_for_s(self) -> float:
         return 0.0 if self._idle.is_set() else time.monotonic() - self._began
 
-    def start(self, work: Callable[[], object]) -> bool:
-        if not self._idle.is_set():
+    def start(self, work: Callable[[], object], wait_s: float = 0.0) -> bool:
+        """Starts `work` if the worker is idle, or becomes idle within `wait_s`. Returns whether it was started."""
+        if not self._idle.wait(wait_s):
             return False
         self._began = time.monotonic()
         self._idle.clear()
@@ -34,9 +42,11 @@ class SingleFlightWorker:
         return True
 
     def wait(self, timeout_s: float) -> bool:
+        """Waits for the current call. Returns whether the worker is idle."""
         return self._idle.wait(timeout_s)
 
     def result_of(self, work: Callable[[], T], timeout_s: float) -> T | None:
+        """Returns the result of `work`, or None if the worker is busy, or the call fails or takes too long."""
         results: list[T] = []
         if self.start(lambda: results.append(work())):
             self.wait(timeout_s)
@@ -48,15 +58,21 @@ class SingleFlightWorker:
             try:
                 work()
                 self.failure = None
-            except Exception as error:  # one broken sensor must not blind the rest
+            except Exception as error:  # The thread must survive, because the next call may succeed.
                 self.failure = f"{type(error).__name__}: {error}"
             self._idle.set()
 
 
 class SerialQueue:
-    """One thread that does work in the order in which it was added. Any of it may block for ever."""
+    """Runs calls on its thread in the order in which they were added. Any of them may block for ever.
 
-    def __init__(self, name: str) -> None:
+    A call that raises does not stop the queue. `on_failure` gets the queue's name and the exception, once for each type
+    of exception.
+    """
+
+    def __init__(self, name: str, on_failure: Callable[[str, Exception], None]) -> None:
+        self._name, self._on_failure = name, on_failure
+        self._reported: set[type[Exception]] = set()
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
@@ -64,6 +80,7 @@ class SerialQueue:
         self._work.put(work)
 
     def finish(self, timeout_s: float) -> bool:
+        """Waits for all calls that were added so far. Returns whether they finished in time."""
         done = threading.Event()
         self.add(done.set)
         return done.wait(timeout_s)
@@ -72,5 +89,12 @@ class SerialQueue:
         while True:
             try:
                 self._work.get()()
-            except Exception:  # the next verdict must still get through, and may find the disk back
-                continue
+            except Exception as error:  # The next incident must still get through.
+                self._report(error)
+
+    def _report(self, error: Exception) -> None:
+        if type(error) in self._reported:
+            return
+        self._reported.add(type(error))
+        with contextlib.suppress(Exception):  # Nothing is left to report to, and the queue must go on.
+            self._on_failure(self._name, error)

@@ -14,7 +14,7 @@ WORKERS = [
 ]
 
 
-class ScriptedSensor(usage.UsageSensor):
+class ScriptedSensor(usage.UsageReader):
     def __init__(self):
         super().__init__()
         self.sizes = {}

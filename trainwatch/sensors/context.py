@@ -1,137 +1,88 @@
-"""The job's own Python, packages and commit. All is read from files: nothing of the job's is run or imported."""
+"""The sensor for the job's Python, packages and git commit. It only reads files, and never runs or imports any."""
 
-import contextlib
 import glob
 import math
 import os
 import re
 import shutil
-import sys
-import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from trainwatch.model.records import Context, CrashLine, CrashLines, ProcessInfo
-from trainwatch.parse.user_code import is_users, package_of
+from trainwatch.model.records import Context
 from trainwatch.sensors import imports, procfs
+from trainwatch.sensors.files import read_text_file
+from trainwatch.sensors.packages import SITE_PACKAGES
+from trainwatch.sensors.sensor import Sensor
+from trainwatch.sensors.watched_job import WatchedJob
 
 FRAMEWORKS = set(
     "torch torchvision torchaudio triton tensorflow keras jax jaxlib numpy datasets lightning pytorch_lightning "
     "transformers accelerate deepspeed flash_attn megatron_core".split()
 )
-MAX_CRASH_LINES = 200
-
-_SITE = re.compile(r"/\S*?/(?:site|dist)-packages")
-_DUMPED_FRAME = re.compile(r'File "(.+)", line (\d{1,9}) in ')
+NAMED_FILES_DIGESTED = 8  # Version 0.1 used this number, and its digests must stay comparable.
 
 
-class ContextSensor:
-    def __init__(self, clean: Callable[[str], str]) -> None:
-        self._clean = clean
-        self._read_for: tuple[int, str | None] | None = None
-        self._sites: list[str] = []
-        self._cwd = ""
+class ContextSensor(Sensor):
+    """Describes the job's first Python, and does so once more when a framework has been loaded."""
+
+    name = "context"
+
+    def __init__(self, job: WatchedJob) -> None:
+        super().__init__(job)
+        self._has_read = self._has_read_framework = False
 
     @property
-    def is_complete(self) -> bool:
-        return bool(self._read_for and self._read_for[1])
+    def is_active(self) -> bool:
+        return not self._has_read_framework
 
-    def read(self, processes: Sequence[ProcessInfo]) -> Context | None:
-        """Once for the job's first Python, and again when a framework has been loaded."""
-        pythons = sorted((each for each in processes if each.python), key=lambda each: not each.framework)
-        if not pythons or self.is_complete or (self._read_for and not pythons[0].framework):
-            return None
-        pid = pythons[0].pid
-        self._read_for, self._cwd = (pid, pythons[0].framework), procfs.link(f"{pid}/cwd")
-        environment, maps = procfs.environment_of(pid), procfs.read(f"{pid}/maps").decode(errors="replace")
-        program = next(iter(procfs.command_of(pid)), "")
-        program = (
-            os.path.join(self._cwd, program)
-            if "/" in program
-            else shutil.which(program, path=environment.get("PATH")) or ""
-        )
+    def read(self, sample_number: int) -> Iterator[Context]:
+        pythons = [process for process in self._job.tree.living if process.python]
+        with_framework = [process for process in pythons if process.framework]
+        candidates = with_framework if with_framework or self._has_read else pythons
+        if candidates and self.is_active:
+            self._has_read = True
+            self._has_read_framework = bool(with_framework)
+            yield self._describe(candidates[0].pid)
+
+    def _describe(self, pid: int) -> Context:
+        cwd, command, environment = procfs.link(f"{pid}/cwd"), procfs.command_of(pid), procfs.environment_of(pid)
+        maps = procfs.read(f"{pid}/maps").decode(errors="replace")
+        program = _program_path(command, cwd, environment.get("PATH"))
         prefix = os.path.dirname(os.path.dirname(program))
-        search_path = [os.path.join(self._cwd, each) for each in environment.get("PYTHONPATH", "").split(":") if each]
-        sites = [*search_path, *_SITE.findall(maps), *glob.glob(f"{glob.escape(prefix)}/lib/python3*/*-packages")]
-        self._sites = list(dict.fromkeys(sites))[:16]
-        version = re.search(r"python(\d\.\d+)", f"{procfs.link(f'{pid}/exe')} {maps}")
+        python_path = [os.path.join(cwd, folder) for folder in environment.get("PYTHONPATH", "").split(":") if folder]
+        beside_program = glob.glob(f"{glob.escape(prefix)}/lib/python3*/*-packages")
+        packages = self._job.packages
+        packages.locate(cwd, [*python_path, *SITE_PACKAGES.findall(maps), *beside_program])
+        python_version = re.search(r"python(\d\.\d+)", f"{procfs.link(f'{pid}/exe')} {maps}")
         driver = re.search(rb"Module.*?(\d+\.\d+(?:\.\d+)?)", procfs.read("driver/nvidia/version"))
+        clean = self._job.redactor.text
+        digests = imports.digests(cwd, command, python_path, read_text_file)
+        # A file that was edited after the process began, as may be the case under `attach`, is not what it runs.
+        edited_after = procfs.latest_start_time(pid)
         return Context(
-            python=self._clean(f"{version[1] if version else ''} {program}".strip()),
-            packages={
-                name: each
-                for site in reversed(self._sites)
-                for name, each in _installed(site).items()
-                if name in FRAMEWORKS
-            },
+            python=clean(f"{python_version[1] if python_version else ''} {program}".strip()),
+            packages={name: version for name, version in packages.versions().items() if name in FRAMEWORKS},
             driver=driver[1].decode() if driver else None,
-            git_commit=_git_commit(Path(self._cwd)),
-            script_digest=_digest_of_named_files(self._cwd, procfs.command_of(pid)),
-            file_digests=self._file_digests(pid, search_path),
+            git_commit=_git_commit(Path(cwd)),
+            script_digest=_digest_of_named_files(cwd, command),
+            file_digests={clean(path): digest for path, digest in digests.items() if _changed_at(path) <= edited_after},
         )
 
-    def _file_digests(self, pid: int, search_path: list[str]) -> dict[str, str]:
-        """A file that was edited after the process began, as under `attach`, is not what it runs."""
-        found = imports.digests(self._cwd, procfs.command_of(pid), search_path, lambda path: _text(Path(path)))
-        began_at = _unix_time_of_start(pid)
-        return {self._clean(path): digest for path, digest in found.items() if _changed_at(path) <= began_at + 1}
 
-    def crash_lines(self, lines: Sequence[str]) -> CrashLines | None:
-        """faulthandler prints no source, and names no package for a call straight into compiled code."""
-        places = dict.fromkeys((each[1], int(each[2])) for line in lines if (each := _DUMPED_FRAME.search(line)))
-        found = [self._crash_line(file, line) for file, line in list(places)[:MAX_CRASH_LINES]]
-        return CrashLines(found) if found else None
-
-    def _crash_line(self, file: str, line: int) -> CrashLine:
-        path, package, text = os.path.join(self._cwd, file), package_of(file), ""
-        if is_users(file) and procfs.is_regular_file(path):
-            source = _text(Path(path))
-            text = "".join(source.split("\n")[line - 1 : line]).strip()[:2000]
-            package = _package_called(source, text)
-        sites = [*_SITE.findall(path), *self._sites]
-        version = next(filter(None, (_version_of(package, site) for site in sites)), None) if package else None
-        return CrashLine(file, line, self._clean(text)[:160], package, version)
-
-
-def _package_called(source: str, text: str) -> str | None:
-    for name in re.findall(r"(?<![\w.])(\w+)[\w.]*\(", text):
-        imported = re.search(
-            rf"^\s*(?:from (\w+)[\w.]* import .*\b{name}\b|import (\w+)[\w.]* as {name}\b|import .*\b({name})\b)",
-            source,
-            re.M,
-        )
-        if imported and (package := next(filter(None, imported.groups()))) not in sys.stdlib_module_names:
-            return package
-    return None
-
-
-def _installed(site: str) -> dict[str, str]:
-    with contextlib.suppress(OSError):
-        found = (re.fullmatch(r"([^-]+)-([^-]+?)(?:-py[\d.]+)?\.(?:dist|egg)-info", name) for name in os.listdir(site))
-        return {each[1].lower(): each[2] for each in found if each}
-    return {}
-
-
-def _version_of(package: str, site: str) -> str | None:
-    if version := _installed(site).get(package.lower()):
-        return version
-    for record in Path(site).glob("*.dist-info/RECORD"):  # cv2 comes from opencv_python
-        if os.path.exists(f"{site}/{package}") and f"\n{package}/" in "\n" + _text(record):
-            return record.parent.name.removesuffix(".dist-info").rpartition("-")[2]
-    return None
+def _program_path(command: list[str], cwd: str, search_path: str | None) -> str:
+    """Returns the path that the command was started by. Unlike /proc/PID/exe, it stays inside a virtualenv."""
+    program = command[0] if command else ""
+    if "/" in program:
+        return os.path.join(cwd, program)
+    return shutil.which(program, path=search_path) or ""
 
 
 def _digest_of_named_files(cwd: str, command: list[str]) -> str | None:
-    """Of the script and the configs on its command line. Runs of version 0.1 have left nothing else to compare with."""
-    texts = [_text(Path(each)) for each in imports.named_files(cwd, command)[:8] if procfs.is_regular_file(each)]
+    """Returns one digest of the script and the configs on its command line, to compare with runs of version 0.1."""
+    paths = imports.named_files(cwd, command)[:NAMED_FILES_DIGESTED]
+    texts = [read_text_file(path) for path in paths if procfs.is_regular_file(path)]
     return f"{zlib.crc32(''.join(texts).encode()):08x}" if texts else None
-
-
-def _unix_time_of_start(pid: int) -> float:
-    stat = procfs.stat_of(pid)
-    age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - stat.start_ticks / procfs.TICKS_PER_S if stat else 0.0
-    return time.time() - age_s
 
 
 def _changed_at(path: str) -> float:
@@ -142,21 +93,16 @@ def _changed_at(path: str) -> float:
 
 
 def _git_commit(folder: Path) -> str | None:
-    git = next((each / ".git" for each in [folder, *folder.parents] if os.path.exists(each / ".git")), None)
+    """Returns the checked-out commit of the repository that holds `folder`, without running git."""
+    git = next((parent / ".git" for parent in [folder, *folder.parents] if os.path.exists(parent / ".git")), None)
     if git is None:
         return None
-    if os.path.isfile(git):  # a worktree or a submodule
-        git = git.parent / _text(git).removeprefix("gitdir:").strip()
-    head, shared = _text(git / "HEAD").strip(), git / _text(git / "commondir").strip()
+    if os.path.isfile(git):  # In a worktree or a submodule, the file names the real folder.
+        git = git.parent / read_text_file(git).removeprefix("gitdir:").strip()
+    head = read_text_file(git / "HEAD").strip()
     if head.startswith("ref: "):
-        packed = re.search(rf"^(\w+) {re.escape(head[5:])}$", _text(shared / "packed-refs"), re.M)
-        head = _text(shared / head[5:]).strip() or (packed[1] if packed else "")
+        branch = head.removeprefix("ref: ")
+        shared = git / read_text_file(git / "commondir").strip()
+        packed = re.search(rf"^(\w+) {re.escape(branch)}$", read_text_file(shared / "packed-refs"), re.M)
+        head = read_text_file(shared / branch).strip() or (packed[1] if packed else "")
     return head if re.fullmatch(r"[0-9a-f]{40,64}", head) else None
-
-
-def _text(path: Path) -> str:
-    try:
-        with open(path, errors="replace") as file:
-            return file.read(2 << 20)
-    except (OSError, ValueError):
-        return ""

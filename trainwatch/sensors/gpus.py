@@ -1,69 +1,100 @@
-"""The cards, as nvml_reader.py reads them in a process of its own."""
+"""The sensor for NVIDIA GPUs. It asks nvml_reader.py, which runs in a process of its own."""
 
 import importlib.util
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from trainwatch.model.records import GpuReadings, ProcessInfo
 from trainwatch.sensors import procfs
+from trainwatch.sensors.sensor import Schedule, Sensor
+from trainwatch.sensors.watched_job import WatchedJob
 
-MAX_STARTS = 3
-LOOK_FOR_CUDA_EVERY = 16  # reads
-PROCESSES_ASKED = 8
+MAX_STARTS = 3  # A reader that has crashed this often will crash again.
+# A job usually creates its CUDA context early, so later checks of its processes are rare and small, to save CPU.
+EAGER_CUDA_CHECKS = 8
+CHECK_CUDA_EVERY_READS = 16
+MAX_PROCESSES_CHECKED = 8
+MAX_FDS_CHECKED = 256
 
 
-class GpuSensor:
+class GpuSensor(Sensor):
+    """Reads the GPUs, unless `gpu.enabled` is false or the machine has none."""
+
+    name = "GPU"
+    schedule = Schedule(every_samples=2, final_reads=1)  # An Xid error may come together with the job's end.
+
+    def __init__(self, job: WatchedJob) -> None:
+        super().__init__(job)
+        self._nvml = NvmlClient()
+
+    @property
+    def is_active(self) -> bool:
+        return self._job.settings.gpu.enabled and self._nvml.is_usable
+
+    def read(self, sample_number: int) -> Iterator[GpuReadings]:
+        yield self._nvml.read(self._job.tree.living)
+
+    def close(self) -> None:
+        self._nvml.close()
+
+
+class NvmlClient:
+    """Starts the process that calls NVML, sends it requests, and starts it again if it crashes."""
+
     def __init__(self) -> None:
-        self.is_over = False  # there is nothing to read, or no way to
+        self.is_usable = True  # It becomes false when there is nothing to read, or no way to read it.
         self._reader: subprocess.Popen[bytes] | None = None
         self._starts = self._reads = 0
-        self._variable: str | None = os.environ.get("CUDA_VISIBLE_DEVICES")
+        self._visible_devices: str | None = os.environ.get("CUDA_VISIBLE_DEVICES")
         self._has_cuda = False
 
     def read(self, processes: Sequence[ProcessInfo]) -> GpuReadings:
-        if self._reads % LOOK_FOR_CUDA_EVERY == 0 or self._reads < 8:
-            self._look_at(processes)
+        if self._reads < EAGER_CUDA_CHECKS or self._reads % CHECK_CUDA_EVERY_READS == 0:
+            self._check_cuda_use(processes)
         self._reads += 1
-        readings_now = self._ask(
-            msgspec.json.encode({"visible": self._variable, "pids": [each.pid for each in processes]})
-        )
-        readings_now.are_chosen, readings_now.job_has_cuda = self._variable is not None, self._has_cuda
-        return readings_now
+        request = {"visible": self._visible_devices, "pids": [process.pid for process in processes]}
+        readings = self._ask(msgspec.json.encode(request))
+        readings.are_chosen = self._visible_devices is not None
+        readings.job_has_cuda = self._has_cuda
+        return readings
 
     def close(self) -> None:
-        """It is not waited for: KILL does not end a call that hangs in the driver."""
+        """Kills the reader without waiting for it, because SIGKILL does not end a call that hangs in the driver."""
         reader, self._reader = self._reader, None
         if reader:
             reader.kill()
 
-    def _look_at(self, processes: Sequence[ProcessInfo]) -> None:
-        unforked = [each for each in processes if not each.forked]
-        asked = ([each for each in unforked if each.python] or unforked)[-PROCESSES_ASKED:]
-        variables = [found.get("CUDA_VISIBLE_DEVICES") for each in asked if (found := procfs.environment_of(each.pid))]
-        if variables:
-            self._variable = None if None in variables else ",".join(dict.fromkeys(filter(None, variables)))
-        # To ask whether CUDA is available opens the driver's devices too, but only a context maps this one.
-        self._has_cuda = self._has_cuda or any(_has_context(each.pid) for each in asked)
+    def _check_cuda_use(self, processes: Sequence[ProcessInfo]) -> None:
+        """Finds out which GPUs the job may use, and whether it has a CUDA context."""
+        unforked = [process for process in processes if not process.forked]
+        pythons = [process for process in unforked if process.python]
+        pids = [process.pid for process in (pythons or unforked)[-MAX_PROCESSES_CHECKED:]]
+        environments = filter(None, map(procfs.environment_of, pids))
+        values = [environment.get("CUDA_VISIBLE_DEVICES") for environment in environments]
+        if values:
+            self._visible_devices = None if None in values else ",".join(dict.fromkeys(filter(None, values)))
+        self._has_cuda = self._has_cuda or any(map(_has_cuda_context, pids))
 
     def _ask(self, request: bytes) -> GpuReadings:
         try:
             reader = self._reader = self._reader or self._start()
             assert reader.stdin and reader.stdout
             os.write(reader.stdin.fileno(), request + b"\n")
-            readings_now = msgspec.json.decode(reader.stdout.readline(), type=GpuReadings)
+            readings = msgspec.json.decode(reader.stdout.readline(), type=GpuReadings)
         except (OSError, msgspec.DecodeError):
             self.close()
-            self.is_over = self._starts >= MAX_STARTS
+            self.is_usable = self._starts < MAX_STARTS
             return GpuReadings(failure="the process that reads NVML crashed")
-        if readings_now.failure or not (readings_now.gpus or readings_now.is_starting or readings_now.stuck_in):
-            self.is_over = True
+        may_have_gpus = readings.gpus or readings.is_starting or readings.stuck_in
+        if readings.failure or not may_have_gpus:
+            self.is_usable = False
             self.close()
             reader.wait()
-        return readings_now
+        return readings
 
     def _start(self) -> "subprocess.Popen[bytes]":
         self._starts += 1
@@ -74,6 +105,8 @@ class GpuSensor:
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True)
 
 
-def _has_context(pid: int) -> bool:
-    has_device = any(procfs.link(f"{pid}/fd/{fd}") == "/dev/nvidia-uvm" for fd in procfs.numbers_in(f"{pid}/fd")[:256])
-    return has_device and b"/dev/nvidia-uvm" in procfs.read(f"{pid}/maps", 8 << 20)
+def _has_cuda_context(pid: int) -> bool:
+    """Decides by the memory map: asking whether CUDA is available opens this device too, but only a context maps it."""
+    fds = procfs.numbers_in(f"{pid}/fd")[:MAX_FDS_CHECKED]
+    has_device = any(procfs.link(f"{pid}/fd/{fd}") == "/dev/nvidia-uvm" for fd in fds)
+    return has_device and b"/dev/nvidia-uvm" in procfs.read(f"{pid}/maps", procfs.MAX_MAPS_BYTES)

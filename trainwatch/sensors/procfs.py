@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from typing import NamedTuple
 
 from trainwatch.model.stacks import OpenFile
@@ -9,7 +10,9 @@ from trainwatch.model.stacks import OpenFile
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 OLDEST_FILES, NEWEST_FILES = 128, 384  # of a process that has more
-PF_FORKNOEXEC = 0x40
+PF_FORKNOEXEC = 0x40  # The kernel's include/linux/sched.h sets this flag from a fork until the next exec.
+MAX_MAPS_BYTES = 8 << 20  # This bounds the time for which reading /proc/PID/maps can delay the job's mmap calls.
+START_TIME_ERROR_S = 1.0  # A start time is derived from two clocks, and some file systems round a file's time.
 
 
 class Stat(NamedTuple):
@@ -152,6 +155,19 @@ def limit(pid: int, name: bytes) -> int | None:
     """The soft one. None where there is none."""
     words = read_line(f"{pid}/limits").partition(b"Max " + name)[2].split(maxsplit=1)
     return int(words[0]) if words and words[0].isdigit() else None
+
+
+def is_running(pid: int, start_ticks: int) -> bool:
+    """Says whether the process is alive. The start time tells it from a later process with the same pid."""
+    status = stat_of(pid)
+    return status is not None and status.start_ticks == start_ticks and not status.has_ended
+
+
+def latest_start_time(pid: int) -> float:
+    """Returns a Unix time by which the process had started. A file with a later time was edited since."""
+    status = stat_of(pid)
+    age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - status.start_ticks / TICKS_PER_S if status else 0.0
+    return time.time() - age_s + START_TIME_ERROR_S
 
 
 def this_system() -> str:

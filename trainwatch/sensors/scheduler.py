@@ -39,7 +39,7 @@ class BatchLog:
         if self._worker:
             self._worker.start(self._find)
 
-    def last_word(self, within_s: float) -> str | None:
+    def cancellation(self, within_s: float) -> str | None:
         return self._worker.result_of(self._read, within_s) if self._worker else None
 
     def _find(self) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import textwrap
-import time
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
@@ -88,7 +87,5 @@ def read_source(pid: int, file: str) -> tuple[list[str], bool]:
             data, changed_at = source.read(MAX_FILE_BYTES), os.fstat(source.fileno()).st_mtime
     except OSError:
         return [], False
-    stat = procfs.stat_of(pid)
-    age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - stat.start_ticks / procfs.TICKS_PER_S if stat else 0.0
     lines = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
-    return lines, changed_at > time.time() - age_s + 1
+    return lines, changed_at > procfs.latest_start_time(pid)

@@ -29,6 +29,7 @@ class StackDumper:
         self._frames = FrameReader(redactor)
         # Forked workers hold the same pipes by the hundred, and sharing them keeps the watcher small.
         self._as_recorded = lru_cache(FILES_SHARED)(lambda file: replace(file, target=redactor.text(file.target)))
+        self.is_pausing = False  # It is true while py-spy may have a process paused for a native stack.
         self.profiler = Profiler(self._spy, enabled, redactor)
 
     def dump(self, process: ProcessInfo) -> ProcessDump:
@@ -53,10 +54,13 @@ class StackDumper:
         # py-spy would wait for such a thread, and keep the others frozen meanwhile.
         if not self._spy or any((stat := procfs.stat_of(f"{pid}/task/{t}")) and stat.state in "DTt" for t in tids):
             return NativeStack(pid=pid, failure="it was not safe to pause the process")
+        self.is_pausing = True
         try:
             dumped = self._spy.dump_native(pid)
         except DumpFailed as failure:
             return NativeStack(pid=pid, failure=self._redactor.text(str(failure)))
+        finally:
+            self.is_pausing = False
         thread = dict(zip(thread_keys(pid, dumped, tids), dumped, strict=True)).get(key)
         return NativeStack(pid=pid, frames=native_frames(thread) if thread else [])
 

@@ -33,7 +33,7 @@ class _Fork:
         self.is_unreadable = False
 
 
-class UsageSensor:
+class UsageReader:
     def __init__(self) -> None:
         self._forks: dict[tuple[int, int], _Fork] = {}
         self._turns: deque[tuple[int, int]] = deque()

@@ -15,7 +15,7 @@ from trainwatch.sensors.ranks import RankTable
 from trainwatch.sensors.stacks import StackDumper
 from trainwatch.sensors.steps import StepTable
 from trainwatch.sensors.tree import Tree
-from trainwatch.watch.collector import Collector
+from trainwatch.sensors.watched_job import WatchedJob
 from trainwatch.watch.parent import Parent
 from trainwatch.watch.watcher import Watcher
 from trainwatch.watch.watcher_spec import WatcherSpec
@@ -42,23 +42,24 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, probe: s
         logs.follow(path, procfs.link(f"self/fd/{fd}"), spec.output_sizes.get(os.fstat(fd).st_ino, 0))
     table, faults = _numbers(probe) or (None, None)
     settings = spec.settings
-    collector = Collector(
-        Tree(pid, redactor, adopter=os.getppid()),
-        StackDumper(spec.py_spy, settings.stacks.enabled, False, redactor),
-        logs,
+    watched = WatchedJob(
+        settings,
         redactor,
-        [Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
-        None if table is None else StepTable(table, settings.growth.variables),
-        None if table is None else RankTable(table, settings.ranks.flight_recorder),
-        None if faults is None else FaultDumps(faults, redactor),
+        Tree(pid, redactor, adopter=os.getppid()),
+        StackDumper(spec.py_spy, settings.stacks.enabled, attached=False, redactor=redactor),
+        logs,
+        taps=[Tap(fd, name, redactor) for fd, name in zip(_numbers(taps), names, strict=True)],
+        steps=None if table is None else StepTable(table, settings.growth.variables),
+        ranks=None if table is None else RankTable(table, settings.ranks.flight_recorder),
+        faults=None if faults is None else FaultDumps(faults, redactor),
     )
     outputs += procfs.output_pipes(pid)
     cwd = redactor.text(procfs.link("self/cwd"))
     parent = Parent(int(news), int(replies))
-    watcher = Watcher(spec, spec.started("run", pid, cwd, list(dict.fromkeys(outputs))), collector, parent)
-    watcher.finish(_until_the_end(watcher, collector.tree, parent, pid))
+    watcher = Watcher(spec, spec.started("run", pid, cwd, list(dict.fromkeys(outputs))), watched, parent)
+    watcher.finish(_until_the_end(watcher, watched.tree, parent, pid))
     if (wait_s := watcher.stopping.restarts_after_s) is not None:
-        spec = watcher.next_assignment()
+        spec = watcher.next_spec()
         spec.output_sizes = {each.st_ino: each.st_size for each in map(os.fstat, _numbers(files))}
         os.ftruncate(int(plan), os.pwrite(int(plan), msgspec.msgpack.encode(spec), 0))
         parent.tell("restart", wait_s)

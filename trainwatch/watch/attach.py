@@ -12,7 +12,7 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.followed_files import LogFiles
 from trainwatch.sensors.stacks import StackDumper
 from trainwatch.sensors.tree import Tree
-from trainwatch.watch.collector import Collector
+from trainwatch.sensors.watched_job import WatchedJob
 from trainwatch.watch.parent import Parent
 from trainwatch.watch.watcher import Watcher
 from trainwatch.watch.watcher_spec import WatcherSpec
@@ -43,29 +43,36 @@ def job_behind(pid: int) -> int:
 
 
 def attach(pid: int, spec: WatcherSpec, redactor: Redactor, named_logs: Sequence[str]) -> bool:
-    """Returns when the job ends or the user detaches. True if the job was stopped."""
+    """Watches until the job ends or the user detaches. Returns whether trainwatch stopped the job."""
     outputs = procfs.output_pipes(pid)
     logs = LogFiles(redactor, named_logs)
     logs.follow_copiers_of(outputs)
-    dumper = StackDumper(spec.py_spy, spec.settings.stacks.enabled, True, redactor)
-    collector = Collector(Tree(pid, redactor), dumper, logs, redactor)
-    watcher = Watcher(
-        spec,
-        spec.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs),
-        collector,
-        Parent(),
-    )
+    dumper = StackDumper(spec.py_spy, spec.settings.stacks.enabled, attached=True, redactor=redactor)
+    job = WatchedJob(spec.settings, redactor, Tree(pid, redactor), dumper, logs)
+    started = spec.started("attach", pid, redactor.text(procfs.link(f"{pid}/cwd")), outputs)
+    watcher = Watcher(spec, started, job, Parent())
+    watcher.finish(_watch_until_end(watcher, pid, _catch_signals()))
+    return watcher.stopping.has_stopped_job
+
+
+def _catch_signals() -> int:
+    """Returns a descriptor that becomes readable when a signal asks the watcher to detach."""
     signalled, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, lambda *_: None)
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup it must stay ignored.
+        numbers.append(signal.SIGHUP)
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
+    return signalled
+
+
+def _watch_until_end(watcher: Watcher, pid: int, signalled: int) -> records.Ended:
     first = procfs.stat_of(pid)
-    while first and (now := procfs.stat_of(pid)) and now.start_ticks == first.start_ticks and not now.has_ended:
+    while first and procfs.is_running(pid, first.start_ticks):
         if watcher.turn([signalled]):
             watcher.deliver(records.Interrupted())
-            watcher.finish(records.Ended(detached=True))
-            return watcher.stopping.has_stopped_job
+            return records.Ended(detached=True)
+    # The exit status can be read only while the process is a zombie.
     last = procfs.stat_of(pid)
-    watcher.finish(records.Ended(os.waitstatus_to_exitcode(last.wait_status) if last and last.has_ended else None))
-    return watcher.stopping.has_stopped_job
+    return records.Ended(os.waitstatus_to_exitcode(last.wait_status) if last and last.has_ended else None)

@@ -24,7 +24,8 @@ class ClusterMember:
     def __init__(
         self, run: Path | None, engine: Engine, sinks: Sinks, deliver: Callable[[records.Record], None]
     ) -> None:
-        self.has_ended = self.has_heard_others = False
+        self.has_heard_others = False
+        self._has_ended = False
         self._run, self._engine, self._sinks, self._deliver = run, engine, sinks, deliver
         self._started = engine.history.started
         self._exchange: Exchange | None = None
@@ -35,7 +36,7 @@ class ClusterMember:
         return self._exchange.attempt if self._exchange else ""
 
     @property
-    def word_within_s(self) -> float:
+    def reason_within_s(self) -> float:
         return (
             min(WORD_WITHIN_INTERVALS * self._exchange.interval_s, LONGEST_WAIT_FOR_WORD_S) if self._exchange else 0.0
         )
@@ -54,16 +55,19 @@ class ClusterMember:
             self._sinks.note_silence(self._exchange.silent_watchers)
         return self._exchange.due_at
 
+    def note_job_ended(self) -> None:
+        self._has_ended = True
+
     def order_stop(self, kind: str, restarts: bool) -> None:
         if self._exchange:
             self._exchange.send_order(self._started.host, kind, restarts, FOLDER_WITHIN_S)
 
-    def look_for_order(self) -> None:
+    def check_for_stop_order(self) -> None:
         if self._exchange:
-            self._exchange.look_for_order(FOLDER_WITHIN_S)
-            self._exchange.due_at = 0.0
+            self._exchange.check_for_stop_order(FOLDER_WITHIN_S)
+            self._exchange.exchange_soon()
 
-    def awaits_word(self, status: int) -> bool:
+    def needs_peers_reason(self, status: int) -> bool:
         """A broken connection says nothing of the cause. The node that broke it may, or its silence."""
         exchange = self._exchange
         if not (exchange and exchange.hears_other_ranks and self._engine.needs_word_of_peers(status)):
@@ -81,4 +85,4 @@ class ClusterMember:
             self._exchange.leave(replace(self._digest(), is_gone=for_good), 2 * FOLDER_WITHIN_S)
 
     def _digest(self) -> Digest:
-        return replace(self._engine.digest(), has_ended=self.has_ended)
+        return replace(self._engine.digest(), has_ended=self._has_ended)

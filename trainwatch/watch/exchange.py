@@ -50,12 +50,15 @@ class Exchange:
         self.due_at = time.monotonic() + pause_s
         self._worker.start(lambda: self._exchange(digest))
 
+    def exchange_soon(self) -> None:
+        self.due_at = 0.0
+
     def send_order(self, host: str, kind: str, restarts: bool, within_s: float) -> None:
         """From any thread. One that does not go out now goes with the next digest."""
         self._unsent = StopOrder(host, kind, os.urandom(8).hex(), restarts)
-        self.look_for_order(within_s)
+        self.check_for_stop_order(within_s)
 
-    def look_for_order(self, within_s: float) -> None:
+    def check_for_stop_order(self, within_s: float) -> None:
         self._worker.wait(within_s)
         self._worker.result_of(self._pass_orders, within_s)
 

@@ -1,54 +1,51 @@
-"""Answers `Inspect`, each topic on a thread of its own."""
+"""Finds out what is leaking, when the engine asks with `Inspect`. Each topic has a thread of its own."""
 
 import time
-from collections.abc import Callable
 
-from trainwatch.concurrency import SingleFlightWorker
+from trainwatch.concurrency import HANDOVER_S, SingleFlightWorker
 from trainwatch.model.effects import Inspect
 from trainwatch.model.records import Inspection
 from trainwatch.model.usage import Topic
 from trainwatch.sensors import leak_details
-from trainwatch.sensors.resources import ResourceSensor
-from trainwatch.sensors.stacks import StackDumper
-from trainwatch.sensors.tree import Tree
 from trainwatch.sensors.variables import Variables
+from trainwatch.sensors.watched_job import WatchedJob
+from trainwatch.watch.inbox import Deliver
 
 
 class Inspections:
-    def __init__(
-        self, tree: Tree, dumper: StackDumper, resources: ResourceSensor, table: int | None, clean: Callable[[str], str]
-    ) -> None:
-        self._tree, self._dumper, self._resources, self._clean = tree, dumper, resources, clean
-        self._variables = None if table is None else Variables(table, clean)
+    """Lists the variables, descriptors, threads or files that a process or a disk has gained."""
+
+    def __init__(self, job: WatchedJob, deliver: Deliver) -> None:
+        self._job, self._deliver, self._clean = job, deliver, job.redactor.text
+        self._variables = Variables(job.steps.fd, self._clean) if job.steps else None
         self._workers: dict[Topic, SingleFlightWorker] = {}
         self._began = time.monotonic()
 
-    def start(self, request: Inspect, deliver: Callable[[Inspection], None]) -> None:
+    def start(self, request: Inspect) -> None:
         def answer() -> None:
             try:
-                deliver(self._inspect(request))
-            except Exception as error:
-                deliver(Inspection(request.topic, request.subject, failure=self._clean(str(error))))
+                self._deliver(self._inspect(request))
+            except Exception as error:  # The engine waits for an answer, so a failure must give one too.
+                self._deliver(Inspection(request.topic, request.subject, failure=self._clean(str(error))))
 
         if request.topic not in self._workers:
             self._workers[request.topic] = SingleFlightWorker(request.topic)
-        self._workers[request.topic].wait(0.05)
-        self._workers[request.topic].start(answer)
+        self._workers[request.topic].start(answer, wait_s=HANDOVER_S)
 
     def _inspect(self, request: Inspect) -> Inspection:
-        inspection, resources = Inspection(request.topic, request.subject), self._resources
-        process = next((each for each in self._tree.living if each.pid == request.subject), None)
+        job = self._job
+        inspection = Inspection(request.topic, request.subject)
+        process = next((process for process in job.tree.living if process.pid == request.subject), None)
         if isinstance(request.subject, str):
             age_s = time.monotonic() - self._began
-            inspection.groups = leak_details.new_files(
-                resources.root, request.subject, resources.folders, age_s, self._clean
-            )
+            folders = job.folders
+            inspection.groups = leak_details.new_files(folders.root, request.subject, folders.paths, age_s, self._clean)
         elif process is None:
             inspection.failure = "the process has ended"
         elif request.topic == "descriptors":
             inspection.groups = leak_details.descriptors(process.pid, self._clean)
         elif request.topic == "threads":
-            inspection.groups = leak_details.threads(self._dumper.dump(process), self._clean)
+            inspection.groups = leak_details.threads(job.dumper.dump(process), self._clean)
         elif self._variables:
             return self._variables.inspect(request)
         return inspection

@@ -22,53 +22,65 @@ from trainwatch.store.incidents import Filed
 
 RETRY_AFTER_S = (1, 5, 20, 60, 180, 600)
 SEND_WITHIN_S = 20.0
-MOST_IN_AN_HOUR = 20  # stories. A job that stalls and recovers all night must not flood a phone
+MAX_INCIDENTS_PER_HOUR = 20  # stories. A job that stalls and recovers all night must not flood a phone
+HOUR_S = 3600
+MAX_RETRIES_AT_EXIT = 3  # They are a second apart, because the job's exit waits for them.
 HOOK_LINES_SHOWN = 10
 
 Pending = tuple[str, dict[str, Any]]  # a URL and its message
 
 
 class Notifier:
-    def __init__(self, settings: Settings, run: Path | None, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        run: Path | None,
+        left_over: Sequence[Pending],
+        say: Callable[[str], None],
+        on_failure: Callable[[str, Exception], None],
+    ) -> None:
+        """Starts to send `left_over`, the messages that the watcher before a restart could not deliver."""
         self._settings, self._run, self._say = settings, run, say
-        self._queues = {url: SerialQueue("notify") for url in settings.notify}
-        self._hook = SerialQueue("exec") if settings.exec else None
-        self._told: set[int] = set()
-        self._told_at: deque[float] = deque(maxlen=MOST_IN_AN_HOUR)
+        self._queues = {url: SerialQueue("notify", on_failure) for url in settings.notify}
+        self._hook = SerialQueue("exec", on_failure) if settings.exec else None
+        self._reported: set[int] = set()
+        self._sent_at: deque[float] = deque(maxlen=MAX_INCIDENTS_PER_HOUR)
         self._is_ending = threading.Event()
         self.pending: list[Pending] = []
+        self._enqueue(left_over)
 
     @property
     def has_receivers(self) -> bool:
         return bool(self._queues or self._hook)
 
-    def tell(self, event: Publish, filed: Filed | None) -> None:
-        """`filed` is None where the folder did not answer: then it cannot be known whether another node tells it."""
-        incident, path = event.incident, filed.path if filed else None
-        if event.event == "resolved" and event.number in self._told and (filed is None or filed.is_ours):
-            self.tell_resolved(incident, path)
-        if event.event != "opened" or incident.caused_by or event.number in self._told:
-            return
-        if filed is None or filed.is_ours:
-            self._told.add(event.number)
-        if filed and not filed.begins_chain:
-            return
-        is_flood = len(self._told_at) == MOST_IN_AN_HOUR and time.monotonic() - self._told_at[0] < 3600
-        if is_flood and incident.kind != "crash":
-            self._told.discard(event.number)
-            self._say(f"{MOST_IN_AN_HOUR} incidents were sent in the last hour, so this one is not")
-            return
-        self._told_at.append(time.monotonic())
-        self.send(
-            "opened",
-            incident.kind.upper(),
-            message.verdict(incident, event.job_note, path),
-            incident.job,
-            incident,
-            path,
-        )
+    def notify(self, event: Publish, filed: Filed | None) -> None:
+        """Notifies of an incident that opened or resolved, unless another node or an earlier incident covers it.
 
-    def tell_resolved(self, incident: Incident, path: Path | None) -> None:
+        `filed` is None if the run folder did not answer. Then this node notifies, since no other may have done so.
+        """
+        path = filed.path if filed else None
+        is_ours = filed is None or filed.is_ours
+        was_reported = event.number in self._reported
+        if event.event == "resolved" and was_reported and is_ours:
+            self.notify_resolved(event.incident, path)
+        elif event.event == "opened" and not was_reported and not event.incident.caused_by:
+            if is_ours:
+                self._reported.add(event.number)
+            if filed is None or filed.begins_chain:
+                self._notify_opened(event, path)
+
+    def _notify_opened(self, event: Publish, path: Path | None) -> None:
+        incident = event.incident
+        is_flood = len(self._sent_at) == MAX_INCIDENTS_PER_HOUR and time.monotonic() - self._sent_at[0] < HOUR_S
+        if is_flood and incident.kind != "crash":
+            self._reported.discard(event.number)
+            self._say(f"this incident is not sent, because {MAX_INCIDENTS_PER_HOUR} were sent in the last hour")
+            return
+        self._sent_at.append(time.monotonic())
+        body = message.verdict(incident, event.job_note, path)
+        self.send("opened", incident.kind.upper(), body, incident.job, incident, path)
+
+    def notify_resolved(self, incident: Incident, path: Path | None) -> None:
         text = message.as_text([*incident.outcome[-1:], f"It was: {incident.headline}"])
         self.send("resolved", "resolved", text, incident.job, incident, path)
 
@@ -82,14 +94,14 @@ class Notifier:
         path: Path | None = None,
     ) -> None:
         payload = payload_of(event, message.title(what, job), body, incident, self._run)
-        self.take_over([(url, payload) for url in self._queues])
+        self._enqueue([(url, payload) for url in self._queues])
         if self._hook and incident:
             self._hook.add(lambda: self._run_hook(event, incident, path))
 
-    def take_over(self, messages: Sequence[Pending]) -> None:
-        for each in messages:
-            self.pending.append(each)
-            self._queues[each[0]].add(functools.partial(self._deliver, each))
+    def _enqueue(self, messages: Sequence[Pending]) -> None:
+        for url, payload in messages:
+            self.pending.append((url, payload))
+            self._queues[url].add(functools.partial(self._deliver, (url, payload)))
 
     def close(self, within_s: float, is_handed_over: bool) -> None:
         """Before a restart, what is still pending goes to the next watcher."""
@@ -103,9 +115,10 @@ class Notifier:
 
     def _deliver(self, pending: Pending) -> None:
         url, payload = pending
-        failure, tries_at_end = notify.send(url, payload, SEND_WITHIN_S), 0
+        failure = notify.send(url, payload, SEND_WITHIN_S)
+        tries_at_end = 0
         for pause_s in RETRY_AFTER_S:
-            if failure is None or not failure.may_pass or tries_at_end > 2:
+            if failure is None or not failure.may_pass or tries_at_end >= MAX_RETRIES_AT_EXIT:
                 break
             if self._is_ending.wait(pause_s):
                 tries_at_end += 1

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from trainwatch import stderr
 from trainwatch.concurrency import SerialQueue, SingleFlightWorker
-from trainwatch.config.settings import Settings
-from trainwatch.model.effects import Publish
+from trainwatch.model.effects import Failed, Publish
 from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.model.records import Record, Started
 from trainwatch.model.snapshot import Snapshot
@@ -22,35 +21,44 @@ from trainwatch.store.incidents import Filed, IncidentFiles
 from trainwatch.store.recording import Recorder
 from trainwatch.store.snapshots import read_request, write_snapshot
 from trainwatch.watch.notifier import Notifier
+from trainwatch.watch.watcher_spec import WatcherSpec
 
-RECORDS_HELD = 1000  # while the disk does not answer
+MAX_QUEUED_RECORDS = 1000  # while the disk does not answer
 FILE_WITHIN_S = 2.0
-FILE_BEFORE_NEWS_S = 10.0
-NEWS_BEFORE_RESTART_S = 3.0
+FILE_BEFORE_NOTIFYING_S = 10.0
+NOTIFY_BEFORE_RESTART_S = 3.0
 
 
 class Sinks:
-    def __init__(self, run: Path | None, started: Started, settings: Settings, is_quiet: bool) -> None:
-        self.line_is_open: Callable[[], bool] = bool
-        self.on_request: Callable[[str], None] = lambda _: None
-        self._run, self._host, self._settings, self._is_quiet = run, started.host, settings, is_quiet
-        self._screen, self._incident_queue, self._recording = (
-            SerialQueue("terminal"),
-            SerialQueue("incidents"),
-            SingleFlightWorker("recording"),
-        )
-        self.notifier = Notifier(settings, run, self.notice)
-        self._news = SerialQueue("news") if self.notifier.has_receivers else None
-        self._files = IncidentFiles(run, started.job_id) if run else None
-        if self._files and started.job_id:
-            self._incident_queue.add(self._files.note_earlier_attempts)
+    def __init__(
+        self,
+        spec: WatcherSpec,
+        started: Started,
+        take_open_line: Callable[[], bool],
+        on_status_request: Callable[[str], None],
+    ) -> None:
+        self._run, self._host, self._settings, self._is_quiet = spec.run_folder, started.host, spec.settings, spec.quiet
+        self._take_open_line, self._on_status_request = take_open_line, on_status_request
         self._recorder: Recorder | None = None
-        self._records: deque[Record] = deque(maxlen=RECORDS_HELD)
-        self._dropped = self._dropped_and_noted = 0  # one thread writes each
+        self._records: deque[Record] = deque(maxlen=MAX_QUEUED_RECORDS)
+        # Only one thread writes each of the two counters, so they need no lock.
+        self._dropped = self._dropped_and_noted = 0
         self._snapshots: deque[Snapshot] = deque(maxlen=1)
         self._request: str | None = None
         self._unwritten: dict[int, Publish] = {}
         self._has_warned = False
+        self._failed_parts: set[str] = set()
+
+        self._screen = SerialQueue("terminal", self._report_thread_bug)
+        self._incident_queue = SerialQueue("incidents", self._report_folder_failure)
+        self._recording = SingleFlightWorker("recording")
+        self.notifier = Notifier(spec.settings, self._run, spec.pending, self.notice, self._report_thread_bug)
+        self._notifications = (
+            SerialQueue("notifications", self._report_thread_bug) if self.notifier.has_receivers else None
+        )
+        self._files = IncidentFiles(self._run, started.job_id) if self._run else None
+        if self._files and started.job_id:
+            self._incident_queue.add(self._files.note_earlier_attempts)
 
     def say(self, text: str) -> None:
         self._screen.add(lambda: self._print(text))
@@ -58,9 +66,16 @@ class Sinks:
     def notice(self, text: str) -> None:
         self.say(notice(text))
 
+    def report_bug(self, bug: Failed) -> None:
+        """Warns of a bug in trainwatch, once for each part."""
+        if bug.part not in self._failed_parts:
+            self._failed_parts.add(bug.part)
+            self.notice(terminal.bug_warning(bug))
+
     def record(self, record: Record) -> None:
         if self._run:
-            self._dropped += len(self._records) == RECORDS_HELD
+            if len(self._records) == MAX_QUEUED_RECORDS:
+                self._dropped += 1
             self._records.append(record)
 
     def show(self, snapshot: Snapshot) -> None:
@@ -96,10 +111,10 @@ class Sinks:
 
         self._incident_queue.add(write)
         self._screen.add(announce)
-        if self._news and event.event in ("opened", "resolved"):
-            self._news.add(lambda: self.notifier.tell(event, filed_within(FILE_BEFORE_NEWS_S)))
+        if self._notifications and event.event in ("opened", "resolved"):
+            self._notifications.add(lambda: self.notifier.notify(event, filed_within(FILE_BEFORE_NOTIFYING_S)))
 
-    def tell(
+    def notify(
         self,
         event: str,
         what: str,
@@ -108,15 +123,15 @@ class Sinks:
         incident: Incident | None = None,
         path: Path | None = None,
     ) -> None:
-        if self._news:
-            self._news.add(lambda: self.notifier.send(event, what, body, job, incident, path))
+        if self._notifications:
+            self._notifications.add(lambda: self.notifier.send(event, what, body, job, incident, path))
 
-    def resolve_earlier(self, names: Sequence[str], outcome: str, at: str | None, is_news: bool) -> None:
+    def resolve_earlier(self, names: Sequence[str], outcome: str, at: str | None, notifies: bool) -> None:
         def resolve(files: IncidentFiles) -> None:
             for incident, path in filter(None, (files.resolve(each, outcome, at) for each in names)):
-                if is_news and not incident.caused_by:
+                if notifies and not incident.caused_by:
                     self.say(terminal.announce(Publish(0, incident, "resolved"), path))
-                    self.notifier.tell_resolved(incident, path)
+                    self.notifier.notify_resolved(incident, path)
 
         if files := self._files:
             self._incident_queue.add(lambda: resolve(files))
@@ -145,11 +160,11 @@ class Sinks:
         self._recording.wait(timeout_s / 4)
         self._recording.result_of(lambda: self._write_records(last=True), timeout_s / 4)
         self._incident_queue.finish(max(0.1, deadline - time.monotonic()))
-        if self._news:
-            wait_s = NEWS_BEFORE_RESTART_S if is_restarting else self._settings.telling.at_exit_s
-            told_by = time.monotonic() + wait_s
-            self._news.finish(wait_s)
-            self.notifier.close(told_by - time.monotonic(), is_restarting)
+        if self._notifications:
+            wait_s = NOTIFY_BEFORE_RESTART_S if is_restarting else self._settings.telling.at_exit_s
+            notify_deadline = time.monotonic() + wait_s
+            self._notifications.finish(wait_s)
+            self.notifier.close(notify_deadline - time.monotonic(), is_restarting)
         self._screen.finish(max(0.5, deadline - time.monotonic()))
 
     def _write_incident(self, event: Publish, follows: str | None = None) -> Filed | None:
@@ -179,11 +194,20 @@ class Sinks:
             if listens and (request := read_request(self._run)) != self._request:
                 earlier, self._request = self._request, request
                 if earlier is not None:
-                    self.on_request(request)
+                    self._on_status_request(request)
             if last:
                 self._recorder.close()
         except OSError as error:
             self._warn(error)
+
+    def _report_thread_bug(self, thread: str, error: Exception) -> None:
+        self.report_bug(Failed(f"{thread} thread", error))
+
+    def _report_folder_failure(self, thread: str, error: Exception) -> None:
+        if isinstance(error, OSError):
+            self._warn(error)
+        else:
+            self._report_thread_bug(thread, error)
 
     def _warn(self, error: OSError | None) -> None:
         if not self._has_warned:
@@ -191,7 +215,8 @@ class Sinks:
             self.notice(cannot_write(self._run, error))
 
     def _print(self, text: str) -> None:
-        data = memoryview(b"\n" * bool(text and self.line_is_open()) + for_screen(text, 2))
+        newline = b"\n" if text and self._take_open_line() else b""
+        data = memoryview(newline + for_screen(text, 2))
         while data:
             try:
                 data = data[stderr.write(data) :]

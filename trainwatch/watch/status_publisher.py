@@ -1,12 +1,14 @@
-"""Keeps the snapshot fresh: now and then, when `status` asks, and at each sample where metrics are wanted."""
+"""Keeps the snapshot that `status` reads up to date, and exports it as metrics where that is configured."""
 
 import os
 import queue
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.config import units
+from trainwatch.config.settings import Settings
 from trainwatch.detectors.stall.stack_groups import places_in
 from trainwatch.engine.engine import Engine
 from trainwatch.model import records
@@ -16,72 +18,102 @@ from trainwatch.store.snapshots import wants_stacks
 from trainwatch.watch.collector import Collector
 from trainwatch.watch.sinks import Sinks
 
-EVERY = 15  # samples
-WRITE_WITHIN_S = 0.5
+SNAPSHOT_EVERY_SAMPLES = 15  # `status` asks for a fresh one, so this matters only once the watcher has died.
+LAST_METRICS_WITHIN_S = 0.5  # A metrics file that hangs may delay the exit by twice this.
+
+
+class Answer(NamedTuple):
+    request: str = ""
+    dump: records.StackDump | None = None
+
+
+class StatusRequests:
+    """Prepares the answers to `trainwatch status` on other threads, and hands them to the watcher's loop."""
+
+    def __init__(self, collector: Collector, wake: Callable[[], None]) -> None:
+        self.answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._collector, self._wake = collector, wake
+
+    def receive(self, request: str) -> None:
+        """Answers a request. Its stack dump never reaches the engine, so that asking cannot change an incident."""
+
+        def answer(dump: records.StackDump | None) -> None:
+            self.answers.put(Answer(request, dump))
+            self._wake()
+
+        if wants_stacks(request):
+            self._collector.dump_all_stacks(answer)
+        else:
+            answer(None)
 
 
 class StatusPublisher:
-    def __init__(self, engine: Engine, collector: Collector, sinks: Sinks, wake: Callable[[], None]) -> None:
-        self.due_at = 0.0
-        self._engine, self._collector, self._sinks, self._wake = engine, collector, sinks, wake
+    """Writes a snapshot at intervals, after each change of an incident, and when `status` asks."""
+
+    def __init__(self, engine: Engine, requests: StatusRequests, sinks: Sinks) -> None:
+        self._engine, self._requests, self._sinks = engine, requests, sinks
         self._settings = engine.history.settings
-        self._requests: queue.SimpleQueue[tuple[str, records.StackDump | None]] = queue.SimpleQueue()
-        self._answered: tuple[str, records.StackDump | None] = ("", None)
-        self._export = self._exporter() if self._settings.metrics.file or self._settings.metrics.listen else None
-        sinks.on_request = self._note_request
+        self._due_at = 0.0
+        self._answer = Answer()
+        wants_metrics = self._settings.metrics.file or self._settings.metrics.listen
+        self._metrics = _MetricsExporter(self._settings, sinks.notice) if wants_metrics else None
+
+    def refresh_soon(self) -> None:
+        self._due_at = 0.0
 
     def turn(self, attempt: str, has_sampled: bool) -> None:
-        while not self._requests.empty():
-            self._answered, self.due_at = self._requests.get(), 0.0
-        if time.monotonic() >= self.due_at:
+        while not self._requests.answers.empty():
+            self._answer = self._requests.answers.get()
+            self.refresh_soon()
+        if time.monotonic() >= self._due_at:
             self.show(attempt)
-        elif self._export and has_sampled:
-            self._export(self._engine.snapshot())
+        elif self._metrics and has_sampled:
+            self._metrics.export(self._engine.snapshot())
 
     def show(
         self, attempt: str, ending: str | None = None, status: int | None = None, is_restarting: bool = False
     ) -> None:
-        self.due_at = time.monotonic() + EVERY * self._settings.sample_interval_s
-        snapshot, (request, dump) = self._engine.snapshot(), self._answered
-        snapshot.attempt, snapshot.ending, snapshot.exit_status, snapshot.answers = attempt, ending, status, request
-        if is_restarting and (front := procfs.stat_of(os.getppid())):  # which may yet call it off
-            snapshot.is_restarting, snapshot.watcher = True, (procfs.this_system(), os.getppid(), front.start_ticks)
+        """Publishes a snapshot now."""
+        self._due_at = time.monotonic() + SNAPSHOT_EVERY_SAMPLES * self._settings.sample_interval_s
+        snapshot = self._engine.snapshot()
+        snapshot.attempt = attempt
+        snapshot.ending = ending
+        snapshot.exit_status = status
+        snapshot.answers = self._answer.request
+        # This process ends before a restart, so `status` must check on front, which may still cancel the restart.
+        if is_restarting and (front := procfs.stat_of(os.getppid())):
+            snapshot.is_restarting = True
+            snapshot.watcher = (procfs.this_system(), os.getppid(), front.start_ticks)
+        dump = self._answer.dump
         snapshot.stacks = places_in(self._engine.history.processes, dump) if dump and not ending else []
         self._sinks.show(snapshot)
-        if self._export:
-            self._export(snapshot)
+        if self._metrics:
+            self._metrics.export(snapshot)
 
-    def _note_request(self, request: str) -> None:
-        """On another thread. The look is no record, so that asking cannot change a verdict."""
 
-        def answer(dump: records.StackDump | None) -> None:
-            self._requests.put((request, dump))
-            self._wake()
+class _MetricsExporter:
+    """Serves Prometheus metrics on a port, writes them to a file, or both."""
 
-        if wants_stacks(request):
-            self._collector.dump_at_all(answer)
-        else:
-            answer(None)
+    def __init__(self, settings: Settings, notice: Callable[[str], None]) -> None:
+        from trainwatch.report.metrics import Metrics  # Most runs never need it.
 
-    def _exporter(self) -> Callable[[Snapshot], None]:
-        from trainwatch.report.metrics import Metrics
-
-        metrics, wanted, worker = Metrics(), self._settings.metrics, SingleFlightWorker("metrics")
-        if wanted.listen:
+        self._metrics = Metrics()
+        self._file = settings.metrics.file
+        self._notice = notice
+        self._worker = SingleFlightWorker("metrics")
+        self._has_warned = False
+        if address := settings.metrics.listen:
             try:
-                metrics.serve(*units.parse_address(wanted.listen))
+                self._metrics.serve(*units.parse_address(address))
             except OSError as error:
-                self._sinks.notice(f"warning: no metrics on {wanted.listen}: {error.strerror}. Choose another port")
-        has_warned = False
+                notice(f"warning: no metrics on {address}: {error.strerror}. Choose another port")
 
-        def export(snapshot: Snapshot) -> None:
-            nonlocal has_warned
-            metrics.latest = snapshot
-            if worker.failure and not has_warned:
-                has_warned = True
-                self._sinks.notice(f"warning: cannot write {wanted.file} ({worker.failure})")
-            if wanted.file:
-                worker.wait(WRITE_WITHIN_S * bool(snapshot.ending))
-                worker.result_of(lambda: metrics.write(wanted.file), WRITE_WITHIN_S * bool(snapshot.ending))
-
-        return export
+    def export(self, snapshot: Snapshot) -> None:
+        self._metrics.latest = snapshot
+        if self._worker.failure and not self._has_warned:
+            self._has_warned = True
+            self._notice(f"warning: cannot write {self._file} ({self._worker.failure})")
+        if self._file:
+            wait_s = LAST_METRICS_WITHIN_S if snapshot.ending else 0.0
+            self._worker.wait(wait_s)
+            self._worker.result_of(lambda: self._metrics.write(self._file), wait_s)

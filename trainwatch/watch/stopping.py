@@ -45,6 +45,10 @@ class Stopping:
         return self.decision.wait_s if self.decision else None
 
     @property
+    def will_restart(self) -> bool:
+        return self.restarts_after_s is not None
+
+    @property
     def path(self) -> Path | None:
         return self._sinks.path_of(self._number)
 
@@ -104,9 +108,9 @@ class Stopping:
 
         self._sinks.wait_for_incidents(FILES_WITHIN_S)  # the evidence first: the job's end may be ours too
         if self.incident and not (order.job_is_over and self.incident.is_secondhand):
-            self._member.order_stop(order.kind, restarts=self.restarts_after_s is not None)
+            self._member.order_stop(order.kind, restarts=self.will_restart)
         # What a job that ended by itself has left behind is in the way only of a new start.
-        if self.has_stopped_job or (self.restarts_after_s is not None and living()):
+        if self.has_stopped_job or (self.will_restart and living()):
             self.result = stop_job(living, self._history.settings.stop.grace_s)
             self._is_any_left = bool(living())
             self._deliver(records.Acted(order.incident, self.result))

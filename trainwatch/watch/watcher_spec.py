@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -30,6 +31,10 @@ class WatcherSpec(msgspec.Struct):
     pending: list[tuple[str, dict[str, Any]]] = []  # messages that the watcher before could not deliver
     secrets: tuple[str, ...] = ()  # to hide them in the output. The assignment stays in memory
     output_sizes: dict[int, int] = {}  # by inode: what the job's output files held before it began
+
+    @property
+    def run_folder(self) -> Path | None:
+        return Path(os.fsdecode(self.run)) if self.run else None
 
     def started(self, mode: Literal["run", "attach"], pid: int, cwd: str, outputs: list[str]) -> Started:
         settings, host = msgspec.to_builtins(replace(self.settings, notify=(), exec="")), os.uname().nodename

@@ -9,7 +9,7 @@ from trainwatch.model.checkup import Check
 from trainwatch.model.gpus import Gpu
 from trainwatch.model.records import GpuReadings
 from trainwatch.sensors import procfs
-from trainwatch.sensors.gpus import GpuSensor
+from trainwatch.sensors.gpus import NvmlClient
 
 READINGS = 3  # a throttle's bit can flicker
 APART_S = 0.2
@@ -18,9 +18,9 @@ _HANGS = "See dmesg for an Xid, and reboot"
 
 
 def examine() -> list[Check]:
-    sensor, deadline = GpuSensor(), time.monotonic() + WITHIN_S
+    sensor, deadline = NvmlClient(), time.monotonic() + WITHIN_S
     readings: list[GpuReadings] = []
-    while not readings or not (sensor.is_over or time.monotonic() > deadline or _are_whole(readings)):
+    while not readings or not (not sensor.is_usable or time.monotonic() > deadline or _are_whole(readings)):
         time.sleep(APART_S * bool(readings))
         readings.append(sensor.read([]))
     sensor.close()

@@ -1,0 +1,19 @@
+"""The list of periodic sensors. To add one, subclass `Sensor` in a new file, and add a line here."""
+
+from trainwatch.sensors.context import ContextSensor
+from trainwatch.sensors.gpus import GpuSensor
+from trainwatch.sensors.logs import LogSensor
+from trainwatch.sensors.memory import MemorySensor
+from trainwatch.sensors.processes import ProcessSensor
+from trainwatch.sensors.resources import ResourceSensor
+from trainwatch.sensors.sensor import Sensor
+
+# They start in this order at each sample. The processes come first, because all the others read the process tree.
+SENSORS: tuple[type[Sensor], ...] = (
+    ProcessSensor,
+    LogSensor,
+    ResourceSensor,
+    MemorySensor,
+    GpuSensor,
+    ContextSensor,
+)
