@@ -1,4 +1,4 @@
-"""An amount for each process, small enough to keep for every process at hundreds of moments."""
+"""Stores one amount for each process, compactly enough to keep hundreds of samples of every process."""
 
 from array import array
 from bisect import bisect_left
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 
 class AmountsByPid(Mapping[int, float]):
-    """It takes 8 bytes for each process, about a tenth of what a dict would. Amounts keep seven digits."""
+    """A read-only mapping that takes 8 bytes for each process. Its amounts are float32, with about seven digits."""
 
     __slots__ = ("_amounts", "_pids")
 

@@ -1,4 +1,4 @@
-"""What became of the loss."""
+"""Follows each training loss, and notes when it stops being finite or diverges."""
 
 import math
 import re
@@ -7,27 +7,32 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
+from trainwatch.history.bounded import BoundedDict
 from trainwatch.history.printed_values import PrintedValues
 from trainwatch.model.records import Output
 from trainwatch.parse.metrics import Reading
 from trainwatch.parse.workload_changes import model_named_in
 
-SERIES_KEPT = 32
-WINDOW = 5
-# Diverged: this far above its best, and above where it began. 0.00001 to 0.001 is noise.
+SERIES_KEPT = 32  # This bounds memory where many ranks or files each print a loss.
+POINTS_KEPT = 50  # These show how the loss behaved just before it went bad.
+# The level of a loss is the median of its last values, so that one outlier does not move it.
+LEVEL_VALUES = 5
+FEWEST_LEVEL_VALUES = 3
+# A loss has diverged when it is this far above both its best level and its first one. 0.00001 to 0.001 is noise.
 TIMES_BEST = 100.0
 TIMES_FIRST = 10.0
-# A loss that can be negative has no best level to measure by, and swings widely in reinforcement learning.
+# A loss that can be negative has no best level to compare with, and swings widely in reinforcement learning.
 TIMES_SIGNED = 1000.0
-# A model that ends this far above where it began was climbing. Less than that is noise.
-TIMES_CLIMBING = 2.0
-POINTS_KEPT = 50
+# A model whose loss ends this far above where it began was diverging. Less than that is noise.
+TIMES_RISING = 2.0
 SIGNS_TO_BELIEVE = 2  # One odd line does not make a GAN of the whole run.
 
 _IS_ABOUT_A_CHECKPOINT = re.compile(r"(?i)sav(?:e|ing)|checkpoint")
 
 
 class Point(NamedTuple):
+    """One value of a loss, with the line that showed it."""
+
     t: float
     step: float | None
     epoch: float | None
@@ -36,29 +41,34 @@ class Point(NamedTuple):
     gradient_norm: float | None = None
     heading: str = ""  # The model of a sweep that the output last announced.
 
+    def is_at_same_step(self, other: "Point") -> bool:
+        return self.step == other.step and self.epoch == other.epoch
+
 
 @dataclass
 class Episode:
-    """Bad values, with no good one between them."""
+    """A run of bad values of a loss, with no good one between them."""
 
     first: Point
     last: Point
     before: Point | None
     count: int = 1
-    hidden: bool = False  # the loss itself is printed as finite
-    confirmed: bool = False  # by the validation loss
+    hidden: bool = False  # The loss is printed as finite, although it is not.
+    confirmed: bool = False  # The validation loss was not finite either.
     is_empty: bool = False  # Its cells in a file are empty.
 
 
 @dataclass
 class Series:
+    """The history of one named loss, from one source and rank."""
+
     source: str
     name: str
     rank: int | None
     last: Point | None = None
     earlier: Point | None = None
     non_finite: Episode | None = None
-    longest_ended: Episode | None = None  # Of the runs of values that were not finite, and that a finite one followed.
+    longest_ended: Episode | None = None  # The longest run of non-finite values that a finite one followed.
     high: Episode | None = None
     zeros: Episode | None = None
     good_in_a_row: int = 0
@@ -69,73 +79,89 @@ class Series:
     lowest: float = math.inf
     first_since_count_began: float = 0.0
     decimal_comma: bool = False
-    recent: deque[float] = field(default_factory=lambda: deque(maxlen=WINDOW))
+    recent: deque[float] = field(default_factory=lambda: deque(maxlen=LEVEL_VALUES))
     finite_points: deque[Point] = field(default_factory=lambda: deque(maxlen=POINTS_KEPT))
 
     def add(self, point: Point, reading: Reading) -> None:
-        value, last = point.value, self.last
-        # A bar is redrawn with the new step before it gets the new loss.
-        if last and point.step is not None and last[1:3] == point[1:3]:
-            last = self.earlier
-        self.earlier = last
-        # The Transformers Trainer leaves NaN out of its mean, which then is 0 or stands still.
-        hidden = (
-            math.isfinite(value)
-            and not math.isfinite(reading.gradient_norm or 0.0)
-            and (value == 0 or (last is not None and value == last.value))
-        )
-        if self.non_finite and self.non_finite.hidden and value == 0:
-            hidden = True
-        if value == 0 and not hidden and (point.step == 0 or self.non_finite):
-            return  # a running mean of no values yet
-        self.zeros = _extend(self.zeros, point, last) if value == 0 else None
+        # A progress bar is redrawn with the new step before it gets the new loss.
+        is_same_step = self.last and point.step is not None and point.is_at_same_step(self.last)
+        previous = self.earlier if is_same_step else self.last
+        self.earlier = previous
+        hidden = self._hides_nan(point.value, previous, reading)
+        if point.value == 0 and not hidden and (point.step == 0 or self.non_finite):
+            return  # This is a running mean that has no values yet.
+        self.zeros = _extend(self.zeros, point, previous) if point.value == 0 else None
         self.last = point
-        if hidden or not math.isfinite(value):
-            self.non_finite, self.good_in_a_row = _extend(self.non_finite, point, last), 0
-            self.non_finite.hidden, self.non_finite.is_empty = hidden, reading.loss_is_empty
+        if hidden or not math.isfinite(point.value):
+            self.non_finite = _extend(self.non_finite, point, previous)
+            self.non_finite.hidden = hidden
+            self.non_finite.is_empty = reading.loss_is_empty
+            self.good_in_a_row = 0
             return
         if self.non_finite and (not self.longest_ended or self.non_finite.count > self.longest_ended.count):
             self.longest_ended = self.non_finite
         self.non_finite = None
-        self._add_finite(point, last, reading)
+        self._judge_finite(point, previous, reading)
+        self._update_levels(point)
 
-    def _add_finite(self, point: Point, last: Point | None, reading: Reading) -> None:
-        value = point.value
+    def _hides_nan(self, value: float, previous: Point | None, reading: Reading) -> bool:
+        """Decides whether a finite value stands for NaN.
+
+        The Transformers Trainer leaves NaN out of the mean that it prints, which then is 0 or stops changing.
+        """
+        if value == 0 and self.non_finite and self.non_finite.hidden:
+            return True
+        if math.isfinite(reading.gradient_norm or 0.0) or not math.isfinite(value):
+            return False
+        return value == 0 or (previous is not None and value == previous.value)
+
+    def _judge_finite(self, point: Point, previous: Point | None, reading: Reading) -> None:
+        """Begins, extends or ends the episode of values that are too high."""
         # Until a stream shows its decimal comma, `2,301` is read as 2301, and the levels are a thousand times off.
         if reading.decimal_comma != self.decimal_comma:
-            self.decimal_comma, self.high = reading.decimal_comma, None
+            self.decimal_comma = reading.decimal_comma
+            self.high = None
             self.begin_again(since=point.t)
-        starts_over = last is not None and _count_starts_over(point, last)
-        is_high = self._is_high(value)
-        if last and is_high and self._is_next_model(point, last, starts_over):
+        starts_over = previous is not None and _count_starts_over(point, previous)
+        is_high = self._is_high(point.value)
+        if previous and is_high and self._is_next_model(point, previous, starts_over):
             self.begin_again(since=point.t)
             is_high = False
         if starts_over and not is_high:
-            self.first_since_count_began = value
-        self.adversarial_signs += reading.adversarial
-        may_climb = reading.adversarial or self.adversarial_signs >= SIGNS_TO_BELIEVE
-        self.high = _extend(self.high, point, last) if is_high and not may_climb else None
+            self.first_since_count_began = point.value
+        if reading.adversarial:
+            self.adversarial_signs += 1
+        may_rise = reading.adversarial or self.adversarial_signs >= SIGNS_TO_BELIEVE
+        self.high = _extend(self.high, point, previous) if is_high and not may_rise else None
         self.good_in_a_row = 0 if self.high else self.good_in_a_row + 1
-        self.first_value = self.first_value if self.recent else value
-        self.lowest = min(self.lowest, value)
-        self.recent.append(value)
+
+    def _update_levels(self, point: Point) -> None:
+        if not self.recent:
+            self.first_value = point.value
+        self.lowest = min(self.lowest, point.value)
+        self.recent.append(point.value)
         self.finite_points.append(point)
-        if len(self.recent) >= 3:
+        if len(self.recent) >= FEWEST_LEVEL_VALUES:
             level = median(self.recent)
             self.first_level = self.first_level or max(level, self.recent[0])
             self.best_level = min(self.best_level, level)
 
     def begin_again(self, since: float) -> None:
-        """A new model may start far above the last. One that had diverged before is still held to the old levels."""
-        if not self.high or self.high.first.t >= since:
-            self.high, self.first_level, self.best_level = None, None, math.inf
-            self.lowest, self.first_since_count_began = math.inf, 0.0
-            self.recent.clear()
-            self.finite_points.clear()
+        """Forgets the levels, since a new model may start far above the last. A loss that had diverged keeps them."""
+        if self.high and self.high.first.t < since:
+            return
+        self.high = self.first_level = None
+        self.best_level = self.lowest = math.inf
+        self.first_since_count_began = 0.0
+        self.recent.clear()
+        self.finite_points.clear()
 
     def validation_was_not_finite(self) -> None:
+        """Confirms that the training loss is not finite, even where it is printed as 0."""
         if self.zeros and not self.non_finite:
-            self.non_finite, self.zeros.hidden, self.good_in_a_row = self.zeros, True, 0
+            self.non_finite = self.zeros
+            self.non_finite.hidden = True
+            self.good_in_a_row = 0
         if self.non_finite:
             self.non_finite.confirmed = True
 
@@ -147,46 +173,51 @@ class Series:
         return value > max(TIMES_BEST * self.best_level, TIMES_FIRST * (self.first_level or math.inf))
 
     def _is_next_model(self, point: Point, last: Point, starts_over: bool) -> bool:
-        """As in a sweep: the output names another model, or the count starts over and no climb was under way."""
+        """Decides whether a high value is the start of the next model of a sweep.
+
+        It is if the output names another model, or if the count starts over while the loss was not rising.
+        """
         if self.high:
             return False
         if point.heading != last.heading or model_named_in(point.line) != model_named_in(last.line):
             return True
         began_at = max(abs(self.first_level or 0.0), self.first_since_count_began)
-        return starts_over and last.value <= TIMES_CLIMBING * began_at
+        return starts_over and last.value <= TIMES_RISING * began_at
 
 
 class Losses:
+    """Keeps a series for each loss that the job prints or logs."""
+
     def __init__(self) -> None:
-        self.series: dict[tuple[str, str, int | None], Series] = {}
+        self.series: BoundedDict[tuple[str, str, int | None], Series] = BoundedDict(SERIES_KEPT)
         self.count = 0
         self._heading = ""
-        # TensorBoard's files come late, and count their steps in their own way.
-        self._printed, self._logged = PrintedValues(), PrintedValues()
+        # TensorBoard's files are written late and count steps in their own way, so they are followed apart.
+        self._printed = PrintedValues()
+        self._logged = PrintedValues()
 
     @property
     def position(self) -> PrintedValues:
+        """Returns the last step, epoch and loss: those printed, or TensorBoard's if the job prints no loss."""
         return self._logged if self._printed.loss is None and self._logged.loss is not None else self._printed
 
     def read(self, output: Output, reading: Reading, line: str) -> None:
         position = self._logged if output.scalars else self._printed
         if reading.loss is None and reading.training and reading.nan_steps:
-            reading = reading._replace(loss=math.nan)  # Megatron leaves the loss out when every step was NaN
+            reading = reading._replace(loss=math.nan)  # Megatron leaves the loss out when every step was NaN.
         position.read(reading, line)
         if (loss := reading.loss) is not None:
             self.count += 1
             series = self._series(output.source, reading)
             point = Point(output.t, position.step, position.epoch, loss, line, reading.gradient_norm, self._heading)
-            last = series.last
-            redrawn = last and reading.step is not None and last[1:3] == point[1:3] and repr(last.value) == repr(loss)
-            if not redrawn:
+            if reading.step is None or not _is_redrawn(point, series.last):
                 series.add(point, reading)
         if reading.validation_loss is not None and not math.isfinite(reading.validation_loss):
             for series in self.series.values():
                 series.validation_was_not_finite()
 
     def read_heading(self, line: str) -> None:
-        """A line with no loss may announce the next model of a sweep."""
+        """Notes the next model of a sweep, if this line, which has no loss, announces one."""
         if (model := model_named_in(line)) and not _IS_ABOUT_A_CHECKPOINT.search(line):
             self._heading = model
 
@@ -195,16 +226,24 @@ class Losses:
             series.begin_again(since)
 
     def _series(self, source: str, reading: Reading) -> Series:
-        name = reading.loss_name or next(reversed(self.series), ("", "loss"))[1]
+        name = reading.loss_name or self._last_name()
         key = (source, name, reading.rank)
-        series = self.series.pop(key) if key in self.series else Series(source, name, reading.rank)
-        self.series[key] = series
-        if len(self.series) > SERIES_KEPT:
-            del self.series[next(iter(self.series))]
-        return series
+        if key not in self.series:
+            self.series[key] = Series(source, name, reading.rank)
+        self.series.move_to_end(key)
+        return self.series[key]
+
+    def _last_name(self) -> str:
+        return next(reversed(self.series.values())).name if self.series else "loss"
+
+
+def _is_redrawn(point: Point, last: Point | None) -> bool:
+    # The values are compared as text, since NaN differs from itself.
+    return last is not None and point.is_at_same_step(last) and repr(point.value) == repr(last.value)
 
 
 def _count_starts_over(point: Point, last: Point) -> bool:
+    """Decides whether the step or the epoch fell to half or less. A smaller fall is a resume from a checkpoint."""
     now, before = (point.step, last.step) if point.epoch == last.epoch else (point.epoch, last.epoch)
     return now is not None and before is not None and now <= before / 2 and now < before
 
@@ -212,5 +251,6 @@ def _count_starts_over(point: Point, last: Point) -> bool:
 def _extend(episode: Episode | None, point: Point, before: Point | None) -> Episode:
     if episode is None:
         return Episode(point, point, before)
-    episode.last, episode.count = point, episode.count + 1
+    episode.last = point
+    episode.count += 1
     return episode

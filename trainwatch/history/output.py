@@ -1,19 +1,21 @@
-"""Reads each line of output once, for everything that wants to know."""
+"""Parses each line of the job's output once, and passes the result to every history that needs it."""
 
 import re
 from collections import deque
 from dataclasses import dataclass, field
 
+from trainwatch.history.bounded import BoundedDict
 from trainwatch.history.failures import Failures, SeenFailure
 from trainwatch.history.losses import Losses
 from trainwatch.history.progress import Progress
 from trainwatch.history.step_counters import StepCounters
-from trainwatch.model.records import Output
-from trainwatch.parse.metrics import MetricReader
+from trainwatch.model.records import Output, ScalarStep
+from trainwatch.parse.metrics import MetricReader, Reading
 from trainwatch.parse.tracebacks import FailureReader
 
-LINES_KEPT = 30
-SOURCES_KEPT = 1024
+LINES_KEPT = 30  # An incident quotes this many lines, which is about one screen.
+SOURCES_KEPT = 1024  # This bounds memory for a job that keeps opening new log files.
+QUOTED_SCALARS_CHARS = 2000  # A step may log hundreds of scalars, and an incident quotes it as one line.
 
 _ENDED_WELL = re.compile(
     r"(?i)exits successfully|training (?:is |has )?(?:complete|finished|done)|(?:done|finished) training"
@@ -22,49 +24,70 @@ _ENDED_WELL = re.compile(
 
 @dataclass
 class _Stream:
+    """The parsers of one source of output, which keep state from line to line."""
+
     metrics: MetricReader
     failures: FailureReader = field(default_factory=FailureReader)
     lines: int = 0
 
 
 class OutputHistory:
+    """Keeps what the job's output has shown: its losses, its failures and its last lines."""
+
     def __init__(self, progress: Progress, counts: StepCounters, pattern: str, is_live: bool) -> None:
         self.last_lines: deque[tuple[float, str]] = deque(maxlen=LINES_KEPT)
         self.losses = Losses()
         self.failures = Failures()
-        self.streams: dict[str, _Stream] = {}
-        self._progress, self._pattern, self._is_live = progress, pattern, is_live
-        self._counts = counts
+        self.streams: BoundedDict[str, _Stream] = BoundedDict(SOURCES_KEPT)
+        self._progress = progress
+        self._step_counters = counts
+        self._pattern = pattern
+        self._is_live = is_live
         self._last_bar: str | None = None
 
     def feed(self, output: Output) -> None:
         if output.source not in self.streams:
-            if len(self.streams) >= SOURCES_KEPT:
-                del self.streams[next(iter(self.streams))]
+            # The user's pattern is written for what the job prints, and not for TensorBoard's scalars.
             self.streams[output.source] = _Stream(MetricReader("" if output.scalars else self._pattern))
+        stream = self.streams[output.source]
+        for scalars in output.scalar_steps:
+            reading = stream.metrics.read_scalars(scalars.step, scalars.numbers(), scalars.is_validation)
+            self._add_reading(output, reading, _quoted(scalars))
         for line in output.lines:
-            self._read(output, self.streams[output.source], line)
+            stream.lines += 1
+            reading = None if stream.failures.is_in_traceback(line) else stream.metrics.read(line)
+            self._add_reading(output, reading, line)
+            if not output.scalars:
+                self._add_printed_line(output, stream, reading, line)
 
-    def _read(self, output: Output, stream: _Stream, line: str) -> None:
-        stream.lines += 1
-        reading = None if stream.failures.is_in_traceback(line) else stream.metrics.read(line)
+    def _add_reading(self, output: Output, reading: Reading | None, line: str) -> None:
         if self._is_live and not output.old:
-            self._counts.read(output.t, reading, line)
+            self._step_counters.read(output.t, reading, line)
         if not reading or reading.loss is None:
             self.losses.read_heading(line)
-        if reading:
-            self.losses.read(output, reading, line)
-            # Only within one stream is the order certain.
-            if self._progress.read(output.t, reading, line, output.old) and self.failures.unresolved:
-                self.failures.job_went_on(lambda each: each.source == output.source)
-        if output.scalars:
+        if not reading:
             return
-        if (failure := stream.failures.feed(line)) and not (output.old and failure.form == "report"):
+        self.losses.read(output, reading, line)
+        has_advanced = self._progress.read(output.t, reading, line, output.old)
+        if has_advanced and self.failures.unresolved:
+            # The order of a failure and a step is certain only within one stream.
+            self.failures.job_went_on(lambda failure: failure.source == output.source)
+
+    def _add_printed_line(self, output: Output, stream: _Stream, reading: Reading | None, line: str) -> None:
+        failure = stream.failures.feed(line)
+        if failure and not (output.old and failure.form == "report"):
             self.failures.add(SeenFailure(failure, output.t, output.source, stream.lines))
         elif not self._is_live and self.failures.unresolved and _ENDED_WELL.search(line):
             self.failures.ended_well(output.source)
-        bar = reading.counter if reading and "of " in reading.counter and not failure else None
+        bar = reading.counter if reading and reading.is_bar and not failure else None
         if bar and bar == self._last_bar:
-            self.last_lines.pop()  # it was redrawn in place
+            self.last_lines.pop()  # The bar was redrawn in place, so only its latest state is kept.
         self._last_bar = bar
         self.last_lines.append((output.t, line))
+
+
+def _quoted(scalars: ScalarStep) -> str:
+    """Returns the scalars of one step as the line that an incident quotes."""
+    heading = f"validation step {scalars.step}" if scalars.is_validation else f"step {scalars.step}"
+    values = (f"{tag}: {value:.6g}" for tag, value in scalars.numbers().items())
+    return " | ".join([heading, *values])[:QUOTED_SCALARS_CHARS]

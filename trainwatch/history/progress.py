@@ -1,63 +1,78 @@
-"""When the job last got further, and how long that usually takes.
+"""Keeps when the job last made progress, and how long a step usually takes.
 
-Steps, from the probe or from a counter in the output, are the firm signs. Stacks that move on are the other:
-they are judged afresh after every look, so a loop that only seemed to get further loses its credit.
+Steps, from the probe or from a counter in the output, are the firm sign of progress. A stack that changes is a weaker
+one. It is judged again after every stack dump, so a loop that only seemed to make progress loses its credit.
 """
 
 from collections import deque
 from dataclasses import dataclass, field
 from statistics import median
+from typing import NamedTuple
 
+from trainwatch.history.bounded import BoundedDict
 from trainwatch.parse.metrics import Reading
 
-GAPS_KEPT = 50
-COUNTERS_KEPT = 1024  # the probe has one for each rank
-VALUES_KEPT = 16
+GAPS_KEPT = 50  # More would give a steadier median, but follow a change of step time later.
+COUNTERS_KEPT = 1024  # The probe has one counter for each rank.
+VALUES_KEPT = 16  # A counter that shows one of its last values again is being redrawn or retried.
+LONG_GAP_PERCENTILE = 90  # This leaves out rare pauses, such as checkpoints.
+SAME_STEP_WITHIN_S = 0.1  # The probe and the output report one step a moment apart, which is no gap.
+BEFORE_WATCHING = -1.0  # The time given to a line that was written before the watching began, at 0.
+
+
+class _Position(NamedTuple):
+    t: float
+    step: float
 
 
 @dataclass
 class _Counter:
     step: float
     at: float
-    earlier: tuple[float, float] | None = None  # time and step
-    seen: deque[tuple[object, ...]] = field(default_factory=lambda: deque(maxlen=VALUES_KEPT))
+    earlier: _Position | None = None
+    recent_values: deque[tuple[object, ...]] = field(default_factory=lambda: deque(maxlen=VALUES_KEPT))
 
 
 class Progress:
+    """Keeps the times of the job's last signs of progress, and of the waits that are not its fault."""
+
     def __init__(self) -> None:
         self.stepped_at: float | None = None
         self.last_step: str | None = None
         self.last_line: str | None = None
-        self.training = False  # start-up is over
-        self.midway = False  # in a progress bar, which may be training by another name
-        self.probe_counts = False
-        self.excused_until = 0.0  # the job, or the watcher, stood still
-        self.excused_at = 0.0  # something that is no fault kept the job waiting
-        self.trains_elsewhere = False  # only one rank may print
-        self.elsewhere_at = 0.0  # ranks on other nodes got further
-        self.block_gap_s = 0.0  # how long the last steps were held back, where they came in a block of output
+        self.training = False  # Start-up is over.
+        self.midway = False  # A progress bar is partly full, and it may be training under another name.
+        self.probe_counts = False  # The probe has counted optimizer steps.
+        self.excused_until = 0.0  # The job or the watcher was paused until then.
+        self.excused_at = 0.0  # Something that is no fault kept the job waiting then.
+        self.trains_elsewhere = False  # Another node sees training. Often only one rank prints.
+        self.elsewhere_at = 0.0  # Ranks on other nodes made progress then.
+        self.block_gap_s = 0.0  # How long the job's output buffer held back its last steps.
         self._motion: dict[tuple[int, int], float] = {}
         self._settled_at = 0.0
-        self._has_real_steps = False
-        self._counters: dict[str, _Counter] = {}
+        self._has_printed_loss = False
+        self._counters: BoundedDict[str, _Counter] = BoundedDict(COUNTERS_KEPT)
         self._gaps: deque[float] = deque(maxlen=GAPS_KEPT)
-        self._step_times: dict[float, float] = {}
+        self._step_times: BoundedDict[float, float] = BoundedDict(GAPS_KEPT)
 
     @property
     def moved_at(self) -> float:
+        """Returns when the stack of a thread last showed progress."""
         return max([self._settled_at, *self._motion.values()])
 
     @property
     def own_at(self) -> float:
+        """Returns when the job last made progress on this node, or had a reason not to."""
         return max(self.stepped_at or 0.0, self.moved_at, self.excused_until, self.excused_at)
 
     @property
     def last_at(self) -> float:
+        """Returns when the job last made progress on any node, or had a reason not to."""
         return max(self.own_at, self.elsewhere_at)
 
     @property
     def shows_steps_in_time(self) -> bool:
-        """Whether a step would have been seen by now, if the job had made one."""
+        """Decides whether a step would have been seen by now, if the job had made one."""
         return self.stepped_at is not None and not self.block_gap_s
 
     @property
@@ -66,81 +81,91 @@ class Progress:
 
     @property
     def long_gap_s(self) -> float:
-        """Between two steps that could be seen: a job may print only every thousandth. Nine in ten are shorter."""
-        return sorted(self._gaps)[(len(self._gaps) - 1) * 9 // 10] if self._gaps else 0.0
+        """Returns a long but normal time between two visible steps. A job may print only every thousandth step."""
+        if not self._gaps:
+            return 0.0
+        return sorted(self._gaps)[(len(self._gaps) - 1) * LONG_GAP_PERCENTILE // 100]
 
     def count_optimizer_steps(self, t: float, pid: int, steps: int) -> None:
-        if steps:
-            if not self.probe_counts:
-                self._step_times.clear()
-            self.probe_counts = True
-            self._advance(t, f"probe {pid}", (steps,), steps, times_steps=True)
-            self._step(t, training=True)
-            self.last_step = f"optimizer step {steps}"
+        if not steps:
+            return
+        if not self.probe_counts:
+            self._step_times.clear()
+        self.probe_counts = True
+        self._advance(t, f"probe {pid}", (steps,), steps, measures_step_time=True)
+        self._add_step(t, is_training=True)
+        self.last_step = f"optimizer step {steps}"
 
     def read(self, t: float, reading: Reading, line: str, old: bool) -> bool:
-        """True if a counter that was known has advanced."""
-        name, with_loss = reading.counter, reading.loss is not None
-        known, step = name in self._counters, reading.epoch if reading.step is None else reading.step
-        paced = reading.training or (reading.midway and not self.training)
+        """Takes in one line's reading, and returns whether a counter that was already known has advanced."""
+        has_loss = reading.loss is not None
         if reading.training and not self.training:
             self._step_times.clear()
-        # Once real steps are seen, a bare count is not trusted: a monitor thread prints one for ever.
-        self._has_real_steps |= with_loss
-        if (self._has_real_steps or self.probe_counts) and not (with_loss or reading.other_work or "of " in name):
+        self._has_printed_loss |= has_loss
+        if not (has_loss or self._trusts_without_loss(reading)):
             return False
-        # With no counter, a loss that changes is one.
-        values = (reading.step, reading.epoch) if reading.step is not None else (reading.epoch, repr(reading.loss))
-        if not self._advance(t, name, values, step or 0.0, paced and not (self.probe_counts or old)):
+        is_known = reading.counter in self._counters
+        step = (reading.epoch if reading.step is None else reading.step) or 0.0
+        # Without a step, a loss that changes shows progress. It is compared as text, since NaN differs from itself.
+        values = (reading.epoch, repr(reading.loss)) if reading.step is None else (reading.step, reading.epoch)
+        if not self._advance(t, reading.counter, values, step, not old and self._measures_step_time(reading)):
             return False
-        if known or with_loss:
+        # A counter that appears for the first time, with no loss, may be a setting.
+        if is_known or has_loss:
             self.last_line = line
         if old:
-            self._counters[name].at = -1.0
-        elif known or with_loss:
+            self._counters[reading.counter].at = BEFORE_WATCHING
+        elif is_known or has_loss:
             self.midway = reading.midway
-            self._step(t, reading.training and (with_loss or bool(step)))
-        return known
+            self._add_step(t, is_training=reading.training and (has_loss or step != 0))
+        return is_known
 
     def credit_motion(self, moved_at: dict[tuple[int, int], float | None]) -> None:
-        """For each thread that the job now waits for. None keeps the thread's earlier credit."""
+        """Notes when each thread that the job now waits for made progress. None keeps a thread's earlier time."""
         for thread in set(self._motion) - set(moved_at):
             self._settled_at = max(self._settled_at, self._motion[thread])
         self._motion = {thread: self._motion.get(thread, 0.0) if t is None else t for thread, t in moved_at.items()}
 
     def begin_again(self, t: float) -> None:
-        """Another program of the job has started, and has its own start-up and its own pace."""
-        self.training = self.midway = self.probe_counts = self._has_real_steps = False
+        """Starts afresh for another program of the job, which has its own start-up and its own step time."""
+        self.training = self.midway = self.probe_counts = self._has_printed_loss = False
         self.excused_until = t
-        for kept in (self._gaps, self._step_times, self._counters):
-            kept.clear()
+        self._gaps.clear()
+        self._step_times.clear()
+        self._counters.clear()
 
-    def _advance(self, t: float, name: str, values: tuple[object, ...], step: float, times_steps: bool) -> bool:
-        counter = self._counters.pop(name, None) or _Counter(step, t)
-        self._counters[name] = counter
-        if len(self._counters) > COUNTERS_KEPT:
-            del self._counters[next(iter(self._counters))]
-        if values in counter.seen:
+    def _trusts_without_loss(self, reading: Reading) -> bool:
+        """Distrusts a bare count once real steps have been seen, because a monitor thread may print one for ever."""
+        has_real_steps = self._has_printed_loss or self.probe_counts
+        return not has_real_steps or reading.other_work or reading.is_bar
+
+    def _measures_step_time(self, reading: Reading) -> bool:
+        """Prefers the probe to a training counter, and that to any other progress bar."""
+        return not self.probe_counts and (reading.training or (reading.midway and not self.training))
+
+    def _advance(self, t: float, name: str, values: tuple[object, ...], step: float, measures_step_time: bool) -> bool:
+        """Moves a counter to these values, and returns whether they are new."""
+        counter = self._counters.get(name)
+        if counter is None:
+            counter = self._counters[name] = _Counter(step, t)
+        self._counters.move_to_end(name)
+        if values in counter.recent_values:
             return False
-        counter.seen.append(values)
+        counter.recent_values.append(values)
         if t > counter.at:
-            counter.earlier, counter.at = (counter.at, counter.step), t
+            counter.earlier = _Position(counter.at, counter.step)
+            counter.at = t
         counter.step = step
-        # Several lines can arrive at once, and the last of them tells the pace.
-        if times_steps and counter.earlier and step - counter.earlier[1] >= 1:
-            if counter.earlier[0] >= self.excused_until:
-                self._step_times[t] = (t - counter.earlier[0]) / (step - counter.earlier[1])
-            if len(self._step_times) > GAPS_KEPT:
-                del self._step_times[next(iter(self._step_times))]
+        earlier = counter.earlier
+        if measures_step_time and earlier and step - earlier.step >= 1 and earlier.t >= self.excused_until:
+            # Several lines can arrive at one time. The last of them replaces the step time of the others.
+            self._step_times[t] = (t - earlier.t) / (step - earlier.step)
         return True
 
-    def _step(self, t: float, training: bool) -> None:
-        # The probe and the output report one step a moment apart, which is no gap.
-        if (
-            self.training
-            and self.stepped_at is not None
-            and max(self.excused_until, self.excused_at) <= self.stepped_at < t - 0.1
-        ):
-            self._gaps.append(t - self.stepped_at)
+    def _add_step(self, t: float, is_training: bool) -> None:
+        if self.training and self.stepped_at is not None:
+            was_excused = max(self.excused_until, self.excused_at) > self.stepped_at
+            if not was_excused and self.stepped_at < t - SAME_STEP_WITHIN_S:
+                self._gaps.append(t - self.stepped_at)
         self.stepped_at = t
-        self.training |= training
+        self.training |= is_training

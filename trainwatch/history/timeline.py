@@ -1,4 +1,4 @@
-"""The figures that a report draws: the whole run ever more coarsely, and its last minutes as they were sampled."""
+"""Keeps the figures that a report plots: the whole run at a falling resolution, and its last minutes in full."""
 
 from collections import deque
 from typing import NamedTuple
@@ -7,13 +7,17 @@ from trainwatch.history.step_counters import StepCounter
 from trainwatch.model import words
 from trainwatch.model.incident import Moment
 
-WHOLE_KEPT = 160
+# Every incident file holds these points, so their number trades detail against its size.
+WHOLE_KEPT = 160  # It must be even, because points are merged in pairs.
 RECENT_KEPT = 120
+# Whole steps are counted at whole samples, so a step time is an average: over this many steps, or else samples.
 STEPS_AVERAGED = 16
 READINGS_AVERAGED = 8
 
 
 class Figures(NamedTuple):
+    """The job's main figures at one time. One that was not measured is None."""
+
     t: float
     step_s: float | None
     loss: float | None
@@ -22,60 +26,81 @@ class Figures(NamedTuple):
     gpu_mhz: float | None
 
 
+class _StepCount(NamedTuple):
+    t: float
+    steps: float
+
+
 class Timeline:
+    """Keeps the figures of a run of any length in bounded memory."""
+
     def __init__(self) -> None:
         self.recent: deque[Figures] = deque(maxlen=RECENT_KEPT)
         self.peak_memory_bytes = 0
         self._whole: list[Figures] = []
-        self._per_point, self._in_last = 1, 0
-        self._steps: deque[tuple[float, float]] = deque(maxlen=READINGS_AVERAGED)
-        self._count: StepCounter | None = None
+        self._samples_per_point = 1
+        self._samples_in_last_point = 0
+        self._step_counts: deque[_StepCount] = deque(maxlen=READINGS_AVERAGED)
+        self._counter: StepCounter | None = None
 
-    def step_time(self, count: StepCounter | None) -> float | None:
-        """None unless there is a new step. Counting whole steps at whole samples needs a few of them."""
-        if count is not self._count:
-            self._count = count
-            self._steps.clear()
-        if count is None or (self._steps and self._steps[-1][1] == count.steps):
+    def step_time(self, counter: StepCounter | None) -> float | None:
+        """Returns the mean time of the last few steps, or None if there was no step since the last call."""
+        counts = self._step_counts
+        if counter is not self._counter:
+            self._counter = counter
+            counts.clear()
+        if counter is None or (counts and counts[-1].steps == counter.steps):
             return None
-        earlier = [each for each in self._steps if count.steps - each[1] >= STEPS_AVERAGED][-1:] or [*self._steps][:1]
-        self._steps.append((count.at, count.steps))
-        return (count.at - earlier[0][0]) / (count.steps - earlier[0][1]) if earlier else None
+        step_s = None
+        if counts:
+            far_enough = [count for count in counts if counter.steps - count.steps >= STEPS_AVERAGED]
+            start = far_enough[-1] if far_enough else counts[0]
+            step_s = (counter.at - start.t) / (counter.steps - start.steps)
+        counts.append(_StepCount(counter.at, counter.steps))
+        return step_s
 
     def add(self, figures: Figures) -> None:
         self.recent.append(figures)
         self.peak_memory_bytes = max(self.peak_memory_bytes, figures.memory_bytes or 0)
-        if self._whole and self._in_last < self._per_point:
-            self._in_last += 1
-            self._whole[-1] = _merged(self._whole[-1], figures, 1 / self._in_last)
+        if self._whole and self._samples_in_last_point < self._samples_per_point:
+            self._samples_in_last_point += 1
+            self._whole[-1] = _merged(self._whole[-1], figures, 1 / self._samples_in_last_point)
             return
         if len(self._whole) == WHOLE_KEPT:
-            self._whole = [_merged(a, b, 0.5) for a, b in zip(self._whole[::2], self._whole[1::2], strict=True)]
-            self._per_point *= 2
+            pairs = zip(self._whole[::2], self._whole[1::2], strict=True)
+            self._whole = [_merged(earlier, later, 0.5) for earlier, later in pairs]
+            self._samples_per_point *= 2
         self._whole.append(figures)
-        self._in_last = 1
+        self._samples_in_last_point = 1
 
     def moments(self) -> list[Moment]:
-        earlier = [each for each in self._whole if each.t < self.recent[0].t]
+        """Returns the whole timeline, rounded for an incident file."""
+        earlier = [figures for figures in self._whole if figures.t < self.recent[0].t]
         return [
             Moment(round(t, 2), _short(step_s), words.json_number(_short(loss)), memory, _short(gpu), _short(mhz))
             for t, step_s, loss, memory, gpu, mhz in [*earlier, *self.recent]
         ]
 
     def mean_gpu_percent(self) -> float | None:
-        known = [each.gpu_percent for each in self._whole if each.gpu_percent is not None]
-        return round(sum(known) / len(known), 1) if known else None
+        percents = [figures.gpu_percent for figures in self._whole if figures.gpu_percent is not None]
+        return round(sum(percents) / len(percents), 1) if percents else None
 
 
-def _merged(a: Figures, b: Figures, share: float) -> Figures:
+def _merged(earlier: Figures, later: Figures, later_weight: float) -> Figures:
+    """Returns one point for both, with the last loss, the peak of memory, and the weighted mean of the rest."""
+
     def mean(first: float | None, second: float | None) -> float | None:
         if first is None or second is None:
             return second if first is None else first
-        return first + share * (second - first)
+        return first + later_weight * (second - first)
 
-    loss, memory = a.loss if b.loss is None else b.loss, max(a.memory_bytes or 0, b.memory_bytes or 0) or None
     return Figures(
-        b.t, mean(a.step_s, b.step_s), loss, memory, mean(a.gpu_percent, b.gpu_percent), mean(a.gpu_mhz, b.gpu_mhz)
+        t=later.t,
+        step_s=mean(earlier.step_s, later.step_s),
+        loss=earlier.loss if later.loss is None else later.loss,
+        memory_bytes=max(earlier.memory_bytes or 0, later.memory_bytes or 0) or None,
+        gpu_percent=mean(earlier.gpu_percent, later.gpu_percent),
+        gpu_mhz=mean(earlier.gpu_mhz, later.gpu_mhz),
     )
 
 

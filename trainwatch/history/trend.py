@@ -1,7 +1,7 @@
-"""Whether a quantity keeps rising, on any scale from seconds to weeks, in bounded memory.
+"""Detects whether a quantity keeps rising, on any scale from seconds to weeks, in bounded memory.
 
-A window is cut into eight parts, and only the lowest value of each, its floor, is judged. So spikes and short teeth
-vanish, and a jump moves only one of the seven steps from floor to floor.
+A window is cut into eight parts, and only the lowest value of each part, its floor, is judged. So spikes and short
+sawtooth patterns vanish, and a single jump changes only one of the seven increases from floor to floor.
 """
 
 import math
@@ -15,36 +15,46 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+# These values are our choices. Stricter ones raise fewer false incidents, and find a leak later or not at all.
 PARTS = 8
-LEVELS = 16
-
-# As multiples of the usual step from floor to floor.
-SMALLEST_STEP = 0.35
-LARGEST_STEP = 3.0
-# The rate late in the window, against the early one.
+MAX_PART_POINTS = 3
+LEVELS = 16  # Each level doubles the longest window, which then is 24 * 2**15 readings.
+# An increase from floor to floor is flat below the first multiple of the median one, and a jump above the second.
+FLAT_BELOW = 0.35
+JUMP_ABOVE = 3.0
+# The rate over the last increases of a window is compared with the rate over its first ones.
+COMPARED_INCREASES = 3
 LEVELLING_BELOW = 0.65
 SLOWING_BELOW = 0.95
-TOOTH_MARGIN = 1.5
-ABOVE_SWING = 0.5
+# A rise counts once it is this many times longer or higher than any that was given back before.
+SAWTOOTH_MARGIN = 1.5
+# A rise must be at least this share of the usual swing within one part.
+SMALLEST_SHARE_OF_SWING = 0.5
+# A window stands for a requested length of time if it covers this share of it.
+SMALLEST_SHARE_OF_SPAN = 0.8
 
 _VALUE = attrgetter("value")
 
 
 @dataclass(slots=True)
 class Point(Generic[T]):
+    """The lowest of one or more consecutive readings."""
+
     t: float
     value: float
     detail: T
-    top: float  # the highest of the readings that it is the lowest of
+    top: float  # The highest of those readings.
 
 
 @dataclass(frozen=True, slots=True)
 class Trend(Generic[T]):
+    """A steady rise over one window."""
+
     first: Point[T]
     middle: Point[T]
     last: Point[T]
-    rise: float  # jumps aside
-    rest: float  # how much more comes, if it goes on slowing as it has
+    rise: float  # It leaves out jumps.
+    rest: float  # How much more it will rise if it keeps slowing as it has. It is infinite if it does not slow.
 
     @property
     def span_s(self) -> float:
@@ -56,16 +66,20 @@ class Trend(Generic[T]):
 
 
 class TrendSeries(Generic[T]):
+    """Keeps the readings of one quantity at several resolutions, and the rises that they show."""
+
     def __init__(self, least: float) -> None:
         """A rise of less than `least` is no trend."""
         self._least = least
         # A point of level k is the lowest of 2**k readings.
-        self._levels: list[deque[Point[T]]] = [deque(maxlen=3 * PARTS) for _ in range(LEVELS)]
+        self._levels: list[deque[Point[T]]] = [deque(maxlen=MAX_PART_POINTS * PARTS) for _ in range(LEVELS)]
         self._trends: dict[int, list[Trend[T]]] = {}
         self._readings = 0
         self._lowest, self._highest = math.inf, -math.inf
-        self._foot: Point[T] | None = None
-        self._top = self._tooth_s = self._tooth_height = 0.0
+        self._rise_start: Point[T] | None = None
+        self._rise_peak = 0.0
+        # These describe the longest and the highest rise that was given back, as in a sawtooth pattern.
+        self._sawtooth_s = self._sawtooth_height = 0.0
 
     @property
     def recent(self) -> Sequence[Point[T]]:
@@ -74,72 +88,83 @@ class TrendSeries(Generic[T]):
     def add(self, t: float, value: float, detail: T) -> None:
         self._readings += 1
         self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
-        point, has_moved = Point(t, value, detail, value), self._highest - self._lowest >= self._least
+        has_moved = self._highest - self._lowest >= self._least
+        point = Point(t, value, detail, value)
         for level, points in enumerate(self._levels):
             points.append(point)
             if has_moved and (trends := self._trends_of(level)):
                 self._trends[level] = trends
             else:
                 self._trends.pop(level, None)
-            if self._readings >> level & 1:
+            # Every second point of a level completes a pair, which becomes one point of the next level.
+            points_so_far = self._readings >> level
+            if points_so_far % 2:
                 break
-            lower, top = _floor([point, points[-2]]), max(point.top, points[-2].top)
-            point = lower if lower.top == top else Point(lower.t, lower.value, lower.detail, top)
-        if self._trends or self._foot:
-            self._follow_teeth(t, value)
+            point = _merged(points[-2], point)
+        if self._trends or self._rise_start:
+            self._follow_sawtooth(t, value)
 
     def trends(self) -> list[Trend[T]]:
-        """Shortest first. A climb like one that has been given back before is left out."""
-        return [
-            each
-            for each in self._standing()
-            if each.span_s > TOOTH_MARGIN * self._tooth_s or each.rise > TOOTH_MARGIN * self._tooth_height
-        ]
+        """Returns the current rises, shortest first, without those that resemble one that was given back before."""
+        longest_s, highest = SAWTOOTH_MARGIN * self._sawtooth_s, SAWTOOTH_MARGIN * self._sawtooth_height
+        return [trend for trend in self._current() if trend.span_s > longest_s or trend.rise > highest]
 
     def rate_over(self, span_s: float, since: float) -> float | None:
-        """In the latest window of about that length, if it began after `since`."""
+        """Returns the rise per second in the latest window of about that length, if that began after `since`."""
         for level, points in enumerate(self._levels):
-            for width in _widths(level, len(points)):
+            for width in _part_widths(level, len(points)):
                 floors = [_floor(part) for part in _parts(list(points), width)]
-                if (length_s := floors[-1].t - floors[0].t) >= 0.8 * span_s:
-                    # A job that is dying gives all back, so one low floor decides nothing.
-                    rise = max(each.value for each in floors[-3:]) - floors[0].value
+                length_s = floors[-1].t - floors[0].t
+                if length_s >= SMALLEST_SHARE_OF_SPAN * span_s:
+                    # A job that is dying frees everything, so one low floor at the end decides nothing.
+                    rise = max(floor.value for floor in floors[-3:]) - floors[0].value
                     return rise / length_s if floors[0].t >= since else None
         return None
 
-    def _standing(self) -> Iterator[Trend[T]]:
+    def _current(self) -> Iterator[Trend[T]]:
+        """Yields the trends that the latest reading has not fallen away from."""
         for level in sorted(self._trends):
-            for each in self._trends[level]:
-                if self.recent[-1].value >= each.last.value - each.rise / PARTS:
-                    yield each
+            for trend in self._trends[level]:
+                if self.recent[-1].value >= trend.last.value - trend.rise / PARTS:
+                    yield trend
 
     def _trends_of(self, level: int) -> list[Trend[T]]:
-        points, found = list(self._levels[level]), []
-        for width in _widths(level, len(points)):
+        points = list(self._levels[level])
+        trends = []
+        for width in _part_widths(level, len(points)):
             start = len(points) - PARTS * width
-            # Nearly every window ends here, which keeps a healthy job cheap.
+            # Nearly every window is rejected here, which keeps a healthy job cheap.
             if points[-1].value - _floor(points[start : start + width]).value < self._least:
                 continue
             parts = _parts(points, width)
             if trend := _trend([_floor(part) for part in parts], self._least):
-                # Teeth that are a little longer than a part move its floor too.
-                swing = median(max(each.top for each in part) - _floor(part).value for part in parts)
-                found += [trend] * (trend.rise >= ABOVE_SWING * swing)
-        return found
+                # A sawtooth that is a little longer than a part moves the floors too.
+                swing = median(max(point.top for point in part) - _floor(part).value for part in parts)
+                if trend.rise >= SMALLEST_SHARE_OF_SWING * swing:
+                    trends.append(trend)
+        return trends
 
-    def _follow_teeth(self, t: float, value: float) -> None:
-        if self._foot and value < self._foot.value + (self._top - self._foot.value) / 2:
-            self._tooth_s = max(self._tooth_s, t - self._foot.t)
-            self._tooth_height = max(self._tooth_height, self._top - self._foot.value)
-            self._foot = None
-        elif standing := list(self._standing()):
-            if self._foot is None or standing[-1].first.t < self._foot.t:
-                self._foot = standing[-1].first
-            self._top = max(each.last.value for each in standing)
+    def _follow_sawtooth(self, t: float, value: float) -> None:
+        """Remembers the length and the height of a rise once half of it has been given back."""
+        start = self._rise_start
+        if start and value < start.value + (self._rise_peak - start.value) / 2:
+            self._sawtooth_s = max(self._sawtooth_s, t - start.t)
+            self._sawtooth_height = max(self._sawtooth_height, self._rise_peak - start.value)
+            self._rise_start = None
+        elif trends := list(self._current()):
+            if start is None or trends[-1].first.t < start.t:
+                self._rise_start = trends[-1].first
+            self._rise_peak = max(trend.last.value for trend in trends)
 
 
-def _widths(level: int, points: int) -> range:
-    """Of a part, in points. One point of a level is two of the level below."""
+def _merged(earlier: Point[T], later: Point[T]) -> Point[T]:
+    lower = _floor([later, earlier])
+    top = max(later.top, earlier.top)
+    return lower if lower.top == top else Point(lower.t, lower.value, lower.detail, top)
+
+
+def _part_widths(level: int, points: int) -> range:
+    """Returns how many points a part may have. A part of one point would repeat a window of the level below."""
     return range(2 if level else 1, points // PARTS + 1)
 
 
@@ -152,18 +177,34 @@ def _floor(part: list[Point[T]]) -> Point[T]:
 
 
 def _trend(floors: list[Point[T]], least: float) -> Trend[T] | None:
-    steps = [later.value - earlier.value for earlier, later in pairwise(floors)]
-    usual = median(steps)
-    small = [each < SMALLEST_STEP * usual for each in steps]
-    if usual * len(steps) < least or sum(small) > 1 or small[-1] or min(steps) < -usual:
+    """Returns the trend of these floors, if they rise steadily and do not level off."""
+    increases = [later.value - earlier.value for earlier, later in pairwise(floors)]
+    usual = median(increases)
+    if usual * len(increases) < least or not _is_steady(increases, usual):
         return None
-    steps = [usual if each > LARGEST_STEP * usual else each for each in steps]
-    early_s, late_s = floors[3].t - floors[0].t, floors[-1].t - floors[-4].t
-    if min(early_s, late_s) <= 0 or sum(steps[:3]) <= 0:
+    increases = [usual if increase > JUMP_ABOVE * usual else increase for increase in increases]
+    early_rise, late_rise = sum(increases[:COMPARED_INCREASES]), sum(increases[-COMPARED_INCREASES:])
+    early_s = floors[COMPARED_INCREASES].t - floors[0].t
+    late_s = floors[-1].t - floors[-1 - COMPARED_INCREASES].t
+    if min(early_s, late_s) <= 0 or early_rise <= 0:
         return None
-    slowing = (sum(steps[-3:]) / late_s) / (sum(steps[:3]) / early_s)
-    if slowing < LEVELLING_BELOW:
+    rate_ratio = (late_rise / late_s) / (early_rise / early_s)
+    if rate_ratio < LEVELLING_BELOW:
         return None
-    each_part = slowing**0.25
-    rest = sum(steps[-3:]) / 3 * each_part / (1 - each_part) if slowing < SLOWING_BELOW else math.inf
-    return Trend(floors[0], floors[PARTS // 2 - 1], floors[-1], sum(steps), rest)
+    rest = _rise_to_come(late_rise / COMPARED_INCREASES, rate_ratio)
+    return Trend(floors[0], floors[PARTS // 2 - 1], floors[-1], sum(increases), rest)
+
+
+def _is_steady(increases: list[float], usual: float) -> bool:
+    """Decides whether the floors rise throughout. One increase may be flat, but not the last, and none a real drop."""
+    flat = [index for index, increase in enumerate(increases) if increase < FLAT_BELOW * usual]
+    return len(flat) <= 1 and len(increases) - 1 not in flat and min(increases) >= -usual
+
+
+def _rise_to_come(last_increase: float, rate_ratio: float) -> float:
+    """Sums the increases that are still to come, as a geometric series."""
+    if rate_ratio >= SLOWING_BELOW:
+        return math.inf
+    parts_apart = PARTS - 1 - COMPARED_INCREASES  # This is the distance from the early increases to the late ones.
+    ratio_per_part: float = rate_ratio ** (1 / parts_apart)
+    return last_increase * ratio_per_part / (1 - ratio_per_part)

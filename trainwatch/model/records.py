@@ -1,4 +1,8 @@
-"""Everything that the engine ever learns. `t` is seconds since the watching began, on a clock that never jumps."""
+"""Defines the records, which are the engine's only input.
+
+`t` is the seconds since the watching began, on a clock that never jumps. Records are stored in recordings, so their
+names on disk never change, and a new field needs a default.
+"""
 
 from typing import Any, Literal
 
@@ -13,23 +17,28 @@ from trainwatch.model.usage import Group, GrowingVariable, Headroom, ProcessUsag
 
 FORMAT = 1
 
+# JSON has no such numbers, and msgspec would write each of them as null.
+NonFinite = Literal["nan", "inf", "-inf"]
+
 
 class _Record(Struct, tag_field="type", tag=str.lower, omit_defaults=True, kw_only=True):
     t: float = 0.0
 
 
 class Attempt(Struct):
-    """How the start of the job before this one ended."""
+    """Says how the previous attempt ended, in a job that was restarted."""
 
     number: int
     failure: str
-    printed: tuple[float, float] | None  # epoch and step
+    printed: tuple[float, float] | None  # The last epoch and step that it printed.
     optimizer_steps: int
-    file: str = ""  # of the incident that ended it
+    file: str = ""  # The file of the incident that ended it.
     open_files: list[str] = []
 
 
 class Started(_Record, omit_defaults=False):
+    """Describes the job and the settings. It is the first record of every recording."""
+
     mode: Literal["run", "attach", "scan"]
     pid: int
     command: list[str]
@@ -38,21 +47,21 @@ class Started(_Record, omit_defaults=False):
     cwd: str = ""
     unix_time: float = 0.0
     probe: bool = False
-    outputs: list[str] = []  # what the job's stdout and stderr lead to, as /proc names it
+    outputs: list[str] = []  # Where the job's stdout and stderr lead, as /proc names it.
     version: str = ""
     format: int = FORMAT
     system: str = ""
-    watcher: tuple[str, int, int] | None = None  # its boot and PID namespace, pid and start time
+    watcher: tuple[str, int, int] | None = None  # The watcher's boot and PID namespace, pid and start time.
     job_id: str | None = None
-    is_one_job: bool = False  # the user gave the id. A scheduler's may cover separate trainings
-    name: str = ""  # among the job's watchers
+    is_one_job: bool = False  # The user gave the id. A scheduler's id may cover separate trainings.
+    name: str = ""  # This watcher's name among the job's watchers.
     user: str = ""
     home: str = ""
     earlier: Attempt | None = None
 
 
 class ProcessInfo(Struct, frozen=True, omit_defaults=True):
-    """What rarely changes. A process is its pid and its start time, since pids are reused."""
+    """Holds what rarely changes about a process. Its pid and start time identify it, since pids are reused."""
 
     pid: int
     start_ticks: int
@@ -63,21 +72,23 @@ class ProcessInfo(Struct, frozen=True, omit_defaults=True):
     python: bool = False
     framework: str | None = None
     rank: int | None = None
-    forked: bool = False  # with no exec since, so it began with its parent's memory
-    world: int | None = None  # the number of ranks
+    forked: bool = False  # It has not called exec since the fork, so it began with its parent's memory.
+    world: int | None = None  # The number of ranks.
 
 
 class Usage(Struct, frozen=True, array_like=True, gc=False):
+    """Holds what is read of a process at every sample."""
+
     pid: int
     state: str
     cpu_s: float
     rss_bytes: int
     threads: int
-    wait_status: int | None = None  # of a zombie
+    wait_status: int | None = None  # Only a zombie has one.
 
 
 class Sample(_Record):
-    """Every process of the job. One that is missing has ended."""
+    """Lists every process of the job. One that is missing has ended."""
 
     processes: list[Usage]
     described: list[ProcessInfo] = []
@@ -85,32 +96,32 @@ class Sample(_Record):
 
 
 class Tick(_Record):
-    """Time passes, even when every sensor hangs."""
+    """Tells the engine that time passes, even when every sensor hangs."""
 
     unix_time: float
 
 
 class Steps(_Record):
-    """Optimizer steps so far, for each process whose count changed. 0 says that the probe is loaded."""
+    """Gives the optimizer steps so far of each process whose count changed. 0 says that the probe is loaded."""
 
     counts: dict[int, int]
-    later_optimizers: dict[int, int] = {}  # that made their first step when training was under way
+    later_optimizers: dict[int, int] = {}  # How many optimizers made their first step during training.
 
 
 class Ranks(_Record):
-    """The rank and the number of ranks of each process that has joined a process group since the last such record."""
+    """Gives the rank and the world size of each process that has joined a process group since the last such record."""
 
     joined: dict[int, tuple[int, int]]
 
 
 class Collectives(_Record):
-    """The answer to `ReadCollectives`, by pid. A rank that gave none is missing."""
+    """Answers `ReadCollectives`, by pid. A rank that did not answer is missing."""
 
     calls: dict[int, list[Calls]] = {}
 
 
 class Peers(_Record):
-    """News of the whole job."""
+    """Gives the state of the whole job, across its nodes."""
 
     overview: Overview
     own_name: str
@@ -118,139 +129,167 @@ class Peers(_Record):
 
 
 class Ordered(_Record):
-    """Another watcher of the job stops it."""
+    """Says that another watcher of the job is stopping it."""
 
     order: StopOrder
 
 
 class Terminated(_Record):
-    """SIGTERM came for the job from outside."""
+    """Says that the job was sent SIGTERM from outside."""
 
     sender: str = ""
 
 
+class ScalarStep(Struct, frozen=True, omit_defaults=True):
+    """Holds the scalars that the job logged to TensorBoard at one step."""
+
+    step: int
+    values: dict[str, float | NonFinite]  # By tag.
+    is_validation: bool = False
+
+    def numbers(self) -> dict[str, float]:
+        return {tag: float(value) for tag, value in self.values.items()}
+
+
 class Output(_Record):
+    """Holds what is new in one of the job's streams, logs or TensorBoard event files."""
+
     source: str
     lines: list[str]
-    old: bool = False  # written before the watching began
-    scalars: bool = False  # from TensorBoard's files: the job did not print it
-    is_block: bool = False  # the job's buffer had held these lines back, for a time that is not known
-    is_fault_dump: bool = False  # the probe wrote it for the watcher, and it is not in the job's own output
+    old: bool = False  # It was written before the watching began.
+    scalars: bool = False  # It comes from TensorBoard. Earlier releases recorded those scalars as `lines`.
+    is_block: bool = False  # The job's buffer had held these lines back, for a time that is not known.
+    is_fault_dump: bool = False  # The probe wrote it for the watcher, and it is not in the job's own output.
+    scalar_steps: list[ScalarStep] = []
 
 
 class StackDump(_Record, tag="look"):
+    """Holds the Python stacks of the job's processes at one time."""
+
     processes: list[ProcessDump]
 
 
 class NativeStack(_Record):
+    """Holds the stack of one process, with its frames in compiled code."""
+
     pid: int
-    frames: list[Frame] = []  # outermost first
+    frames: list[Frame] = []  # The outermost comes first.
     failure: str | None = None
 
 
 class Space(Struct, frozen=True, array_like=True):
+    """Says how full one file system is."""
+
     path: str
     free_bytes: int
     total_bytes: int
     free_inodes: int = 0
-    total_inodes: int = 0  # 0 where the file system does not count them
+    total_inodes: int = 0  # It is 0 where the file system does not count them.
 
 
 class Resources(_Record):
-    """As the job sees them."""
+    """Gives the disk space, open files and OOM kills, with the limits that apply to the job."""
 
     spaces: list[Space] = []
-    open_files: int | None = None  # of the process that is nearest to its limit
+    open_files: int | None = None  # This is for the process that is nearest to its limit.
     open_files_limit: int | None = None
     oom_kills: int | None = None
-    oom_kills_are_ours: bool = False  # counted in the job's cgroup, and not for the whole machine
+    oom_kills_are_ours: bool = False  # The count is for the job's cgroup, and not for the whole machine.
     memory_limit_bytes: int | None = None
 
 
 class JobUsage(_Record, tag="holdings"):
-    """What each process holds, and how much is left."""
+    """Says what each process uses, and how much is left."""
 
     processes: list[ProcessUsage]
     memory: Headroom | None = None
-    tasks: tuple[str, int] | None = None  # the nearest limit on threads and processes, and how many more it allows
+    tasks: tuple[str, int] | None = None  # The nearest limit on threads and processes, and how many more it allows.
     machine_shared_bytes: int | None = None
     unseen: list[str] = []
 
 
 class Inspection(_Record, rename={"variables": "holders"}):
-    """The answer to `Inspect`."""
+    """Answers `Inspect`."""
 
     topic: Topic
     subject: int | str
     variables: list[GrowingVariable] = []
-    since_s: float | None = None  # the time between the two walks that `holders` compares
-    is_partial: bool = False  # a walk was cut short, or had to leave a function's variables alone
-    groups: list[Group] = []  # the largest first
+    since_s: float | None = None  # The time between the two heap scans that `variables` compares.
+    is_partial: bool = False  # A heap scan was cut short, or had to skip a function's variables.
+    groups: list[Group] = []  # The largest comes first.
     failure: str | None = None
 
 
 class GpuReadings(_Record, tag="gpus", rename={"gpus": "cards"}):
+    """Holds one reading of every GPU, or the reason why there is none."""
+
     gpus: list[Gpu] = []
     driver: str | None = None
-    are_chosen: bool = False  # the job has CUDA_VISIBLE_DEVICES
-    job_has_cuda: bool = False  # a context on some card, whatever pid NVML lists
+    are_chosen: bool = False  # The job sets CUDA_VISIBLE_DEVICES.
+    job_has_cuda: bool = False  # The job has a context on some GPU, whatever pid NVML lists.
     is_starting: bool = False
-    stuck_in: str | None = None  # a call that concerns no one card
+    stuck_in: str | None = None  # The call that hangs, if it is not about one GPU.
     failure: str | None = None
-    is_absent: bool = False  # the failure says only that this machine has no NVIDIA driver
+    is_absent: bool = False  # The failure says only that this machine has no NVIDIA driver.
 
 
 class Delays(_Record):
-    """Totals so far."""
+    """Says how long the job has waited for the CPU, memory and storage, as totals so far."""
 
     processes: list[Delay]
     quota_cores: float | None = None
     throttled_s: float | None = None
-    memory_s: float | None = None  # some task waited for memory
-    memory_is_ours: bool = False  # counted in the job's cgroup, and not for the whole machine
+    memory_s: float | None = None  # The time in which some task waited for memory.
+    memory_is_ours: bool = False  # The count is for the job's cgroup, and not for the whole machine.
     refaulted_bytes: int | None = None
-    stolen_ticks: int = 0  # by the hypervisor
+    stolen_ticks: int = 0  # The hypervisor gave these to other machines.
     busy_ticks: int = 0
 
 
 class Profile(_Record, rename={"hotspots": "spots"}):
-    """The answer to `TakeProfile`."""
+    """Answers `TakeProfile`."""
 
-    hotspots: dict[int, list[Hotspot]] = {}  # by pid
+    hotspots: dict[int, list[Hotspot]] = {}  # By pid.
     seconds: float = 0.0
     failure: str | None = None
 
 
 class EarlierRuns(_Record):
-    """Of this command in this folder on this machine, oldest first."""
+    """Lists the earlier runs of this command, in this folder and on this machine, oldest first."""
 
     runs: list[RunSummary] = []
-    cut_short: list[tuple[str, RunSummary]] = []  # any command's, by the machine going down
+    cut_short: list[tuple[str, RunSummary]] = []  # Runs of any command that ended when the machine went down.
 
 
 class Context(_Record):
+    """Gives the versions of the job's software and code."""
+
     python: str = ""
     packages: dict[str, str] = {}
     driver: str | None = None
     git_commit: str | None = None
     script_digest: str | None = None
-    file_digests: dict[str, str] = {}  # by path: the script, its configs, and the user's files that it imports
+    file_digests: dict[str, str] = {}  # By path: the script, its configs, and the user's files that it imports.
 
 
 class CrashLine(Struct, frozen=True):
+    """Holds a line of source that a traceback names."""
+
     file: str
     line: int
     text: str
-    package: str | None  # that the line lies in, or calls
+    package: str | None  # The package that the line is in, or that it calls.
     version: str | None
 
 
 class CrashLines(_Record):
+    """Holds the lines of source that the latest output names."""
+
     lines: list[CrashLine]
 
 
 class Quoted(_Record):
-    """The answer to `Quote`."""
+    """Answers `Quote`."""
 
     file: str
     line: int
@@ -258,22 +297,28 @@ class Quoted(_Record):
 
 
 class SensorState(_Record):
+    """Says that a sensor has failed, or that it works again."""
+
     sensor: str
-    failure: str | None  # None: it works again
+    failure: str | None  # It is None if the sensor works again.
 
 
 class Interrupted(_Record):
-    """Ctrl-C."""
+    """Says that the user pressed Ctrl-C."""
 
 
 class Acted(_Record):
+    """Gives the result of an action that was taken for an incident."""
+
     incident: int
     result: str
 
 
 class Ended(_Record):
-    status: int | None = None  # negative for a signal; None where it cannot be known
-    detached: bool = False  # the watching ended, and the job goes on
+    """Says that the job, or the watching, has ended."""
+
+    status: int | None = None  # It is negative for a signal, and None where it cannot be known.
+    detached: bool = False  # The watching ended, and the job goes on.
 
 
 Record = (

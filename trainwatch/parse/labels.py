@@ -1,12 +1,33 @@
-"""What the words in front of each number say that it is. Lines that differ only in their numbers share one layout."""
+"""Decides what each number in a line is, from the text in front of it, its label.
+
+Lines that differ only in their numbers share one layout, so this work is cached.
+"""
 
 import re
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 from trainwatch.parse.adversarial import is_adversarial, names_a_reward
 
-BAR = "¦"  # stands for the drawn part of a progress bar
+BAR = "¦"  # This stands for the drawn part of a progress bar.
+FRACTION = "of"  # This is the name of a counter that has no word of its own, such as `[20/391]`.
+
+MAX_NAME_CHARS = 80  # Only the end of a long label can be the name of a number.
+LAYOUTS_CACHED = 256  # A job prints few kinds of line again and again.
+
+
+class _Precedence(IntEnum):
+    """Of several counters in one line, the one with the lowest value is the step."""
+
+    GLOBAL_STEP = 0
+    STEP = 1
+    STEP_SYNONYM = 2
+    BATCH = 3
+    FRACTION = 4
+    EPISODE = 5
+
 
 _WRAPPER = re.compile(
     r"(?:<?tf\.tensor.*numpy=|(?:tf\.)?tensor\(|\w*array\(|np\.\w+\(|\b(?:is|was|of)\b|[\s:=\"'\[(#|])+$"
@@ -16,10 +37,21 @@ _UNIT_BEFORE = re.compile(r"^[a-z]+")
 _SEPARATOR = re.compile(rf"[|,;{{}}()\[\]:\"'{BAR}\t]| - |\. ")
 _IS_TIME_OR_SHARE = re.compile(r"\s?(?:ms|s|secs?|seconds|%)(?![a-z_])")
 _WORD = re.compile(r"[a-z]+")
+_SOURCE_PATH = re.compile(r"\S*(?:/\S*/|\.py\b)\S*")
+_GRADIENT_NORM = re.compile(r"grad\w*[ _/]norm$|gnorm$")
+_EVALUATION_SETTING = re.compile(r"(?:eval|test|val)\w*[_-]\w+s\W*$")
 
-_STEPS = {"step": 1, "steps": 2, "timestep": 2, "timesteps": 2, "iter": 1, "iters": 2, "iteration": 1, "iterations": 2}
-_STEPS |= {"it": 2, "itr": 1, "updates": 1, "update": 2, "batch": 3, "batches": 3, "episode": 6, "episodes": 6}
-_FRACTION = 4
+_STEP_WORDS = {
+    **dict.fromkeys(["step", "iter", "iteration", "itr", "updates"], _Precedence.STEP),
+    **dict.fromkeys(
+        ["steps", "timestep", "timesteps", "iters", "iterations", "it", "update"], _Precedence.STEP_SYNONYM
+    ),
+    **dict.fromkeys(["batch", "batches"], _Precedence.BATCH),
+    **dict.fromkeys(["episode", "episodes"], _Precedence.EPISODE),
+}
+_GLOBAL_STEP_NAMES = (["num", "updates"], ["global", "step"], ["total", "timesteps"])
+_COUNTER_SUFFIXES = ("idx", "id", "num", "no")
+# Beside one of these words a number is a setting, as in `max_steps`, and no counter.
 _SETTING = set(
     "max num number total n warmup log logging save every start per best accumulation skipped nan last decay for "
     "time micro min end".split()
@@ -30,6 +62,11 @@ EVALUATION = set(
 )
 _TRAINING = {"train", "training"}
 _CHORES = set("best saving saved loading loaded load download downloading map resuming namespace".split())
+# With these chores, even a loss in the line is not that of a training step.
+_CHORES_THAT_QUOTE_A_LOSS = {"best", "namespace", "saving", "saved"}
+_AVERAGES = {"averaged", "average", "avg", "mean"}
+_OF_THE_TOTAL_LOSS = {"total", "train", "training", "lm", "batch"}
+# Beside one of these words a "loss" is something else, as in `loss scale` and `packet loss`.
 _NO_LOSS = set(
     "scale scaler scaling weight weights best min max lowest coef lambda factor type fn delta threshold patience "
     "prev previous time std py packet target".split()
@@ -43,9 +80,9 @@ _WAITING = re.compile(
 
 @dataclass
 class Layout:
-    """Each index is that of a number in the line."""
+    """What the numbers of one kind of line mean. Each integer is the index of a number in the line."""
 
-    steps: list[tuple[int, str]] = field(default_factory=list)  # the most telling first
+    steps: list[tuple[int, str]] = field(default_factory=list)  # The index and name of each counter, the best first.
     epoch: int | None = None
     loss: int | None = None
     loss_name: str = ""
@@ -54,100 +91,131 @@ class Layout:
     nan_count: int | None = None
     evaluates: bool = False
     says_training: bool = False
-    is_chore: bool = False
+    is_chore: bool = False  # The line is about saving, loading or settings.
     is_average: bool = False
-    waits: bool = False
-    adversarial: bool = False  # GAN or reinforcement learning, whose losses may rightly climb
+    waits: bool = False  # The line is about a retry or a wait, so its counter shows no progress.
+    adversarial: bool = False  # The line is from a GAN or from reinforcement learning, whose losses may rightly rise.
     has_reward: bool = False
 
 
-@lru_cache(maxsize=256)
+class _Counter(NamedTuple):
+    position: int
+    name: str
+    precedence: _Precedence
+
+
+@lru_cache(maxsize=LAYOUTS_CACHED)
 def layout_of(labels: tuple[str, ...]) -> Layout:
-    """`labels` is the text around the numbers: one more than there are numbers."""
+    """Returns the layout of a line. `labels` is the text around its numbers, so there is one more than numbers."""
     layout = Layout()
     names = [_name(label) for label in labels[:-1]]
-    steps, losses = [], []
+    counters: list[_Counter] = []
+    losses: dict[int, list[str]] = {}  # The last words of each loss's name, by index.
     for index, name in enumerate(names):
         words = _WORD.findall(name)
         if "loss" in words or (words and words[-1].endswith("loss")):
-            if not _NO_LOSS & set(words[-4:]):
-                losses.append((index, words[-4:]))
+            if _NO_LOSS.isdisjoint(words[-4:]):
+                losses[index] = words[-4:]
         elif _is_epoch(labels, index, words):
             layout.epoch = index
-        elif (rank := _step_rank(labels, index, words)) is not None:
-            steps.append((rank, -index, words[-1] if rank != _FRACTION else "of"))
-        elif re.search(r"grad\w*[ _/]norm$|gnorm$", name):
+        elif counter := _named_counter(labels, index, words) or _fraction(labels, index):
+            counters.append(counter)
+        elif _GRADIENT_NORM.search(name):
             layout.gradient_norm = index
         elif name.endswith("nan_iterations"):
             layout.nan_count = index
-    fractions = sorted(-index for rank, index, _ in steps if rank == _FRACTION)
-    if layout.epoch is None and len(fractions) > 1 and labels[fractions[0] + 2].strip(" ") == "][":  # [2/25][50/1583]
-        layout.epoch = fractions[0]
-    layout.steps = [(-index, name) for _, index, name in sorted(steps)]
+    _choose_counters(layout, counters, labels)
     _choose_loss(layout, losses, names)
     _read_phase(layout, labels, names)
+    _read_whole_line(layout, labels)
     return layout
 
 
 def _name(label: str) -> str:
-    text = _WRAPPER.sub("", label[-80:])
+    """Returns the name that a label ends with, without punctuation, a unit, or a wrapper such as `tensor(`."""
+    text = _WRAPPER.sub("", label[-MAX_NAME_CHARS:])
     return _SEPARATOR.split(_UNIT.sub("", text))[-1].strip()
 
 
 def _is_epoch(labels: tuple[str, ...], index: int, words: list[str]) -> bool:
-    if words[-1:] == ["train"]:  # Train: 409 [780/781]
+    if not words:
+        return False
+    if words[-1] == "train":  # The epoch is the first number of `Train: 409 [780/781]`.
         return labels[index + 1].strip() == "[" and labels[index + 2 : index + 3] == ("/",)
-    named = bool(words) and (words[-1].endswith("epoch") or words[-1] in ("ep", "round"))
-    return named and not (_SETTING & set(words[-2:]) or _IS_TIME_OR_SHARE.match(labels[index + 1]))
+    is_named = words[-1].endswith("epoch") or words[-1] in ("ep", "round")
+    return is_named and _SETTING.isdisjoint(words[-2:]) and not _IS_TIME_OR_SHARE.match(labels[index + 1])
 
 
-def _step_rank(labels: tuple[str, ...], index: int, words: list[str]) -> int | None:
+def _named_counter(labels: tuple[str, ...], index: int, words: list[str]) -> _Counter | None:
     before, after = labels[index], labels[index + 1]
-    if words[-1:] in (["idx"], ["id"], ["num"], ["no"]):
-        words.pop()
-    if words and words[-1] in _STEPS and not _IS_TIME_OR_SHARE.match(after):
-        if words[-2:] in (["num", "updates"], ["global", "step"], ["total", "timesteps"]):
-            return 0
-        is_rate = re.search(rf"(?:s|sec|time)\s?/\s?{words[-1]}\W*$", before)
-        if not (is_rate or _SETTING & set(words[-3:]) or re.search(r"(?:eval|test|val)\w*[_-]\w+s\W*$", before)):
-            return _STEPS[words[-1]]
+    if words and words[-1] in _COUNTER_SUFFIXES:
+        words = words[:-1]
+    if not words or words[-1] not in _STEP_WORDS or _IS_TIME_OR_SHARE.match(after):
+        return None
+    name = words[-1]
+    if words[-2:] in _GLOBAL_STEP_NAMES:
+        return _Counter(index, name, _Precedence.GLOBAL_STEP)
+    is_rate = re.search(rf"(?:s|sec|time)\s?/\s?{name}\W*$", before)
+    is_setting = _SETTING.intersection(words[-3:]) or _EVALUATION_SETTING.search(before)
+    return None if is_rate or is_setting else _Counter(index, name, _STEP_WORDS[name])
+
+
+def _fraction(labels: tuple[str, ...], index: int) -> _Counter | None:
+    """Takes a fraction for a counter if it begins the line, is in brackets or is beside a bar. Others are scores."""
+    before, after = labels[index], labels[index + 1]
     if after.strip() != "/" or index + 2 >= len(labels) or before.strip() == "/":
         return None
-    closing = labels[index + 2].lstrip()
-    framed = before.rstrip().endswith(("[", "(", BAR)) or closing.startswith((BAR, "["))
-    return _FRACTION if framed or (index == 0 and not before.strip()) else None
+    is_framed = before.rstrip().endswith(("[", "(", BAR)) or labels[index + 2].lstrip().startswith((BAR, "["))
+    begins_line = index == 0 and not before.strip()
+    return _Counter(index, FRACTION, _Precedence.FRACTION) if is_framed or begins_line else None
 
 
-def _choose_loss(layout: Layout, losses: list[tuple[int, list[str]]], names: list[str]) -> None:
-    def precedence(loss: tuple[int, list[str]]) -> int:
-        rest = set(loss[1]) - {"loss", "step"}
-        return 0 if not rest else 1 if rest <= {"total", "train", "training", "lm", "batch"} else 2
+def _choose_counters(layout: Layout, counters: list[_Counter], labels: tuple[str, ...]) -> None:
+    fractions = [counter.position for counter in counters if counter.name == FRACTION]
+    # In `[2/25][50/1583]` the first fraction counts epochs.
+    if layout.epoch is None and len(fractions) > 1 and labels[fractions[0] + 2].strip(" ") == "][":
+        layout.epoch = fractions[0]
+    # Of two equal counters, the later one is the newer or the finer.
+    best_first = sorted(counters, key=lambda counter: (counter.precedence, -counter.position))
+    layout.steps = [(counter.position, counter.name) for counter in best_first]
 
-    training = [each for each in losses if not EVALUATION & set(each[1])]
-    layout.validation_loss = next((index for index, words in losses if EVALUATION & set(words)), None)
-    # The Transformers Trainer ends with the mean of the whole run.
-    if training and "train_runtime" not in names:
-        name = names[min(training, key=precedence)[0]]
-        # Redrawn lines get glued together when they are pasted, and then the last is the newest.
-        layout.loss = max(index for index, _ in training if names[index] == name)
-        layout.loss_name = " ".join(dict(training)[layout.loss][-2:])
+
+def _choose_loss(layout: Layout, losses: dict[int, list[str]], names: list[str]) -> None:
+    layout.validation_loss = next((index for index, words in losses.items() if EVALUATION.intersection(words)), None)
+    training = [index for index, words in losses.items() if EVALUATION.isdisjoint(words)]
+    # The Transformers Trainer ends with the mean of the whole run, beside `train_runtime`.
+    if not training or "train_runtime" in names:
+        return
+    qualifiers = {index: set(losses[index]) - {"loss", "step"} for index in training}
+    plain = [index for index in training if not qualifiers[index]]
+    totals = [index for index in training if qualifiers[index] <= _OF_THE_TOTAL_LOSS]
+    name = names[(plain or totals or training)[0]]
+    # Redrawn lines get glued together when they are pasted, and then the last is the newest.
+    layout.loss = max(index for index in training if names[index] == name)
+    layout.loss_name = " ".join(losses[layout.loss][-2:])
 
 
 def _read_phase(layout: Layout, labels: tuple[str, ...], names: list[str]) -> None:
-    """From the words before the loss or the last counter. `val_acc=0.9` speaks only for its own number."""
-    counters = [index for index, _ in layout.steps[:1]] + [layout.epoch or 0]
-    end = layout.loss if layout.loss is not None else max(counters)
-    for index, label in enumerate(labels[: end + 1]):
-        name = names[index] if index < len(names) else ""
-        own = index != end and _METRICS & set(_WORD.findall(name)[-1:])
-        for word in _WORD.findall(re.sub(r"\S*(?:/\S*/|\.py\b)\S*", "", label.replace(name, "") if own else label)):
+    """Decides whether the line is about training, evaluation or a chore, from the words up to its loss or counter."""
+    step = layout.steps[0][0] if layout.steps else 0
+    last = max(step, layout.epoch or 0) if layout.loss is None else layout.loss
+    chores = _CHORES if layout.loss is None else _CHORES_THAT_QUOTE_A_LOSS
+    for index, label in enumerate(labels[: last + 1]):
+        # The name of another metric, as in `val_acc=0.9`, speaks only for its own number.
+        names_another_metric = index != last and _METRICS.intersection(_WORD.findall(names[index])[-1:])
+        text = label.replace(names[index], "") if names_another_metric else label
+        for word in _WORD.findall(_SOURCE_PATH.sub("", text)):
             if word in EVALUATION or word in _TRAINING:
-                layout.evaluates, layout.says_training = word in EVALUATION, word in _TRAINING
-            layout.is_chore |= word in _CHORES and (
-                layout.loss is None or word in ("best", "namespace", "saving", "saved")
-            )
-            layout.is_average |= word in ("averaged", "average", "avg", "mean")
-    layout.is_chore |= layout.loss is None and "best" in _WORD.findall(labels[0])
+                layout.evaluates = word in EVALUATION
+                layout.says_training = word in _TRAINING
+            layout.is_chore |= word in chores
+            layout.is_average |= word in _AVERAGES
+    if layout.loss is None and "best" in _WORD.findall(labels[0]):
+        layout.is_chore = True
+
+
+def _read_whole_line(layout: Layout, labels: tuple[str, ...]) -> None:
+    """Looks for the signs that count wherever they stand in the line."""
     text = " ".join(labels)
     layout.waits = layout.loss is None and bool(_WAITING.search(text))
     # The unit of one number is no part of the next one's name: `mem 3.2G loss 0.4` has no generator.

@@ -1,27 +1,40 @@
-"""Follows a TensorBoard event file, and spells its scalars as lines for the reader of metrics."""
+"""Finds the job's TensorBoard event files, and reads the scalars that are added to them."""
 
 import contextlib
 import itertools
+import math
 import os
 import re
 import time
 from collections.abc import Collection, Iterator
+from typing import cast
 
-from trainwatch.model.records import Output
+from trainwatch.model.records import NonFinite, Output, ScalarStep
 from trainwatch.parse import tfevents
 from trainwatch.parse.redact import Redactor
 
+# These limits keep one read, and the recording, small however much the job logs.
 EVENTS_PER_READ = 2000
-STEPS_KEPT = 100
+STEPS_PER_READ = 100
+TAGS_PER_STEP = 200
+MAX_TAG_CHARS = 200
+# These limits keep the search short in a working folder that also holds a data set.
 FOLDERS_SEARCHED = 60
 ENTRIES_SEARCHED = 300
-NEW_FOLDER_S = 86400
+DEPTH_SEARCHED = 5
+OLD_FOLDER_DEPTH_SEARCHED = 2
+NEW_FOLDER_S = 24 * 3600
 
+_VALIDATION_FOLDERS = ("validation", "val", "eval")
 _HOLDS_LOGS = re.compile(r"(?i)log|run|out|exp|result|tb|tensorboard|work")
 
 
 def event_files_of(pids: Collection[int], folder: str) -> Iterator[str]:
-    """Without TensorFlow, the writer opens its file anew for each event. But the file's name holds its pid."""
+    """Yields the event files below `folder` that these processes write.
+
+    Without TensorFlow, the writer reopens its file for each event, so it is not among a process's open files. But the
+    file's name holds the writer's pid.
+    """
     host = re.escape(os.uname().nodename)
     folders = [(folder, 0)]
     for path, depth in itertools.islice(folders, FOLDERS_SEARCHED):
@@ -30,41 +43,60 @@ def event_files_of(pids: Collection[int], folder: str) -> Iterator[str]:
                 if named := re.match(rf"events\.out\.tfevents\.\d+\.{host}\.(\d+)\.", entry.name):
                     if int(named[1]) in pids:
                         yield entry.path
-                elif depth < 5 and entry.is_dir(follow_symlinks=False) and _may_hold_events(entry, depth):
+                elif _may_hold_events(entry, depth):
                     folders.append((entry.path, depth + 1))
 
 
-def _may_hold_events(folder: os.DirEntry[str], depth: int) -> bool:
+def _may_hold_events(entry: os.DirEntry[str], depth: int) -> bool:
+    if depth >= DEPTH_SEARCHED or entry.name.startswith(".") or not entry.is_dir(follow_symlinks=False):
+        return False
     # In Python 3.10 an entry's own stat() keeps the GIL, so a mount that hangs would freeze every thread.
-    is_new = time.time() - os.lstat(folder.path).st_mtime < NEW_FOLDER_S
-    return not folder.name.startswith(".") and (is_new or (depth < 2 and bool(_HOLDS_LOGS.search(folder.name))))
+    is_new = time.time() - os.lstat(entry.path).st_mtime < NEW_FOLDER_S
+    return is_new or (depth < OLD_FOLDER_DEPTH_SEARCHED and bool(_HOLDS_LOGS.search(entry.name)))
 
 
 class EventFile:
+    """Reads one event file as it grows."""
+
     line_is_open = False
 
     def __init__(self, name: str, size_at_first: int, redactor: Redactor) -> None:
-        self._name, self._size_at_first, self._redactor = redactor.text(name), size_at_first, redactor
+        self._name = redactor.text(name)
+        self._size_at_first = size_at_first
+        self._redactor = redactor
         self._position = 0
+        # Keras tells validation from training only by the folder.
+        self._is_validation = os.path.basename(os.path.dirname(self._name)) in _VALIDATION_FOLDERS
 
     def read(self, fd: int) -> list[Output]:
-        size, old = os.fstat(fd).st_size, self._position < self._size_at_first
-        steps: dict[int, dict[str, float]] = {}
+        """Returns the scalars of the last steps that were added since the last read."""
+        old = self._position < self._size_at_first
+        values_by_step: dict[int, dict[str, float]] = {}
+        for event in self._new_events(fd):
+            for step, tag, value in tfevents.scalars_in(event):
+                values_by_step.setdefault(step, {})[tag] = value
+        latest = list(values_by_step.items())[-STEPS_PER_READ:]
+        tags = {tag for _, values in latest for tag in values}
+        safe_tags = {tag: self._redactor.text(tag)[:MAX_TAG_CHARS] for tag in tags}
+        steps = [ScalarStep(step, _storable(values, safe_tags), self._is_validation) for step, values in latest]
+        return [Output(self._name, [], old, scalars=True, scalar_steps=steps)] if steps else []
+
+    def _new_events(self, fd: int) -> Iterator[bytes]:
+        size = os.fstat(fd).st_size
         for _ in range(EVENTS_PER_READ):
             length = tfevents.event_length(os.pread(fd, tfevents.HEADER_BYTES, self._position))
             start = self._position + tfevents.HEADER_BYTES
-            if start + length + tfevents.FOOTER_BYTES > size:
-                break
-            self._position = start + length + tfevents.FOOTER_BYTES
+            end = start + length + tfevents.FOOTER_BYTES
+            if end > size:
+                return  # The writer has not finished this event yet.
+            self._position = end
             if length <= tfevents.MAX_EVENT_BYTES:
-                for step, tag, value in tfevents.scalars_in(os.pread(fd, length, start)):
-                    steps.setdefault(step, {})[tag] = value
-        # Keras tells validation from training only by the folder.
-        phase = "validation " if os.path.basename(os.path.dirname(self._name)) in ("validation", "val", "eval") else ""
-        lines = [
-            self._redactor.text(
-                " | ".join([f"{phase}step {step}", *(f"{tag}: {x:.6g}" for tag, x in scalars.items())])[:2000]
-            )
-            for step, scalars in list(steps.items())[-STEPS_KEPT:]
-        ]
-        return [Output(self._name, lines, old, scalars=True)] if lines else []
+                yield os.pread(fd, length, start)
+
+
+def _storable(values: dict[str, float], safe_tags: dict[str, str]) -> dict[str, float | NonFinite]:
+    return {safe_tags[tag]: _json_number(value) for tag, value in itertools.islice(values.items(), TAGS_PER_STEP)}
+
+
+def _json_number(value: float) -> float | NonFinite:
+    return value if math.isfinite(value) else cast(NonFinite, str(value))
