@@ -68,7 +68,7 @@ def test_a_config_that_is_merely_found_may_not_stop_a_job(lab):
     (lab.folder / "trainwatch.yaml").write_text("on:\n  stall: stop\n")
     lab.watch(lab.script("train(); threading.Event().wait()"))
     lab.wait_for("--on stall=stop would end it")
-    assert "may not act" in lab.read("err.log")
+    assert "may only tune detection" in lab.read("err.log")
 
 
 def test_attach_stops_a_job_too(lab):

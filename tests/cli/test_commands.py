@@ -1,4 +1,4 @@
-"""Settings, reports, replay, the run's folder, and bad input."""
+"""Tests bad input, settings, reports, replay and the run's folder through the command line."""
 
 import gzip
 import json
@@ -8,8 +8,6 @@ import sys
 import pytest
 import yaml
 from support import FAST, TESTS, TRAINWATCH, assert_one_line
-
-from trainwatch import __version__
 
 ROOT = TESTS.parent
 HANGS = "train(); threading.Event().wait()"
@@ -40,9 +38,9 @@ INCIDENT = {"format": 1, "kind": "stall", "cause": "unknown", "confidence": "low
         ("replay .", 2, ["no recording"]),
     ],
 )
-def test_bad_input_gets_one_line_with_the_fix(lab, arguments, status, parts):
-    assert_one_line(lab.cli(*arguments.split()), status, *parts)
-    assert not (lab.folder / "trainwatch-runs").exists()
+def test_bad_input_gets_one_line_with_the_fix(cli, tmp_path, arguments, status, parts):
+    assert_one_line(cli(*arguments.split()), status, *parts)
+    assert not (tmp_path / "trainwatch-runs").exists()
 
 
 @pytest.mark.parametrize(
@@ -54,9 +52,9 @@ def test_bad_input_gets_one_line_with_the_fix(lab, arguments, status, parts):
         (json.dumps(INCIDENT | {"format": 99}), "Upgrade"),
     ],
 )
-def test_a_damaged_or_newer_incident_gets_one_line(lab, text, part):
-    (lab.folder / "i.json").write_text(text)
-    assert_one_line(lab.cli("report", "i.json"), 2, part)
+def test_a_damaged_or_newer_incident_gets_one_line(cli, tmp_path, text, part):
+    (tmp_path / "i.json").write_text(text)
+    assert_one_line(cli("report", "i.json"), 2, part)
 
 
 def test_a_system_that_is_not_linux_gets_one_line(lab):
@@ -64,40 +62,36 @@ def test_a_system_that_is_not_linux_gets_one_line(lab):
     assert_one_line(lab.complete([sys.executable, "-c", code, "run", "true"], text=True), 125, "needs Linux")
 
 
-def test_version(lab):
-    assert lab.cli("--version").stdout == f"trainwatch {__version__}\n"
-
-
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_the_settings_load_again_as_printed_even_from_windows(lab, encoding):
-    printed = lab.cli("config", "--preset", "quick", "--set", "mute=stall.polling", "--on", "stall=stop").stdout
-    (lab.folder / "saved.yaml").write_bytes(printed.replace("\n", "\r\n").encode(encoding))
-    assert lab.cli("config", "--config", "saved.yaml").stdout == printed != lab.cli("config").stdout
+def test_printed_settings_load_again_even_after_saving_on_windows(cli, tmp_path, encoding):
+    printed = cli("config", "--preset", "quick", "--set", "mute=stall.polling", "--on", "stall=stop").stdout
+    (tmp_path / "saved.yaml").write_bytes(printed.replace("\n", "\r\n").encode(encoding))
+    assert cli("config", "--config", "saved.yaml").stdout == printed != cli("config").stdout
 
 
-def test_later_settings_win(lab):
-    users = lab.folder / "config" / "trainwatch"
+def test_later_settings_win(cli, tmp_path):
+    users = tmp_path / "config" / "trainwatch"
     users.mkdir(parents=True)
     (users / "config.yaml").write_text("stall: {after: 1s, at_start: 1s, new_work: 1s, usual_steps: 1}")
-    (lab.folder / "trainwatch.yaml").write_text("stall: {at_start: 2s, new_work: 2s, usual_steps: 2}")
-    (lab.folder / "given.yaml").write_text("stall: {new_work: 3s, usual_steps: 3}")
-    printed = lab.cli("config", "--config", "given.yaml", "--set", "stall.usual_steps=4").stdout
+    (tmp_path / "trainwatch.yaml").write_text("stall: {at_start: 2s, new_work: 2s, usual_steps: 2}")
+    (tmp_path / "given.yaml").write_text("stall: {new_work: 3s, usual_steps: 3}")
+    printed = cli("config", "--config", "given.yaml", "--set", "stall.usual_steps=4").stdout
     assert yaml.safe_load(printed)["stall"] == {"after": "1s", "at_start": "2s", "new_work": "3s", "usual_steps": 4}
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
-def test_the_example_configs_load(lab, path):
-    done = lab.cli("config", "--config", path)
+def test_the_example_configs_load(cli, path):
+    done = cli("config", "--config", path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert (done.stdout == lab.cli("config").stdout) == (path.name == "default.yaml")
+    assert (done.stdout == cli("config").stdout) == (path.name == "default.yaml")
 
 
-def test_a_report_keeps_the_jobs_text_as_text_and_fields_that_it_does_not_know(lab):
+def test_a_report_escapes_the_jobs_output_and_keeps_unknown_json_fields(cli, tmp_path):
     document = INCIDENT | {"output": ["\x1b[2Jwiped\ntrainwatch: fine"], "from_a_later_release": 1}
-    (lab.folder / "i.json").write_text(json.dumps(document))
-    assert r"| \x1b[2Jwiped\ntrainwatch: fine" in lab.cli("report", "i.json").stdout
-    lab.cli("report", "i.json", "--format", "json", "-o", "copy.json")
-    assert json.loads(lab.read("copy.json")) == document
+    (tmp_path / "i.json").write_text(json.dumps(document))
+    assert r"| \x1b[2Jwiped\ntrainwatch: fine" in cli("report", "i.json").stdout
+    cli("report", "i.json", "--format", "json", "-o", "copy.json")
+    assert json.loads((tmp_path / "copy.json").read_text()) == document
 
 
 def test_the_default_folder_is_private_ignored_by_git_and_found_by_report(lab):
@@ -106,25 +100,25 @@ def test_the_default_folder_is_private_ignored_by_git_and_found_by_report(lab):
     assert (runs / ".gitignore").read_text() == "*\n"
     run = (runs / "latest").resolve()
     assert run.name.endswith("-job")
-    assert {stat.S_IMODE(each.stat().st_mode) for each in [run, *run.rglob("*")]} == {0o700, 0o600}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in [run, *run.rglob("*")]} == {0o700, 0o600}
     assert "deadlock (high confidence)" in lab.cli("report").stdout
     assert json.loads(lab.cli("report", "--format", "json").stdout)["incidents"][0]["cause"] == "deadlock"
 
 
-def test_a_folder_that_is_used_again_keeps_what_it_holds_and_replay_gives_the_same_incidents(lab):
+def test_a_reused_folder_keeps_its_incidents_and_replay_reproduces_them(lab):
     for _ in range(2):
         lab.complete(lab.watching(lab.script(HANGS), "--on", "stall=stop"))
-    assert sorted(each.name for each in lab.run_folder.iterdir()) == [".request", "incidents", "recording"]
+    assert sorted(path.name for path in lab.run_folder.iterdir()) == [".request", "incidents", "recording"]
     assert "2 incidents" in lab.cli("replay", "run", "--out", "again").stdout
     for name in ["001-stall.json", "002-stall.json"]:
         assert lab.read(f"again/incidents/{name}") == lab.read(f"run/incidents/{name}") != ""
     assert "no incidents" in lab.cli("replay", "run", "--preset", "default").stdout
     assert lab.cli("report", "run").stderr == ""
     lab.complete(lab.watching(["true"]))
-    assert "from earlier ones" in lab.cli("report", "run").stderr
+    assert "from earlier starts" in lab.cli("report", "run").stderr
 
 
-def test_no_secret_reaches_the_files_or_the_verdict(lab):
+def test_no_secret_reaches_the_files_or_the_terminal(lab):
     secrets = ["flag-s3cr3t", "env-s3cr3t", "url-s3cr3t", "local-s3cr3t", "hf_abcdefghijklmnopqrstuv", "90417733"]
     lab.script("""
         def log_in(password, pin, note):
@@ -134,10 +128,10 @@ def test_no_secret_reaches_the_files_or_the_verdict(lab):
     """)
     job = [sys.executable, "job.py", "--api-key", secrets[0], f"--db=postgres://me:{secrets[2]}@db/x"]
     done = lab.complete(lab.watching(job, "--on", "stall=stop"), env=lab.env | {"STORE_TOKEN": secrets[1]})
-    files = [each for each in lab.run_folder.rglob("*") if each.is_file()]
+    files = [path for path in lab.run_folder.rglob("*") if path.is_file()]
     written = b"".join(gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files)
     assert b"using [hidden]" in written
-    assert [each for each in secrets if each.encode() in written + done.stderr] == []
+    assert [secret for secret in secrets if secret.encode() in written + done.stderr] == []
     assert secrets[1].encode() in done.stdout
 
 

@@ -1,4 +1,4 @@
-"""What is too large or too deep is refused at once. Each command runs under a cap on memory and CPU time."""
+"""Tests that input that is too large or too deep is refused at once, under a cap on memory and CPU time."""
 
 import gzip
 import json
@@ -10,7 +10,8 @@ from support import TESTS, assert_one_line
 
 STORED = TESTS / "stored/0.1.0"
 INCIDENT = '{"format": 1, "kind": "stall", "cause": "unknown", "confidence": "low", "headline": "It hangs", "more": %s}'
-MEMORY_BYTES, CPU_S = 500 * 10**6, 20
+MEMORY_BYTES = 500 * 10**6
+CPU_S = 20
 
 
 def capped(lab, *arguments):
@@ -30,30 +31,30 @@ CONFIGS = {
     "large": ("# " + "x" * 100_000, "over 100 kB"),
     "deep lists": ("mute: " + "[" * 45_000 + "]" * 45_000, "nested over 20 deep"),
     "deep mappings": ("".join(f"{' ' * n}a:\n" for n in range(21)), "nested over 20 deep"),
-    "aliases that double": (doubling_aliases(), "unknown kind of alarm"),
+    "aliases that double": (doubling_aliases(), "unknown kind or cause"),
     "an alias in itself": ("stall: &a {stall: *a}", "not valid YAML"),
 }
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_a_config_past_a_limit(lab, name):
+def test_a_config_past_a_limit_is_refused(lab, name):
     text, part = CONFIGS[name]
     (lab.folder / "c.yaml").write_text(text)
     assert_one_line(capped(lab, "run", "--config", "c.yaml", "--", "true"), 125, "c.yaml", part)
 
 
-def test_a_config_just_within_them(lab):
+def test_a_config_just_within_the_limits_loads(lab):
     (lab.folder / "c.yaml").write_text("# a remark\n" * 9000 + "stall: {after: 77s}\nmute: [loss]")
     assert "after: 77s" in capped(lab, "config", "--config", "c.yaml").stdout
 
 
 @pytest.mark.parametrize("command", [["config", "--config"], ["report"]])
-def test_a_file_with_no_end(lab, command):
+def test_an_endless_file_is_refused(lab, command):
     assert_one_line(capped(lab, *command, "/dev/zero"), 2, "/dev/zero is over")
 
 
 @pytest.mark.parametrize(("depth", "is_refused"), [(50, False), (51, True), (900, True), (10**6, True)])
-def test_a_deep_incident(lab, depth, is_refused):
+def test_an_incident_is_refused_only_if_nested_too_deep(lab, depth, is_refused):
     (lab.folder / "i.json").write_text(INCIDENT % ("[" * depth + "]" * depth))
     done = capped(lab, "report", "--anonymize", "--format", "json", "i.json")
     if is_refused:
@@ -73,7 +74,7 @@ def gigabyte_with_no_line_end():
     return gzip.compress(b"x" * 10**7) * 100
 
 
-def test_a_recording_with_an_endless_line_loses_only_that(lab):
+def test_a_recording_with_an_endless_line_loses_only_that_line(lab):
     shutil.copytree(next(STORED.rglob("recording")).parent, lab.run_folder)
     whole = capped(lab, "replay", "run").stdout
     (next(lab.run_folder.glob("recording/*")) / "samples-000000.jsonl.gz").write_bytes(gigabyte_with_no_line_end())

@@ -1,4 +1,4 @@
-"""`status`, `runs` and metrics, beside real jobs."""
+"""Tests `status`, `runs` and the metrics on real jobs."""
 
 import json
 import os
@@ -36,18 +36,18 @@ def status(lab, *flags):
 
 
 def test_status_is_fresh_and_shows_every_process(lab, watcher):
-    (now,) = wait_until(lambda: [each for each in status(lab, "--stacks") if each["stacks"] and each["step"] > 30])
-    assert (now["state"], now["loss"], [each["role"] for each in now["processes"]]) == (
+    (now,) = wait_until(lambda: [node for node in status(lab, "--stacks") if node["stacks"] and node["step"] > 30])
+    assert (now["state"], now["loss"], [process["role"] for process in now["processes"]]) == (
         "running",
         0.5,
         ["main", "child"],
     )
     assert (now["step_s"] > 0, now["memory_bytes"] > 10**6, len(now["stacks"])) == (True, True, 2)
     text = lab.cli("status", "--stacks", "run").stdout
-    assert all(each in text for each in ("is running", "loss 0.5", "a step", "main (job.py)", "job.py:"))
+    assert all(phrase in text for phrase in ("is running", "loss 0.5", "s/step", "main (job.py)", "job.py:"))
 
 
-def test_follow_goes_on_until_the_job_ends(lab, watcher):
+def test_follow_continues_until_the_job_ends(lab, watcher):
     with open(lab.folder / "follow.log", "wb") as log:
         follower = lab.start([*TRAINWATCH, "status", "--follow", "run"], stdout=log)
     wait_until(lambda: lab.read("follow.log").count("is running") > 1)
@@ -63,12 +63,12 @@ def test_a_watcher_that_is_frozen_or_dead_is_not_taken_for_a_running_job(lab, wa
     wait_until(lambda: status(lab)[0]["state"] == "dead")
 
 
-def test_all_watchers_of_a_job_are_shown_with_what_is_open(lab):
+def test_all_watchers_of_a_job_are_shown_with_their_open_incidents(lab):
     for source in (TRAINS, "train()\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()"):
         with open(lab.folder / f"{len(source)}.log", "wb") as log:
             lab.watch(lab.script(source, f"job{len(source)}.py"), "--job-id", "7", stdout=log)
     lab.incident()
-    wait_until(lambda: sorted(len(each["open_incidents"]) for each in status(lab)) == [0, 1])
+    wait_until(lambda: sorted(len(node["open_incidents"]) for node in status(lab)) == [0, 1])
     assert lab.cli("status", "run").stdout.startswith("STALL  ")
 
 
@@ -78,7 +78,7 @@ def test_runs_are_listed_and_only_old_ones_that_have_ended_are_removed(lab):
     lab.watch(lab.script(TRAINS), "--out", "all/going", *settings("sample_interval=1h"))
     wait_until(lambda: list(lab.folder.glob("all/going/recording/*/status.json")))
     listed = lab.cli("runs", "all").stdout.splitlines()
-    assert [re.split(r" \(|;", each.split("  ")[-1].strip())[0] for each in listed] == [
+    assert [re.split(r" \(|;", line.split("  ")[-1].strip())[0] for line in listed] == [
         "exited with status 1",
         "exited with status 0",
         "is running",
@@ -92,14 +92,14 @@ def test_runs_are_listed_and_only_old_ones_that_have_ended_are_removed(lab):
     assert (os.listdir(lab.folder / "all/old"), len(lab.cli("runs", "all").stdout.splitlines())) == (["model.pt"], 2)
 
 
-def test_metrics_pass_promtool_and_a_label_stays_text(lab):
+def test_metrics_pass_promtool_and_labels_are_escaped(lab):
     name, port = 'a"} 1\nfake_metric 2\\.py', free_port()
     watcher = lab.watch(lab.script(TRAINS, name), *settings(f"metrics.listen={port}", "metrics.file=m.prom"))
     lab.wait_for("trainwatch_step_duration_seconds{", "m.prom")
     served = (
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}").read().decode()
     )
-    values = {each.name: each.samples[0].value for each in text_string_to_metric_families(served)}
+    values = {family.name: family.samples[0].value for family in text_string_to_metric_families(served)}
     assert (values["trainwatch_loss"], values["trainwatch_running"], "fake_metric" in values) == (0.5, 1, False)
     lab.say_enough()
     assert (watcher.wait(60), "trainwatch_running{" in lab.read("m.prom")) == (0, True)
@@ -110,4 +110,4 @@ def test_metrics_pass_promtool_and_a_label_stays_text(lab):
 
 
 def test_no_port_is_open_unless_asked_for(lab, watcher):
-    assert [each for process in lab.processes() for each in process.net_connections()] == []
+    assert [connection for process in lab.processes() for connection in process.net_connections()] == []

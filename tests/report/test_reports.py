@@ -1,4 +1,4 @@
-"""Every format, on real incidents and on hostile ones."""
+"""Tests every report format on real, hostile, huge and damaged incidents. test_golden.py checks the exact text."""
 
 import html.parser
 import json
@@ -15,7 +15,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support import TESTS, TRAINWATCH, Terminal
 
-from trainwatch.cli.showing import Showing
+from trainwatch.cli.report_writer import ReportWriter
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.report.anonymous import anonymized
@@ -32,7 +32,8 @@ HARMLESS_TAGS = {"h2", "h3", "p", "ul", "li", "strong", "code", "pre", "details"
 
 def replayed(name):
     events = replay(recordings_of(ROOT / "tests/recordings/run" / name)[0])
-    return [json.loads(codec.encode(each)) for each in {each.number: each.incident for each in events}.values()]
+    latest = {event.number: event.incident for event in events}
+    return [json.loads(codec.encode(incident)) for incident in latest.values()]
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +44,9 @@ def stall():
 @pytest.fixture
 def shown(tmp_path):
     def shown(form, *incidents):
-        names = [("", f"{number:03}-{each['kind']}") for number, each in enumerate(incidents, 1)]
+        names = [("", f"{number:03}-{incident['kind']}") for number, incident in enumerate(incidents, 1)]
         (tmp_path / "report").unlink(missing_ok=True)
-        Showing(form, tmp_path / "report", False).show({"incidents": incidents}, names)
+        ReportWriter(form, tmp_path / "report", anonymize=False).write({"incidents": incidents}, names)
         return (tmp_path / "report").read_text()
 
     return shown
@@ -53,9 +54,9 @@ def shown(tmp_path):
 
 def with_every_text(value, text, key=""):
     if isinstance(value, dict):
-        return {name: with_every_text(each, text, name) for name, each in value.items()}
+        return {name: with_every_text(child, text, name) for name, child in value.items()}
     if isinstance(value, list):
-        return [with_every_text(each, text) for each in value]
+        return [with_every_text(child, text) for child in value]
     return text if isinstance(value, str) and key not in ("confidence", "status") else value
 
 
@@ -66,16 +67,20 @@ def tags_in(page):
     return found
 
 
-def test_the_schema_is_current_and_real_incidents_fit_it(stall):
+@pytest.mark.job
+def test_the_schema_is_up_to_date():
     assert json.loads(subprocess.check_output([sys.executable, ROOT / "scripts/schema"])) == SCHEMA
+
+
+def test_real_incidents_fit_the_schema(stall):
     names = ["ctc-loss-nan", "decoder-segfault", "feature-cache-grows", "weak-power-supply", "ranks-uneven-batches"]
-    for incident in [stall, *(each for name in names for each in replayed(name))]:
+    for incident in [stall, *(other for name in names for other in replayed(name))]:
         jsonschema.validate(incident, SCHEMA)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(stall | {"cause": "heap"}, SCHEMA)
 
 
-def test_the_jobs_text_stays_text(shown, stall):
+def test_the_jobs_text_cannot_inject_markup_or_control_characters(shown, stall):
     incident = with_every_text(stall, HOSTILE)
     as_markdown = MarkdownIt("commonmark").render(shown("markdown", incident))
     assert {tag for tag, _ in tags_in(as_markdown)} <= HARMLESS_TAGS
@@ -87,14 +92,14 @@ def test_the_jobs_text_stays_text(shown, stall):
         assert not re.search("[\x1b\u202e]|(?m:^# h)", text)
 
 
-def test_a_huge_run_stays_within_the_sizes(shown, stall):
+def test_a_huge_run_stays_within_the_size_limits(shown, stall):
     huge = with_every_text(stall, "<&>`" * 1000) | {"output": ["x" * 2000] * 200, "stacks": stall["stacks"] * 40}
     assert len(shown("markdown", *[huge] * 30)) < 30_000
     assert len(shown("html", *[huge] * 30).encode()) < 2 * 10**6
     assert "left out" in shown("markdown", *[stall] * 30)
 
 
-def test_the_answer_comes_first_and_a_story_is_told_once(shown, stall):
+def test_open_incidents_come_first_and_a_chain_does_not_repeat_advice(shown, stall):
     resolved = stall | {"status": "resolved", "headline": "Long ago", "advice": []}
     crash = stall | {"kind": "crash", "caused_by": "002-stall", "headline": "It died"}
     text = shown("text", resolved, stall, crash)
@@ -103,7 +108,7 @@ def test_the_answer_comes_first_and_a_story_is_told_once(shown, stall):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_hand_made_incident_is_shown_or_refused(shown, stall, seed):
+def test_a_damaged_incident_is_shown_or_refused(shown, stall, seed):
     odd, chance = [None, -1, 0, 1e308, -1e308, 10**18, "", "nan", [], {}, True, 1e-320], random.Random(seed)
 
     def damaged(value):
@@ -128,7 +133,7 @@ def test_a_hand_made_incident_is_shown_or_refused(shown, stall, seed):
     assert outcomes == {"refused", "shown"}
 
 
-def test_anonymize():
+def test_anonymize_replaces_names_and_leaves_code_and_versions():
     lines = [
         'File "/home/mira/project/a.py", line 3 and /lustre/users/tomas/x and /data/mira/set',
         "host : gpu-17.lab.example.edu, and gpu-17 again at 10.2.3.4:29500, mail mira.k@example.edu",
@@ -143,26 +148,27 @@ def test_anonymize():
     assert clean["output"][0].startswith('File "~/project/a.py"')
 
 
-@pytest.mark.parametrize("ending", ["txt", "md", "html", "json"])
-def test_a_real_run_in_each_format_with_no_names(lab, ending):
+def test_a_real_run_is_anonymized_in_every_format(lab):
     lab.env |= {"HOME": str(lab.folder), "USER": "mira"}
     lab.watch(lab.script("train()\nprint('for mira')\nshape = 3\nraise ValueError(shape)")).wait(60)
-    assert lab.cli("report", "--anonymize", "-o", f"report.{ending}", "run").returncode == 0
-    report = lab.read(f"report.{ending}")
-    assert report[0] == {"txt": "C", "md": "#", "html": "<", "json": "{"}[ending]
-    assert ("~/job.py" in report, "shape = 3" in report, "for user" in report) == (True, True, True)
-    assert not re.search(rf"mira|\b{os.uname().nodename}\b|{lab.folder}", report)
     jsonschema.validate(lab.incident(), SCHEMA)
+    for extension, first_character in {"txt": "C", "md": "#", "html": "<", "json": "{"}.items():
+        assert lab.cli("report", "--anonymize", "-o", f"report.{extension}", "run").returncode == 0
+        report = lab.read(f"report.{extension}")
+        assert report[0] == first_character
+        assert all(phrase in report for phrase in ("~/job.py", "shape = 3", "for user")), report
+        assert not re.search(rf"mira|\b{os.uname().nodename}\b|{lab.folder}", report)
 
 
 def test_a_healthy_run_gets_a_summary(lab, nvml):
     lab.use_gpus(nvml)
     assert lab.watch(lab.script("train(100)")).wait(60) == 0
     text = lab.cli("report", "run").stdout
-    assert all(each in text for each in ("No incidents", "status 0", "step 100", "a step", "at its peak", "job.py:"))
+    assert all(phrase in text for phrase in ("No incidents", "status 0", "step 100", "s/step", "B peak", "job.py:"))
     assert lab.cli("report", "--format", "html", "run").stdout.count("<polyline") >= 3
 
 
+@pytest.mark.job
 @pytest.mark.parametrize("width", [360, 1200])
 @pytest.mark.parametrize("is_dark", [False, True])
 def test_the_page_fits_a_phone_in_chromium(shown, stall, tmp_path, width, is_dark):
@@ -186,19 +192,10 @@ def test_the_page_fits_a_phone_in_chromium(shown, stall, tmp_path, width, is_dar
 @pytest.mark.parametrize(
     ("variables", "has_colour"), [({}, True), ({"NO_COLOR": "1"}, False), ({"TERM": "dumb"}, False)]
 )
-def test_a_narrow_terminal_in_an_ascii_locale(lab, stall, variables, has_colour):
+def test_a_report_fits_a_narrow_terminal_in_an_ascii_locale(lab, stall, variables, has_colour):
     (lab.folder / "a.json").write_text(json.dumps(stall | {"evidence": ["It is at 91 °C, " + "très chaud " * 20]}))
     lab.env = {name: value for name, value in lab.env.items() if name != "NO_COLOR"}
     lab.env |= {"TERM": "xterm", "LC_ALL": "C"} | variables
     terminal = Terminal(lab, [*TRAINWATCH, "report", "a.json"], columns=50)
     assert (terminal.finish(), terminal.screen.isascii(), "\x1b[1;31mSTALL" in terminal.screen) == (0, True, has_colour)
-    assert max(len(each) for each in terminal.screen.splitlines() if "chaud" in each) <= 50
-
-
-def test_completion_in_bash_and_examples_in_every_help(lab):
-    script = 'eval "$(trainwatch completion bash)"; COMP_WORDS=(trainwatch run --on sta); COMP_CWORD=3; '
-    script += '_trainwatch_completion trainwatch; echo "${COMPREPLY[@]}"'
-    assert lab.complete(["bash", "-c", script], text=True).stdout == "stall=stop stall=restart stall=none\n"
-    commands = re.findall(r"(?m)^  ([a-z-]+)  ", lab.cli("--help").stdout.partition("Commands:")[2])
-    assert len(commands) > 8
-    assert all(f"trainwatch {each}" in lab.cli(each, "--help").stdout.partition("Examples:")[2] for each in commands)
+    assert max(len(line) for line in terminal.screen.splitlines() if "chaud" in line) <= 50

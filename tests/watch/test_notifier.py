@@ -66,7 +66,7 @@ def test_a_urls_secrets_are_neither_stored_nor_shown(lab, webhook):
         (["--notify", SECRET], "needs a URL"),
         (["--notify", f"nosuch://{SECRET}"], "apprise does not understand"),
         (["--notify", f"http://:{SECRET}"], "host or port"),
-        (["--notify-finish"], "nobody to tell"),
+        (["--notify-finish"], "needs a URL to notify"),
         (["--exec", "./missing.sh now"], "not found"),
         (["--exec", "echo 'open"], "no valid shell command"),
         (settings("metrics.listen=all"), "a port"),
@@ -104,7 +104,7 @@ def test_a_config_that_is_merely_found_cannot_act_run_or_send(lab, webhook):
     config = f"notify: [{webhook.url}]\nexec: touch ran\non: {{any: restart}}\nmetrics: {{file: m.prom}}\n"
     (lab.folder / "trainwatch.yaml").write_text(config)
     assert lab.watch(lab.script(RAISES.format("x"))).wait(60) == 1
-    assert "notify, exec, on, metrics is ignored" in lab.read("err.log")
+    assert "are ignored: notify, exec, on, metrics" in lab.read("err.log")
     assert (webhook.requests, lab.read("m.prom"), (lab.folder / "ran").exists(), len(lab.incidents())) == (
         [],
         "",

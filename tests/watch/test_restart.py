@@ -76,7 +76,7 @@ def test_term_during_the_pause_calls_the_restart_off(lab):
     lab.wait_for("follows in")
     watcher.terminate()
     assert (watcher.wait(60), lab.read("out.log").count("attempt")) == (1, 1)
-    assert "started again" not in lab.cli("status", "run").stdout
+    assert "will be restarted" not in lab.cli("status", "run").stdout
 
 
 @pytest.mark.parametrize(

@@ -368,7 +368,7 @@ def test_the_command_reads_stdin_and_exits_1_on_a_finding(lab):
     assert (done.returncode, json.loads(done.stdout)["progress"]) == (1, {"step": 23, "epoch": None, "loss": "nan"})
     assert "hunter22" not in done.stdout
     done = lab.cli("scan", "-", input=TRAINS)
-    assert (done.returncode, "Not seen: a hang" in done.stdout) == (0, True)
+    assert (done.returncode, "could not see: a hang" in done.stdout) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,51 @@
-"""What `run` and `attach` do before the watching begins."""
+"""Prepares the settings and the run's folder, before `run` or `attach` starts to watch."""
 
+import importlib.util
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from trainwatch.cli.options import Watching, say
+from trainwatch.cli.options import load_settings, say, with_receivers
 from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.config.settings import Settings
+from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.redact import Redactor, secrets_in
 from trainwatch.sensors import programs, scheduler
 from trainwatch.store.folder import HANGS_AFTER_S, as_file_name, cannot_write, create_run
 from trainwatch.watch.watcher_spec import WatcherSpec
 
 
+class WatchOptions(NamedTuple):
+    """Holds the values of `watching_options`."""
+
+    preset: str | None
+    config: Path | None
+    sets: tuple[str, ...]
+    out: Path | None
+    ons: tuple[str, ...]
+    job_id: str | None
+    quiet: bool
+    notify: tuple[str, ...]
+    notify_finish: bool
+    exec: str | None
+
+    def settings(self) -> Settings:
+        """Returns the settings, after checking all that can be checked before the job starts."""
+        if self.job_id is not None and not self.job_id.strip():
+            raise TrainwatchError("--job-id is empty", "If it comes from a shell variable, check that this is set")
+        sets = [*self.sets, "telling.finish=true"] if self.notify_finish else self.sets
+        settings = load_settings(self.preset, self.config, sets, self.ons)
+        settings = with_receivers(settings, self.notify, self.exec)
+        if self.notify_finish and not settings.notify:
+            raise TrainwatchError("--notify-finish needs a URL to notify", "Add --notify URL")
+        if settings.metrics.file or settings.metrics.listen:
+            _check_metrics(settings.metrics.file)
+        return settings
+
+
 def redactor_for(settings: Settings, environment: Mapping[str, str]) -> Redactor:
+    """Returns a redactor that knows the secrets in the job's environment and in the notification URLs."""
     redactor = Redactor()
     redactor.learn_environment(environment)
     redactor.learn(secret for url in settings.notify for secret in secrets_in(url))
@@ -21,34 +53,49 @@ def redactor_for(settings: Settings, environment: Mapping[str, str]) -> Redactor
 
 
 def begin(
-    command: list[str],
-    settings: Settings,
-    watching: Watching,
-    environment: Mapping[str, str],
-    what: str,
-    lost: str = "",
+    command: list[str], settings: Settings, options: WatchOptions, job_environment: Mapping[str, str], description: str
 ) -> WatcherSpec:
-    """`environment` is the job's."""
-    out, quiet = watching.out, watching.quiet or scheduler.is_later_task(os.environ)
-    job_id = watching.job_id or scheduler.job_id_in(environment)
-    # A mount that hangs must not keep the job from starting.
-    run = SingleFlightWorker("folder").result_of(lambda: _create(out, command, job_id), HANGS_AFTER_S)
-    if not isinstance(run, Path):
-        say(cannot_write(out, run))
-        run = None
+    """Creates the run's folder, prints "watching `description`", and returns what the watcher needs to start."""
+    is_later_task = scheduler.is_later_task(os.environ)
+    quiet = options.quiet or is_later_task
+    job_id = options.job_id or scheduler.job_id_in(job_environment)
+    folder = _create_folder(options.out, command, job_id)
     if not quiet:
-        say(f"watching {what}{lost}" + (f"; incidents go to {run}" if run else ""))
-    py_spy = programs.find_py_spy()
-    spec = WatcherSpec(
-        command, settings, os.fsencode(run) if run else None, os.fsencode(py_spy) if py_spy else None, quiet
-    )
-    spec.job_id, spec.is_one_job = job_id and as_file_name(job_id), bool(watching.job_id)
-    spec.is_later_task = scheduler.is_later_task(os.environ)
+        destination = f"; incidents go to {folder}" if folder else ""
+        say(f"watching {description}{destination}")
+    spec = WatcherSpec(command, settings, _as_bytes(folder), _as_bytes(programs.find_py_spy()), quiet)
+    spec.job_id = job_id and as_file_name(job_id)
+    spec.is_one_job = bool(options.job_id)
+    spec.is_later_task = is_later_task
     return spec
 
 
-def _create(out: Path | None, command: list[str], job_id: str | None) -> Path | OSError:
-    try:
-        return create_run(out, command, job_id)
-    except OSError as error:
-        return error
+def _check_metrics(file: str) -> None:
+    if importlib.util.find_spec("prometheus_client") is None:
+        hint = "In your clone of trainwatch, run pip install '.[metrics]'"
+        raise TrainwatchError("metrics need the package prometheus-client", hint)
+    if not file:
+        return
+    if os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK):
+        hint = "Name a file in a folder that exists and is writable"
+        raise TrainwatchError(f"metrics.file: cannot write {file}", hint)
+
+
+def _create_folder(out: Path | None, command: list[str], job_id: str | None) -> Path | None:
+    """Returns the run's folder, or None after a warning. A mount that fails or hangs must not hold up the job."""
+
+    def create() -> Path | OSError:
+        try:
+            return create_run(out, command, job_id)
+        except OSError as error:
+            return error
+
+    result = SingleFlightWorker("folder").result_of(create, HANGS_AFTER_S)
+    if isinstance(result, Path):
+        return result
+    say(cannot_write(out, result))
+    return None
+
+
+def _as_bytes(path: Path | str | None) -> bytes | None:
+    return os.fsencode(path) if path else None

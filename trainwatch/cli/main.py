@@ -1,4 +1,4 @@
-"""The commands. Every error that the user can put right ends here as one line."""
+"""Dispatches to the commands, and prints every error that the user can fix as one line."""
 
 import importlib
 import os
@@ -8,66 +8,87 @@ import sys
 import click
 
 from trainwatch import __version__
-from trainwatch.cli.options import examples, say
+from trainwatch.cli.options import ERROR_STATUS, examples, say
 from trainwatch.model.errors import TrainwatchError
 
-ERROR = 2
-ERROR_BEFORE_THE_JOB = 125  # under `run`, 2 could be the job's own
-COMMANDS = "attach completion config doctor replay report run runs scan status test-notify"
+# Under `run`, 2 could be the job's own status. `env` and `timeout` use 125 for their own errors too.
+ERROR_BEFORE_JOB_STATUS = 125
+# A shell reports a death by signal as 128 plus the signal's number.
+SIGINT_STATUS = 130
+SIGPIPE_STATUS = 141
+
+# `--help` lists them in this order: watching a job, looking at its results, and then setting up.
+COMMANDS = "run attach status report runs scan replay doctor config test-notify completion".split()
+
+_URL = re.compile(r"([A-Za-z][\w+.-]*://)\S+")
 
 
-class _Commands(click.Group):
-    """Each is imported when it is asked for, so that a job waits only for what `run` needs."""
+class _LazyCommands(click.Group):
+    """Imports a command only when it is used, so that a job waits only for what `run` needs."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return COMMANDS.split()
+        return COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for name in [cmd_name] if cmd_name in COMMANDS.split() else COMMANDS.split():  # click suggests from these
+        # After a typo, click needs all the commands to suggest the nearest one.
+        needed = [cmd_name] if cmd_name in COMMANDS else COMMANDS
+        for name in needed:
             module = name.replace("-", "_")
             self.add_command(getattr(importlib.import_module(f"trainwatch.cli.{module}"), module))
         return super().get_command(ctx, cmd_name)
 
 
 @click.group(
-    cls=_Commands,
+    cls=_LazyCommands,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=examples("run -- python train.py", "attach 4312", "status --follow", "report -o report.html"),
 )
 @click.version_option(__version__, "--version", prog_name="trainwatch", message="%(prog)s %(version)s")
 def trainwatch() -> None:
-    """Watch a training job, and name the process, the line and the cause when it stalls, slows, leaks or crashes."""
+    """Watch a training job.
 
-
-def _without_urls(text: str, arguments: list[str]) -> str:
-    """A notification's URL in the wrong place is still a secret."""
-    for match in filter(
-        None, (re.search(r"([A-Za-z][\w+.-]*://)\S+", each) for each in sorted(arguments, key=len, reverse=True))
-    ):
-        text = text.replace(match[0], f"{match[1]}... (each URL needs its own --notify)")
-    return text
+    When the job hangs, slows down, leaks memory or crashes, trainwatch reports an incident that names the process, the
+    line and the cause.
+    """
 
 
 def main() -> None:
+    """Runs the command in `sys.argv`, and exits with its status."""
     arguments = sys.argv[1:] or ["--help"]
-    code = ERROR_BEFORE_THE_JOB if arguments[0] == "run" else ERROR
+    error_status = ERROR_BEFORE_JOB_STATUS if arguments[0] == "run" else ERROR_STATUS
     try:
-        code = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
+        status = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
     except TrainwatchError as error:
         say(_without_urls(f"error: {error}", arguments))
-        code = error.status or code
+        status = error.status or error_status
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "trainwatch"
-        hint = f"See {command} --help"
-        if command == "trainwatch" and not arguments[0].startswith("-"):
-            hint = "To watch a job: trainwatch run -- COMMAND. The rest: trainwatch --help"
-        message = _without_urls(" ".join(error.format_message().split()), arguments)
-        say(f"error: {message if message.endswith(('.', '?', ')')) else message + '.'} {hint}")
+        say(_usage_error(error, arguments))
+        status = error_status
     except click.Abort:
-        code = 130
+        status = SIGINT_STATUS
+    # The last two cases skip Python's flush at exit, which would fail again.
     except BrokenPipeError:
-        os._exit(141)
+        os._exit(SIGPIPE_STATUS)
     except OSError as error:
         say(f"error: {error.strerror or error}. Check the disk, and the limits that `ulimit -a` shows")
-        os._exit(code)  # a flush at exit would fail again
-    sys.exit(code)
+        os._exit(error_status)
+    sys.exit(status)
+
+
+def _usage_error(error: click.UsageError, arguments: list[str]) -> str:
+    message = _without_urls(" ".join(error.format_message().split()), arguments)
+    if not message.endswith((".", "?", ")")):
+        message += "."
+    command = error.ctx.command_path if error.ctx else "trainwatch"
+    if command == "trainwatch" and not arguments[0].startswith("-"):
+        return f"error: {message} To watch a job, use trainwatch run -- COMMAND. See trainwatch --help"
+    return f"error: {message} See {command} --help"
+
+
+def _without_urls(text: str, arguments: list[str]) -> str:
+    """Hides each URL among the arguments, since a notification URL in the wrong place is still a secret."""
+    # The longest goes first, in case one URL begins with another.
+    for argument in sorted(arguments, key=len, reverse=True):
+        if url := _URL.search(argument):
+            text = text.replace(url[0], f"{url[1]}... (each URL needs its own --notify)")
+    return text

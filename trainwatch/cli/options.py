@@ -1,12 +1,14 @@
-"""What several commands share."""
+"""Holds what several commands share: their options, loading the settings, and printing.
+
+`run` imports this before it starts the job, so it imports no more than it must.
+"""
 
 import contextlib
-import importlib.util
 import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import click
 from msgspec.structs import replace
@@ -22,47 +24,117 @@ from trainwatch.report.screen import for_screen
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+ERROR_STATUS = 2
 
-class _UntouchedPath(click.Path):
-    """Completed as a path by the shell. click's own would look it up, and wait for ever on a mount that hangs."""
+
+class _UncheckedPath(click.Path):
+    """Completes as a path in the shell, but skips click's `stat`, which would block on a mount that hangs."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return Path(value)
 
 
-PATH = _UntouchedPath()
+PATH = _UncheckedPath()
 
 
-class Watching(NamedTuple):
-    """The options of `run` and `attach`."""
+def option_group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Returns one decorator that adds all the options. `--help` lists them in the order given."""
 
-    preset: str | None
-    config: Path | None
-    sets: tuple[str, ...]
-    out: Path | None
-    ons: tuple[str, ...]
-    job_id: str | None
-    quiet: bool
-    notify: tuple[str, ...]
-    notify_finish: bool
-    exec: str | None
+    def add_options(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
 
-    def settings(self) -> Settings:
-        if self.job_id is not None and not self.job_id.strip():
-            raise TrainwatchError("--job-id is empty", "Check that the variable which gives it is set")
-        sets = [*self.sets, *["telling.finish=true"] * self.notify_finish]
-        settings = with_receivers(load_settings(self.preset, self.config, sets, self.ons), self.notify, self.exec)
-        if self.notify_finish and not settings.notify:
-            raise TrainwatchError("--notify-finish has nobody to tell", "Add --notify URL")
-        if settings.metrics.file or settings.metrics.listen:
-            _check_metrics(settings.metrics.file)
-        return settings
+    return add_options
+
+
+def _complete_action(_context: object, _option: object, typed: str) -> list[str]:
+    pairs = [f"{kind}={action}" for kind in ["any", *KINDS] for action in ACTIONS]
+    return [pair for pair in pairs if pair.startswith(typed)]
+
+
+def _complete_key(_context: object, _option: object, typed: str) -> list[str]:
+    return [f"{key}=" for key in all_keys() if key.startswith(typed)]
+
+
+setting_options = option_group(
+    click.option(
+        "--preset",
+        type=click.Choice(list(PRESETS)),
+        help="Start from these settings. quick detects in seconds instead of minutes, for demos and tests.",
+    ),
+    click.option("--config", type=PATH, metavar="FILE", help="Read settings from this YAML file."),
+    click.option(
+        "--set",
+        "sets",
+        multiple=True,
+        metavar="KEY=VALUE",
+        shell_complete=_complete_key,
+        help="Change one setting, such as stall.after=2min. `trainwatch config` lists all settings.",
+    ),
+)
+
+on_option = click.option(
+    "--on",
+    "ons",
+    multiple=True,
+    metavar="KIND=ACTION",
+    shell_complete=_complete_action,
+    help=f"What to do after an incident, such as stall=stop. KIND is {', '.join(KINDS)} or any."
+    f" ACTION is {', '.join(ACTIONS[:-1])} or {ACTIONS[-1]}. By default an incident is only reported.",
+)
+
+receiver_options = option_group(
+    click.option(
+        "--notify",
+        multiple=True,
+        metavar="URL",
+        help="Send each incident to this webhook or Apprise URL. Repeat the option for several URLs.",
+    ),
+    click.option("--exec", metavar="COMMAND", help="Run this shell command for each incident. $1 is its JSON file."),
+)
+
+watching_options = option_group(
+    setting_options,
+    click.option(
+        "--out",
+        type=PATH,
+        metavar="DIR",
+        help="Write incidents and the recording to this folder (default: a new one in trainwatch-runs/).",
+    ),
+    on_option,
+    receiver_options,
+    click.option("--notify-finish", is_flag=True, help="Also send a notification when the job ends."),
+    click.option(
+        "--job-id",
+        metavar="ID",
+        help="Give the same ID on every node of a multi-node job (default: the scheduler's job ID).",
+    ),
+    click.option("--quiet", "-q", is_flag=True, help="Print only incidents and warnings."),
+)
+
+text_or_json_option = click.option(
+    "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True, help="Output format."
+)
+
+
+def examples(*command_lines: str) -> str:
+    """Returns the end of a command's help. The "\\b" keeps click from wrapping it."""
+    return "\b\nExamples:\n" + "\n".join(f"  trainwatch {line}" for line in command_lines)
+
+
+def load_settings(preset: str | None, config: Path | None, sets: Sequence[str], ons: Sequence[str] = ()) -> Settings:
+    """Returns the settings from the preset, the config files and the flags."""
+    settings = with_found_files(PRESETS[preset or "default"], say, config)
+    return with_overrides(settings, config, sets, ons)
 
 
 def with_receivers(settings: Settings, urls: Sequence[str], command: str | None) -> Settings:
-    """Checked now, so that a typo shows before the job starts, and not at night."""
-    urls = tuple(dict.fromkeys([*settings.notify, *os.environ.get("TRAINWATCH_NOTIFY", "").split(), *urls]))
-    settings = replace(settings, notify=urls, exec=settings.exec if command is None else command)
+    """Adds the --notify URLs and the --exec command, and checks them so that a typo shows before the job starts."""
+    all_urls = [*settings.notify, *os.environ.get("TRAINWATCH_NOTIFY", "").split(), *urls]
+    settings = replace(settings, notify=tuple(dict.fromkeys(all_urls)))
+    if command is not None:
+        settings = replace(settings, exec=command)
     if settings.notify or settings.exec:
         from trainwatch.actions import hook, notify
 
@@ -73,98 +145,20 @@ def with_receivers(settings: Settings, urls: Sequence[str], command: str | None)
     return settings
 
 
-def _check_metrics(file: str) -> None:
-    if importlib.util.find_spec("prometheus_client") is None:
-        raise TrainwatchError("metrics need prometheus-client", "In trainwatch's clone: pip install '.[metrics]'")
-    if file and (os.path.isdir(file) or not os.access(os.path.dirname(file) or ".", os.W_OK)):
-        raise TrainwatchError(f"metrics.file: cannot write {file}", "Name a file in a folder that is there, and yours")
-
-
-def setting_options(command: Command) -> Command:
-    command = click.option(
-        "--set", "sets", multiple=True, metavar="KEY=VALUE", shell_complete=_keys, help="Change one setting."
-    )(command)
-    command = click.option("--config", type=PATH, metavar="FILE", help="Read settings from this YAML file.")(command)
-    return click.option("--preset", type=click.Choice(list(PRESETS)), help="quick has a shorter clock.")(command)
-
-
-def receiver_options(command: Command) -> Command:
-    command = click.option("--exec", metavar="COMMAND", help="Run this with each incident's file.")(command)
-    return click.option("--notify", multiple=True, metavar="URL", help="A webhook, or any URL of apprise's.")(command)
-
-
-def report_options(command: Command) -> Command:
-    for option in [
-        click.option("--anonymize", is_flag=True, help="Leave out user names, host names and home paths."),
-        click.option("-o", "--output", type=PATH, metavar="FILE", help="Write it here; the ending picks the format."),
-        click.option(
-            "--format", "form", type=click.Choice(["text", "markdown", "html", "json"]), help="[default: text]"
-        ),
-    ]:
-        command = option(command)
-    return command
-
-
-def examples(*lines: str) -> str:
-    return "\b\nExamples:\n" + "\n".join(f"  trainwatch {each}" for each in lines)
-
-
-def _actions(_context: object, _option: object, begun: str) -> list[str]:
-    return [each for kind in ["any", *KINDS] for action in ACTIONS if (each := f"{kind}={action}").startswith(begun)]
-
-
-def _keys(_context: object, _option: object, begun: str) -> list[str]:
-    return [f"{each}=" for each in all_keys() if each.startswith(begun)]
-
-
-def watching_options(command: Command) -> Command:
-    for option in [
-        click.option("--quiet", "-q", is_flag=True, help="Print verdicts and warnings only."),
-        click.option("--job-id", metavar="ID", help="The same on every node of a job (default: the scheduler's)."),
-        click.option("--notify-finish", is_flag=True, help="Notify when the job ends, too."),
-        receiver_options,
-        click.option(
-            "--on",
-            "ons",
-            multiple=True,
-            metavar="KIND=ACTION",
-            shell_complete=_actions,
-            help="Such as stall=stop, or any=restart.",
-        ),
-        click.option(
-            "--out", type=PATH, metavar="DIR", help="The run's folder (default: a new one in trainwatch-runs/)."
-        ),
-    ]:
-        command = option(command)
-    return setting_options(command)
-
-
-def load_settings(preset: str | None, config: Path | None, sets: Sequence[str], ons: Sequence[str] = ()) -> Settings:
-    return with_overrides(with_found_files(PRESETS[preset or "default"], say, config), config, sets, ons)
-
-
 def require_linux() -> None:
+    """Raises on any other system. Call it before importing a module that works only on Linux."""
     if sys.platform != "linux":
-        hint = "Watch the job on Linux, or in WSL 2. `scan`, `report` and `replay` work here"
+        hint = "Watch the job on Linux or in WSL 2. `scan`, `report` and `replay` work here"
         raise TrainwatchError(f"watching a job needs Linux, and this is {sys.platform}", hint)
 
 
 def say(text: str) -> None:
+    """Prints one of trainwatch's own lines to stderr, and ignores a stderr that cannot be written."""
     with contextlib.suppress(OSError):
         stderr.write(for_screen(notice(text), 2))
 
 
 def emit(text: str, is_prose: bool = False) -> None:
-    """In any locale, and whatever the job's text holds. Prose is fitted to the screen."""
+    """Writes to stdout in any locale, whatever characters the text has. Prose is also fitted to the terminal."""
     sys.stdout.buffer.write(for_screen(text, 1) if is_prose else text.encode(errors="replace"))
     sys.stdout.buffer.flush()
-
-
-def write_report(text: str, output: Path | None, is_prose: bool = False) -> None:
-    if output is None:
-        emit(text, is_prose)
-        return
-    try:
-        output.write_bytes(text.encode(errors="replace"))
-    except OSError as error:
-        raise TrainwatchError(f"cannot write {output}: {error.strerror}", "Name another file with -o") from None

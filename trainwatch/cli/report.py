@@ -1,13 +1,13 @@
-"""trainwatch report"""
+"""Defines `trainwatch report`."""
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-from trainwatch.cli.options import PATH, examples, report_options, say
-from trainwatch.cli.showing import Showing
+from trainwatch.cli.options import ERROR_STATUS, PATH, examples, say
+from trainwatch.cli.report_writer import ReportWriter, report_options
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
 from trainwatch.store.folder import latest_run
@@ -16,70 +16,98 @@ from trainwatch.store.snapshots import latest_attempt, snapshots_of
 from trainwatch.watch.lost_watcher import missing_ending
 from trainwatch.watch.offline_merge import merged
 
-_Read = dict[Path, tuple[Incident, Any]]  # and its JSON, which may have fields that this release does not know
+
+class _Loaded(NamedTuple):
+    """Holds an incident and its JSON, which keeps any fields that this release does not know."""
+
+    incident: Incident
+    json: Any
+
+
+_ByFile = dict[Path, _Loaded]
 
 
 @click.command(
-    epilog=examples("report", "report --anonymize -o bug.md", "report -o run.html runs/7", "report node1/ node2/")
+    short_help="Show a run's incidents as text, Markdown, HTML or JSON.",
+    epilog=examples("report", "report --anonymize -o bug.md", "report -o run.html runs/7", "report node1/ node2/"),
 )
 @report_options
 @click.argument("paths", nargs=-1, type=PATH, metavar="[INCIDENT.json | RUN]...")
 def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anonymize: bool) -> int:
-    """Show one incident, or all of a run (default: the latest)."""
+    """Show one incident, or all incidents of a run and its summary.
 
+    RUN is a run's folder. The default is the latest run in trainwatch-runs/.
+    """
     paths = tuple(dict.fromkeys(paths)) or (latest_run(),)
-    runs = [each for each in paths if os.path.isdir(each)]
+    runs = [path for path in paths if os.path.isdir(path)]
     files = [file for path in paths for file in (incidents_of(path) if path in runs else [path])]
-    if output and os.path.exists(output) and any(os.path.exists(file) and output.samefile(file) for file in files):
+    if output and _is_one_of(output, files):
         raise TrainwatchError(f"-o {output} would overwrite the incident", "Name another file")
-    read = _read(files)
-    status = 2 if len(read) < len(set(files)) else 0
-    read = _merged(runs, read) or read | _missing_endings(runs, read)
-    tree: dict[str, Any] = {"incidents": [document for _, document in read.values()]}
+    loaded = _load(files)
+    has_unreadable = len(loaded) < len(set(files))
+    loaded = _merged_across_nodes(runs, loaded) or (loaded | _missing_endings(runs, loaded))
+    tree: dict[str, Any] = {"incidents": [json for _, json in loaded.values()]}
     if runs:
-        tree["summaries"] = [each for run in runs for each in snapshots_of(run)]
-    _warn_of_earlier(runs, read)
-    if_none = "No incident could be read." if status else f"No incidents in {', '.join(map(str, paths))}."
-    names = [(each.parent, each.stem) for each in read]
-    Showing(form, output, anonymize).show(tree, names, if_none=if_none, is_one_file=not runs and len(files) == 1)
-    return status
+        tree["summaries"] = [snapshot for run in runs for snapshot in snapshots_of(run)]
+    if _are_all_from_earlier_starts(runs, loaded):
+        say("the job's latest start had no incidents. These incidents are from earlier starts")
+    ReportWriter(form, output, anonymize).write(
+        tree,
+        names=[(file.parent, file.stem) for file in loaded],
+        if_none="No incident could be read." if has_unreadable else f"No incidents in {', '.join(map(str, paths))}.",
+        is_one_file=not runs and len(files) == 1,
+    )
+    return ERROR_STATUS if has_unreadable else 0
 
 
-def _read(files: list[Path]) -> _Read:
-    read: _Read = {}
+def _is_one_of(output: Path, files: list[Path]) -> bool:
+    return os.path.exists(output) and any(os.path.exists(file) and output.samefile(file) for file in files)
+
+
+def _load(files: list[Path]) -> _ByFile:
+    """Reads the incidents. A damaged one gets an error line, and does not hide the others."""
+    loaded: _ByFile = {}
     for file in files:
         try:
-            read[file] = read_incident(file)
+            loaded[file] = _Loaded(*read_incident(file))
         except TrainwatchError as error:
             if len(files) == 1:
                 raise
-            say(f"error: {error}")  # the others are still shown
-    return read
+            say(f"error: {error}")
+    return loaded
 
 
-def _warn_of_earlier(runs: list[Path], read: _Read) -> None:
-    """A folder that was used again still holds what went wrong before the fix."""
-    latest = {each.job.watcher for run in runs for each in latest_attempt(snapshots_of(run))}
-    if latest and read and all(each.job and each.job.watcher not in {"", *latest} for each, _ in read.values()):
-        say("the job's latest start had no incidents. These are from earlier ones")
+def _incidents_in(run: Path, loaded: _ByFile) -> dict[Path, Incident]:
+    return {file: incident for file, (incident, _) in loaded.items() if run in file.parents}
 
 
-def _merged(runs: list[Path], read: _Read) -> _Read | None:
+def _are_all_from_earlier_starts(runs: list[Path], loaded: _ByFile) -> bool:
+    """Decides whether a folder that was used again holds only what went wrong before the job's latest start."""
+    latest_watchers = {snapshot.job.watcher for run in runs for snapshot in latest_attempt(snapshots_of(run))}
+    watchers = {incident.job.watcher if incident.job else "" for incident, _ in loaded.values()}
+    if not latest_watchers or not watchers or "" in watchers:
+        return False
+    return watchers.isdisjoint(latest_watchers)
+
+
+def _merged_across_nodes(runs: list[Path], loaded: _ByFile) -> _ByFile | None:
+    """Returns the incidents of several nodes' folders as those of one job, or None if they cannot be merged."""
     if len(runs) < 2:
         return None
+    incidents = merged({run: list(_incidents_in(run, loaded).values()) for run in runs})
+    if incidents is None:
+        return None
+    file_by_id = {id(incident): file for file, (incident, _) in loaded.items()}
+    # The stall that the merge builds from all nodes has no file.
+    return {file_by_id.get(id(incident), Path("000-stall")): _Loaded(incident, incident) for incident in incidents}
 
-    together = merged({run: [each for file, (each, _) in read.items() if run in file.parents] for run in runs})
-    files = {id(incident): file for file, (incident, _) in read.items()}
-    return None if together is None else {files.get(id(each), Path("000-stall")): (each, each) for each in together}
 
-
-def _missing_endings(runs: list[Path], read: _Read) -> _Read:
-
-    endings: _Read = {}
+def _missing_endings(runs: list[Path], loaded: _ByFile) -> _ByFile:
+    """Returns a crash for each run whose watcher died before it could record how the job ended."""
+    endings: _ByFile = {}
     for run in runs:
-        earlier = [
-            (file.stem, each) for file, (each, _) in read.items() if run in file.parents and each.status == "open"
-        ]
-        if ending := missing_ending(run, earlier):
-            endings[run / "incidents/ending"] = (ending, ending)
+        incidents = _incidents_in(run, loaded)
+        still_open = [(file.stem, incident) for file, incident in incidents.items() if incident.status == "open"]
+        if ending := missing_ending(run, still_open):
+            endings[run / "incidents/ending"] = _Loaded(ending, ending)
     return endings

@@ -1,4 +1,4 @@
-"""trainwatch run"""
+"""Defines `trainwatch run`."""
 
 import contextlib
 import os
@@ -7,11 +7,12 @@ from typing import Any
 import click
 import msgspec
 
-from trainwatch.cli.options import Watching, examples, require_linux, watching_options
+from trainwatch.cli.options import examples, require_linux, watching_options
 from trainwatch.parse.commands import script
 
 
 @click.command(
+    short_help="Start a job and watch it.",
     context_settings={"allow_interspersed_args": False},
     epilog=examples(
         "run -- python train.py",
@@ -20,36 +21,54 @@ from trainwatch.parse.commands import script
     ),
 )
 @watching_options
-@click.option("--no-probe", is_flag=True, help="Load nothing into the job's Python.")
-@click.option("--no-relay", is_flag=True, help="Leave the job's terminal or pipe alone, and unread.")
+@click.option(
+    "--no-probe",
+    is_flag=True,
+    help="Load no code into the job's Python. Optimizer steps are then not counted, and a native crash leaves no stack"
+    " dump.",
+)
+@click.option(
+    "--no-relay",
+    is_flag=True,
+    help="Let the job write directly to its terminal or pipe. trainwatch then cannot read steps and losses there.",
+)
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
-def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **options: Any) -> None:
-    """Start a job and watch it."""
+def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, **option_values: Any) -> None:
+    """Start a job and watch it.
+
+    The exit status is the job's own, or 124 if trainwatch stopped the job, or 125 if trainwatch failed before the job
+    started.
+    """
     require_linux()
-    from trainwatch.cli.begin import begin, redactor_for
+    from trainwatch.cli.begin import WatchOptions, begin, redactor_for
     from trainwatch.job.launch import become_front, check_command
 
-    watching = Watching(**options)
-    settings = watching.settings()
+    options = WatchOptions(**option_values)
+    settings = options.settings()
     check_command(command)
     redactor = redactor_for(settings, os.environ)
-    shown = redactor.command([_as_text(word) for word in command])
-    lost = " without the probe (no count of optimizer steps, no dump on a crash)" if no_probe else ""
-    spec = begin(shown, settings, watching, os.environ, script(shown), lost)
-    spec.probe, spec.secrets = not no_probe, tuple(map(_as_text, redactor.known))
+    redacted_command = redactor.command([_as_utf8(word) for word in command])
+    description = script(redacted_command)
+    if no_probe:
+        description += " without the probe (no count of optimizer steps, no stack dump on a crash)"
+    spec = begin(redacted_command, settings, options, os.environ, description)
+    spec.probe = not no_probe
+    spec.secrets = tuple(map(_as_utf8, redactor.known))
+    # If stdout or stderr is a log file, what it holds now is from before this job.
     for fd in (1, 2):
         with contextlib.suppress(OSError):
-            spec.output_sizes[os.fstat(fd).st_ino] = os.fstat(fd).st_size
-    packed = msgspec.msgpack.encode(spec)
+            output = os.fstat(fd)
+            spec.output_sizes[output.st_ino] = output.st_size
     become_front(
         command,
         probe=not no_probe,
         relay=not no_relay,
         restarts="restart" in settings.on.values(),
         analyser="trainwatch.watch.analyser",
-        spec=packed,
+        spec=msgspec.msgpack.encode(spec),
     )
 
 
-def _as_text(word: str) -> str:
+def _as_utf8(word: str) -> str:
+    """Replaces the bytes of an argument that are not UTF-8, which msgpack and JSON cannot hold."""
     return os.fsencode(word).decode(errors="replace")

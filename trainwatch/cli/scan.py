@@ -1,21 +1,28 @@
-"""trainwatch scan"""
+"""Defines `trainwatch scan`."""
 
+import contextlib
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
 
-from trainwatch.cli.options import examples, load_settings, report_options, setting_options
-from trainwatch.cli.showing import Showing
+from trainwatch.cli.options import examples, load_settings, setting_options
+from trainwatch.cli.report_writer import ReportWriter, report_options
 from trainwatch.model import words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.sensors.logfile import LogFile
 from trainwatch.watch import scan as scanning
 
-BAR_ABOVE_BYTES = 20 * 10**6
+# For smaller logs, a progress bar would only flash. A gzipped log holds many times its size in text.
+PROGRESS_BAR_ABOVE_BYTES = 20 * 10**6
+PROGRESS_BAR_ABOVE_GZIP_BYTES = 2 * 10**6
 
 
-@click.command(epilog=examples("scan slurm-123.out", "scan --anonymize -o report.md rank*.log"))
+@click.command(
+    short_help="Find incidents in the logs of a job that was not watched.",
+    epilog=examples("scan slurm-123.out", "scan --anonymize -o report.md rank*.log"),
+)
 @setting_options
 @report_options
 @click.argument("logs", nargs=-1, metavar="LOG...")
@@ -28,24 +35,39 @@ def scan(
     output: Path | None,
     anonymize: bool,
 ) -> int:
-    """Explain a job that was not watched, from its logs. `-` is stdin. Exits 1 on a finding."""
+    """Find incidents in the logs of a job that was not watched.
 
+    Give - as LOG to read stdin. The exit status is 1 if there is an incident.
+    """
     if not logs:
-        raise TrainwatchError("no log to scan", "Name one, or give - and paste it: trainwatch scan slurm-123.out")
-    if output and any(output.resolve() == Path(each).resolve() for each in logs):
+        raise TrainwatchError("no log to scan", "Name a file, or - to read stdin: trainwatch scan slurm-123.out")
+    if output and any(output.resolve() == Path(log).resolve() for log in logs):
         raise TrainwatchError(f"-o {output} would overwrite the log", "Name another file")
-    settings, files = load_settings(preset, config, sets), [LogFile(each) for each in dict.fromkeys(logs)]
-    size = sum(each.size for each in files)
-    is_long = size > BAR_ABOVE_BYTES or (any(each.endswith(".gz") for each in logs) and size > BAR_ABOVE_BYTES / 10)
-    if is_long and sys.stderr.isatty():
-        with click.progressbar(length=size, label="trainwatch: reading", file=sys.stderr) as bar:
-            found = scanning.scan(files, settings, bar.update)
+    settings = load_settings(preset, config, sets)
+    files = [LogFile(log) for log in dict.fromkeys(logs)]
+    has_gzip = any(log.endswith(".gz") for log in logs)
+    with _progress_bar(sum(file.size for file in files), has_gzip) as advance:
+        result = scanning.scan(files, settings, advance)
+    progress = {
+        "step": words.json_number(result.step),
+        "epoch": words.json_number(result.epoch),
+        "loss": words.json_number(result.loss),
+    }
+    last_values = ", ".join(f"{name} {value}" for name, value in progress.items() if value is not None)
+    ReportWriter(form, output, anonymize).write(
+        {"progress": progress, "incidents": result.incidents, "unseen": result.unseen},
+        names=[("", f"{number:03}-{incident.kind}") for number, incident in enumerate(result.incidents, 1)],
+        notes=[f"Last training values: {last_values or 'none found'}."],
+    )
+    return 1 if result.incidents else 0
+
+
+@contextlib.contextmanager
+def _progress_bar(total_bytes: int, has_gzip: bool) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the number of bytes just read. It shows a bar only for a long read on a terminal."""
+    threshold_bytes = PROGRESS_BAR_ABOVE_GZIP_BYTES if has_gzip else PROGRESS_BAR_ABOVE_BYTES
+    if total_bytes > threshold_bytes and sys.stderr.isatty():
+        with click.progressbar(length=total_bytes, label="trainwatch: reading", file=sys.stderr) as bar:
+            yield bar.update
     else:
-        found = scanning.scan(files, settings, lambda _: None)
-    reached = {"step": found.step, "epoch": found.epoch, "loss": found.loss}
-    progress = {name: words.json_number(value) for name, value in reached.items()}
-    tree = {"progress": progress, "incidents": found.incidents, "unseen": found.unseen}
-    values = ", ".join(f"{name} {value}" for name, value in progress.items() if value is not None)
-    names = [("", f"{number:03}-{each.kind}") for number, each in enumerate(found.incidents, 1)]
-    Showing(form, output, anonymize).show(tree, names, notes=[f"Last training values: {values or 'none found'}."])
-    return int(bool(found.incidents))
+        yield lambda _: None

@@ -1,4 +1,7 @@
-"""Puts the settings together. Later wins: preset, the user's file, ./trainwatch.yaml, --config, --set, --on."""
+"""Loads the settings from files and flags.
+
+A later source overrides an earlier one: the preset, the user's file, ./trainwatch.yaml, --config, --set, --on.
+"""
 
 import os
 import re
@@ -11,47 +14,67 @@ from trainwatch.config.settings import Settings
 from trainwatch.model.codec import decode_text
 from trainwatch.model.errors import TrainwatchError
 
+# Both are far above what a real config needs. They keep a wrong file from using up memory or Python's stack.
 MAX_CONFIG_BYTES = 100_000
 MAX_CONFIG_DEPTH = 20
-_MAY_ACT = ("on", "stop", "restart", "notify", "exec", "telling", "metrics")
+
+# ./trainwatch.yaml may have come with someone else's repository. So it may not set what stops the job, runs a command,
+# writes a file or uses the network.
+_UNSAFE_GROUPS = ("on", "stop", "restart", "notify", "exec", "telling", "metrics")
 _INDENT_AND_KEY = re.compile(r"(?m)^[ \xa0]*(?:[\w.]+:[ \xa0]*)?")
 
 
 def with_found_files(settings: Settings, warn: Callable[[str], None], config: Path | None = None) -> Settings:
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")) / "trainwatch"
-    for path in (home / "trainwatch.yaml", home / "config.yaml"):
+    """Applies the user's own config file, and then ./trainwatch.yaml unless that is the file given as `config`."""
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")) / "trainwatch"
+    for path in (folder / "trainwatch.yaml", folder / "config.yaml"):
         if os.path.isfile(path):
             settings = _apply(settings, _read(path), path)
     local = Path("trainwatch.yaml")
-    if os.path.isfile(local) and not (config and os.path.realpath(config) == os.path.realpath(local)):
-        entries = _read(local)
-        # It may have come with someone else's repository.
-        refused = [key for key in entries if key.partition(".")[0] in _MAY_ACT]
-        tuned = _apply(settings, {key: entries[key] for key in entries if key not in refused}, local)
-        if _would_change(tuned, entries, local):
-            warn(f"./trainwatch.yaml may not act, so {', '.join(refused)} is ignored. Pass --config trainwatch.yaml")
-        settings = tuned
+    is_given_as_config = config is not None and os.path.realpath(config) == os.path.realpath(local)
+    if os.path.isfile(local) and not is_given_as_config:
+        settings = _with_untrusted_file(settings, local, warn)
     return settings
 
 
 def with_overrides(settings: Settings, config: Path | None, sets: Sequence[str], ons: Sequence[str] = ()) -> Settings:
+    """Applies --config, then each --set, then each --on."""
     if config:
         settings = _apply(settings, _read(config), config)
-    for flag, prefix, pairs, example in [("--set", "", sets, "stall.after=2min"), ("--on", "on.", ons, "stall=stop")]:
-        for pair in pairs:
-            key, equals, value = pair.partition("=")
-            if not equals or "://" in key:
-                raise TrainwatchError(
-                    f"{flag} {pair.partition('://')[0]} has no '='", f"Write it like {flag} {example}"
-                )
-            settings = assign(settings, prefix + key.strip(), value.strip(), flag)
+    for pair in sets:
+        key, value = _split_pair(pair, "--set", example="stall.after=2min")
+        settings = assign(settings, key, value, "--set")
+    for pair in ons:
+        kind, action = _split_pair(pair, "--on", example="stall=stop")
+        settings = assign(settings, f"on.{kind}", action, "--on")
+    return settings
+
+
+def _split_pair(pair: str, flag: str, example: str) -> tuple[str, str]:
+    key, equals, value = pair.partition("=")
+    # A URL in the wrong place may hold a secret, so the error shows only its scheme.
+    if not equals or "://" in key:
+        raise TrainwatchError(f"{flag} {pair.partition('://')[0]} has no '='", f"Write it like {flag} {example}")
+    return key.strip(), value.strip()
+
+
+def _with_untrusted_file(settings: Settings, path: Path, warn: Callable[[str], None]) -> Settings:
+    entries = _read(path)
+    ignored = [key for key in entries if key.partition(".")[0] in _UNSAFE_GROUPS]
+    settings = _apply(settings, {key: value for key, value in entries.items() if key not in ignored}, path)
+    if _would_change(settings, entries, path):
+        warn(
+            f"./{path} may only tune detection, so these settings in it are ignored: {', '.join(ignored)}."
+            f" To use them, pass --config {path}"
+        )
     return settings
 
 
 def _would_change(settings: Settings, entries: dict[str, Any], path: Path) -> bool:
     try:
         return _apply(settings, entries, path) != settings
-    except TrainwatchError:  # in a part that is ignored
+    except TrainwatchError:
+        # The mistake is in an ignored setting, so it gets the warning and does not keep the job from starting.
         return True
 
 
@@ -68,50 +91,62 @@ def _read(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise TrainwatchError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions") from None
     if len(data) > MAX_CONFIG_BYTES:
-        raise TrainwatchError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB", "Check that it is the config you meant")
-    # Text that was copied from a web page has no-break spaces, which YAML takes for letters.
+        raise TrainwatchError(f"{path} is over {MAX_CONFIG_BYTES // 1000} kB", "Check that it is the right file")
+    # Text that was copied from a web page has no-break spaces, which YAML reads as letters.
     text = _INDENT_AND_KEY.sub(lambda match: match[0].replace("\xa0", " "), decode_text(data))
     entries = _parse_yaml(text, path)
     if entries and not isinstance(entries, dict):
-        raise TrainwatchError(f"{path} holds no settings", "Write `key: value` lines, as `trainwatch config` does")
+        raise TrainwatchError(f"{path} has no settings", "Write `key: value` lines, as `trainwatch config` prints them")
     return entries or {}
 
 
 def _parse_yaml(text: str, path: Path) -> Any:
-    import yaml  # 25 ms before the job starts, so only where there is a file
+    # The job waits for every import, so this one is made only where there is a file.
+    import yaml
+
+    try:
+        return yaml.load(text, _text_only_loader(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = _location(path, mark) if mark else path
+        problem = getattr(error, "problem", None) or "it is not text"
+        hint = "Compare it with the output of `trainwatch config`"
+        raise TrainwatchError(f"{where} is not valid YAML: {problem}", hint) from None
+
+
+def _text_only_loader(path: Path) -> Any:
+    """Returns a loader class that reads every value as text. YAML's own types read `on` as true and `1:30` as 90."""
+    import yaml
 
     class TextOnlyLoader(yaml.BaseLoader):
-        """YAML's own types would read `on` as true and `1:30` as 90."""
-
         depth = 0
 
         def compose_node(self, parent: Any, index: Any) -> Any:
             self.depth += 1
             if self.depth > MAX_CONFIG_DEPTH:
-                raise TrainwatchError(f"{path} is nested over {MAX_CONFIG_DEPTH} deep", "Settings need three at most")
+                hint = "Settings need three levels at most"
+                raise TrainwatchError(f"{path} is nested over {MAX_CONFIG_DEPTH} deep", hint)
             node = super().compose_node(parent, index)
             self.depth -= 1
             return node
 
         def construct_scalar(self, node: Any) -> Any:
+            # `decode_text` puts this character in place of bytes that it cannot decode.
             if "\ufffd" in node.value:
-                line = node.start_mark.line + 1
-                raise TrainwatchError(f"{path}, line {line} is not UTF-8", "Save the file as UTF-8")
+                raise TrainwatchError(f"{_location(path, node.start_mark)} is not UTF-8", "Save the file as UTF-8")
             return super().construct_scalar(node)
 
         def construct_mapping(self, node: Any, deep: bool = False) -> Any:
             seen = set()
             for key, _ in node.value:
                 if isinstance(key.value, str) and key.value in seen:
-                    line = key.start_mark.line + 1
-                    raise TrainwatchError(f"{path}, line {line}: {key.value} is set twice", "Merge the two")
+                    where = _location(path, key.start_mark)
+                    raise TrainwatchError(f"{where}: {key.value} is set twice", "Merge the two entries")
                 seen.add(str(key.value))
             return super().construct_mapping(node, deep)
 
-    try:
-        return yaml.load(text, TextOnlyLoader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else path
-        problem = getattr(error, "problem", None) or "it is not text"
-        raise TrainwatchError(f"{where} is not valid YAML: {problem}", "Compare it with `trainwatch config`") from None
+    return TextOnlyLoader
+
+
+def _location(path: Path, mark: Any) -> str:
+    return f"{path}, line {mark.line + 1}"

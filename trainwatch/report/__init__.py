@@ -1,1 +1,1 @@
-"""Incidents as text. Whatever came from the job passes through `plain`."""
+"""Renders incidents and snapshots as text. All text that came from the job is escaped by `plain` on the way."""

@@ -1,15 +1,18 @@
-"""Takes user names, host names and home paths out of a report. The same name always gets the same stand-in."""
+"""Replaces user names, host names and home paths in a report. The same name always gets the same placeholder."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.source import lines_of
 
-# These name nobody, and are ordinary words in a log.
-_COMMON = {"root", "user", "admin", "ubuntu", "runner", "localhost", "main", "train", "python", "test", "data", "more"}
-_OUR_OWN_WORDS = ("kind", "cause", "confidence", "status", "role", "caused_by")
+# These identify nobody, and are ordinary words in a log.
+_GENERIC_NAMES = set("root user admin ubuntu runner localhost main train python test data more".split())
+# These fields hold trainwatch's own names, which stay even where a host is called "stall".
+_ENUM_FIELDS = ("kind", "cause", "confidence", "status", "role", "caused_by")
+# These fields hold version numbers, which can look like IPv4 addresses.
+_VERSION_FIELDS = ("package_version", "system", "driver")
 _HOME = re.compile(
     r"(?<![\w.~-])(?:(?:/[\w.-]+){0,4}?/(?:home\d*|homes|Users|users)|/u|[A-Z]:\\Users)[/\\]([^/\\\s'\":,;)]+)"
     r"|(?<![\w./~-])/root\b"
@@ -17,20 +20,22 @@ _HOME = re.compile(
 _NAME = r"([A-Za-z][\w.-]{0,200}\w)"
 _USER_IN_TEXT = re.compile(rf"(?:logged in as:? |(?<!\S)~(?=\w+/)){_NAME}")
 _HOSTS_IN_TEXT = [
-    re.compile(each)
-    for each in (
+    re.compile(pattern)
+    for pattern in (
         rf"(?:\bhost(?:name)? *[:=] *'?|\bon node |\bsocket to |://(?:[^/\s@]{{1,200}}@)?){_NAME}",
         rf"(?:--(?:master[-_]addr|rdzv[-_]endpoint)[= ]|MASTER_ADDR=){_NAME}",
         rf" ON {_NAME} CANCELLED",
         rf"srun: error: {_NAME}: task",
-        rf"(?<![\w./-]){_NAME}:\d+:\d+ \[\d+\] ",  # NCCL
+        rf"(?<![\w./-]){_NAME}:\d+:\d+ \[\d+\] ",  # NCCL starts its lines like this.
         rf"\b(?:peer|to) {_NAME}<\d+>",
         rf"(?:to|at) \[{_NAME}\]:\d+",
         r"(?<![\w.-])([A-Za-z][\w.-]{0,200}\.(?:edu|gov|internal|localdomain|ac\.\w\w))(?![\w(/.]*[\w(])",
     )
 ]
-_PUBLIC = re.compile(r"(?:^|\.)(?:pytorch\.org|github\.com|huggingface\.co|nvidia\.com|tensorflow\.org|python\.org)$")
-# Not `inputs@self.weights`.
+_PUBLIC_HOST = re.compile(
+    r"(?:^|\.)(?:pytorch\.org|github\.com|huggingface\.co|nvidia\.com|tensorflow\.org|python\.org)$"
+)
+# This must not match a matrix product such as `inputs@self.weights`.
 _MAIL = re.compile(r"\b[\w.+-]{1,64}@(?!self\.)[\w.-]{1,200}\.(?:com|org|net|edu|gov|[a-z]{2})\b(?![(.]\w|\()")
 _ADDRESS = re.compile(
     r"(?<![\w.])(?!127\.|0\.0\.0\.0)(?:\d{1,3}\.){3}\d{1,3}(?![\w.]*\w)"
@@ -39,62 +44,97 @@ _ADDRESS = re.compile(
 
 
 def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Iterable[str]) -> Any:
-    """`tree` is as JSON gives it. The names in it are found there; the others are those of this machine."""
-    found = {"user": dict.fromkeys(users), "host": dict.fromkeys(hosts), "home": dict.fromkeys(homes)}
+    """Returns a copy of decoded JSON without the given names, and without any others that can be found in it."""
+    names = {"user": list(users), "host": list(hosts), "home": list(homes)}
     for key, text in _texts(tree):
         if key in ("host", "hosts", "user", "home"):
-            found[key.rstrip("s")] |= dict.fromkeys(text.removesuffix(" and more").split(", "))
-        if key in ("lines", "source"):  # `host = name` there is code
-            continue
-        text = _MAIL.sub("", text)
-        found["user"] |= dict.fromkeys([*_HOME.findall(text), *_USER_IN_TEXT.findall(text)])
-        named = [name for pattern in _HOSTS_IN_TEXT for name in pattern.findall(text)]
-        found["host"] |= dict.fromkeys(each for each in named if not _PUBLIC.search(each))
-    found["host"] |= dict.fromkeys(each.partition(".")[0] for each in found["host"])
-    stand_ins = {
-        name: f"{sort}{number}"
-        for sort in ("host", "user")
-        for number, name in enumerate((each for each in found[sort] if len(each) > 1 and each not in _COMMON), 1)
-    }
-    stand_ins |= {each: "~" for each in found["home"] if len(each) > 1}
-    names = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True))) or "(?!)"
-    any_name = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])")
-    addresses: dict[str, str] = {}
-    redactor = Redactor()  # the release that stored the incident may have known fewer secrets
+            names[key.removesuffix("s")] += _names_in_list(text)
+        # In source code, `host = name` is an assignment.
+        if key not in ("lines", "source"):
+            without_mail = _MAIL.sub("", text)
+            names["user"] += [*_HOME.findall(without_mail), *_USER_IN_TEXT.findall(without_mail)]
+            names["host"] += _hosts_in(without_mail)
+    names["host"] += [host.partition(".")[0] for host in names["host"]]
+    placeholders = _numbered("host", names["host"]) | _numbered("user", names["user"])
+    placeholders |= {home: "~" for home in names["home"] if len(home) > 1}
+    return _Anonymizer(placeholders).clean(tree)
 
-    def address(match: re.Match[str]) -> str:
-        return addresses.setdefault(match[0], f"address{len(addresses) + 1}")
 
-    def clean(value: Any, key: str = "") -> Any:
-        if isinstance(value, dict):
-            return {name: each if name == "packages" else clean(each, name) for name, each in value.items()}
-        if isinstance(value, list | tuple):
-            if key in ("command", "lines") and all(isinstance(each, str) for each in value):
-                value = redactor.command(value) if key == "command" else lines_of(value, 1, len(value), redactor.text)
-            return [clean(each, key) for each in value]
-        if not isinstance(value, str) or key in _OUR_OWN_WORDS:
-            return value
-        if key == "user":
-            return stand_ins.get(value, "user")
-        if key == "source":
-            value = "\n".join(lines_of([value], 1, 1, redactor.text))
-        elif key not in ("file", "lines"):
-            value = redactor.text(value)
-        text = _MAIL.sub("someone@somewhere", value)
-        text = any_name.sub(lambda match: stand_ins[match[0]], _HOME.sub("~", text))
-        return text if key in ("package_version", "system", "driver") else _ADDRESS.sub(address, text)
+def _names_in_list(text: str) -> list[str]:
+    """Returns the names in a field that holds one name, or several as "a, b and more"."""
+    return text.removesuffix(" and more").split(", ")
 
-    return clean(tree)
+
+def _hosts_in(text: str) -> list[str]:
+    return [host for pattern in _HOSTS_IN_TEXT for host in pattern.findall(text) if not _PUBLIC_HOST.search(host)]
+
+
+def _numbered(prefix: str, names: list[str]) -> dict[str, str]:
+    """Returns a placeholder such as "host1" for each name that could identify someone."""
+    identifying = [name for name in dict.fromkeys(names) if len(name) > 1 and name not in _GENERIC_NAMES]
+    return {name: f"{prefix}{number}" for number, name in enumerate(identifying, 1)}
 
 
 def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yields every string in decoded JSON, with the key that it is under."""
     if isinstance(value, dict):
-        for name, each in value.items():
-            yield from _texts(each, name)
+        for name, child in value.items():
+            yield from _texts(child, name)
     elif isinstance(value, list | tuple):
+        # An option and its value are separate words of a command, and a pattern needs both.
         if key == "command":
             yield key, " ".join(map(str, value))
-        for each in value:
-            yield from _texts(each, key)
+        for child in value:
+            yield from _texts(child, key)
     elif isinstance(value, str):
         yield key, value
+
+
+class _Anonymizer:
+    """Replaces the known names, and all mail addresses, IP addresses and secrets."""
+
+    def __init__(self, placeholders: dict[str, str]) -> None:
+        self._placeholders = placeholders
+        longest_first = sorted(placeholders, key=len, reverse=True)
+        alternatives = "|".join(map(re.escape, longest_first)) or "(?!)"
+        self._any_name = re.compile(rf"(?<![^\W_])(?:{alternatives})(?![^\W_])")
+        self._addresses: dict[str, str] = {}
+        # The release that stored the incident may have known fewer kinds of secret.
+        self._redactor = Redactor()
+
+    def clean(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: child if name == "packages" else self.clean(child, name) for name, child in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.clean(child, key) for child in self._redacted_list(list(value), key)]
+        if isinstance(value, str) and key not in _ENUM_FIELDS:
+            return self._clean_text(value, key)
+        return value
+
+    def _clean_text(self, text: str, key: str) -> str:
+        if key == "user":
+            return self._placeholders.get(text, "user")
+        text = _MAIL.sub("someone@somewhere", self._redacted_text(text, key))
+        text = _HOME.sub("~", text)
+        text = self._any_name.sub(lambda match: self._placeholders[match[0]], text)
+        return text if key in _VERSION_FIELDS else _ADDRESS.sub(self._address_placeholder, text)
+
+    def _redacted_list(self, values: list[Any], key: str) -> Sequence[Any]:
+        """Hides the secrets that only the neighbouring words of a command, or lines of source, give away."""
+        if not all(isinstance(value, str) for value in values):
+            return values
+        if key == "command":
+            return self._redactor.command(values)
+        if key == "lines":
+            return lines_of(values, 1, len(values), self._redactor.text)
+        return values
+
+    def _redacted_text(self, text: str, key: str) -> str:
+        if key == "source":
+            return "\n".join(lines_of([text], 1, 1, self._redactor.text))
+        if key in ("file", "lines"):
+            return text
+        return self._redactor.text(text)
+
+    def _address_placeholder(self, match: re.Match[str]) -> str:
+        return self._addresses.setdefault(match[0], f"address{len(self._addresses) + 1}")

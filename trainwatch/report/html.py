@@ -1,4 +1,7 @@
-"""A report as one page that needs nothing else: no script, no font and no request."""
+"""Renders a report as one HTML page that needs no script, no font and no network.
+
+cli/overwriting.py recognises an earlier report by the "trainwatch" in its title.
+"""
 
 from pathlib import Path
 
@@ -6,42 +9,61 @@ import jinja2
 import markupsafe
 
 from trainwatch.model.incident import Incident
-from trainwatch.report import document as parts
+from trainwatch.report import sections
 from trainwatch.report.charts import figures_of
-from trainwatch.report.document import Document, Limits
+from trainwatch.report.document import Document, Limits, within
 from trainwatch.report.plain import plain
-from trainwatch.report.terminal import values_of
+from trainwatch.report.terminal import is_own_frame, variables_of
 
+# The page must be small enough to attach to a mail and to open on a phone.
 MAX_BYTES = 2 * 10**6
-EVER_SHORTER = [Limits(20, 120, 4000), Limits(10, 40, 1000), Limits(4, 20, 400), Limits(1, 8, 200)]
+# The first of these that brings the page under MAX_BYTES is used.
+LIMITS_TO_TRY = [
+    Limits(chains=20, items=120, chars=4000),
+    Limits(chains=10, items=40, chars=1000),
+    Limits(chains=4, items=20, chars=400),
+    Limits(chains=1, items=8, chars=200),
+]
 
 
 def render(document: Document) -> str:
+    template = _template()
+    for limits in LIMITS_TO_TRY:
+        page = template.render(document=within(document, limits))
+        if len(page.encode()) < MAX_BYTES:
+            break
+    return page.lstrip()
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
+        # Markup is a subclass of str, and holds the page's own line ends, which must not be escaped.
         finalize=lambda value: plain(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["prose"] = _prose
-    environment.globals |= {"parts": parts, "figures_of": figures_of, "values_of": values_of}
-    environment.globals["seen_by"] = _seen_by
-    for limits in EVER_SHORTER:
-        page = environment.get_template("page.html").render(document=parts.within(document, limits))
-        if len(page.encode()) < MAX_BYTES:
-            break
-    return page.lstrip()
+    environment.globals |= {
+        "sections": sections,
+        "figures_of": figures_of,
+        "is_own_frame": is_own_frame,
+        "seen_by": _seen_by,
+        "variables_of": variables_of,
+    }
+    return environment.get_template("page.html")
 
 
 def _prose(text: str) -> markupsafe.Markup:
-    """With what stands in backticks as code."""
-    pieces = plain(text).split("`") if text.count("`") % 2 == 0 else [plain(text)]
+    """Returns the text as HTML, with each part in backticks as code."""
+    has_paired_backticks = text.count("`") % 2 == 0
+    pieces = plain(text).split("`") if has_paired_backticks else [plain(text)]
     code = markupsafe.Markup("<code>{}</code>")
-    return markupsafe.Markup().join(code.format(each) if index % 2 else each for index, each in enumerate(pieces))
+    return markupsafe.Markup().join(code.format(piece) if index % 2 else piece for index, piece in enumerate(pieces))
 
 
 def _seen_by(watcher: str, incidents: list[Incident]) -> list[Incident]:
-    """Another watcher's have another clock."""
-    return [each for each in incidents if (each.job.watcher if each.job else "") == watcher]
+    """Returns one watcher's incidents. Those of another have a different clock, and cannot share its charts."""
+    return [incident for incident in incidents if (incident.job.watcher if incident.job else "") == watcher]

@@ -1,73 +1,84 @@
-"""A report to paste into a bug tracker: short enough for one, with its long parts folded."""
+"""Renders a report to paste into a bug tracker: it is short, and its long parts are folded.
+
+cli/overwriting.py recognises an earlier report by its first line, so that line keeps its form.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 
-from trainwatch.model.incident import Incident
-from trainwatch.report import document as parts
-from trainwatch.report.document import Document, Limits
+from trainwatch.model.incident import Culprit, Incident
+from trainwatch.report import sections
+from trainwatch.report.document import Document, Limits, within
 from trainwatch.report.plain import plain
-from trainwatch.report.terminal import values_of
+from trainwatch.report.terminal import variables_of
 
+# Bug trackers limit the length of a comment. A higher limit would keep more stacks and output, but fit fewer trackers.
 MAX_CHARS = 30_000
-EVER_SHORTER = [
-    Limits(10, 40, 1000),
-    Limits(6, 20, 500),
-    Limits(3, 12, 300),
-    Limits(2, 6, 200),
-    Limits(1, 3, 100),
-    Limits(1, 1, 40),
+# The first of these that brings the report under MAX_CHARS is used.
+LIMITS_TO_TRY = [
+    Limits(chains=10, items=40, chars=1000),
+    Limits(chains=6, items=20, chars=500),
+    Limits(chains=3, items=12, chars=300),
+    Limits(chains=2, items=6, chars=200),
+    Limits(chains=1, items=3, chars=100),
+    Limits(chains=1, items=1, chars=40),
 ]
 
-# What is code already, and what a tracker would turn into a link or a mention.
+# The first group is code already. A tracker would turn the second into a link, a mention or an emoji.
 _AS_CODE = re.compile(r"`([^`]+)`|((?<!\w)[@#][\w/-]+|\b(?:[a-z]+://|www\.)\S+|[\w.+-]+@[\w.-]+|:[a-z_+-]+:)")
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
-_NUMBERS_A_LIST = re.compile(r"^(\d+)(?=[.)](?: |$))")
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
 def render(document: Document) -> str:
-    for limits in EVER_SHORTER:
-        text = _render(parts.within(document, limits))
+    for limits in LIMITS_TO_TRY:
+        text = _render(within(document, limits))
         if len(text) < MAX_CHARS:
             break
     return text
 
 
 def _render(document: Document) -> str:
-    chains, blocks = document.chains, []
-    if not chains:
+    blocks = []
+    if not document.chains:
         blocks.append(f"## {_text(document.if_none)}")
-    elif len(chains) > 1:
-        blocks.append(_bullets([_heading(each.first) for each in chains]))
-    for chain in chains:
-        first, *later = chain.told_once()
+    elif len(document.chains) > 1:
+        blocks.append(_bullets([_heading(chain.first) for chain in document.chains]))
+    for chain in document.chains:
+        first, *later = chain.without_repeats()
         blocks += [f"## {_text(_heading(first))}", *_incident(first, later)]
-        for each in later:
-            blocks += [f"### Then {_text(_heading(each))}", *_incident(each, [])]
+        for incident in later:
+            blocks += [f"### Then {_text(_heading(incident))}", *_incident(incident, [])]
     for summary in document.summaries:
-        blocks += [f"### {_text(parts.summary_title(summary))}", _facts(parts.summary_facts(summary))]
-    if facts := parts.job_facts(document):
+        blocks += [f"### {_text(sections.summary_title(summary))}", _facts(sections.summary_facts(summary))]
+    if facts := sections.environment_facts(document):
         blocks += ["### Environment", _facts(facts)]
-    return "\n\n".join(filter(None, [*blocks, *map(_text, document.notes)])) + "\n"
+    blocks += map(_text, document.notes)
+    return "\n\n".join(block for block in blocks if block) + "\n"
 
 
 def _heading(incident: Incident) -> str:
-    return f"{incident.kind.upper()}: {incident.headline}" + (" (resolved)" if incident.status == "resolved" else "")
+    return sections.heading(incident, ": ")
 
 
 def _incident(incident: Incident, later: Sequence[Incident]) -> list[str]:
-    culprit, blocks = incident.culprit, []
-    if culprit and culprit.file:
-        values = f", where {_code(', '.join(values_of(culprit)))}" if values_of(culprit) else ""
-        blocks.append(f"At {_code(f'{culprit.file}:{culprit.line}')} in {_code(culprit.function or '?')}{values}")
-        source = parts.source_lines(incident)
-        blocks.append(_fenced([f"{'>' if guilty else ' '} {number:>4}  {text}" for number, text, guilty in source]))
-    blocks.append(_bullets([f"Then {_heading(each)}" for each in later]))
-    for title, lines in parts.lists_of(incident).items():
-        blocks += [f"**{title}**", _bullets(lines)]
-    blocks.append(_folded("Details", _facts(parts.verdict_facts(incident))))
-    blocks.append(_folded("Stacks, innermost call first", _fenced(parts.stack_lines(incident.stacks))))
-    return [*blocks, _folded("Last output", _fenced(incident.output))]
+    blocks = []
+    if incident.culprit and incident.culprit.file:
+        blocks.append(_location(incident.culprit))
+        blocks.append(_fenced([line.with_margin() for line in sections.source_lines(incident)]))
+    blocks.append(_bullets([f"Then {_heading(consequence)}" for consequence in later]))
+    for titled in sections.lists_of(incident):
+        blocks += [f"**{titled.title}**", _bullets(titled.lines)]
+    blocks.append(_folded("Details", _facts(sections.incident_facts(incident))))
+    blocks.append(_folded("Stacks, innermost call first", _fenced(sections.stack_lines(incident.stacks))))
+    blocks.append(_folded("Last output", _fenced(incident.output)))
+    return blocks
+
+
+def _location(culprit: Culprit) -> str:
+    location = f"At {_code(f'{culprit.file}:{culprit.line}')} in {_code(culprit.function or '?')}"
+    variables = variables_of(culprit)
+    return f"{location}, where {_code(', '.join(variables))}" if variables else location
 
 
 def _facts(facts: Mapping[str, str]) -> str:
@@ -75,7 +86,7 @@ def _facts(facts: Mapping[str, str]) -> str:
 
 
 def _bullets(lines: Sequence[str]) -> str:
-    return "\n".join(f"- {_text(each)}" for each in lines)
+    return "\n".join(f"- {_text(line)}" for line in lines)
 
 
 def _folded(title: str, body: str) -> str:
@@ -83,24 +94,39 @@ def _folded(title: str, body: str) -> str:
 
 
 def _fenced(lines: Sequence[str]) -> str:
+    if not lines:
+        return ""
     body = "\n".join(map(plain, lines))
-    fence = _ticks_for(body).ljust(3, "`")
-    return f"{fence}text\n{body}\n{fence}" if lines else ""
+    fence = _backticks_around(body).ljust(3, "`")
+    return f"{fence}text\n{body}\n{fence}"
 
 
 def _text(text: str) -> str:
-    text, shown, at = plain(text).strip(), "", 0
+    """Returns Markdown that shows the text literally, except that a part in backticks stays code."""
+    text = plain(text).strip()
+    shown = ""
+    done_until = 0
     for match in _AS_CODE.finditer(text):
-        between = _MARKUP.sub(r"\\\g<0>", text[at : match.start()])
-        shown += (between or " " * bool(at)) + _code(match[1] or match[2])  # two spans that touch would be one
-        at = match.end()
-    return _NUMBERS_A_LIST.sub(r"\1\\", shown + _MARKUP.sub(r"\\\g<0>", text[at:]))
+        between = _escaped(text[done_until : match.start()])
+        if shown and not between:
+            # Two code spans that touch would be read as one.
+            between = " "
+        shown += between + _code(match[1] or match[2])
+        done_until = match.end()
+    return _LIST_NUMBER.sub(r"\1\\", shown + _escaped(text[done_until:]))
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)
 
 
 def _code(text: str) -> str:
-    ticks, space = _ticks_for(text), " " * ("`" in text)
-    return f"{ticks}{space}{plain(text)}{space}{ticks}"
+    backticks = _backticks_around(text)
+    padding = " " if "`" in text else ""
+    return f"{backticks}{padding}{plain(text)}{padding}{backticks}"
 
 
-def _ticks_for(text: str) -> str:
-    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+def _backticks_around(text: str) -> str:
+    """Returns a run of backticks that is longer than any in the text, so that the text cannot close it."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * (longest + 1)

@@ -1,7 +1,8 @@
-"""The latest snapshot as Prometheus metrics. Loaded only when asked for."""
+"""Exports the latest snapshot as Prometheus metrics. It is imported only on request, since it needs an extra."""
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
@@ -12,10 +13,20 @@ from trainwatch.model.snapshot import Snapshot
 from trainwatch.parse.commands import script
 from trainwatch.report.plain import plain
 
-_Samples = list[tuple[dict[str, str], float | str | None]]
+# Labels come from the job's command line, which may be of any length, and every sample repeats them.
+MAX_LABEL_CHARS = 200
+
+
+class _Gauge(NamedTuple):
+    name: str
+    help: str
+    value: float | str | None
+    labels: dict[str, str] | None = None
 
 
 class Metrics(Collector):
+    """Serves or writes the metrics of whichever snapshot is in `latest`."""
+
     def __init__(self) -> None:
         self.latest: Snapshot | None = None
         self._registry = prometheus_client.CollectorRegistry()
@@ -25,23 +36,27 @@ class Metrics(Collector):
         prometheus_client.start_http_server(port, host, self._registry)
 
     def write(self, path: str) -> None:
-        """Raises OSError. The file is replaced whole, so it must hold nothing but what trainwatch wrote before."""
+        """Replaces the file. Raises OSError if that fails, or if the file holds anything but trainwatch's metrics."""
         path = os.path.realpath(path)
         if os.path.exists(path) and not _holds_our_metrics(path):
-            raise FileExistsError("it holds something other than trainwatch's metrics, and is left as it is")
+            raise FileExistsError("it holds something other than trainwatch's metrics, so it was not overwritten")
         prometheus_client.write_to_textfile(path, self._registry)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        if (now := self.latest) is None:
+        now = self.latest
+        if now is None:
             return
-        job = {"script": script(now.job.command), "job_id": now.job.job_id or ""}
-        for name, rank_diagnosis, samples in _figures(now):
-            family = GaugeMetricFamily(f"trainwatch_{name}", rank_diagnosis)
-            for labels, value in samples:
-                if value is not None:
-                    family.add_sample(family.name, {k: plain(v)[:200] for k, v in (job | labels).items()}, float(value))
-            if family.samples:
-                yield family
+        job_labels = {"script": script(now.job.command), "job_id": now.job.job_id or ""}
+        families: dict[str, GaugeMetricFamily] = {}
+        for gauge in _gauges(now):
+            if gauge.value is None:
+                continue
+            name = f"trainwatch_{gauge.name}"
+            labels = job_labels | (gauge.labels or {})
+            escaped = {label: plain(text)[:MAX_LABEL_CHARS] for label, text in labels.items()}
+            family = families.setdefault(name, GaugeMetricFamily(name, gauge.help))
+            family.add_sample(name, escaped, float(gauge.value))
+        yield from families.values()
 
 
 def _holds_our_metrics(path: str) -> bool:
@@ -51,26 +66,23 @@ def _holds_our_metrics(path: str) -> bool:
         return all(line.startswith((b"# HELP trainwatch_", b"# TYPE trainwatch_", b"trainwatch_")) for line in file)
 
 
-def _figures(now: Snapshot) -> list[tuple[str, str, _Samples]]:
-    gpus = [({"gpu": each.uuid}, each) for each in now.gpus]
-    are_open = [each.kind for each in now.open_incidents]
-    return [
-        ("running", "1 until the job has ended.", [({}, now.ending is None)]),
-        ("updated_timestamp_seconds", "When these figures were taken.", [({}, now.unix_time)]),
-        ("restarts", "How often trainwatch has started the job again.", [({}, now.restarts)]),
-        ("step", "The last training step.", [({}, now.step)]),
-        ("loss", "The last training loss.", [({}, now.loss)]),
-        ("step_duration_seconds", "How long a step takes of late.", [({}, now.step_s)]),
-        ("since_progress_seconds", "How long ago the job last got further.", [({}, now.quiet_s)]),
-        ("memory_bytes", "The private memory of all its processes.", [({}, now.memory_bytes)]),
-        ("processes", "How many processes it has.", [({}, now.process_count)]),
-        ("open_incidents", "Open incidents of each kind.", [({"kind": kind}, are_open.count(kind)) for kind in KINDS]),
-        ("failing_sensors", "How many sensors do not work.", [({}, len(now.failing_sensors))]),
-        (
-            "gpu_busy_ratio",
-            "How busy each of its cards is.",
-            [(n, c.busy_percent and c.busy_percent / 100) for n, c in gpus],
-        ),
-        ("gpu_memory_bytes", "The memory in use on each card.", [(labels, gpu.used_bytes) for labels, gpu in gpus]),
-        ("gpu_temperature_celsius", "Of each card.", [(labels, gpu.temperature_c) for labels, gpu in gpus]),
-    ]
+def _gauges(now: Snapshot) -> Iterator[_Gauge]:
+    yield _Gauge("running", "1 while the job runs, 0 after it has ended.", now.ending is None)
+    yield _Gauge("updated_timestamp_seconds", "Unix time at which these metrics were sampled.", now.unix_time)
+    yield _Gauge("restarts", "Number of times that trainwatch has restarted the job.", now.restarts)
+    yield _Gauge("step", "Latest training step.", now.step)
+    yield _Gauge("loss", "Latest training loss.", now.loss)
+    yield _Gauge("step_duration_seconds", "Recent step time.", now.step_s)
+    yield _Gauge("since_progress_seconds", "Time since the job last made progress.", now.quiet_s)
+    yield _Gauge("memory_bytes", "Private memory of all the job's processes.", now.memory_bytes)
+    yield _Gauge("processes", "Number of processes in the job.", now.process_count)
+    open_kinds = [incident.kind for incident in now.open_incidents]
+    for kind in KINDS:
+        yield _Gauge("open_incidents", "Number of open incidents, by kind.", open_kinds.count(kind), {"kind": kind})
+    yield _Gauge("failing_sensors", "Number of trainwatch's sensors that are failing.", len(now.failing_sensors))
+    for gpu in now.gpus:
+        labels = {"gpu": gpu.uuid}
+        utilization = None if gpu.busy_percent is None else gpu.busy_percent / 100
+        yield _Gauge("gpu_busy_ratio", "GPU utilization, from 0 to 1.", utilization, labels)
+        yield _Gauge("gpu_memory_bytes", "GPU memory in use.", gpu.used_bytes, labels)
+        yield _Gauge("gpu_temperature_celsius", "GPU temperature.", gpu.temperature_c, labels)

@@ -1,43 +1,69 @@
-"""Fits text to where it is shown. A file or a pipe gets it as it is, but for the locale's character set."""
+"""Wraps and colours text for a terminal. A file or a pipe gets the text unchanged, except in an ASCII locale."""
 
 import os
 import re
 import textwrap
 
-NARROWEST = 30
+# In fewer columns, the indent would leave room for only a word or two on each line.
+MIN_COLUMNS = 30
+# A terminal that does not report its width is taken to be so wide that nothing is wrapped.
+UNKNOWN_COLUMNS = 10_000
+# The watcher recognises a line with this indent as part of its own message: see `OwnLines` in sensors/output.py.
+CONTINUATION_INDENT = 9
 
+_PREFIX = "trainwatch: "
+_IN_BOLD_RED = "\x1b[1;31m\\g<0>\x1b[0m"
 _LABEL = re.compile(r" {2}(?:Why|Not|Next|More|Unseen) +|[\w -]{2,11}: {1,10}(?=\S)| *[-|] | +")
 _KIND = re.compile(r"(?m)^(?:trainwatch: )?(?:[A-Z_]{4,}(?=  ))")
-_NEVER_WRAPPED = re.compile(r"  More | +\S+:\d+ in |  [ >] +\d+  ")  # a command to copy, and source
+_COMMAND_OR_SOURCE = re.compile(r"  More | +\S+:\d+ in |  [ >] +\d+  ")
 
 
 def for_screen(text: str, fd: int) -> bytes:
+    """Returns the bytes to write to `fd`."""
     if _is_ascii_locale():
         text = text.replace("°", "").encode("ascii", errors="backslashreplace").decode()
     if os.isatty(fd):
-        text = "".join(_wrapped(line, _width(fd)) for line in text.splitlines())
-        if not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb":
-            text = _KIND.sub("\x1b[1;31m\\g<0>\x1b[0m", text)
+        columns = _columns(fd)
+        text = "".join(f"{_wrapped(line, columns)}\n" for line in text.splitlines())
+        if _wants_colour():
+            text = _KIND.sub(_IN_BOLD_RED, text)
     return text.encode(errors="replace")
 
 
-def _width(fd: int) -> int:
+def _columns(fd: int) -> int:
     try:
-        return max(NARROWEST, os.get_terminal_size(fd).columns or 10_000)
+        return max(MIN_COLUMNS, os.get_terminal_size(fd).columns or UNKNOWN_COLUMNS)
     except OSError:
-        return 10_000
+        return UNKNOWN_COLUMNS
 
 
-def _wrapped(line: str, width: int) -> str:
-    is_notice = line.startswith("trainwatch: ") and not _KIND.match(line)  # it may end in a command to copy
-    if len(line) <= width or is_notice or _NEVER_WRAPPED.match(line):
-        return f"{line}\n"
+def _wrapped(line: str, columns: int) -> str:
+    if len(line) <= columns or _must_stay_whole(line):
+        return line
+    indent = " " * _hanging_indent(line)
+    return textwrap.fill(line, columns, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def _must_stay_whole(line: str) -> bool:
+    """Decides whether the line is source code, or may end in a command that the user will copy."""
+    is_notice = line.startswith(_PREFIX) and not _KIND.match(line)
+    return is_notice or bool(_COMMAND_OR_SOURCE.match(line))
+
+
+def _hanging_indent(line: str) -> int:
+    if line.startswith(_PREFIX):
+        return CONTINUATION_INDENT
     label = _LABEL.match(line)
-    indent = " " * (9 if line.startswith("trainwatch: ") else len(label[0]) if label else 2)
-    return textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False) + "\n"
+    return len(label[0]) if label else 2
+
+
+def _wants_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM", "dumb") != "dumb"
 
 
 def _is_ascii_locale() -> bool:
-    """Only where one is chosen: a container sets none, and its terminal most often shows UTF-8."""
-    chosen = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "UTF-8")
-    return "utf" not in chosen.lower()
+    for variable in ("LC_ALL", "LC_CTYPE", "LANG"):
+        if locale := os.environ.get(variable):
+            return "utf" not in locale.lower()
+    # A container sets no locale, and its terminal usually shows UTF-8.
+    return False

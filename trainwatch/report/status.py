@@ -1,4 +1,4 @@
-"""What a job is doing now, and how past runs ended."""
+"""Renders what a job is doing now, for `trainwatch status`."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,117 +7,168 @@ from typing import Literal, NamedTuple
 from trainwatch.model import words
 from trainwatch.model.incident import ThreadStack
 from trainwatch.model.snapshot import GpuNow, ProcessNow, Snapshot
-from trainwatch.report import document as parts
-from trainwatch.report.plain import as_lines
-from trainwatch.report.text import table
+from trainwatch.report import sections
+from trainwatch.report.document import position
+from trainwatch.report.plain import as_blocks
+from trainwatch.report.table import labelled_table, table
 
+# These keep the status to about one screen. With more than NODES_IN_FULL nodes, each gets a single line.
 NODES_IN_FULL = 4
 NODES_LISTED = 32
 PROCESSES_LISTED = 24
-FLAT_BELOW = 0.001  # of its memory, a minute
+# Memory is called stable while it changes by less than this fraction per minute.
+STABLE_MEMORY_FRACTION = 0.001
+# A pause is shown only once it is longer than both of these, so that the gap between two steps is not.
+MIN_PAUSE_S = 10.0
+MIN_PAUSE_STEPS = 3
 
-# silent: it may be running, but its watcher did not answer. dead: its watcher is gone, and saw no end.
+# A "silent" job may be running, but its watcher did not answer. The watcher of a "dead" one exited before the job did.
 State = Literal["running", "restarting", "ended", "silent", "dead"]
 
 
 class Watched(NamedTuple):
+    """Holds one watcher's state and its latest snapshot."""
+
     state: State
     now: Snapshot
 
 
-def render(watched: Sequence[Watched]) -> str:
-    alarms = {(each.kind, each.cause): each.headline for _, now in watched for each in now.open_incidents}
-    blocks = [[f"{kind.upper()}  {headline}" for (kind, _), headline in alarms.items()] or ["No open incidents."]]
-    if len(watched) <= NODES_IN_FULL:
-        blocks += [[_title(each), *table(_facts(each)), *_processes(each)] for each in watched]
+def render(nodes: Sequence[Watched]) -> str:
+    snapshots = [node.now for node in nodes]
+    blocks = [_open_incidents(snapshots)]
+    if len(nodes) <= NODES_IN_FULL:
+        blocks += [[_title(node), *labelled_table(_facts(node.now)), *_processes(node.now)] for node in nodes]
     else:
-        odd_first = sorted(watched, key=lambda each: (each.state == "running", not each.now.open_incidents))
-        blocks.append([f"{_title(each)}: {_in_one_line(each.now)}" for each in odd_first[:NODES_LISTED]])
-        blocks[-1] += [f"and {len(watched) - NODES_LISTED} more"] * (len(watched) > NODES_LISTED)
-    stacks: dict[tuple[str, ...], ThreadStack] = {}
-    for each in (stack for _, now in watched for stack in now.stacks):
-        stacks.setdefault((each.doing, *each.frames), ThreadStack([], each.doing, each.frames)).who += each.who
-    blocks.append(parts.stack_lines(list(stacks.values())))
-    return "\n".join(as_lines(each) for each in blocks if each)
+        blocks.append(_line_per_node(nodes))
+    blocks.append(sections.stack_lines(_merged_stacks(snapshots)))
+    return as_blocks(blocks)
 
 
-def outcome(watched: Watched) -> str:
+def outcome(node: Watched) -> str:
+    """Returns the state in words that can follow "The job"."""
     return {
         "running": "is running",
-        "restarting": f"{watched.now.ending}, and is to be started again",
-        "ended": watched.now.ending or "",
+        "restarting": f"{node.now.ending}, and will be restarted",
+        "ended": node.now.ending or "",
         "silent": "may be running, but its watcher does not answer",
-        "dead": "has no ending: its watcher is gone",
-    }[watched.state]
+        "dead": "has no recorded end: its watcher is gone",
+    }[node.state]
 
 
-def _title(watched: Watched) -> str:
-    now = watched.now
-    again = f", restart {now.restarts}" if now.restarts else ""
-    return f"The job on {parts.node_of(now)} {outcome(watched)} ({words.duration(now.elapsed_s)}{again})"
+def _open_incidents(snapshots: Sequence[Snapshot]) -> list[str]:
+    # Every node reports a job-wide incident, and it is shown only once.
+    headlines = {
+        (incident.kind, incident.cause): incident.headline
+        for snapshot in snapshots
+        for incident in snapshot.open_incidents
+    }
+    return [f"{kind.upper()}  {headline}" for (kind, _), headline in headlines.items()] or ["No open incidents."]
 
 
-def _facts(watched: Watched) -> dict[str, str]:
-    now = watched.now
-    is_quiet = now.quiet_s >= max(10.0, 3 * (now.step_s or 0.0)) and not now.ending
+def _merged_stacks(snapshots: Sequence[Snapshot]) -> list[ThreadStack]:
+    merged: dict[tuple[str, ...], ThreadStack] = {}
+    for snapshot in snapshots:
+        for stack in snapshot.stacks:
+            shared = merged.setdefault((stack.doing, *stack.frames), ThreadStack([], stack.doing, stack.frames))
+            shared.who += stack.who
+    return list(merged.values())
+
+
+def _title(node: Watched) -> str:
+    now = node.now
+    restart = f", restart {now.restarts}" if now.restarts else ""
+    return f"The job on {sections.node_of(now)} {outcome(node)} ({words.duration(now.elapsed_s)}{restart})"
+
+
+def _facts(now: Snapshot) -> dict[str, str]:
     facts = {
         "Command": shlex.join(now.job.command),
-        "At": parts.position(now) or "no step yet",
-        "Pace": "; ".join(filter(None, [parts.pace(now), f"no progress for {words.duration(now.quiet_s)}" * is_quiet])),
+        "Progress": position(now) or "no step yet",
+        "Step time": _joined(sections.step_time(now), _pause(now)),
         "Memory": _memory(now),
-        **{f"GPU {number}" if now.gpus[1:] else "GPU": _gpu(each) for number, each in enumerate(now.gpus)},
-        "Failing": "; ".join(f"the {name} sensor: {why}" for name, why in now.failing_sensors.items()),
     }
-    return {label: value for label, value in facts.items() if value}
+    for number, gpu in enumerate(now.gpus):
+        facts[f"GPU {number}" if len(now.gpus) > 1 else "GPU"] = _gpu(gpu)
+    facts["Sensors"] = sections.failing_sensors(now)
+    return sections.known(facts)
+
+
+def _line_per_node(nodes: Sequence[Watched]) -> list[str]:
+    unhealthy_first = sorted(nodes, key=lambda node: (node.state == "running", not node.now.open_incidents))
+    lines = [f"{_title(node)}: {_in_one_line(node.now)}" for node in unhealthy_first[:NODES_LISTED]]
+    if len(nodes) > NODES_LISTED:
+        lines.append(f"and {len(nodes) - NODES_LISTED} more")
+    return lines
 
 
 def _in_one_line(now: Snapshot) -> str:
-    busy = [each.busy_percent for each in now.gpus if each.busy_percent is not None]
-    utilization = f"GPUs {min(busy):.0f} to {max(busy):.0f}%" if busy else ""
-    failing = f"failing: {', '.join(now.failing_sensors)}" if now.failing_sensors else ""
-    return "; ".join(filter(None, [parts.position(now), parts.pace(now), _memory(now), utilization, failing]))
+    percents = [gpu.busy_percent for gpu in now.gpus if gpu.busy_percent is not None]
+    utilization = f"GPU utilization {min(percents):.0f}-{max(percents):.0f}%" if percents else ""
+    failing = f"failing sensors: {', '.join(now.failing_sensors)}" if now.failing_sensors else ""
+    return _joined(position(now), sections.step_time(now), _memory(now), utilization, failing)
+
+
+def _joined(*phrases: str) -> str:
+    return "; ".join(phrase for phrase in phrases if phrase)
+
+
+def _pause(now: Snapshot) -> str:
+    shown_from_s = max(MIN_PAUSE_S, MIN_PAUSE_STEPS * (now.step_s or 0.0))
+    if now.ending or now.quiet_s < shown_from_s:
+        return ""
+    return f"no progress for {words.duration(now.quiet_s)}"
 
 
 def _memory(now: Snapshot) -> str:
     if not now.memory_bytes:
         return ""
-    rate, told = now.memory_bytes_per_minute, [words.size(now.memory_bytes)]
-    if rate is not None and not now.ending:
-        is_flat = abs(rate) < FLAT_BELOW * now.memory_bytes
-        told.append("flat" if is_flat else f"{'up' if rate > 0 else 'down'} {words.size(abs(rate))} a minute")
+    phrases = [words.size(now.memory_bytes)]
+    if now.memory_bytes_per_minute is not None and not now.ending:
+        phrases.append(_memory_trend(now.memory_bytes, now.memory_bytes_per_minute))
     if now.free_memory_bytes is not None:
-        told.append(f"{words.size(now.free_memory_bytes)} free")
-    return ", ".join(told)
+        phrases.append(f"{words.size(now.free_memory_bytes)} free")
+    return ", ".join(phrases)
+
+
+def _memory_trend(memory_bytes: int, bytes_per_minute: float) -> str:
+    if abs(bytes_per_minute) < STABLE_MEMORY_FRACTION * memory_bytes:
+        return "stable"
+    direction = "growing" if bytes_per_minute > 0 else "shrinking"
+    return f"{direction} by {words.size(abs(bytes_per_minute))}/min"
 
 
 def _gpu(gpu: GpuNow) -> str:
-    told = [
-        gpu.name,
-        gpu.busy_percent is not None and f"{gpu.busy_percent:.0f}% busy",
-        gpu.used_bytes and gpu.total_bytes and f"{words.size(gpu.used_bytes)} of {words.size(gpu.total_bytes)}",
-        gpu.temperature_c and f"{gpu.temperature_c:.0f} °C",
-        gpu.power_w and f"{gpu.power_w:.0f} W",
-    ]
-    return ", ".join(each for each in told if isinstance(each, str))
+    phrases = [gpu.name]
+    if gpu.busy_percent is not None:
+        phrases.append(f"{gpu.busy_percent:.0f}% utilization")
+    if gpu.used_bytes and gpu.total_bytes:
+        phrases.append(f"{words.size(gpu.used_bytes)} of {words.size(gpu.total_bytes)}")
+    if gpu.temperature_c:
+        phrases.append(f"{gpu.temperature_c:.0f} °C")
+    if gpu.power_w:
+        phrases.append(f"{gpu.power_w:.0f} W")
+    return ", ".join(phrases)
 
 
-def _processes(watched: Watched) -> list[str]:
-    now = watched.now
+def _processes(now: Snapshot) -> list[str]:
     if now.ending or not now.processes:
         return []
-    rows = [_process(each) for each in now.processes[:PROCESSES_LISTED]]
-    more = now.process_count - len(rows)
-    return [f"{'PID':>9}   CPU      RSS S  ROLE", *rows, *[f"{'':>10}and {more} more"] * (more > 0)]
+    listed = now.processes[:PROCESSES_LISTED]
+    rows = [("PID", "CPU", "RSS", "STATE", "ROLE"), *map(_process_row, listed)]
+    lines = table(rows, right_aligned=(0, 1, 2))
+    if now.process_count > len(listed):
+        lines.append(f"and {now.process_count - len(listed)} more")
+    return [f"  {line}" for line in lines]
 
 
-def _process(each: ProcessNow) -> str:
-    role = (
-        each.role
-        if each.rank is None
-        else f"rank {each.rank}"
-        if each.role == "rank"
-        else f"{each.role} of rank {each.rank}"
-    )
-    return (
-        f"{each.pid:>9} {each.cpu_percent:>4.0f}% {words.size(each.memory_bytes):>8} {each.state}  {role} ({each.name})"
-    )
+def _process_row(process: ProcessNow) -> tuple[str, ...]:
+    role = f"{_role(process)} ({process.name})"
+    return str(process.pid), f"{process.cpu_percent:.0f}%", words.size(process.memory_bytes), process.state, role
+
+
+def _role(process: ProcessNow) -> str:
+    if process.rank is None:
+        return process.role
+    if process.role == "rank":
+        return f"rank {process.rank}"
+    return f"{process.role} of rank {process.rank}"

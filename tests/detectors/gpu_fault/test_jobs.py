@@ -174,7 +174,7 @@ def test_doctor_on_gpus(lab, nvml, state, finding):
 def test_doctor_gives_the_fix_for_a_low_limit(lab):
     result = lab.complete(["sh", "-c", "ulimit -Sn 256; exec trainwatch doctor"], text=True)
     assert result.returncode == 1
-    assert "PROBLEM  limits   256 open files\n                  ulimit -n" in result.stdout
+    assert "PROBLEM limits 256 open files ulimit -n" in " ".join(result.stdout.split())
 
 
 @pytest.mark.parametrize(("comes_late", "alarms"), [("NVML", ["gpu_fault.xid"]), ("the program", [])])

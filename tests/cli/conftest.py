@@ -1,0 +1,26 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from trainwatch.cli.main import main
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    """Returns a function that runs a trainwatch command in this process, with `tmp_path` as its working directory."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.delenv("TRAINWATCH_NOTIFY", raising=False)
+    # Either of these would take pytest's own process with it.
+    monkeypatch.setattr("trainwatch.job.launch.become_front", lambda *_, **__: pytest.fail("the job was started"))
+    monkeypatch.setattr(os, "_exit", sys.exit)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["trainwatch", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return subprocess.CompletedProcess(arguments, exited.value.code, *capfd.readouterr())
+
+    return run

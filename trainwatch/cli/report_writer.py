@@ -1,0 +1,103 @@
+"""Chooses the format of a report and writes it, for `report` and `scan`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import click
+import msgspec
+
+from trainwatch.cli.options import PATH, emit, option_group
+from trainwatch.cli.overwriting import check_output
+from trainwatch.model import codec
+from trainwatch.model.errors import TrainwatchError
+from trainwatch.model.incident import Incident
+from trainwatch.model.snapshot import Snapshot
+from trainwatch.report import markdown, text
+from trainwatch.report.anonymous import anonymized
+from trainwatch.report.document import Document, chains_in
+
+_FORMAT_BY_EXTENSION = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
+_NO_INCIDENTS = "No incidents."
+
+report_options = option_group(
+    click.option(
+        "--format",
+        "form",
+        type=click.Choice(["text", "markdown", "html", "json"]),
+        help="Output format (default: by the extension of -o, or else text).",
+    ),
+    click.option("-o", "--output", type=PATH, metavar="FILE", help="Write the report to this file."),
+    click.option("--anonymize", is_flag=True, help="Replace user names, host names, IP addresses and home paths."),
+)
+
+
+class ReportWriter(NamedTuple):
+    """Writes a report as the values of `report_options` ask."""
+
+    form: str | None
+    output: Path | None
+    anonymize: bool
+
+    def write(
+        self,
+        tree: dict[str, Any],
+        names: Sequence[tuple[object, str]],
+        notes: Sequence[str] = (),
+        if_none: str = _NO_INCIDENTS,
+        is_one_file: bool = False,
+    ) -> None:
+        """Writes the report whose JSON form is `tree`. `names` has the folder and the name of each incident in it."""
+        if self.output:
+            check_output(self.output)
+        tree = msgspec.json.decode(codec.encode(tree))
+        if self.anonymize:
+            tree = _without_names(tree)
+            # The caller's heading may name a path.
+            if_none = _NO_INCIDENTS
+        form = self._format()
+        if form == "json":
+            report = codec.encode_pretty(tree["incidents"][0] if is_one_file else tree).decode()
+        else:
+            report = _render(_document(tree, names, notes, if_none), form)
+        if self.output:
+            _write_file(self.output, report)
+        else:
+            emit(report, is_prose=form == "text")
+
+    def _format(self) -> str:
+        extension = self.output.suffix.lower() if self.output else ""
+        return self.form or _FORMAT_BY_EXTENSION.get(extension, "text")
+
+
+def _without_names(tree: dict[str, Any]) -> Any:
+    users = [os.environ.get(variable, "") for variable in ("USER", "LOGNAME")]
+    # Windows has no `os.uname`.
+    hosts = [os.uname().nodename] if hasattr(os, "uname") else []
+    return anonymized(tree, users, hosts, [os.path.expanduser("~")])
+
+
+def _document(
+    tree: dict[str, Any], names: Sequence[tuple[object, str]], notes: Sequence[str], if_none: str
+) -> Document:
+    incidents = msgspec.convert(tree["incidents"], list[Incident])
+    summaries = msgspec.convert(tree.get("summaries", []), list[Snapshot])
+    unseen = [f"What trainwatch could not see: {gap}." for gap in tree.get("unseen", [])]
+    return Document(chains_in(dict(zip(names, incidents, strict=True))), summaries, [*notes, *unseen], if_none)
+
+
+def _render(document: Document, form: str) -> str:
+    if form == "html":
+        # Only this format needs Jinja, so the others do not wait for its import.
+        from trainwatch.report import html
+
+        return html.render(document)
+    return markdown.render(document) if form == "markdown" else text.render(document)
+
+
+def _write_file(path: Path, report: str) -> None:
+    try:
+        path.write_bytes(report.encode(errors="replace"))
+    except OSError as error:
+        raise TrainwatchError(f"cannot write {path}: {error.strerror}", "Name another file with -o") from None

@@ -1,0 +1,191 @@
+"""Puts incidents and snapshots into words, for the sections that the text, Markdown and HTML reports share."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from trainwatch.model import words
+from trainwatch.model.incident import Culprit, Incident, RankPlace, ThreadStack
+from trainwatch.model.snapshot import Snapshot, TimeSpent
+from trainwatch.report.document import Document, position
+from trainwatch.report.terminal import is_own_frame
+
+# Many threads may share one stack, and their names must fit in its heading.
+THREADS_LISTED = 4
+
+_ENVIRONMENT_PATH = re.compile(r"^.*/(?:site|dist)-packages/|^.*/lib(?:64)?/(?=python\d)")
+
+
+class TitledList(NamedTuple):
+    title: str
+    lines: Sequence[str]
+    is_advice: bool = False
+
+
+class SourceLine(NamedTuple):
+    number: int
+    text: str
+    is_culprit: bool
+
+    def with_margin(self) -> str:
+        """Returns the line with its number, and with ">" if it is the culprit."""
+        return f"{'>' if self.is_culprit else ' '} {self.number:>4}  {self.text}"
+
+
+def known(facts: Mapping[str, object]) -> dict[str, str]:
+    """Returns the facts that have a value, as text."""
+    return {label: str(value) for label, value in facts.items() if value}
+
+
+def heading(incident: Incident, separator: str) -> str:
+    """Returns the incident's kind and headline."""
+    resolved = " (resolved)" if incident.status == "resolved" else ""
+    return f"{incident.kind.upper()}{separator}{incident.headline}{resolved}"
+
+
+def incident_facts(incident: Incident) -> dict[str, str]:
+    """Returns the incident's cause, culprit and times, by label."""
+    return known(
+        {
+            "Cause": f"{incident.cause} ({incident.confidence} confidence)",
+            "Status": incident.status,
+            "Caused by": incident.caused_by,
+            **_culprit_facts(incident.culprit or Culprit()),
+            "Full at": incident.forecast.full_at if incident.forecast else None,
+            "Began": incident.began_at,
+            "Detected": incident.opened_at,
+            "Resolved": incident.resolved_at,
+        }
+    )
+
+
+def _culprit_facts(culprit: Culprit) -> dict[str, str | None]:
+    identity = {name: getattr(culprit, name) for name in ("role", "rank", "pid", "thread", "host")}
+    return {
+        "Culprit": ", ".join(f"{name} {value}" for name, value in identity.items() if value is not None) or "unknown",
+        "Operator": culprit.operator,
+        "Package": f"{culprit.package} {culprit.package_version}" if culprit.package_version else None,
+        "GPU": f"{culprit.gpu}, {culprit.gpu_uuid}" if culprit.gpu else None,
+        "Variable": culprit.variable,
+    }
+
+
+def lists_of(incident: Incident) -> list[TitledList]:
+    """Returns the incident's lists that are not empty, in the order in which a report shows them."""
+    lists = [
+        TitledList("Why", incident.evidence),
+        TitledList("What to do", incident.advice, is_advice=True),
+        TitledList("Ruled out", incident.ruled_out),
+        TitledList("What trainwatch could not see", incident.unseen),
+        TitledList("What happened next", incident.outcome),
+        TitledList("Ranks", [_rank_line(place) for place in incident.ranks]),
+    ]
+    return [titled for titled in lists if titled.lines]
+
+
+def _rank_line(place: RankPlace) -> str:
+    location = f", at {place.frames[0]}" if place.frames else ""
+    return f"{place.ranks} on {place.hosts or 'an unknown host'}: {place.doing}{location}"
+
+
+def source_lines(incident: Incident) -> list[SourceLine]:
+    """Returns the culprit's line, with the lines around it where the incident has them."""
+    culprit = incident.culprit
+    if culprit is None or culprit.line is None:
+        return []
+    if culprit.excerpt:
+        numbered = enumerate(culprit.excerpt.lines, culprit.excerpt.first_line)
+        return [SourceLine(number, text, number == culprit.line) for number, text in numbered]
+    return [SourceLine(culprit.line, culprit.source, True)] if culprit.source else []
+
+
+def stack_lines(stacks: Sequence[ThreadStack]) -> list[str]:
+    """Returns each stack as a heading and its indented frames."""
+    lines = []
+    for stack in in_reading_order(stacks):
+        lines.append(f"{thread_names(stack)}: {stack.doing}")
+        lines += [f"    {short_frame(frame)}" for frame in stack.frames]
+    return lines
+
+
+def in_reading_order(stacks: Sequence[ThreadStack]) -> list[ThreadStack]:
+    """Puts the stacks with user code first, since most others are background threads of libraries."""
+    return sorted(stacks, key=lambda stack: not any(map(is_own_frame, stack.frames)))
+
+
+def thread_names(stack: ThreadStack) -> str:
+    return words.listed(list(dict.fromkeys(stack.who)), THREADS_LISTED)
+
+
+def short_frame(frame: str) -> str:
+    """Returns a library's frame without the path of its Python environment."""
+    return _ENVIRONMENT_PATH.sub("", frame)
+
+
+def environment_facts(document: Document) -> dict[str, str]:
+    """Returns the job's command and versions, from the latest summary or else from an incident."""
+    jobs = [summary.job for summary in reversed(document.summaries)]
+    jobs += filter(None, (chain.incidents[-1].job for chain in document.chains))
+    if not jobs:
+        return {}
+    job = jobs[0]
+    return known(
+        {
+            "Command": shlex.join(job.command),
+            "Job": job.job_id,
+            "Ranks": job.ranks,
+            "Folder": job.cwd,
+            "Commit": job.git_commit,
+            "System": job.system,
+            "Python": job.python,
+            "Packages": ", ".join(f"{name} {version}" for name, version in sorted(job.packages.items())),
+            "Driver": job.driver,
+            "trainwatch": job.trainwatch,
+        }
+    )
+
+
+def node_of(snapshot: Snapshot) -> str:
+    """Returns the host's name, with its ranks if other watchers have the rest."""
+    job = snapshot.job
+    return f"{job.host} (rank {job.ranks_here})" if job.has_ranks_elsewhere else job.host
+
+
+def summary_title(summary: Snapshot) -> str:
+    """Returns a sentence that says how long the run took and how it ended."""
+    subject = f"Restart {summary.restarts}" if summary.restarts else "The job"
+    if summary.job.job_id:
+        subject += f" on {node_of(summary)}"
+    if summary.ending:
+        return f"{subject} {summary.ending} after {words.duration(summary.elapsed_s)}"
+    return f"{subject} had run for {words.duration(summary.elapsed_s)} at the last sample"
+
+
+def summary_facts(summary: Snapshot) -> dict[str, str]:
+    """Returns how far the run got and what it used, by label."""
+    facts = {"Progress": position(summary), "Step time": step_time(summary)}
+    if summary.start_up_s:
+        facts["Startup"] = f"{words.duration(summary.start_up_s)} until the first step"
+    facts["Time spent"] = "; ".join(map(_time_spent, summary.time_spent))
+    if summary.peak_memory_bytes:
+        facts["Memory"] = f"{words.size(summary.peak_memory_bytes)} peak, not counting memory-mapped files"
+    if summary.mean_gpu_percent is not None:
+        names = words.listed([gpu.name for gpu in summary.gpus])
+        facts["GPU"] = f"{summary.mean_gpu_percent:.0f}% average utilization ({names})"
+    facts["Sensors"] = failing_sensors(summary)
+    return known(facts)
+
+
+def _time_spent(spent: TimeSpent) -> str:
+    activity = f" ({spent.doing})" if spent.doing else ""
+    return f"{spent.share:.0%} {spent.place}{activity}"
+
+
+def failing_sensors(snapshot: Snapshot) -> str:
+    return "; ".join(f"{name} is failing: {reason}" for name, reason in snapshot.failing_sensors.items())
+
+
+def step_time(snapshot: Snapshot) -> str:
+    """Returns the step time, such as "0.12 s/step", or an empty string if it is not known."""
+    return f"{words.duration(snapshot.step_s)}/{snapshot.step_unit or 'step'}" if snapshot.step_s else ""
