@@ -37,6 +37,10 @@ FAST = ["--preset", "quick"] + [
     for setting in [
         "sample_interval=0.1s",
         f"stall.after={AFTER_S}s",
+        f"crash.settle={AFTER_S / 2}s",
+        f"crash.window={AFTER_S}s",
+        f"gpu.lost_after={AFTER_S}s",
+        f"restart.stable_after={NEW_WORK_S}s",
         f"stall.new_work={NEW_WORK_S}s",
         f"stop.after={STOP_AFTER_S}s",
         "stop.grace=1s",

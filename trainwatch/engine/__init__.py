@@ -1,1 +1,1 @@
-"""Records in, effects out. No clock and no I/O, so a recording gives the same incidents again."""
+"""Turns records into effects, with no clock and no I/O. engine.py has the order of the steps."""

@@ -1,64 +1,74 @@
-"""Feeds each record to the history and to every watch, and collects their effects."""
+"""Feeds each record to the history and the detectors, and collects the effects."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple
 
 from trainwatch.config.settings import Settings
-from trainwatch.detectors.crash.detector import CrashWatch
-from trainwatch.detectors.gpu_fault.detector import FaultWatch
-from trainwatch.detectors.gpu_idle.detector import IdleWatch
-from trainwatch.detectors.growth.detector import GrowthWatch
-from trainwatch.detectors.loss.detector import LossWatch
+from trainwatch.detectors.crash.detector import would_be_secondhand
 from trainwatch.detectors.profiles import Profiles
-from trainwatch.detectors.resource.detector import CheckpointWatch, EmergencyWatch
-from trainwatch.detectors.slowdown.detector import SlowdownWatch
-from trainwatch.detectors.stall.detector import StallWatch
-from trainwatch.detectors.stall.dump_schedule import DumpSchedule
+from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals
+from trainwatch.detectors.registry import Inputs, detectors_of
+from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
 from trainwatch.engine.notices import Notices
-from trainwatch.engine.ranks import RankWatch
-from trainwatch.engine.run_summary import Summaries
+from trainwatch.engine.run_summary import RunSummaries
 from trainwatch.engine.snapshot import snapshot_of
-from trainwatch.engine.tracker import Docket
+from trainwatch.engine.stop_orders import StopOrders
+from trainwatch.engine.tracker import IncidentTracker
+from trainwatch.history.feedback import Feedback
 from trainwatch.history.history import History
 from trainwatch.model import records
 from trainwatch.model.effects import Effect, Failed
+from trainwatch.model.kinds import KINDS
 from trainwatch.model.peers import Digest
 from trainwatch.model.snapshot import Snapshot
 
 
-class _Watch(Protocol):
-    def feed(self, record: records.Record) -> list[Effect]: ...
+class _Step(NamedTuple):
+    part: Detector
+    runs_while_stopping: bool = True
 
 
 class Engine:
     def __init__(self, started: records.Started, settings: Settings) -> None:
-        self.history = History(started, settings)
-        self._notices = Notices(self.history)
-        docket = self._docket = Docket(self.history)
-        self._stalls = StallWatch(self.history, docket)
-        profiles = Profiles(self.history)
-        idleness = IdleWatch(self.history, docket, profiles)
-        # A cause comes before what it leads to, so that the later can point to it.
-        self._watches: list[_Watch] = [
-            docket,
-            RankWatch(self.history, docket),
-            LossWatch(self.history, docket),
-            GrowthWatch(self.history, docket),
-            EmergencyWatch(self.history, docket),
-            CheckpointWatch(self.history, docket),
-            FaultWatch(self.history, docket),
-            profiles,
-            idleness,
-            SlowdownWatch(self.history, docket, profiles, idleness),
-            Summaries(self.history, docket),
+        self.history = history = History(started, settings)
+        self._tracker = tracker = IncidentTracker(history)
+        inputs = Inputs(history, tracker, WaitAnalyzer(history, tracker), Profiles(history))
+        steps = [
+            # The analysis of the stacks comes first, since it credits their motion to the progress that the rest read.
+            _Step(inputs.waits),
+            # A notice such as "no stacks" should be read before the incident that it weakens.
+            _Step(Notices(history, inputs.waits)),
+            _Step(StopOrders(history, tracker)),
+            # A profile must be stored before the detectors that have waited for it are called.
+            _Step(inputs.profiles),
+            *(
+                _Step(detector, spec.is_reported_while_stopping)
+                for kind, spec in KINDS.items()
+                for detector in detectors_of(kind, inputs)
+            ),
+            # The summary says whether an incident made this run a poor baseline, so it follows the detectors.
+            _Step(RunSummaries(history, tracker)),
+            # Last, so that an incident that opens as the job ends can still have it restarted.
+            _Step(tracker),
         ]
-        self._crashes = CrashWatch(self.history, docket)
-        self._dumps = DumpSchedule(self.history)
+        self._steps_for = {
+            record_type: [step for step in steps if record_type in step.part.observes] for record_type in records.TYPES
+        }
+
+    def feed(self, record: records.Record) -> list[Effect]:
+        effects: list[Effect] = []
+        self._tracker.begin_record()
+        _isolated(self.history, effects, self.history.feed, record)
+        for part, runs_while_stopping in self._steps_for[type(record)]:
+            if runs_while_stopping or not self._tracker.is_stopping:
+                _isolated(part, effects, self._run, part, record, effects)
+        return effects
 
     def snapshot(self) -> Snapshot:
-        return snapshot_of(self.history, self._docket.open_incidents)
+        return snapshot_of(self.history, self._tracker.open_incidents)
 
     def digest(self) -> Digest:
+        """Returns what the job's other watchers need to know of this node."""
         history = self.history
         if not history.peers.has_ranks_elsewhere:
             return Digest(history.started.host)
@@ -67,26 +77,23 @@ class Engine:
         return digest
 
     def needs_word_of_peers(self, status: int | None) -> bool:
-        """Whether a job that ends so has only suffered what another node may know the reason for."""
-        return self._crashes.is_secondhand(status) and self.history.lost_node() is None
+        """Says whether a job that ends with this status was only a victim, so that another node may know the cause."""
+        return would_be_secondhand(self.history, self._tracker, status) and self.history.lost_node() is None
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        """An exception costs only its own part's effects: the other parts have changed their state already."""
-        effects = _effects_of("History", self.history.feed, record)
-        effects += _effects_of("StallWatch", self._stalls.feed, record)
-        analysis = self._stalls.analysis
-        for watch in self._watches:
-            effects += _effects_of(type(watch).__name__, watch.feed, record)
-        effects += _effects_of("CrashWatch", self._crashes.feed, record, analysis)
-        notices = _effects_of("Notices", self._notices.feed, record, analysis)
-        return [*notices, *effects, *_effects_of("LookPlan", self._plan_dumps, record)]
-
-    def _plan_dumps(self, record: records.Record) -> list[Effect]:
-        return self._dumps.feed(record, self._stalls.analysis, self._stalls.urgency)
+    def _run(self, part: Detector, record: records.Record, effects: list[Effect]) -> None:
+        signals: Signals = part.observe(record)
+        for signal in signals:
+            if isinstance(signal, Firing | Changed | Cleared):
+                effects += self._tracker.apply(signal)
+            elif isinstance(signal, Feedback):
+                self.history.apply(signal)
+            else:
+                effects.append(signal)
 
 
-def _effects_of(part: str, feed: Callable[..., list[Effect] | None], *arguments: object) -> list[Effect]:
+def _isolated(part: object, effects: list[Effect], work: Callable[..., None], *arguments: object) -> None:
+    """Reports a bug in one part as an effect. The effects so far are kept, and the other parts still get the record."""
     try:
-        return feed(*arguments) or []
+        work(*arguments)
     except Exception as error:
-        return [Failed(part, error)]
+        effects.append(Failed(type(part).__name__, error))

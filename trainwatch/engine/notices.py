@@ -1,92 +1,116 @@
-"""What is said once and is no incident: what cannot be seen, and where an attached job is."""
+"""Says once what is no incident: what trainwatch cannot see, and where an attached job is."""
+
+from collections.abc import Iterator
 
 from trainwatch.detectors.slowdown.earlier_runs import machine_went_down
 from trainwatch.detectors.stall import rule as stall_rule
-from trainwatch.detectors.stall.classify import WaitAnalysis, client_notice
+from trainwatch.detectors.stall.classify import client_notice
 from trainwatch.detectors.stall.stack_groups import places
-from trainwatch.detectors.stall.suspect import Blame
+from trainwatch.detectors.stall.suspect import Blame, Diagnosis
+from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, Say, ShowPlaces
 from trainwatch.parse import commands
 
+# However much goes wrong, the job's own output must not drown in ours.
 MAX_NOTICES = 32
+CUT_SHORT_RUNS_SHOWN = 3
+# The probe is loaded before the script's first line. A Python that is this old, or has computed this long, has none.
 PYTHON_STARTS_WITHIN_S = 1.5
 PYTHON_STARTS_WITHIN_CPU_S = 0.3
 
 
 class Notices:
-    def __init__(self, history: History) -> None:
-        self._history = history
+    observes = (
+        records.Started,
+        records.SensorState,
+        records.GpuReadings,
+        records.EarlierRuns,
+        records.Tick,
+        records.StackDump,
+    )
+
+    def __init__(self, history: History, waits: WaitAnalyzer) -> None:
+        self._history, self._waits = history, waits
         self._said: set[str] = set()
 
-    def feed(self, record: records.Record, analysis: WaitAnalysis | None) -> list[Effect]:
+    def observe(self, record: records.Record) -> Iterator[Effect]:
         match record:
             case records.Started() if belongs := commands.where_trainwatch_belongs(record.command):
-                return self._once("client", client_notice(commands.script(record.command), belongs))
+                yield from self._once("client", client_notice(commands.script(record.command), belongs))
             case records.SensorState(failure=str(failure)):
-                return self._once(record.sensor, f"the {record.sensor} sensor is out ({failure}). The rest goes on")
+                text = f"the {record.sensor} sensor does not work ({failure}). Everything else is still watched"
+                yield from self._once(record.sensor, text)
             case records.GpuReadings() if unseen := self._history.gpus.unseen:
-                return self._once("GPUs", f"cannot read {unseen[0]}. The rest goes on")
+                yield from self._once("GPUs", f"cannot read {unseen[0]}. Everything else is still watched")
             case records.EarlierRuns():
-                return [Say(machine_went_down(name, run)) for name, run in record.cut_short[-3:]]
+                for name, run in record.cut_short[-CUT_SHORT_RUNS_SHOWN:]:
+                    yield Say(machine_went_down(name, run))
             case records.Tick() if self._history.started.probe and "no probe" not in self._said:
-                return self._no_probe()
+                yield from self._missing_probe()
             case records.StackDump():
-                return [*self._denied(record), *self._places(), *self._no_verdict(analysis)]
-        return []
+                yield from self._stacks_denied(record)
+                yield from self._stacks_at_attach()
+                yield from self._why_no_stall()
 
-    def _no_probe(self) -> list[Effect]:
+    def _missing_probe(self) -> Iterator[Say]:
+        trainers = self._history.processes.trainers()
+        if trainers and all(map(_lacks_probe, trainers)) and self._is_past_start_up(trainers[0]):
+            yield from self._once(
+                "no probe",
+                f"{commands.script(trainers[0].info.command)} runs without the probe, which needs PYTHONPATH or "
+                "trainwatch in the job's environment. Optimizer steps are not counted, a segfault shows no stack, a "
+                "leak names no variable, and buffered output is seen late. To fix that, put `trainwatch run --` "
+                "right in front of python",
+            )
+
+    def _is_past_start_up(self, python: Process) -> bool:
+        is_old_enough = self._history.now - python.first_seen > PYTHON_STARTS_WITHIN_S
+        waits_for_disk = python.usage.state == "D"
+        return (is_old_enough and not waits_for_disk) or python.usage.cpu_s >= PYTHON_STARTS_WITHIN_CPU_S
+
+    def _stacks_denied(self, dump: records.StackDump) -> Iterator[Say]:
+        if "client" in self._said:
+            return
+        for process in dump.processes:
+            if process.fix and process.pid in self._history.processes.live:
+                text = f"no Python stacks ({process.no_stacks}), so a stall will be reported without its line."
+                yield from self._once("stacks denied", f"{text} {process.fix}")
+
+    def _stacks_at_attach(self) -> Iterator[ShowPlaces]:
+        if self._history.started.mode != "attach" or "places" in self._said:
+            return
+        if stacks := places(self._history):
+            self._said.add("places")
+            yield ShowPlaces(stacks)
+
+    def _why_no_stall(self) -> Iterator[Say]:
+        analysis = self._waits.latest
+        diagnosis = analysis.diagnoses[0] if analysis and analysis.diagnoses else None
+        if diagnosis is None or diagnosis.notice is None:
+            return
+        if diagnosis.blame is Blame.EXCUSED:
+            yield from self._once("client", diagnosis.notice)
+        elif self._may_be_stuck(diagnosis) and not self._history.settings.mutes("stall", "unknown"):
+            quiet = words.duration(stall_rule.quiet_s(self._history))
+            yield from self._once("no evidence", f"no step for {quiet}: {diagnosis.notice}")
+
+    def _may_be_stuck(self, diagnosis: Diagnosis) -> bool:
+        """That is worth saying only of a job that was training, or to someone who has attached to ask."""
         history = self._history
-        trainers = history.processes.trainers()
-        if not trainers or any(not each.info.python or each.info.forked or each.steps is not None for each in trainers):
-            return []
-        has_started = history.now - trainers[0].first_seen > PYTHON_STARTS_WITHIN_S and trainers[0].usage.state != "D"
-        if not has_started and trainers[0].usage.cpu_s < PYTHON_STARTS_WITHIN_CPU_S:
-            return []
-        script = commands.script(trainers[0].info.command)
-        return self._once(
-            "no probe",
-            f"{script} runs without the probe, which needs PYTHONPATH or trainwatch in "
-            "the job's environment. So there is no count of optimizer steps, no dump on a crash and no variable for a "
-            "leak, and buffered output is seen late. To have them, put `trainwatch run --` right in front of python",
-        )
+        quiet_s, limit_s = stall_rule.quiet_s(history), stall_rule.usual_limit_s(history)
+        if history.started.mode == "attach":
+            return quiet_s >= limit_s
+        is_due = quiet_s >= max(limit_s, history.settings.stall.new_work_s)
+        return is_due and history.progress.training and diagnosis.may_be_stuck
 
-    def _denied(self, dump: records.StackDump) -> list[Effect]:
-        live = self._history.processes.live
-        for each in dump.processes:
-            if each.fix and each.pid in live and "client" not in self._said:
-                lost = "a stall will be named without its line"
-                return self._once("stacks denied", f"no Python stacks ({each.no_stacks}), so {lost}. {each.fix}")
-        return []
+    def _once(self, topic: str, text: str) -> Iterator[Say]:
+        if topic not in self._said and len(self._said) <= MAX_NOTICES:
+            self._said.add(topic)
+            yield Say(text)
 
-    def _places(self) -> list[Effect]:
-        if self._history.started.mode != "attach" or "places" in self._said or not (found := places(self._history)):
-            return []
-        self._said.add("places")
-        return [ShowPlaces(found)]
 
-    def _no_verdict(self, analysis: WaitAnalysis | None) -> list[Effect]:
-        history = self._history
-        first = analysis.diagnoses[0] if analysis and analysis.diagnoses else None
-        if first is None or first.notice is None:
-            return []
-        if first.blame is Blame.EXCUSED:
-            return self._once("client", first.notice)
-        # Worth a word only where a job that was training may be stuck, or where someone has attached to ask.
-        quiet_s, settings = stall_rule.quiet_s(history), history.settings.stall
-        attached = history.started.mode == "attach"
-        due_s = max(stall_rule.usual_limit_s(history), 0.0 if attached else settings.new_work_s)
-        if (
-            (attached or (history.progress.training and first.may_be_stuck))
-            and quiet_s >= due_s
-            and not history.settings.mutes("stall", "unknown")
-        ):
-            return self._once("no evidence", f"no step for {words.duration(quiet_s)}: {first.notice}")
-        return []
-
-    def _once(self, topic: str, text: str) -> list[Effect]:
-        if topic in self._said or len(self._said) > MAX_NOTICES:
-            return []
-        self._said.add(topic)
-        return [Say(text)]
+def _lacks_probe(process: Process) -> bool:
+    return process.info.python and not process.info.forked and process.steps is None

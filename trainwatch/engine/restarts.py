@@ -56,7 +56,7 @@ def is_past_earlier_failure(history: History) -> bool:
         return False
     if printed and earlier.printed:
         return printed > earlier.printed
-    has_lasted = history.trained_at - (history.training_since or history.now) >= history.settings.stall.new_work_s
+    has_lasted = history.trained_at - (history.training_since or history.now) >= history.settings.restart.stable_after_s
     return has_lasted or optimizer_steps > earlier.optimizer_steps + SAME_WITHIN_STEPS
 
 

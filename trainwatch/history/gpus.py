@@ -9,6 +9,8 @@ from trainwatch.model.records import GpuReadings
 
 CONTEXT_BYTES = 100 * 10**6  # the least that a program takes on a card
 IN_USE_PERCENT = 30
+# A training job that keeps its GPU fed is far above this.
+LOW_UTILIZATION_BELOW_PERCENT = 40
 XIDS_KEPT = 16
 READINGS_KEPT = 512
 

@@ -4,6 +4,7 @@ from collections import deque
 from datetime import datetime, timezone
 
 from trainwatch.config.settings import Settings
+from trainwatch.history import feedback
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.gpus import GpuHistories
 from trainwatch.history.output import OutputHistory
@@ -59,6 +60,9 @@ class History:
         self.restarted_at: float | None = None  # the training processes were replaced
         self.failing_sensors: dict[str, str] = {}
         self.available_bytes: int | None = None
+        # These say what the latest record has brought.
+        self.has_new_usage = False
+        self.has_new_step_block = False
         self._clock_offset = started.unix_time - started.t
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
         self._trainers: set[int] = set()
@@ -106,7 +110,7 @@ class History:
             return None
         # Its last digest may be an interval older than its end, and be heard two later.
         before_s = 1.5 * news.interval_s + self.settings.sample_interval_s + 2 * (progress.usual_step_s or 0.0)
-        after_s = 3 * news.interval_s + progress.long_gap_s + self.settings.stall.after_s / 4
+        after_s = 3 * news.interval_s + progress.long_gap_s + self.settings.crash.window_s / 4
         stopped_at = max(progress.stepped_at or 0.0, progress.moved_at)
         return next(
             (each for each in news.overview.silent if -before_s <= news.t - each.seconds - stopped_at <= after_s), None
@@ -116,11 +120,12 @@ class History:
         if record.t - self.now > max(MISSED_TICKS * self.settings.sample_interval_s, SHORTEST_GAP_S):
             self._excuse(record.t)
         self.now = record.t
+        self.has_new_usage = self.has_new_step_block = False
         stepped_at = self.progress.stepped_at
         match record:
             case records.Tick():
                 self._clock_offset = record.unix_time - record.t
-                self.step_times.tick(record.t, self.progress.excused_until)
+                self.has_new_step_block = self.step_times.tick(self.progress.excused_until)
                 self.training_since = (self.training_since or record.t) if self.is_training else None
                 self._add_to_timeline()
             case records.Sample():
@@ -153,6 +158,7 @@ class History:
                 self.resources.append(record)
             case records.JobUsage():
                 self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.is_training)
+                self.has_new_usage = self.gauges.latest is record
             case records.GpuReadings():
                 self._feed_gpus(record)
             case records.Delays():
@@ -181,6 +187,30 @@ class History:
                 for pid, thread in self._between_steps:
                     self._learn_step_frames(pid, thread, stepped_at)
             self._between_steps.clear()
+
+    def apply(self, learned: feedback.Feedback) -> None:
+        """Takes in what a detector has worked out, where others depend on it."""
+        match learned:
+            case feedback.StackMotion():
+                self.progress.credit_motion(learned.moved_at)
+                self.progress.training |= learned.is_training
+                if learned.is_excused:
+                    self.progress.excused_at = self.now
+                if self.peers.collectives_asked_at < self.progress.own_at:
+                    self.peers.collectives = None  # The ranks have moved on since they answered.
+            case feedback.RankStates():
+                self.peers.rank_states = learned.by_rank
+            case feedback.RankTimings():
+                self.peers.timings = learned.timings
+            case feedback.CollectivesRequested():
+                self.peers.collectives_asked_at = self.now
+            case feedback.BaselineProfileRequested():
+                learned.phase.is_profiled = True
+            case feedback.BaselineProfile():
+                learned.phase.hotspots, learned.phase.worker_hotspots = learned.hotspots, learned.worker_hotspots
+                self.step_times.last_hotspots = learned.hotspots
+            case feedback.RecoveredFromCrash():
+                self.output.failures.unresolved.clear()
 
     def date(self, t: float) -> str | None:
         if self.started.mode == "scan":

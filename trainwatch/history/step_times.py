@@ -65,6 +65,10 @@ class Phase:
     hotspots: list[Hotspot] = field(default_factory=list)
     worker_hotspots: list[Hotspot] = field(default_factory=list)
 
+    @property
+    def needs_profile(self) -> bool:
+        return not (self.is_frozen or self.is_profiled)
+
     def baseline_sums(self) -> Sums:
         if self._summed is None or self._summed[0] is not self.baseline:
             self._summed = (self.baseline, sums_of(self.baseline))
@@ -85,7 +89,6 @@ class Phase:
 class StepTimes:
     def __init__(self, settings: Settings, counts: StepCounters, resource_rates: ResourceRates) -> None:
         self.phase: Phase | None = None
-        self.closed_at: float | None = None  # when the last block was
         self.last_hotspots: list[Hotspot] = []  # of the latest baseline
         self._settings, self._counts, self._resource_rates = settings, counts, resource_rates
         self._phases: dict[object, Phase] = {}
@@ -96,28 +99,32 @@ class StepTimes:
         self._gaps: deque[float] = deque(maxlen=GAPS_KEPT)
         self._gaps_since_pause = 0
 
-    def tick(self, t: float, excused_until: float) -> None:
+    def tick(self, excused_until: float) -> bool:
+        """Adds the steps since the last tick, and says whether they have completed a block."""
         count = self._counts.best
         if count is None:
             self._key = self.phase = None
-            return
+            return False
         if (key := (count.name, *sorted(self._counts.work.items()))) != self._key:
             self._enter(key, count.unit)
         if self._last and self._last[0] == count.at:
-            return
+            return False
         last, self._last, sums = self._last, (count.at, count.steps), self._resource_rates.take()
         if last is None or last[0] <= excused_until or self._is_pause(count.at - last[0]):
-            return
+            return False
         block = self._block = self._block or Block(last[0], count.at)
         block.ended_at = count.at
         add_into(block.sums, sums)
         block.seconds, block.steps = block.seconds + count.at - last[0], block.steps + count.steps - last[1]
-        if block.seconds >= self._settings.speed.hold_s / BLOCKS_IN_A_HOLD - self._settings.sample_interval_s / 2:
-            self._block = None
-            if self.phase and not self._is_first_block:  # that one had a queue of batches ready, or was compiled
-                self._close(self.phase, block)
-                self.closed_at = t
+        if block.seconds < self._settings.speed.hold_s / BLOCKS_IN_A_HOLD - self._settings.sample_interval_s / 2:
+            return False
+        self._block = None
+        # The first block had a queue of batches ready, or was compiled.
+        if self._is_first_block or self.phase is None:
             self._is_first_block = False
+            return False
+        self._close(self.phase, block)
+        return True
 
     def _enter(self, key: object, unit: str) -> None:
         self.phase = self._phases[key] = self._phases.pop(key, Phase(self._counts.work, unit))

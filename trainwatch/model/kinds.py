@@ -60,10 +60,22 @@ Cause = (
 
 # A file from a later release may name a kind or a cause that this one does not know, and must still open.
 if TYPE_CHECKING:
+    from trainwatch.model.incident import Incident
+
     StoredKind = Kind
     StoredCause = Cause
 else:
     StoredKind = StoredCause = str
+
+
+class IncidentType(NamedTuple):
+    """A kind of incident, or one cause of it."""
+
+    kind: Kind
+    cause: Cause | None = None
+
+    def matches(self, incident: "Incident") -> bool:
+        return incident.kind == self.kind and self.cause in (None, incident.cause)
 
 
 class KindSpec(NamedTuple):
@@ -73,16 +85,18 @@ class KindSpec(NamedTuple):
     # A healthy job may slow down as its samples get longer, or leave its GPU for an evaluation on the CPU. Nothing
     # that is measured tells that from a fault, so `--on any=...` does not act on these causes.
     may_be_intended: tuple[Cause, ...] = ()
+    # A job that trainwatch is stopping stalls, slows down and crashes because of that. Those are not reported.
+    is_reported_while_stopping: bool = False
 
 
 # Detectors see each record in this order. A kind comes before the kinds that it leads to, so that the later incident
 # can name the earlier one as its cause.
 KINDS: dict[Kind, KindSpec] = {
     "stall": KindSpec(get_args(StallCause), is_job_wide=True),
-    "loss": KindSpec(get_args(LossCause), is_job_wide=True),
+    "loss": KindSpec(get_args(LossCause), is_job_wide=True, is_reported_while_stopping=True),
     "memory_growth": KindSpec(get_args(MemoryGrowthCause)),
     "resource": KindSpec(get_args(ResourceCause)),
-    "gpu_fault": KindSpec(get_args(GpuFaultCause)),
+    "gpu_fault": KindSpec(get_args(GpuFaultCause), is_reported_while_stopping=True),
     "gpu_idle": KindSpec(get_args(GpuIdleCause), may_be_intended=get_args(GpuIdleCause)),
     "slowdown": KindSpec(
         get_args(SlowdownCause), is_job_wide=True, may_be_intended=("straggler", "input_pipeline", "code", "unknown")

@@ -4,7 +4,7 @@
 names on disk never change, and a new field needs a default.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -349,3 +349,4 @@ Record = (
     | Acted
     | Ended
 )
+TYPES: tuple[type[Record], ...] = get_args(Record)

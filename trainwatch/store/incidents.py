@@ -137,7 +137,7 @@ def _watcher(incident: Incident) -> str:
 def _with_cause_among(shared: dict[Path, Incident], incident: Incident) -> Incident:
     """A stall on one node lies behind the job's end on all."""
     is_part = incident.job and incident.job.has_ranks_elsewhere
-    kinds = [each for each in causality.possible_causes(incident) if is_part and "." not in each]
+    kinds = [cause.kind for cause in causality.possible_causes(incident) if is_part and cause.cause is None]
     behind = (path.stem for path, each in shared.items() if each.status == "open" and each.kind in kinds)
     return replace(incident, caused_by=incident.caused_by or next(behind, None))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from trainwatch.config.settings import Settings
+from trainwatch.config.settings import Settings, from_recording
 from trainwatch.engine.engine import Engine
 from trainwatch.model.effects import Effect, Failed, Publish
 from trainwatch.model.errors import TrainwatchError
@@ -38,6 +38,6 @@ def published(effects: Iterable[Effect]) -> Iterator[Publish]:
 
 def recorded_settings(started: Started, recording: Path) -> Settings:
     try:
-        return msgspec.convert(started.settings, Settings)
+        return from_recording(started.settings)
     except msgspec.ValidationError as error:
         raise TrainwatchError(f"the settings in {recording} are damaged ({error})", "Copy the run again") from None

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from simulation import MAIN, Simulation, Source, running, waiting
 
 from trainwatch.config.settings import PRESETS
-from trainwatch.detectors.loss.detector import LossWatch
-from trainwatch.engine.run_summary import Summaries
+from trainwatch.detectors.crash.detector import CrashDetector
+from trainwatch.engine.run_summary import RunSummaries
 from trainwatch.model.stacks import Frame
 
 JOB = Source(
@@ -148,11 +148,11 @@ def test_a_thread_that_gets_no_cpu_is_not_said_to_compute():
     assert not any("computes" in each for each in [*incident.evidence, *incident.ruled_out])
 
 
-@pytest.mark.parametrize("watch", [Summaries, LossWatch])
+@pytest.mark.parametrize("watch", [RunSummaries, CrashDetector])
 def test_a_bug_in_one_watch_costs_neither_the_verdict_nor_the_stop(monkeypatch, watch):
     simulation, bugs = trained(), []
     simulation.failed = bugs.append
-    monkeypatch.setattr(watch, "feed", lambda *_: 1 / 0)
+    monkeypatch.setattr(watch, "observe", lambda *_: 1 / 0)
     simulation.passes(120, lambda: [deadlocked(None)])
     assert (len(simulation.opened), len(simulation.stops)) == (1, 1)
     assert {(each.part, type(each.error)) for each in bugs} == {(watch.__name__, ZeroDivisionError)}

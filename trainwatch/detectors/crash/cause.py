@@ -111,7 +111,7 @@ def _killed(history: History, signal: int) -> Cause:
     if signal != SIGKILL:
         return cause
     # The counter names no victim, so the kill must fall in with the job's end.
-    quiet_since = max(history.progress.stepped_at or 0.0, history.now - history.settings.stall.after_s)
+    quiet_since = max(history.progress.stepped_at or 0.0, history.now - history.settings.crash.window_s)
     killed_then = history.oom_killed_at is not None and history.oom_killed_at >= quiet_since - SLACK_S
     # A count from before the job's last sign of life rules nothing out.
     alive_at = max((each.recent[-1][0] for each in history.processes.live.values()), default=0.0)

@@ -109,7 +109,7 @@ def _of_silent_rank(history: History, crash: Crash) -> Crash | None:
 
 
 def _follows_termination(history: History, crash: Crash, at: float) -> bool:
-    if (history.progress.stepped_at or 0.0) - at >= history.settings.stall.after_s:
+    if (history.progress.stepped_at or 0.0) - at >= history.settings.crash.window_s:
         return False  # it trained on
     if crash.first is None or crash.failure is None:
         return crash.status is not None and -crash.status not in OWN_FAULTS

@@ -28,7 +28,7 @@ def write_incident(history: History, machine_restarted: bool, earlier: list[tupl
     ]
     _judge_memory(history, incident, machine_restarted)
     behind = causality.possible_causes(incident)
-    names = [name for kind in behind for name, each in earlier if kind in (each.kind, causality.label(each))]
+    names = [name for cause in behind for name, other in earlier if cause.matches(other)]
     incident.caused_by = next(iter(names), None)
     incident.unseen.append("what happened after the last reading")
     return incident

@@ -1,55 +1,69 @@
-"""One incident for each card and episode. What follows in the same episode, such as the loss after an Xid, joins it."""
+"""Reports a GPU of the job's that is lost, logs an Xid or an uncorrected ECC error, or stays throttled.
+
+It stays quiet for a power cap, which a busy GPU is meant to run at, and for Xids that ask for nothing. There is one
+incident for each GPU, and a later error, such as the loss of the GPU after an Xid, revises it. The settings are
+`gpu.lost_after` and `speed.hold`.
+"""
 
 from dataclasses import dataclass
 
 from trainwatch.detectors.gpu_fault import rule
 from trainwatch.detectors.gpu_fault.explain import write_incident
-from trainwatch.engine.tracker import Case, Docket
+from trainwatch.detectors.protocol import Cleared, Detector, Firing, Signals, TrackedIncident
+from trainwatch.detectors.registry import Inputs
 from trainwatch.history.gpus import GpuHistory
-from trainwatch.history.history import History
 from trainwatch.model import records
-from trainwatch.model.effects import Effect
+from trainwatch.model.kinds import GpuFaultCause
 
-ERRORS = ("lost", "xid", "ecc")
+ERRORS: tuple[GpuFaultCause, ...] = ("lost", "xid", "ecc")
+# An error often brings the job down minutes later. Its incident stays open that long, so that the crash can name it.
 HOLDS_TO_OUTLIVE_AN_ERROR = 10
+
+
+def create(inputs: Inputs) -> list[Detector]:
+    return [GpuFaultDetector(inputs)]
 
 
 @dataclass
 class _Episode:
     since: float = -1.0
-    case: Case | None = None
-    signs: object = None
-    changed_at: float = 0.0
+    """When the GPU's previous incident was resolved. Errors from before that do not count again."""
+    reported_signs: tuple[GpuFaultCause, set[int]] | None = None
+    reported_at: float = 0.0
 
 
-class FaultWatch:
-    def __init__(self, history: History, docket: Docket) -> None:
-        self._history, self._docket = history, docket
+class GpuFaultDetector:
+    observes = (records.GpuReadings,)
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._history, self._incidents = inputs.history, inputs.incidents
         self._episodes: dict[str, _Episode] = {}
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        effects = [effect for each in self._episodes.values() if each.case for effect in each.case.feed(record)]
-        for gpu in self._history.gpus.ours if isinstance(record, records.GpuReadings) else ():
-            effects += self._consider(gpu, self._episodes.setdefault(gpu.last.uuid, _Episode()))
-        return effects
+    def observe(self, record: records.Record) -> Signals:
+        for gpu in self._history.gpus.ours:
+            yield from self._check(gpu, self._episodes.setdefault(gpu.last.uuid, _Episode()))
 
-    def _consider(self, gpu: GpuHistory, episode: _Episode) -> list[Effect]:
-        history, case = self._history, episode.case
+    def _check(self, gpu: GpuHistory, episode: _Episode) -> Signals:
+        history, uuid = self._history, gpu.last.uuid
+        tracked = self._incidents.get("gpu_fault", uuid)
         cause = rule.fault_of(history, gpu, episode.since)
-        if cause and history.settings.mutes("gpu_fault", cause):
-            cause = None
-        signs = (cause, {xid for _, xid in gpu.xids})
-        if cause and (case is None or (signs != episode.signs and cause in ERRORS)):
-            episode.signs, episode.changed_at = signs, history.now
-            incident = write_incident(history, gpu, cause, episode.since)
-            if case:
-                return case.revise(incident)
-            episode.case = self._docket.add(incident)
-            return episode.case.open()
-        if case is None:
-            return []
-        outlived_s = HOLDS_TO_OUTLIVE_AN_ERROR * history.settings.speed.hold_s if case.incident.cause in ERRORS else 0.0
-        if rule.is_clear(history, gpu) and history.trained_at - episode.changed_at > outlived_s and not case.is_ending:
-            episode.case, episode.since = None, history.now
-            return case.resolve("The card has worked normally since.")
-        return case.still_holds() if cause else []
+        is_news = False
+        if cause and not self._incidents.is_muted("gpu_fault", cause):
+            signs = (cause, {xid for _, xid in gpu.xids})
+            is_news = tracked is None or (cause in ERRORS and signs != episode.reported_signs)
+            if is_news:
+                episode.reported_signs, episode.reported_at = signs, history.now
+
+        if tracked and not is_news and self._has_recovered(gpu, episode, tracked):
+            episode.since = history.now
+            yield Cleared(tracked, "The GPU has worked normally since.")
+        elif cause:
+            yield Firing(
+                "gpu_fault", cause, lambda: write_incident(history, gpu, cause, episode.since), uuid, revises=is_news
+            )
+
+    def _has_recovered(self, gpu: GpuHistory, episode: _Episode, tracked: TrackedIncident) -> bool:
+        history = self._history
+        holds = HOLDS_TO_OUTLIVE_AN_ERROR if tracked.incident.cause in ERRORS else 0
+        has_trained_on = history.trained_at - episode.reported_at > holds * history.settings.speed.hold_s
+        return rule.is_clear(history, gpu) and has_trained_on and not tracked.is_job_ending

@@ -1,62 +1,71 @@
-"""One incident for a card that rests while the job goes on."""
+"""Reports a GPU that is idle while the job makes progress: it waits for data, or the work runs on the CPU.
+
+It stays quiet for a short evaluation or a checkpoint, and while a stall is open. The setting is `speed.hold`.
+"""
 
 import math
+from typing import NamedTuple
 
-from trainwatch.detectors.consent import may_be_acted_on
-from trainwatch.detectors.gpu_fault import rule
+from trainwatch.detectors.gpu_idle import rule
 from trainwatch.detectors.gpu_idle.explain import write_incident
-from trainwatch.detectors.profiles import HOLDS_BETWEEN_DOUBTS, Profiles
-from trainwatch.engine.tracker import Case, Docket
-from trainwatch.history.history import History
+from trainwatch.detectors.profiles import HOLDS_BETWEEN_PROFILES
+from trainwatch.detectors.protocol import Cleared, Detector, Firing, Signals
+from trainwatch.detectors.registry import Inputs
 from trainwatch.model import records
-from trainwatch.model.effects import Effect
-from trainwatch.model.kinds import GpuIdleCause
+from trainwatch.model.kinds import GpuIdleCause, IncidentType
 
 
-class IdleWatch:
-    def __init__(self, history: History, docket: Docket, profiles: Profiles) -> None:
-        self._history, self._docket, self._profiles = history, docket, profiles
-        self._case: Case | None = None
-        self._suspected: tuple[str, float] | None = None  # the cause, and since when
-        self._quiet_until: dict[str, float] = {}
+def create(inputs: Inputs) -> list[Detector]:
+    return [GpuIdleDetector(inputs)]
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        history, case = self._history, self._case
-        effects = case.feed(record) if case else []
-        if not isinstance(record, records.GpuReadings | records.Profile) or self._docket.is_stopping:
-            return effects
-        cause = None if self._docket.open_of("stall") else rule.idleness(history)
-        if case is None:
-            return self._consider(cause)
-        if rule.is_in_use(history) or (case.incident.cause == "gpu_unused" and history.gpus.ours):
-            self._case = None
-            return case.resolve("The card is in use.")
-        return case.still_holds() if cause == case.incident.cause else []
 
-    def absorb_slow_batches(self) -> list[Effect]:
-        percent = rule.busiest_percent(self._history, self._history.settings.speed.hold_s / 2)
-        return self._open("input_pipeline") if percent is not None and percent < rule.RESTS_BELOW_PERCENT else []
+def firing_for(inputs: Inputs, cause: GpuIdleCause) -> Firing | None:
+    """Returns the signal that opens the incident, if the latest profile confirms that cause."""
+    incident = write_incident(inputs.history, cause, inputs.profiles.latest)
+    return Firing("gpu_idle", cause, lambda: incident) if incident else None
 
-    def _consider(self, cause: GpuIdleCause | None) -> list[Effect]:
-        now, settings = self._history.now, self._history.settings
-        is_told = cause == "input_pipeline" and self._docket.open_of("slowdown")
-        if cause is None or is_told or now < self._quiet_until.get(cause, 0.0) or settings.mutes("gpu_idle", cause):
-            self._suspected = None
-            return []
-        if self._suspected is None or self._suspected[0] != cause:
-            self._suspected = (cause, now)
-        if cause != "gpu_unused" and not self._profiles.is_ready(self._suspected[1]):
-            return self._profiles.ask(self._suspected[1])
-        effects = self._open(cause)
-        # A phase may come with every epoch, and is told once.
-        is_once = bool(effects) and cause != "input_pipeline"
-        self._quiet_until[cause] = math.inf if is_once else now + HOLDS_BETWEEN_DOUBTS * settings.speed.hold_s
-        return effects
 
-    def _open(self, cause: GpuIdleCause) -> list[Effect]:
-        incident = write_incident(self._history, cause, self._profiles.latest)
-        if incident is None or self._case or self._history.settings.mutes("gpu_idle", cause):
-            return []
-        self._case = self._docket.add(incident)
-        self._case.may_act = may_be_acted_on(self._history, incident)
-        return self._case.open()
+class _Suspicion(NamedTuple):
+    cause: GpuIdleCause
+    since: float
+
+
+class GpuIdleDetector:
+    observes = (records.GpuReadings, records.Profile)
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._history, self._incidents = inputs.history, inputs.incidents
+        self._suspicion: _Suspicion | None = None
+        self._quiet_until: dict[GpuIdleCause, float] = {}
+
+    def observe(self, record: records.Record) -> Signals:
+        history, tracked = self._history, self._incidents.get("gpu_idle")
+        cause = None if self._incidents.get("stall") else rule.suspected_cause(history)
+        if tracked is None:
+            yield from self._investigate(cause)
+        elif rule.is_in_use(history) or (tracked.incident.cause == "gpu_unused" and history.gpus.ours):
+            yield Cleared(tracked, "The GPU is in use.")
+        elif cause and cause == tracked.incident.cause:
+            yield Firing("gpu_idle", cause, lambda: tracked.incident)
+
+    def _investigate(self, cause: GpuIdleCause | None) -> Signals:
+        now, profiles = self._history.now, self._inputs.profiles
+        if cause is None or self._can_be_ignored(cause):
+            self._suspicion = None
+            return
+        if self._suspicion is None or self._suspicion.cause != cause:
+            self._suspicion = _Suspicion(cause, now)
+        if cause != "gpu_unused" and not profiles.is_ready(self._suspicion.since):
+            yield from profiles.request(self._suspicion.since)
+            return
+        self._quiet_until[cause] = now + HOLDS_BETWEEN_PROFILES * self._history.settings.speed.hold_s
+        if firing := firing_for(self._inputs, cause):
+            if cause != "input_pipeline":
+                self._quiet_until[cause] = math.inf  # A phase may come with every epoch, and is reported once.
+            yield firing
+
+    def _can_be_ignored(self, cause: GpuIdleCause) -> bool:
+        if cause == "input_pipeline" and self._incidents.find(IncidentType("slowdown")):
+            return True  # It has been reported as a slowdown.
+        return self._history.now < self._quiet_until.get(cause, 0.0) or self._incidents.is_muted("gpu_idle", cause)

@@ -1,1 +1,1 @@
-"""The incidents for what grows and what runs out."""
+"""What the kinds `memory_growth` and `resource` share: following a quantity that grows towards a limit."""

@@ -1,164 +1,205 @@
-"""One incident for each thing that keeps growing. Before it opens, the job is asked what lies behind it."""
+"""Follows each gauge that keeps growing: inspects the job, reports the growth, and keeps the forecast current."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from trainwatch.detectors.growth import rule
 from trainwatch.detectors.growth.plateau import Plateau
 from trainwatch.detectors.growth.symptoms import Growth
-from trainwatch.detectors.memory_growth import explain as explain_memory_growth
-from trainwatch.detectors.memory_growth import variables
-from trainwatch.detectors.resource import explain as explain_resource
-from trainwatch.engine.tracker import Case, Docket
-from trainwatch.history.gauges import MEMORIES, SHM, Gauge
-from trainwatch.history.history import History
+from trainwatch.detectors.protocol import NOT_YET, Changed, Cleared, Firing, Signals, TrackedIncident
+from trainwatch.detectors.registry import Inputs
+from trainwatch.history.gauges import Gauge
 from trainwatch.model import records
-from trainwatch.model.effects import Effect, Inspect
+from trainwatch.model.effects import Inspect
 from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import Cause, IncidentType, Kind
 from trainwatch.model.usage import Topic
 
-FIRST_WALK_AT = 0.6  # ripeness
-WALKS_APART = 1 / 6  # of the window, in each of whose parts it grew
-MAX_ASKS = 12
+# Two heap scans are compared to find what grows. The first is made once this share of the time that the growth must
+# last has passed, so that the second delays no incident.
+FIRST_SCAN_AT = 0.6
+# The scans are this share of the trend's window apart. The trend has shown that the gauge rises within any such part.
+SCANS_APART = 1 / 6
+# A heap scan holds the job up for a moment, so a leak that no variable explains is not searched for ever.
+MAX_INSPECTIONS = 12
+# No inspection may use more than this share of the time that is left before the limit.
+MOST_OF_TIME_LEFT = 1 / 8
+# The probe scans between two steps, so it gets a few of those, and never less than a short while.
+STEPS_TO_ANSWER = 3
+HOLD_SHARE_TO_ANSWER = 1 / 6
+SHORTEST_ANSWER_S = 1.5
 
-_TOPICS: dict[str, Topic] = {
-    "private": "variables",
-    "shared": "variables",
-    "card": "variables",
-    "descriptors": "descriptors",
-    "threads": "threads",
-    "disk": "folders",
-    "inodes": "folders",
-}
+GaugeKey = tuple[str, str]
 
 
 @dataclass
-class _Inquiry:
+class _Investigation:
     growth: Growth
     request: Inspect | None = None
-    asks: int = 0
-    awaited_until: float | None = None
-    next_at: float = 0.0
     answer: records.Inspection | None = None
-    case: Case | None = None
-    plateau: Plateau | None = None
+    inspections: int = 0
+    answer_due_at: float | None = None  # It is None unless an answer is awaited.
+    next_at: float = 0.0
+    has_rescanned: bool = False  # It has asked for a heap scan since the open incident was last updated.
+    plateau: Plateau | None = None  # It is set when the incident opens.
+
+    def is_waiting(self, now: float) -> bool:
+        return now < (self.next_at if self.answer_due_at is None else self.answer_due_at)
+
+    def wait_until(self, t: float) -> None:
+        self.answer_due_at, self.next_at, self.has_rescanned = None, t, False
 
 
-class GrowthWatch:
-    def __init__(self, history: History, docket: Docket) -> None:
-        self._history, self._docket = history, docket
-        self._inquiries: dict[tuple[str, str], _Inquiry] = {}
-        self._level_since: dict[tuple[str, str], float] = {}  # for each gauge whose last incident levelled off
+class GrowthDetector(ABC):
+    observes = (records.JobUsage, records.Inspection)
+    kind: Kind
+    gauge_names: tuple[str, ...]
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        effects = [effect for each in self._inquiries.values() if each.case for effect in each.case.feed(record)]
-        if isinstance(record, records.Inspection):
-            for each in self._inquiries.values():
-                if each.request and (each.request.topic, each.request.subject) == (record.topic, record.subject):
-                    each.answer, each.awaited_until = record, None
-        elif record is self._history.gauges.latest and not self._docket.is_stopping:
-            for key, gauge in self._history.gauges.all.items():
-                if gauge.name != "used":
-                    effects += self._consider(key, gauge)
-        return effects
+    def __init__(self, inputs: Inputs) -> None:
+        self._history, self._incidents = inputs.history, inputs.incidents
+        self._investigations: dict[GaugeKey, _Investigation] = {}
+        self._level_since: dict[GaugeKey, float] = {}  # For each gauge whose last incident ended in a plateau.
 
-    def _consider(self, key: tuple[str, str], gauge: Gauge) -> list[Effect]:
-        history, inquiry = self._history, self._inquiries.get(key)
-        growth = rule.longest_observed(history, gauge)
-        if inquiry and inquiry.case and inquiry.plateau:
-            if outcome := inquiry.plateau.outcome(gauge):
-                del self._inquiries[key]
-                if inquiry.plateau.level_since is not None:
-                    self._level_since[key] = inquiry.plateau.level_since
-                return inquiry.case.resolve(outcome)
-            return self._follow_up(inquiry, inquiry.case, growth) if growth and growth.fraction_observed >= 1 else []
-        if growth is None or growth.fraction_observed < FIRST_WALK_AT or self._is_covered(growth):
-            if inquiry and history.now - inquiry.growth.trend.last.t > inquiry.growth.trend.span_s:
-                del self._inquiries[key]
-            return []
-        inquiry = inquiry or self._inquiries.setdefault(key, _Inquiry(growth))
-        inquiry.growth = growth
-        if history.now < (inquiry.awaited_until or inquiry.next_at):
-            return []
-        asks_needed = {"variables": 2, None: 0}.get(self._topic(growth), 1)
-        if inquiry.asks < asks_needed and (growth.fraction_observed >= 1 or inquiry.asks + 1 < asks_needed):
-            return self._ask(inquiry, anew=inquiry.asks == 0)
-        if growth.fraction_observed < 1:
-            return []
-        is_ours = rule.concerns_the_job(history, growth, explain_resource.is_in_own_folders(growth, inquiry.answer))
-        if not is_ours or variables.will_fit(growth, inquiry.answer):
-            inquiry.asks, inquiry.awaited_until, inquiry.next_at = 0, None, history.now + growth.trend.span_s / 2
-            return []
-        inquiry.case = self._docket.add(self._write(inquiry))
-        paused_s = growth.trend.first.t - self._level_since.pop(key, growth.trend.first.t)
-        inquiry.plateau = Plateau(history, growth, paused_s)
-        inquiry.case.may_act, inquiry.next_at = self._is_near(gauge), history.now + growth.trend.span_s / 2
-        inquiry.awaited_until = None
-        return inquiry.case.open()
+    @abstractmethod
+    def cause_of(self, growth: Growth) -> Cause: ...
 
-    def _follow_up(self, inquiry: _Inquiry, case: Case, growth: Growth) -> list[Effect]:
-        """Keeps the forecast true, and looks for the variable again while none has been found."""
-        now, was_near = self._history.now, case.may_act
-        case.may_act = self._is_near(growth.gauge)
-        if was_near and case.awaits_recheck:
-            return case.still_holds()
-        if now < (inquiry.awaited_until or inquiry.next_at) or self._label(growth) != self._label(inquiry.growth):
-            return []
-        was_explained = bool(case.incident.culprit and case.incident.culprit.variable)
-        walks_again = self._topic(growth) == "variables" and not was_explained and inquiry.asks < MAX_ASKS
-        if walks_again and inquiry.next_at:
-            return self._ask(inquiry, anew=False, then_wait=False)
-        inquiry.awaited_until, inquiry.next_at = None, now + min(growth.trend.span_s, growth.left_s) / 2 + 1
-        incident = self._write(_Inquiry(growth, answer=inquiry.answer))
-        is_explained = bool(incident.culprit and incident.culprit.variable)
-        return case.revise(incident) if is_explained and not was_explained else case.update(forecast=incident.forecast)
+    @abstractmethod
+    def topic_for(self, growth: Growth) -> Topic | None:
+        """Returns what to inspect in the job before the incident is written."""
 
-    def _ask(self, inquiry: _Inquiry, anew: bool, then_wait: bool = True) -> list[Effect]:
-        history, growth, topic = self._history, inquiry.growth, self._topic(inquiry.growth)
-        assert topic is not None
-        subject = growth.gauge.path or (inquiry.request.subject if inquiry.request and not anew else growth.pid or 0)
-        if isinstance(subject, int) and subject not in history.processes.live:
-            subject, anew = growth.pid or 0, True
-        interval_s = history.settings.sample_interval_s
-        within_s = max(3 * history.progress.long_gap_s, history.settings.growth.hold_s / 6)
-        within_s = max(min(within_s, growth.left_s / 8), 2 * interval_s, 1.5)
-        inquiry.request, inquiry.asks = Inspect(topic, subject, within_s, anew), inquiry.asks + 1
-        inquiry.awaited_until = history.now + within_s + 2 * interval_s
-        apart_s = min(WALKS_APART * growth.trend.span_s, growth.left_s / 8) if anew and topic == "variables" else 0.0
-        inquiry.next_at = history.now + apart_s if then_wait else 0.0
-        return [inquiry.request]
+    @abstractmethod
+    def is_harmless(self, growth: Growth, answer: records.Inspection | None) -> bool:
+        """Says whether the inspection has shown that the growth is no fault of this job's."""
 
-    def _topic(self, growth: Growth) -> Topic | None:
-        history, topic = self._history, _TOPICS.get(growth.gauge.name)
-        can_walk = history.started.probe and history.settings.growth.variables
-        return None if topic == "variables" and not (can_walk and self._label(growth)[1] != "process_count") else topic
+    @abstractmethod
+    def explain(self, growth: Growth, answer: records.Inspection | None) -> Incident: ...
 
-    def _label(self, growth: Growth) -> tuple[str, str]:
-        if growth.gauge.name in MEMORIES:
-            return explain_memory_growth.KIND, explain_memory_growth.cause_of(growth)
-        return explain_resource.KIND, explain_resource.cause_of(growth.gauge)
+    def is_reported_already(self, growth: Growth) -> bool:
+        return self._incidents.find(IncidentType(self.kind, self.cause_of(growth))) is not None
 
-    def _is_covered(self, growth: Growth) -> bool:
-        """Muted, or told already. Shared memory that the job keeps fills /dev/shm too, and has its own incident."""
-        kind, cause = self._label(growth)
-        shared = self._history.gauges.get("shared")
-        if (
-            growth.gauge.path == SHM
-            and shared
-            and not self._is_near(growth.gauge)
-            and rule.longest_observed(self._history, shared)
-        ):
-            return True
-        is_told = cause != "disk" and self._docket.open_of(f"{kind}.{cause}") is not None
-        return is_told or self._history.settings.mutes(kind, cause)
-
-    def _is_near(self, gauge: Gauge) -> bool:
+    def is_limit_near(self, gauge: Gauge) -> bool:
         growth = rule.soonest(self._history, gauge)
         return growth is not None and growth.left_s <= rule.near_s(self._history)
 
-    def _write(self, inquiry: _Inquiry) -> Incident:
-        write = (
-            explain_memory_growth.write_incident
-            if self._label(inquiry.growth)[0] == explain_memory_growth.KIND
-            else explain_resource.write_incident
+    def observe(self, record: records.Record) -> Signals:
+        if isinstance(record, records.Inspection):
+            self._take_answer(record)
+        elif self._history.has_new_usage:
+            for key, gauge in self._history.gauges.all.items():
+                if gauge.name in self.gauge_names:
+                    yield from self._check(key, gauge)
+
+    def _take_answer(self, answer: records.Inspection) -> None:
+        for investigation in self._investigations.values():
+            request = investigation.request
+            if request and (request.topic, request.subject) == (answer.topic, answer.subject):
+                investigation.answer, investigation.answer_due_at = answer, None
+
+    def _check(self, key: GaugeKey, gauge: Gauge) -> Signals:
+        growth = rule.longest_observed(self._history, gauge)
+        tracked, investigation = self._incidents.get(self.kind, key), self._investigations.get(key)
+        if tracked and investigation and investigation.plateau:
+            if outcome := investigation.plateau.outcome(gauge):
+                self._forget(key, investigation.plateau)
+                yield Cleared(tracked, outcome)
+            elif growth and growth.fraction_observed >= 1:
+                yield from self._follow_up(tracked, investigation, growth)
+        elif growth and self._is_worth_investigating(growth):
+            investigation = self._investigations.setdefault(key, _Investigation(growth))
+            investigation.growth = growth
+            yield from self._investigate(key, investigation)
+        elif investigation:
+            trend = investigation.growth.trend
+            if self._history.now - trend.last.t > trend.span_s:
+                del self._investigations[key]
+
+    def _forget(self, key: GaugeKey, plateau: Plateau) -> None:
+        del self._investigations[key]
+        if plateau.level_since is not None:
+            self._level_since[key] = plateau.level_since
+
+    def _is_worth_investigating(self, growth: Growth) -> bool:
+        if growth.fraction_observed < FIRST_SCAN_AT or self.is_reported_already(growth):
+            return False
+        return not self._incidents.is_muted(self.kind, self.cause_of(growth))
+
+    def _investigate(self, key: GaugeKey, investigation: _Investigation) -> Signals:
+        growth, now = investigation.growth, self._history.now
+        if investigation.is_waiting(now):
+            return
+        topic, has_lasted = self.topic_for(growth), growth.fraction_observed >= 1
+        needs_first_scan = topic == "variables" and investigation.inspections == 0
+        needs_inspection = investigation.inspections < (2 if topic == "variables" else 1)
+        if topic and (needs_first_scan or (has_lasted and needs_inspection)):
+            yield self._inspect(investigation, topic)
+            return
+        if not has_lasted:
+            return
+        investigation.wait_until(now + growth.trend.span_s / 2)
+        if self.is_harmless(growth, investigation.answer):
+            investigation.inspections = 0
+            return
+        began_at = growth.trend.first.t
+        investigation.plateau = Plateau(self._history, growth, began_at - self._level_since.pop(key, began_at))
+        yield Firing(
+            self.kind,
+            self.cause_of(growth),
+            lambda: self.explain(growth, investigation.answer),
+            key,
+            act_from=self._act_from(growth),
         )
-        return write(self._history, inquiry.growth, inquiry.answer)
+
+    def _follow_up(self, tracked: TrackedIncident, investigation: _Investigation, growth: Growth) -> Signals:
+        """Keeps the forecast current, and searches for the variable again while none has been found."""
+        act_from = self._act_from(growth)
+        # The job is stopped only once two readings in a row have shown that the limit is near.
+        if tracked.awaits_recheck and act_from != NOT_YET:
+            yield Firing(self.kind, tracked.incident.cause, lambda: tracked.incident, tracked.key)
+            return
+        yield Changed(tracked, act_from=act_from)
+        now, cause = self._history.now, self.cause_of(growth)
+        if investigation.is_waiting(now) or cause != self.cause_of(investigation.growth):
+            return
+        lacks_variable = not _names_variable(tracked.incident)
+        may_rescan = investigation.inspections < MAX_INSPECTIONS and not investigation.has_rescanned
+        if lacks_variable and may_rescan and self.topic_for(growth) == "variables":
+            investigation.has_rescanned = True
+            yield self._inspect(investigation, "variables", is_first=False)
+            return
+        investigation.wait_until(now + min(growth.trend.span_s, growth.left_s) / 2 + 1)
+        incident = self.explain(growth, investigation.answer)
+        if lacks_variable and _names_variable(incident):
+            yield Firing(self.kind, cause, lambda: incident, tracked.key, revises=True, act_from=act_from)
+        else:
+            yield Changed(tracked, {"forecast": incident.forecast})
+
+    def _act_from(self, growth: Growth) -> float:
+        return 0.0 if self.is_limit_near(growth.gauge) else NOT_YET
+
+    def _inspect(self, investigation: _Investigation, topic: Topic, is_first: bool = True) -> Inspect:
+        history, growth = self._history, investigation.growth
+        is_first &= investigation.inspections == 0
+        # Only scans of one process can be compared.
+        earlier = None if is_first else investigation.request
+        subject = growth.gauge.path or (earlier.subject if earlier else growth.pid or 0)
+        if isinstance(subject, int) and subject not in history.processes.live:
+            subject, is_first = growth.pid or 0, True
+
+        within_s = self._time_to_answer(growth)
+        investigation.request = Inspect(topic, subject, within_s, anew=is_first)
+        investigation.inspections += 1
+        investigation.answer_due_at = history.now + within_s + 2 * history.settings.sample_interval_s
+        investigation.next_at = history.now
+        if is_first and topic == "variables" and not investigation.has_rescanned:
+            investigation.next_at += min(SCANS_APART * growth.trend.span_s, MOST_OF_TIME_LEFT * growth.left_s)
+        return investigation.request
+
+    def _time_to_answer(self, growth: Growth) -> float:
+        history, settings = self._history, self._history.settings
+        wanted_s = max(STEPS_TO_ANSWER * history.progress.long_gap_s, HOLD_SHARE_TO_ANSWER * settings.growth.hold_s)
+        shortest_s = max(2 * settings.sample_interval_s, SHORTEST_ANSWER_S)
+        return max(min(wanted_s, MOST_OF_TIME_LEFT * growth.left_s), shortest_s)
+
+
+def _names_variable(incident: Incident) -> bool:
+    return bool(incident.culprit and incident.culprit.variable)

@@ -1,40 +1,45 @@
-"""One incident for each time that the loss goes bad. A climb that ends in NaN is one story."""
+"""Reports a loss that stays NaN or infinite, or stays far above its best.
+
+It stays quiet for a lone overflow, a spike that recovers, and the swings of a GAN or of reinforcement learning.
+A divergence that ends in NaN is one incident. The setting is `loss.hold`.
+"""
 
 from trainwatch.detectors.loss import rule
 from trainwatch.detectors.loss.explain import describe_recovery, write_incident
-from trainwatch.engine.tracker import Case, Docket
-from trainwatch.history.history import History
+from trainwatch.detectors.protocol import Cleared, Detector, Firing, Signals
+from trainwatch.detectors.registry import Inputs
 from trainwatch.history.losses import Series
 from trainwatch.model import records
-from trainwatch.model.effects import Effect
 
 
-class LossWatch:
-    def __init__(self, history: History, docket: Docket) -> None:
-        self._history, self._docket = history, docket
-        self._open: tuple[Case, Series] | None = None
+def create(inputs: Inputs) -> list[Detector]:
+    return [LossDetector(inputs)]
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        at_end = isinstance(record, records.Ended) and not record.detached
-        effects = self._open[0].feed(record) if self._open else []
-        if not (at_end or isinstance(record, records.Output)):
-            return effects
-        bad = rule.gone_bad(self._history, at_end)
-        if bad and self._history.settings.mutes("loss", bad[0]):
-            bad = None
-        if self._open is None:
-            if bad is None:
-                return []
-            case = self._docket.add(write_incident(self._history, *bad), job_is_over=at_end)
-            self._open = (case, bad[1])
-            return case.open()
-        case, series = self._open
-        if bad and bad[0] == "non_finite" and case.incident.cause != "non_finite":
-            self._open = (case, bad[1])
-            return [*effects, *case.revise(write_incident(self._history, *bad))]
-        if bad and not at_end and bad[2].last.t > case.opened_at:
-            return case.still_holds()
-        if not bad and rule.has_recovered(series) and not case.is_stopping:
-            self._open = None
-            return [*effects, *case.resolve(describe_recovery(series))]
-        return effects
+
+class LossDetector:
+    observes = (records.Output, records.Ended)
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._history, self._incidents = inputs.history, inputs.incidents
+        self._reported_series: Series | None = None
+
+    def observe(self, record: records.Record) -> Signals:
+        if isinstance(record, records.Ended) and record.detached:
+            return
+        at_end = isinstance(record, records.Ended)
+        tracked = self._incidents.get("loss")
+        bad = rule.bad_loss(self._history, at_end)
+        if bad is None or self._incidents.is_muted("loss", bad.cause):
+            series = self._reported_series
+            if tracked and series and rule.has_recovered(series):
+                yield Cleared(tracked, describe_recovery(series))
+            return
+
+        is_news = tracked is None or (bad.cause == "non_finite" and tracked.incident.cause == "diverging")
+        has_new_value = tracked is not None and bad.episode.last.t > tracked.opened_at
+        if is_news:
+            self._reported_series = bad.series
+        if is_news or (has_new_value and not at_end):
+            yield Firing(
+                "loss", bad.cause, lambda: write_incident(self._history, *bad), revises=is_news, job_is_over=at_end
+            )

@@ -1,35 +1,52 @@
-"""A loss has gone bad once it stays so. A lone overflow and a spike that recovers do not."""
+"""Decides when a loss has been bad for long enough."""
+
+from typing import NamedTuple
 
 from trainwatch.history.history import History
 from trainwatch.history.losses import Episode, Series
 from trainwatch.model.kinds import LossCause
 
+# Mixed precision overflows for a step or two and goes on, and a hard batch gives a spike of a few values.
 NON_FINITE_VALUES = 3
 HIGH_VALUES = 5
-ENOUGH_AT_ANY_PACE = 500
 VALUES_TO_RECOVER = 5
+# A job that prints this many bad values in a row has shown enough, however little time that took.
+VALUES_THAT_NEED_NO_HOLD = 500
 
 
-def gone_bad(history: History, at_end: bool) -> tuple[LossCause, Series, Episode] | None:
-    hold_s, all_series = history.settings.loss.hold_s, list(history.output.losses.series.values())[::-1]
+class BadLoss(NamedTuple):
+    cause: LossCause
+    series: Series
+    episode: Episode
 
-    def has_held(episode: Episode, values: int, seconds: float) -> bool:
-        long_enough = at_end or episode.last.t - episode.first.t >= seconds or episode.count >= ENOUGH_AT_ANY_PACE
-        return episode.count >= values and long_enough
 
-    for series in all_series:
-        if episode := series.non_finite:
-            # Nothing recovers from NaN weights, so that needs less time. At the end there is no more to wait for.
-            last_word = at_end and (
-                episode.count > 1 or series.high is not None or bool(history.output.failures.unresolved)
-            )
-            if episode.confirmed or last_word or has_held(episode, NON_FINITE_VALUES, hold_s / 2):
-                return "non_finite", series, episode
-    for series in all_series:
-        if series.high and not series.non_finite and has_held(series.high, HIGH_VALUES, hold_s):
-            return "diverging", series, series.high
+def bad_loss(history: History, at_end: bool) -> BadLoss | None:
+    """Returns a loss that is not finite if there is one, and otherwise one that has diverged."""
+    hold_s = history.settings.loss.hold_s
+    latest_first = list(history.output.losses.series.values())[::-1]
+    for series in latest_first:
+        if series.non_finite and _stays_non_finite(history, series, series.non_finite, at_end):
+            return BadLoss("non_finite", series, series.non_finite)
+    for series in latest_first:
+        if series.high and not series.non_finite and _has_lasted(series.high, HIGH_VALUES, hold_s, at_end):
+            return BadLoss("diverging", series, series.high)
     return None
 
 
 def has_recovered(series: Series) -> bool:
     return series.good_in_a_row >= VALUES_TO_RECOVER
+
+
+def _stays_non_finite(history: History, series: Series, episode: Episode, at_end: bool) -> bool:
+    # At the job's end no more values will come, so any second sign has to do.
+    has_second_sign = episode.count > 1 or series.high is not None or bool(history.output.failures.unresolved)
+    if episode.confirmed or (at_end and has_second_sign):
+        return True
+    # Nothing recovers from NaN weights, so this needs less time than a divergence.
+    return _has_lasted(episode, NON_FINITE_VALUES, history.settings.loss.hold_s / 2, at_end)
+
+
+def _has_lasted(episode: Episode, values: int, seconds: float, at_end: bool) -> bool:
+    if episode.count < values:
+        return False
+    return at_end or episode.last.t - episode.first.t >= seconds or episode.count >= VALUES_THAT_NEED_NO_HOLD

@@ -1,87 +1,55 @@
-"""The emergency when memory is nearly gone, and the warning that another checkpoint would not fit."""
+"""Reports what is about to run out: file descriptors, threads, a disk, /dev/shm or memory.
+
+It stays quiet for a disk that is only being written to, or that others fill slowly. The settings are those of `growth`.
+"""
 
 from trainwatch.detectors.growth import rule as growth_rule
-from trainwatch.detectors.memory_growth import variables
-from trainwatch.detectors.resource import explain as explain_resource
-from trainwatch.detectors.resource import explain_memory
-from trainwatch.detectors.resource import rule as resource_rule
-from trainwatch.engine.tracker import Case, Docket
-from trainwatch.history.bursts import Burst
-from trainwatch.history.history import History
-from trainwatch.model import records, words
-from trainwatch.model.effects import Effect, Inspect
+from trainwatch.detectors.growth.detector import GrowthDetector
+from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.detectors.protocol import Detector
+from trainwatch.detectors.registry import Inputs
+from trainwatch.detectors.resource import explain
+from trainwatch.detectors.resource.checkpoint_space import CheckpointSpaceDetector
+from trainwatch.detectors.resource.low_memory import LowMemoryDetector
+from trainwatch.history.gauges import SHM
+from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import Cause
+from trainwatch.model.records import Inspection
+from trainwatch.model.usage import Topic
+
+_TOPIC_OF_GAUGE: dict[str, Topic] = {
+    "descriptors": "descriptors",
+    "threads": "threads",
+    "disk": "folders",
+    "inodes": "folders",
+}
 
 
-class EmergencyWatch:
-    def __init__(self, history: History, docket: Docket) -> None:
-        self._history, self._docket = history, docket
-        self._case: Case | None = None
-        self._seen_at = 0.0
-        self._room_when_full: float | None = None
-
-    def feed(self, record: records.Record) -> list[Effect]:
-        history, case = self._history, self._case
-        effects = case.feed(record) if case else []
-        if isinstance(record, records.Inspection) and record.topic == "variables" and record.since_s:
-            private = history.gauges.get("private")
-            if private and (found_growth := growth_rule.longest_observed(history, private)):
-                self._room_when_full = variables.room_when_full(found_growth, record)
-        if (
-            record is not history.gauges.latest
-            or self._docket.is_stopping
-            or history.settings.mutes("resource", "memory")
-        ):
-            return effects
-        found = resource_rule.memory_emergency(history, self._room_when_full)
-        if found is None:
-            if case and history.now - self._seen_at > history.settings.growth.hold_s:
-                self._case = None
-                room = words.size(history.gauges.headrooms[-1][1].room_bytes)
-                return case.resolve(f"Memory is no longer about to run out: {room} is left.")
-            return effects
-        self._seen_at = history.now
-        if case and case.incident.confidence == "high" and not case.awaits_recheck:
-            return effects
-        incident = explain_memory.write_incident(history, found)
-        if case is None:
-            self._case = self._docket.add(incident)
-            return self._case.open()
-        if incident.confidence != "high":
-            return effects
-        return case.still_holds() if case.incident.confidence == "high" else case.revise(incident)
+def create(inputs: Inputs) -> list[Detector]:
+    return [ResourceGrowthDetector(inputs), LowMemoryDetector(inputs), CheckpointSpaceDetector(inputs)]
 
 
-class CheckpointWatch:
-    def __init__(self, history: History, docket: Docket) -> None:
-        self._history, self._docket = history, docket
-        self._asked: dict[str, Burst] = {}
-        self._open: tuple[Case, str, Burst] | None = None
+class ResourceGrowthDetector(GrowthDetector):
+    kind = "resource"
+    gauge_names = tuple(_TOPIC_OF_GAUGE)
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        history = self._history
-        if self._open:
-            case, path, burst = self._open
-            if (gauge := history.gauges.get("disk", path)) and gauge.room >= 2 * burst.size_bytes:
-                self._open = None
-                return case.resolve("There is room again.")
-            return case.feed(record)
-        if isinstance(record, records.Inspection) and record.subject in self._asked:
-            return self._consider(str(record.subject), record)
-        for path in history.gauges.bursts if record is history.gauges.latest else ():
-            if (last := resource_rule.will_not_fit(history, path)) and self._asked.get(path) != last:
-                self._asked[path] = last
-                return [Inspect("folders", path, history.settings.growth.hold_s)]
-        return []
+    def cause_of(self, growth: Growth) -> Cause:
+        return explain.cause_of(growth.gauge)
 
-    def _consider(self, path: str, inspection: records.Inspection) -> list[Effect]:
-        history = self._history
-        gauge, burst = history.gauges.get("disk", path), self._asked[path]
-        if not gauge or resource_rule.will_not_fit(history, path) != burst:
-            return []
-        incident = explain_resource.no_room_for(history, gauge, burst, inspection)
-        if incident is None or history.settings.mutes(incident.kind, incident.cause):
-            return []
-        if earlier := self._docket.open_of(f"{incident.kind}.{incident.cause}"):
-            return earlier.revise(incident)
-        self._open = (self._docket.add(incident), path, burst)
-        return self._open[0].open()
+    def topic_for(self, growth: Growth) -> Topic:
+        return _TOPIC_OF_GAUGE[growth.gauge.name]
+
+    def is_harmless(self, growth: Growth, answer: Inspection | None) -> bool:
+        return not growth_rule.concerns_the_job(self._history, growth, explain.is_in_own_folders(growth, answer))
+
+    def explain(self, growth: Growth, answer: Inspection | None) -> Incident:
+        return explain.write_incident(self._history, growth, answer)
+
+    def is_reported_already(self, growth: Growth) -> bool:
+        if self.cause_of(growth) == "disk":
+            return False  # Each disk gets an incident of its own.
+        # Shared memory that the job keeps fills /dev/shm too. Until that is nearly full, it is a `memory_growth`.
+        shared = self._history.gauges.get("shared") if growth.gauge.path == SHM else None
+        if shared and not self.is_limit_near(growth.gauge) and growth_rule.longest_observed(self._history, shared):
+            return True
+        return super().is_reported_already(growth)

@@ -1,92 +1,118 @@
-"""One incident for each time that the job slows down. A stall absorbs it, and so does a card that lacks data."""
+"""Reports steps that stay slower than their baseline, or than earlier runs of the same command.
+
+It stays quiet for validation, checkpoints, a change of work that the job announces, and steps that are only uneven.
+An open stall takes its place, and so does a GPU that waits for data. The settings are those of `speed`.
+"""
 
 from trainwatch.cluster.merge import merge
-from trainwatch.detectors.consent import may_be_acted_on
-from trainwatch.detectors.gpu_idle.detector import IdleWatch
+from trainwatch.detectors.gpu_idle import detector as gpu_idle
+from trainwatch.detectors.gpu_idle.rule import has_low_utilization
 from trainwatch.detectors.growth.symptoms import Slowdown
-from trainwatch.detectors.profiles import HOLDS_BETWEEN_DOUBTS, Profiles
+from trainwatch.detectors.profiles import HOLDS_BETWEEN_PROFILES
+from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals, TrackedIncident
+from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.slowdown import rule
 from trainwatch.detectors.slowdown.explain import baseline_stats, write_incident
 from trainwatch.detectors.slowdown.straggler import timings_of
-from trainwatch.engine.tracker import Case, Docket
-from trainwatch.history.history import History
+from trainwatch.history.feedback import RankTimings
 from trainwatch.history.step_times import step_time
 from trainwatch.model import records
-from trainwatch.model.effects import Effect
+from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import IncidentType
 from trainwatch.model.peers import Straggling
 
-PROFILE_AT = 2 / 3  # of the hold, so that it is ready in time
+# The profile begins after this share of `speed.hold`, and takes about the rest, so that it delays no incident.
+PROFILE_AFTER_SHARE = 2 / 3
+# Steps that become this many times slower again are worth a second profile.
 WORSE_FROM = 1.5
+_TAKES_ITS_PLACE = (IncidentType("stall"), IncidentType("gpu_idle", "input_pipeline"))
 
 
-class SlowdownWatch:
-    def __init__(self, history: History, docket: Docket, profiles: Profiles, idleness: IdleWatch) -> None:
-        self._history, self._docket, self._profiles, self._idleness = history, docket, profiles, idleness
-        self._open: tuple[Case, Slowdown] | None = None
+def create(inputs: Inputs) -> list[Detector]:
+    return [SlowdownDetector(inputs)]
+
+
+class SlowdownDetector:
+    observes = (records.Tick, records.Peers, records.Profile)
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._history, self._incidents, self._profiles = inputs.history, inputs.incidents, inputs.profiles
+        self._reported: Slowdown | None = None
         self._quiet_until = 0.0
-        self._timed_at = 0.0
+        self._timings_shared_at = 0.0
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        effects = self._open[0].feed(record) if self._open else []
-        has_block = isinstance(record, records.Tick) and self._history.step_times.closed_at == record.t
-        has_news = isinstance(record, records.Peers) and bool(self._history.peers.timings) and not self._open
-        if not (has_block or has_news or isinstance(record, records.Profile)):
-            return effects
-        if self._docket.is_stopping or self._docket.open_of("stall", "gpu_idle.input_pipeline"):
-            return effects
-        found = rule.slower(self._history) or rule.slower_than_earlier_runs(self._history)
-        if found is None:
-            self._history.peers.timings = []
-        return self._follow_up(*self._open, found) if self._open else self._consider(found)
+    def observe(self, record: records.Record) -> Signals:
+        history, tracked = self._history, self._incidents.get("slowdown")
+        awaits_other_nodes = isinstance(record, records.Peers) and bool(history.peers.timings) and not tracked
+        has_news = history.has_new_step_block or awaits_other_nodes or isinstance(record, records.Profile)
+        if not has_news or self._incidents.find(*_TAKES_ITS_PLACE):
+            return
+        slowdown = rule.slower(history) or rule.slower_than_earlier_runs(history)
+        if slowdown is None:
+            yield RankTimings([])
+        if tracked and self._reported:
+            yield from self._follow_up(tracked, self._reported, slowdown)
+        else:
+            yield from self._investigate(slowdown)
 
-    def _follow_up(self, case: Case, told: Slowdown, found: Slowdown | None) -> list[Effect]:
+    def _follow_up(self, tracked: TrackedIncident, reported: Slowdown, slowdown: Slowdown | None) -> Signals:
         phase = self._history.step_times.phase
-        if phase is not told.phase and phase and phase.baseline:
-            self._open = None
-            return case.resolve("The job went on to other work.")
-        if rule.has_recovered(self._history, told):
-            self._open = None
-            return case.resolve("The pace is back to normal.")
-        if found and step_time(found.window) >= WORSE_FROM * step_time(told.window):
-            return self._consider(found)
-        return case.still_holds() if found else []
+        if phase and phase.baseline and phase is not reported.phase:
+            yield Cleared(tracked, "The job went on to other work.")
+        elif rule.has_recovered(self._history, reported):
+            yield Cleared(tracked, "The step time is back to normal.")
+        elif slowdown and step_time(slowdown.window) >= WORSE_FROM * step_time(reported.window):
+            yield from self._investigate(slowdown)
+        elif slowdown:
+            yield Firing("slowdown", tracked.incident.cause, lambda: tracked.incident)
 
-    def _consider(self, found: Slowdown | None) -> list[Effect]:
+    def _investigate(self, slowdown: Slowdown | None) -> Signals:
+        """Has the job profiled as soon as a slowdown is likely, and reports it once both are certain."""
         history, hold_s = self._history, self._history.settings.speed.hold_s
-        early = found or rule.slower(history, PROFILE_AT)
-        if early is None or history.now < self._quiet_until or history.settings.mutes("slowdown", "any"):
-            return []
-        since = max(early.window[0].began_at, history.now - 2 * hold_s - early.window[-1].seconds)
+        likely = slowdown or rule.slower(history, PROFILE_AFTER_SHARE)
+        if likely is None or history.now < self._quiet_until or self._incidents.is_muted("slowdown"):
+            return
+        # A profile is of use only if it is recent, and was taken while the steps were slow.
+        since = max(likely.window[0].began_at, history.now - 2 * hold_s - likely.window[-1].seconds)
         has_ranks = bool(history.processes.ranks())
-        if found is None or not self._profiles.is_ready(since, has_ranks):
-            return self._profiles.ask(since, has_ranks)
-        straggling = self._compare_ranks(found)
-        is_early = history.now - self._timed_at < hold_s and history.peers.overview(history.now) is not None
-        if is_early and (straggling is None or straggling.ranks < history.peers.world):
-            return []
-        incident = write_incident(history, found, self._profiles.latest, straggling)
-        if incident is None:
-            self._quiet_until = history.now + HOLDS_BETWEEN_DOUBTS * hold_s
-            return []
-        if history.settings.mutes(incident.kind, incident.cause):
-            self._quiet_until = history.now + HOLDS_BETWEEN_DOUBTS * hold_s
-            return []
-        if self._open:  # it has got worse, which is news only if the cause is another
-            case = self._open[0]
-            self._open = (case, found)
-            is_news = incident.cause not in (case.incident.cause, "unknown")
-            if is_news:
-                case.may_act = may_be_acted_on(history, incident)
-            return case.revise(incident) if is_news else case.update(step_s=incident.step_s)
-        if incident.cause == "input_pipeline" and (effects := self._idleness.absorb_slow_batches()):
-            return effects
-        self._open = (self._docket.add(incident), found)
-        self._open[0].may_act = may_be_acted_on(history, incident)
-        return self._open[0].open()
+        if slowdown is None or not self._profiles.is_ready(since, has_ranks):
+            yield from self._profiles.request(since, has_ranks)
+            return
 
-    def _compare_ranks(self, found: Slowdown) -> Straggling | None:
-        history, peers = self._history, self._history.peers
-        if not peers.timings:
-            self._timed_at = history.now
-        peers.timings = timings_of(history, found, baseline_stats(history, found), self._profiles.latest)
-        return (peers.overview(history.now) or merge({"": peers.digest(0.0)})).straggling
+        if not history.peers.timings:
+            self._timings_shared_at = history.now
+        yield RankTimings(timings_of(history, slowdown, baseline_stats(history, slowdown), self._profiles.latest))
+        straggling = (history.peers.overview(history.now) or merge({"": history.peers.digest(0.0)})).straggling
+        if self._awaits_other_nodes(straggling):
+            return
+        incident = write_incident(history, slowdown, self._profiles.latest, straggling)
+        if incident is None or self._incidents.is_muted("slowdown", incident.cause):
+            self._quiet_until = history.now + HOLDS_BETWEEN_PROFILES * hold_s
+        else:
+            yield self._signal_for(slowdown, incident)
+
+    def _awaits_other_nodes(self, straggling: Straggling | None) -> bool:
+        """The other nodes get one `speed.hold` to send the timings of their ranks."""
+        history = self._history
+        is_early = history.now - self._timings_shared_at < history.settings.speed.hold_s
+        has_all_ranks = straggling is not None and straggling.ranks >= history.peers.world
+        return is_early and not has_all_ranks and history.peers.overview(history.now) is not None
+
+    def _signal_for(self, slowdown: Slowdown, incident: Incident) -> Firing | Changed:
+        tracked = self._incidents.get("slowdown")
+        if tracked is None and incident.cause == "input_pipeline" and (idle_gpu := self._as_idle_gpu()):
+            return idle_gpu
+        self._reported = slowdown
+        # A slowdown that has become worse is reported again only if it has a new cause.
+        if tracked and incident.cause in (tracked.incident.cause, "unknown"):
+            return Changed(tracked, {"step_s": incident.step_s})
+        return Firing("slowdown", incident.cause, lambda: incident, revises=True)
+
+    def _as_idle_gpu(self) -> Firing | None:
+        """Slow data loading that leaves the GPU idle is reported as `gpu_idle`, whose detector then follows it."""
+        if self._incidents.get("gpu_idle") or self._incidents.is_muted("gpu_idle", "input_pipeline"):
+            return None
+        if not has_low_utilization(self._history, self._history.settings.speed.hold_s / 2):
+            return None
+        return gpu_idle.firing_for(self._inputs, "input_pipeline")

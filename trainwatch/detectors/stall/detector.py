@@ -1,220 +1,171 @@
-"""From surveys to incidents: a verdict must hold before it is given, and is resolved when the job recovers."""
+"""Reports a job that makes no progress, and names the thread at the end of the chain of waits.
 
-from dataclasses import dataclass
+It stays quiet while a stack moves on, as in validation or preprocessing, and for a sleep that the job asked for.
+The settings are those of `stall`, and `stop.after`.
+"""
+
+from dataclasses import dataclass, field
 
 from trainwatch.detectors.causality import GPU_ERRORS
-from trainwatch.detectors.stall import rule
-from trainwatch.detectors.stall.classify import WaitAnalysis, analyze_waits
-from trainwatch.detectors.stall.dump_schedule import PROCESSES_IN_A_DUMP, Urgency
+from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals, TrackedIncident
+from trainwatch.detectors.registry import Inputs
+from trainwatch.detectors.stall.classify import WaitAnalysis
+from trainwatch.detectors.stall.confirmation import Confirmation, DiagnosisKey, key_of, place_of
+from trainwatch.detectors.stall.dump_schedule import DumpSchedule, Urgency
 from trainwatch.detectors.stall.explain import write_incident
-from trainwatch.detectors.stall.suspect import Blame, Diagnosis
-from trainwatch.engine.tracker import Case, Docket
-from trainwatch.history.history import History
-from trainwatch.history.step_frames import Patience
-from trainwatch.history.threads import ThreadHistory
+from trainwatch.detectors.stall.flight_recorder import FlightRecorderReader
+from trainwatch.detectors.stall.suspect import Diagnosis
 from trainwatch.model import records, words
-from trainwatch.model.effects import Effect, TakeNativeStack
-from trainwatch.model.stacks import Frame
+from trainwatch.model.effects import TakeNativeStack
+from trainwatch.model.kinds import IncidentType
 from trainwatch.parse.operators import operator_in
 
-SAMPLES_NEEDED = 5
-ANALYSES_IN_AGREEMENT = 2
-SAMPLES_OF_THE_REST = 2  # the fewest that can show that a thread gets further
+# One move may be a misread stack, or a retry that leads nowhere.
 MOVES_TO_RECOVER = 2
+_POSSIBLE_CAUSES = (IncidentType("crash"), IncidentType("resource", "memory"), *GPU_ERRORS)
+
+
+def create(inputs: Inputs) -> list[Detector]:
+    stalls = StallDetector(inputs)
+    return [stalls, FlightRecorderReader(inputs.history), DumpSchedule(inputs.history, inputs.waits, stalls.urgency)]
 
 
 @dataclass
-class _Candidate:
-    """A finding that may become the verdict."""
-
-    key: tuple[object, ...]
-    place: Frame | None
-    quiet_since: float
-    seen_at: float
-    analyses: int = 0
-
-
-@dataclass
-class _Pause:
-    """The one time that the job is paused, to name the operator of a native call."""
+class _NativeStackRequest:
+    """The one time in a run that the job is paused, to name the operator of a native call."""
 
     line: tuple[str, int] | None
     asked_at: float
-    is_over: bool = False
+    is_answered: bool = False
     operator: str | None = None
 
 
-class StallWatch:
-    def __init__(self, history: History, docket: Docket) -> None:
-        self.analysis: WaitAnalysis | None = None
-        self._history, self._docket = history, docket
-        self._candidate: _Candidate | None = None
-        self._pause: _Pause | None = None
-        self._case: Case | None = None
-        self._case_key: tuple[object, ...] = ()
-        self._quiet_since = 0.0
-        self._helped_at = 0.0
-        self._helped: list[ThreadHistory] = []
-        self._moves: set[float] = set()
+@dataclass
+class _Reported:
+    """What is known of the open incident."""
 
-    @property
+    key: DiagnosisKey = ()
+    quiet_since: float = 0.0
+    moves: set[float] = field(default_factory=set)  # The times at which a stack has moved on since it opened.
+
+
+class StallDetector:
+    observes = records.TYPES
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._history, self._incidents, self._waits = inputs.history, inputs.incidents, inputs.waits
+        self._confirmation = Confirmation(inputs.history)
+        self._native_stack: _NativeStackRequest | None = None
+        self._reported = _Reported()
+
     def urgency(self) -> Urgency:
-        if self._case:
-            if self._case.awaits_recheck and self.analysis and self.analysis.root_cause:
-                return "now"
-            return "usual" if self._moves or self._case.awaits_recheck else "known"
-        if diagnosis := self.analysis and self.analysis.root_cause:
-            return "now" if self._is_due(diagnosis) and not self._is_muted(diagnosis) else "usual"
-        return "known" if self.analysis and self.analysis.diagnoses and not self.analysis.graph.incomplete else "usual"
+        """Says how soon the next stack dump is needed."""
+        tracked, analysis = self._incidents.get("stall"), self._waits.latest
+        diagnosis = analysis.root_cause if analysis else None
+        if tracked and tracked.awaits_recheck:
+            return Urgency.NOW if diagnosis else Urgency.USUAL
+        if tracked:
+            return Urgency.USUAL if self._reported.moves else Urgency.SETTLED
+        if analysis is None:
+            return Urgency.USUAL
+        if diagnosis:
+            is_due = self._confirmation.is_due(analysis, diagnosis)
+            return Urgency.NOW if is_due and not self._incidents.is_muted("stall", diagnosis.cause) else Urgency.USUAL
+        return Urgency.SETTLED if analysis.diagnoses and not analysis.graph.incomplete else Urgency.USUAL
 
-    def feed(self, record: records.Record) -> list[Effect]:
-        effects: list[Effect] = []
-        if not self._history.threads.dumps:
-            self.analysis = None
-            self._forget_candidate()
-        if isinstance(record, records.StackDump) and self._history.threads.dumps:
-            self._analyze()
-        elif isinstance(record, records.NativeStack) and self._pause:
-            self._pause.is_over, self._pause.operator = True, operator_in(record.frames)
-        if self._case:
-            effects += self._follow_up(self._case, record)
-        if (
-            self._case is None
-            and isinstance(record, records.StackDump | records.NativeStack)
-            and not self._docket.is_ordered_to_stop
-        ):
-            effects += self._consider_opening()
-        return effects
+    def observe(self, record: records.Record) -> Signals:
+        analysis = self._waits.latest
+        if analysis is None:
+            self._confirmation.forget()
+        elif isinstance(record, records.StackDump):
+            self._confirmation.add(analysis)
+        if isinstance(record, records.NativeStack) and self._native_stack:
+            self._native_stack.is_answered, self._native_stack.operator = True, operator_in(record.frames)
 
-    def _analyze(self) -> None:
-        history, progress = self._history, self._history.progress
-        self.analysis = analyze_waits(history)
-        progress.credit_motion(self.analysis.moved_at)
-        # Where the ranks stood is worth more than that they are now being ended.
-        if not (history.terminated or self._docket.is_stopping or not self.analysis.rank_states):
-            history.peers.rank_states = self.analysis.rank_states
-        if any(each.motion.counts_work for each in self.analysis.graph.awaited.values() if each.waiter is None):
-            progress.training = True
-        if self.analysis.diagnoses and self.analysis.diagnoses[0].blame is Blame.EXCUSED:
-            progress.excused_at = history.now
-        self._note_help(self.analysis)
-        diagnosis = self.analysis.root_cause
-        key = _key_of(diagnosis) if diagnosis else None
-        if self._candidate and (self._candidate.key != key or progress.last_at > self._candidate.seen_at):
-            self._forget_candidate()
-        if diagnosis and key:
-            self._candidate = self._candidate or _Candidate(key, None, 0.0, 0.0)
-            self._candidate.place = diagnosis.place or diagnosis.suspect.place
-            self._candidate.quiet_since, self._candidate.seen_at = progress.last_at, history.now
-            self._candidate.analyses += 1
-
-    def _note_help(self, analysis: WaitAnalysis) -> None:
-        """Remembers who has long been waiting for something that may be at work."""
-        if not analysis.diagnoses or rule.quiet_s(self._history) < self._history.settings.stall.after_s / 2:
-            return
-        first = analysis.diagnoses[0]
-        if first.blame is Blame.UNREADABLE or first.patience >= Patience.NEW_WORK:
-            served = [first.suspect] if first.suspect.thread_history in analysis.graph.may_be_served else []
-            if waiters := [*served, *first.suspect.waiters]:
-                self._helped_at, self._helped = self._history.now, [each.thread_history for each in waiters]
-
-    def _forget_candidate(self) -> None:
-        candidate, self._candidate = self._candidate, None
-        progress = self._history.progress
-        came_back_at = max(progress.stepped_at or 0.0, progress.moved_at)
-        if candidate and candidate.place and candidate.analyses >= SAMPLES_NEEDED and came_back_at >= candidate.seen_at:
-            self._history.step_frames.came_back_from(candidate.place, candidate.seen_at - candidate.quiet_since)
-
-    def _is_due(self, diagnosis: Diagnosis) -> bool:
-        # A helper that has just finished may have left its result, and the waiter not have woken yet.
-        just_helped = self._history.now - self._helped_at < self._history.settings.stall.after_s
-        just_helped &= diagnosis.suspect.thread_history in self._helped
-        is_still_helped = (
-            self.analysis is not None and diagnosis.suspect.thread_history in self.analysis.graph.may_be_served
-        )
-        if just_helped and not is_still_helped and not diagnosis.saw_death:
-            return False
-        limit_s = rule.limit_s(self._history, diagnosis.patience, diagnosis.place or diagnosis.suspect.place)
-        return rule.quiet_s(self._history) >= limit_s
-
-    def _is_muted(self, diagnosis: Diagnosis) -> bool:
-        return self._history.settings.mutes("stall", diagnosis.cause)
+        if tracked := self._incidents.get("stall"):
+            yield from self._follow_up(tracked, record)
+        is_evidence = isinstance(record, records.StackDump | records.NativeStack)
+        if is_evidence and analysis and not self._incidents.get("stall"):
+            yield from self._open(analysis)
 
     def _confirmed(self) -> Diagnosis | None:
-        diagnosis = self.analysis.root_cause if self.analysis and not self.analysis.graph.incomplete else None
-        if not (diagnosis and self._candidate and self._candidate.analyses >= ANALYSES_IN_AGREEMENT):
-            return None
-        seen = all(
-            len(each.motion.samples) >= SAMPLES_NEEDED for each in [diagnosis.suspect, *diagnosis.suspect.waiters]
-        )
-        if self.analysis and len(self.analysis.graph.wanted) > PROCESSES_IN_A_DUMP:
-            seen &= self._has_seen_all_of_late(self.analysis)
-        return diagnosis if seen and self._is_due(diagnosis) and not self._is_muted(diagnosis) else None
+        analysis = self._waits.latest
+        diagnosis = self._confirmation.confirmed(analysis) if analysis else None
+        return None if diagnosis is None or self._incidents.is_muted("stall", diagnosis.cause) else diagnosis
 
-    def _has_seen_all_of_late(self, analysis: WaitAnalysis) -> bool:
-        """A large job is looked at in turns, and one process that gets further is enough to clear it."""
-        since = (self._history.progress.last_at + self._history.now) / 2
-        mains = [each for each in analysis.graph.awaited if each.is_main]
-        return all(len(each.samples) >= SAMPLES_OF_THE_REST and each.samples[-1].t >= since for each in mains)
-
-    def _consider_opening(self) -> list[Effect]:
-        history, candidate, diagnosis = self._history, self._candidate, self._confirmed()
-        if not (diagnosis and candidate and self.analysis):
-            return []
+    def _open(self, analysis: WaitAnalysis) -> Signals:
+        history, diagnosis = self._history, self._confirmed()
+        if diagnosis is None:
+            return
         if diagnosis.rank_diagnosis and history.peers.awaits_collectives(history.now):
-            return []  # the flight recorder's answer may name another rank
+            return  # The flight recorder's answer may name another rank.
         operator = None
         if diagnosis.cause == "native_call" and history.settings.stacks.native:
-            line = (candidate.place.file, candidate.place.line) if candidate.place else None
-            if self._pause is None:
-                self._pause = _Pause(line, history.now)
-                return [TakeNativeStack(diagnosis.suspect.process.pid, diagnosis.suspect.thread_history.key)]
-            if not self._pause.is_over and history.now - self._pause.asked_at < history.settings.stall.after_s:
-                return []
-            # One line, such as backward(), runs many operators. An earlier stay there says nothing of this one.
-            if self._pause.line == line and self._pause.asked_at >= history.progress.last_at:
-                operator = self._pause.operator
-        incident = write_incident(history, self.analysis, diagnosis, operator)
-        self._case = self._docket.add(incident, caused_by=self._docket.open_of("crash", "resource.memory", *GPU_ERRORS))
-        self._quiet_since = history.progress.last_at
-        self._case_key, self._moves = candidate.key, set()
-        self._set_time_to_act(self._case, diagnosis)
-        return self._case.open()
+            place, request = place_of(diagnosis), self._native_stack
+            line = (place.file, place.line) if place else None
+            if request is None:
+                self._native_stack = _NativeStackRequest(line, history.now)
+                yield TakeNativeStack(diagnosis.suspect.process.pid, diagnosis.suspect.thread_history.key)
+                return
+            if not request.is_answered and history.now - request.asked_at < history.settings.stall.after_s:
+                return
+            # One line, such as backward(), runs many operators. An earlier stay there says nothing about this one.
+            if request.line == line and request.asked_at >= history.progress.last_at:
+                operator = request.operator
+        self._reported = _Reported(key_of(diagnosis), history.progress.last_at)
+        yield self._firing(analysis, diagnosis, operator)
 
-    def _set_time_to_act(self, case: Case, diagnosis: Diagnosis) -> None:
-        case.acts_from = self._quiet_since + self._history.settings.stop.after_s if diagnosis.may_end else 0.0
+    def _follow_up(self, tracked: TrackedIncident, record: records.Record) -> Signals:
+        analysis, diagnosis = self._waits.latest, self._confirmed()
+        if self._has_recovered(tracked, record, diagnosis):
+            stalled = words.duration(self._history.now - self._reported.quiet_since)
+            yield Cleared(tracked, f"The job went on after {stalled}.")
+            return
+        if not (isinstance(record, records.StackDump) and analysis and diagnosis):
+            return
+        if key_of(diagnosis) == self._reported.key:
+            has_become_certain = diagnosis.confidence == "high" and tracked.incident.confidence != "high"
+            if diagnosis.rank_diagnosis and has_become_certain:
+                yield Changed(tracked, {"confidence": "high"})
+            else:
+                yield self._firing(analysis, diagnosis)
+        elif _says_more(diagnosis, tracked) and not self._was_terminated_since(tracked):
+            self._reported.key = key_of(diagnosis)
+            yield self._firing(analysis, diagnosis, revises=True)
 
-    def _follow_up(self, case: Case, record: records.Record) -> list[Effect]:
-        progress, diagnosis = self._history.progress, self._confirmed()
+    def _has_recovered(self, tracked: TrackedIncident, record: records.Record, diagnosis: Diagnosis | None) -> bool:
+        progress, moves = self._history.progress, self._reported.moves
         # A handler for SIGTERM moves the stacks, and may exit with 0 or hang elsewhere. Only a step is recovery then.
-        is_ending = case.is_ending or case.was_terminated
-        if progress.moved_at > case.opened_at and not is_ending:
-            self._moves.add(progress.moved_at)
-        elif self._moves:
-            self._moves.clear()  # the credit was withdrawn
-        stepped = (progress.stepped_at or 0.0) > case.opened_at
-        finished = isinstance(record, records.Ended) and record.status == 0 and not is_ending
-        stuck_anew = bool(self._moves and diagnosis)
-        if not case.is_stopping and (stepped or finished or stuck_anew or len(self._moves) >= MOVES_TO_RECOVER):
-            self._case = None
-            return case.resolve(f"The job went on after {words.duration(self._history.now - self._quiet_since)}.")
-        if isinstance(record, records.StackDump) and diagnosis and self._candidate and self.analysis:
-            if self._candidate.key == self._case_key:
-                if diagnosis.rank_diagnosis and diagnosis.confidence == "high" != case.incident.confidence:
-                    return case.update(confidence="high")
-                self._set_time_to_act(case, diagnosis)
-                return case.still_holds()
-            names_someone = (
-                case.incident.culprit is None and diagnosis.rank_diagnosis and diagnosis.rank_diagnosis.culprit
-            )
-            if (case.incident.cause == "unknown" != diagnosis.cause or names_someone) and not case.was_terminated:
-                self._case_key = self._candidate.key
-                self._set_time_to_act(case, diagnosis)
-                return case.revise(write_incident(self._history, self.analysis, diagnosis, None))
-        return case.feed(record)
+        is_ending = tracked.is_job_ending or self._was_terminated_since(tracked)
+        if progress.moved_at > tracked.opened_at and not is_ending:
+            moves.add(progress.moved_at)
+        else:
+            moves.clear()  # What looked like progress has turned out to be a loop.
+        has_stepped = (progress.stepped_at or 0.0) > tracked.opened_at
+        has_finished = isinstance(record, records.Ended) and record.status == 0 and not is_ending
+        is_stuck_elsewhere = bool(moves) and diagnosis is not None
+        return has_stepped or has_finished or is_stuck_elsewhere or len(moves) >= MOVES_TO_RECOVER
+
+    def _was_terminated_since(self, tracked: TrackedIncident) -> bool:
+        terminated = self._history.terminated
+        return terminated is not None and terminated.t >= tracked.opened_at
+
+    def _firing(
+        self, analysis: WaitAnalysis, diagnosis: Diagnosis, operator: str | None = None, revises: bool = False
+    ) -> Firing:
+        history = self._history
+        return Firing(
+            "stall",
+            diagnosis.cause,
+            lambda: write_incident(history, analysis, diagnosis, operator),
+            revises=revises,
+            act_from=self._reported.quiet_since + history.settings.stop.after_s if diagnosis.may_end else 0.0,
+            possible_causes=_POSSIBLE_CAUSES,
+        )
 
 
-def _key_of(diagnosis: Diagnosis) -> tuple[object, ...]:
-    if diagnosis.rank_diagnosis:
-        return diagnosis.cause, diagnosis.rank_diagnosis.subject
-    return diagnosis.cause, diagnosis.suspect.process.pid, diagnosis.suspect.thread_history.key
+def _says_more(diagnosis: Diagnosis, tracked: TrackedIncident) -> bool:
+    """Says whether the diagnosis has a cause or a culprit that the open incident lacks."""
+    names_cause = tracked.incident.cause == "unknown" and diagnosis.cause != "unknown"
+    has_culprit = diagnosis.rank_diagnosis is not None and bool(diagnosis.rank_diagnosis.culprit)
+    return names_cause or (tracked.incident.culprit is None and has_culprit)

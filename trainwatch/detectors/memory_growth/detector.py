@@ -1,0 +1,37 @@
+"""Reports memory, on the host or a GPU, that keeps growing, and names the variable where the probe can find it.
+
+It stays quiet for start-up, for a cache or buffer that will fit, and for an evaluation that gives its memory back.
+The settings are those of `growth`.
+"""
+
+from trainwatch.detectors.growth.detector import GrowthDetector
+from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.detectors.memory_growth import explain, variables
+from trainwatch.detectors.protocol import Detector
+from trainwatch.detectors.registry import Inputs
+from trainwatch.model.incident import Incident
+from trainwatch.model.kinds import Cause
+from trainwatch.model.records import Inspection
+from trainwatch.model.usage import Topic
+
+
+def create(inputs: Inputs) -> list[Detector]:
+    return [MemoryGrowthDetector(inputs)]
+
+
+class MemoryGrowthDetector(GrowthDetector):
+    kind = "memory_growth"
+    gauge_names = ("processes", "private", "shared", "card")
+
+    def cause_of(self, growth: Growth) -> Cause:
+        return explain.cause_of(growth)
+
+    def topic_for(self, growth: Growth) -> Topic | None:
+        can_scan = self._history.started.probe and self._history.settings.growth.variables
+        return "variables" if can_scan and self.cause_of(growth) != "process_count" else None
+
+    def is_harmless(self, growth: Growth, answer: Inspection | None) -> bool:
+        return variables.will_fit(growth, answer)
+
+    def explain(self, growth: Growth, answer: Inspection | None) -> Incident:
+        return explain.write_incident(self._history, growth, answer)

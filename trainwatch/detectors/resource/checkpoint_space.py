@@ -1,0 +1,59 @@
+"""Reports a disk that has no room for another checkpoint like the last one."""
+
+from trainwatch.detectors.protocol import NOT_YET, Cleared, Firing, Signals, TrackedIncident
+from trainwatch.detectors.registry import Inputs
+from trainwatch.detectors.resource import explain, rule
+from trainwatch.history.bursts import Burst
+from trainwatch.model import records
+from trainwatch.model.effects import Inspect
+from trainwatch.model.kinds import IncidentType
+
+_KEY = "checkpoint"
+# With room for only one more, the incident would open again after the very next checkpoint.
+CHECKPOINTS_TO_RECOVER = 2
+
+
+class CheckpointSpaceDetector:
+    observes = (records.JobUsage, records.Inspection)
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._history, self._incidents = inputs.history, inputs.incidents
+        self._inspected: dict[str, Burst] = {}  # By path, the last write that would not fit again.
+        self._reported_path = ""
+
+    def observe(self, record: records.Record) -> Signals:
+        if tracked := self._incidents.get("resource", _KEY):
+            yield from self._follow_up(tracked)
+        elif isinstance(record, records.Inspection):
+            if record.subject in self._inspected:
+                yield from self._report(str(record.subject), record)
+        elif self._history.has_new_usage:
+            yield from self._inspect_a_full_disk()
+
+    def _follow_up(self, tracked: TrackedIncident) -> Signals:
+        gauge = self._history.gauges.get("disk", self._reported_path)
+        if gauge and gauge.room >= CHECKPOINTS_TO_RECOVER * self._inspected[self._reported_path].size_bytes:
+            yield Cleared(tracked, "There is room again.")
+
+    def _inspect_a_full_disk(self) -> Signals:
+        for path in self._history.gauges.bursts:
+            burst = rule.will_not_fit(self._history, path)
+            if burst and self._inspected.get(path) != burst:
+                self._inspected[path] = burst
+                yield Inspect("folders", path, self._history.settings.growth.hold_s)
+                return
+
+    def _report(self, path: str, inspection: records.Inspection) -> Signals:
+        history = self._history
+        gauge, burst = history.gauges.get("disk", path), self._inspected[path]
+        if gauge is None or rule.will_not_fit(history, path) != burst:
+            return
+        incident = explain.no_room_for(history, gauge, burst, inspection)
+        if incident is None:
+            return
+        if earlier := self._incidents.find(IncidentType("resource", incident.cause)):
+            yield Firing("resource", incident.cause, lambda: incident, earlier.key, True, earlier.act_from)
+        else:
+            self._reported_path = path
+            # The job is not stopped for this: it could not save its work either, and the user may yet make room.
+            yield Firing("resource", incident.cause, lambda: incident, _KEY, act_from=NOT_YET)
