@@ -1,4 +1,4 @@
-"""The cards: which are the job's, who else is on them, and their recent readings."""
+"""The GPUs: which of them are the job's, who else uses them, and their recent readings."""
 
 from collections import deque
 from collections.abc import Collection
@@ -7,12 +7,21 @@ from dataclasses import dataclass, field
 from trainwatch.model.gpus import Gpu, GpuProcess
 from trainwatch.model.records import GpuReadings
 
-CONTEXT_BYTES = 100 * 10**6  # the least that a program takes on a card
+# A program that uses a GPU takes at least this much of its memory, for the CUDA context.
+CONTEXT_BYTES = 100 * 10**6
+# A desktop or a monitoring tool stays below this.
 IN_USE_PERCENT = 30
 # A training job that keeps its GPU fed is far above this.
 LOW_UTILIZATION_BELOW_PERCENT = 40
+# Utilization jumps from one reading to the next, so fewer than these give no mean.
+FEWEST_READINGS_FOR_A_MEAN = 3
+# These two only bound the memory.
 XIDS_KEPT = 16
 READINGS_KEPT = 512
+# A program that comes to a GPU once the job has trained for this share of the time kept is taken for someone else's.
+JOB_ARRIVES_WITHIN_SHARE = 1 / 8
+# Output is read a sample late, and a step is noted one tick after that.
+STEPS_ARE_SEEN_WITHIN_SAMPLES = 2.5
 
 
 @dataclass
@@ -20,109 +29,127 @@ class GpuHistory:
     first: Gpu
     readings: deque[tuple[float, Gpu]] = field(default_factory=deque)
     is_ours: bool = False
-    is_proven: bool = False  # a pid of the job's is listed on it, so any other pid is a neighbour
+    is_proven: bool = False  # NVML lists a pid of the job's on it, so any other pid is a neighbour.
     own_pids: set[int] = field(default_factory=set)
-    has_changed: bool = False  # some program has come to it
+    has_changed: bool = False  # Some program has begun to use it since the first reading.
     busy_s: float = 0.0
     xids: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=XIDS_KEPT))
     ecc_rose_at: float | None = None
     ecc_errors: int | None = None
-    silent_since: float | None = None
+    silent_since: float | None = None  # Its queries have failed or hung since then.
 
     @property
     def last(self) -> Gpu:
         return self.readings[-1][1]
 
     def since(self, t: float) -> list[Gpu]:
-        """Empty unless the readings reach back that far."""
-        return [gpu for at, gpu in self.readings if at >= t] if self.readings[0][0] <= t else []
+        """Returns the readings since then, or none if those that are kept do not reach back that far."""
+        return [gpu for read_at, gpu in self.readings if read_at >= t] if self.readings[0][0] <= t else []
 
     def neighbours(self, gpu: Gpu | None = None) -> list[GpuProcess]:
-        """A desktop that only draws now and then is none."""
-        others = [each for each in (gpu or self.last).processes or () if each.pid not in self.own_pids]
-        return [each for each in others if not each.graphics or (each.busy_percent or 0) >= IN_USE_PERCENT / 2]
+        """Returns the other programs in a reading, by default the last. A desktop that seldom draws is none."""
+        others = [process for process in (gpu or self.last).processes or () if process.pid not in self.own_pids]
+        return [other for other in others if not other.graphics or (other.busy_percent or 0) >= IN_USE_PERCENT / 2]
 
     def own_percent(self, gpu: Gpu) -> float | None:
-        shares = [each.busy_percent for each in gpu.processes or () if each.pid in self.own_pids]
+        """Returns the job's share of the utilization where NVML splits it by process, and otherwise all of it."""
+        shares = [process.busy_percent for process in gpu.processes or () if process.pid in self.own_pids]
         is_split = bool(shares) and None not in shares and bool(self.neighbours(gpu))
         return sum(filter(None, shares)) if is_split else gpu.busy_percent
 
     def mean_percent(self, since: float) -> float | None:
-        known = [each.busy_percent for each in self.since(since) if each.busy_percent is not None]
-        return sum(known) / len(known) if len(known) >= 3 else None
+        known = [gpu.busy_percent for gpu in self.since(since) if gpu.busy_percent is not None]
+        return sum(known) / len(known) if len(known) >= FEWEST_READINGS_FOR_A_MEAN else None
+
+    def add(self, t: float, gpu: Gpu, job_pids: Collection[int], keep_s: float) -> None:
+        readings = self.readings
+        if readings and self.is_ours and (gpu.busy_percent or 0) >= IN_USE_PERCENT:
+            self.busy_s += t - readings[-1][0]
+        readings.append((t, gpu))
+        while len(readings) > READINGS_KEPT or (len(readings) > 1 and readings[1][0] < t - keep_s):
+            readings.popleft()
+        self._note_users(gpu, job_pids)
+        self._note_errors(t, gpu)
+
+    def _note_users(self, gpu: Gpu, job_pids: Collection[int]) -> None:
+        if own := {process.pid for process in gpu.processes or () if process.pid in job_pids}:
+            self.is_proven = True
+            self.own_pids = own | (self.own_pids & _compute_pids(gpu))
+        if not self.has_changed:
+            gained_bytes = (gpu.used_bytes or 0) - (self.first.used_bytes or 0)
+            self.has_changed = bool(_compute_pids(gpu) - _compute_pids(self.first)) or gained_bytes >= CONTEXT_BYTES
+
+    def _note_errors(self, t: float, gpu: Gpu) -> None:
+        self.xids.extend((t, xid) for xid in gpu.xids)
+        if gpu.ecc_errors is not None:
+            if self.ecc_errors is not None and gpu.ecc_errors > self.ecc_errors:
+                self.ecc_rose_at = t
+            self.ecc_errors = gpu.ecc_errors
+        self.silent_since = (self.silent_since or t) if gpu.lost or gpu.stuck_in else None
 
 
 class GpuHistories:
-    def __init__(self, keep_s: float, is_attached: bool) -> None:
+    def __init__(self, keep_s: float, sample_interval_s: float, is_attached: bool) -> None:
         self.all: dict[str, GpuHistory] = {}
         self.latest: GpuReadings | None = None
-        self.saw_before = False  # the first reading came before the job could have used a card
-        self._keep_s, self._is_attached = keep_s, is_attached
+        self.saw_before = False  # The first reading came before the job could have used a GPU.
+        self._keep_s, self._sample_interval_s, self._is_attached = keep_s, sample_interval_s, is_attached
+        self._first_read_at = 0.0
 
     @property
     def ours(self) -> list[GpuHistory]:
-        return [each for each in self.all.values() if each.is_ours]
+        return [gpu for gpu in self.all.values() if gpu.is_ours]
 
     @property
     def unseen(self) -> list[str]:
+        """Says why the GPUs cannot be read, if there are any."""
         latest = self.latest
         if latest is None or latest.is_absent:
             return []
         problem = latest.failure or (latest.stuck_in and f"{latest.stuck_in} does not return")
         return [f"the GPUs: {problem}"] if problem else []
 
-    def feed(
-        self, readings_now: GpuReadings, pids: Collection[int], trained_s: float | None, has_printed: bool
-    ) -> None:
-        """`trained_s` is None before the first step."""
-        is_first = bool(readings_now.gpus) and not self.all
+    def feed(self, record: GpuReadings, job_pids: Collection[int], trained_s: float | None, has_printed: bool) -> None:
+        """`trained_s` is how long the job has been training, and None before its first step."""
+        is_first = bool(record.gpus) and not self.all
         if is_first:
-            self.saw_before = trained_s is None and not (has_printed or self._is_attached)
-        self.latest = readings_now
-        for gpu in readings_now.gpus:
+            self._first_read_at = record.t
+            self.saw_before = not (has_printed or self._is_attached)
+        if trained_s is not None and self._was_training_at_first_reading(record.t - trained_s):
+            self.saw_before = False
+        self.latest = record
+        for gpu in record.gpus:
             if gpu.uuid not in self.all:
                 self.all[gpu.uuid] = GpuHistory(gpu)
-            self._add(self.all[gpu.uuid], readings_now.t, gpu, pids)
-        if any(each.is_proven for each in self.all.values()):
-            for each in self.all.values():
-                each.is_ours = each.is_proven
-        # Whoever comes to a card long after the job began to train is someone else. NVML itself may be slow to start.
-        elif is_first or (trained_s or 0.0) < self._keep_s / 8 or (readings_now.job_has_cuda and not self.ours):
-            self._guess(readings_now)
+            self.all[gpu.uuid].add(record.t, gpu, job_pids, self._keep_s)
 
-    def _add(self, history: GpuHistory, t: float, gpu: Gpu, pids: Collection[int]) -> None:
-        readings = history.readings
-        if readings and history.is_ours and (gpu.busy_percent or 0) >= IN_USE_PERCENT:
-            history.busy_s += t - readings[-1][0]
-        readings.append((t, gpu))
-        while len(readings) > READINGS_KEPT or (len(readings) > 1 and readings[1][0] < t - self._keep_s):
-            readings.popleft()
-        if own := {each.pid for each in gpu.processes or () if each.pid in pids}:
-            history.is_proven, history.own_pids = True, own | (history.own_pids & _computing(gpu))
-        gained = (gpu.used_bytes or 0) - (history.first.used_bytes or 0)
-        if not history.has_changed:
-            history.has_changed = bool(_computing(gpu) - _computing(history.first)) or gained >= CONTEXT_BYTES
-        history.xids.extend((t, each) for each in gpu.xids)
-        if gpu.ecc_errors is not None:
-            if history.ecc_errors is not None and gpu.ecc_errors > history.ecc_errors:
-                history.ecc_rose_at = t
-            history.ecc_errors = gpu.ecc_errors
-        history.silent_since = (history.silent_since or t) if gpu.lost or gpu.stuck_in else None
+        may_be_arriving = is_first or (trained_s or 0.0) < JOB_ARRIVES_WITHIN_SHARE * self._keep_s
+        if any(history.is_proven for history in self.all.values()):
+            for history in self.all.values():
+                history.is_ours = history.is_proven
+        elif may_be_arriving or (record.job_has_cuda and not self.ours):
+            self._guess_ours(record)
 
-    def _guess(self, readings_now: GpuReadings) -> None:
-        """In a container NVML lists the host's pids, or none."""
-        visible = [each for each in self.all.values() if each.last.visible]
-        found = [each for each in visible if each.has_changed]
-        if not (found or self.saw_before):
-            used = [
-                each for each in visible if _computing(each.last) or (each.last.busy_percent or 0) >= IN_USE_PERCENT
-            ]
-            is_the_only = len(used) == 1 and (readings_now.job_has_cuda or len(visible) == 1)
-            found = used if readings_now.are_chosen or is_the_only else []
-        for each in (each for each in found if not (each.is_ours and each.own_pids)):
-            each.is_ours = True
-            each.own_pids = _computing(each.last) - (_computing(each.first) if each.has_changed else set())
+    def _was_training_at_first_reading(self, training_since: float) -> bool:
+        return training_since - self._first_read_at <= STEPS_ARE_SEEN_WITHIN_SAMPLES * self._sample_interval_s
+
+    def _guess_ours(self, record: GpuReadings) -> None:
+        """In a container NVML lists the host's pids, or none. The job's GPUs are then those that came into use."""
+        visible = [history for history in self.all.values() if history.last.visible]
+        guessed = [history for history in visible if history.has_changed]
+        if not (guessed or self.saw_before):
+            in_use = [history for history in visible if _is_in_use(history.last)]
+            is_the_only_one = len(in_use) == 1 and (record.job_has_cuda or len(visible) == 1)
+            guessed = in_use if record.are_chosen or is_the_only_one else []
+        for history in guessed:
+            if not (history.is_ours and history.own_pids):
+                earlier_pids = _compute_pids(history.first) if history.has_changed else set()
+                history.is_ours, history.own_pids = True, _compute_pids(history.last) - earlier_pids
 
 
-def _computing(gpu: Gpu) -> set[int]:
-    return {each.pid for each in gpu.processes or () if not each.graphics}
+def _is_in_use(gpu: Gpu) -> bool:
+    return bool(_compute_pids(gpu)) or (gpu.busy_percent or 0) >= IN_USE_PERCENT
+
+
+def _compute_pids(gpu: Gpu) -> set[int]:
+    return {process.pid for process in gpu.processes or () if not process.graphics}

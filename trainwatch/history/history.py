@@ -39,7 +39,9 @@ class History:
         self.gauges = Gauges(settings.growth, self.processes)
         self.threads = ThreadHistories()
         self.step_frames = StepFrames()
-        self.gpus = GpuHistories(2 * settings.speed.hold_s, is_attached=started.mode == "attach")
+        self.gpus = GpuHistories(
+            2 * settings.speed.hold_s, settings.sample_interval_s, is_attached=started.mode == "attach"
+        )
         self.step_counters = StepCounters(restless_s=settings.speed.hold_s / 2)
         self.resource_rates = ResourceRates(self.processes)
         self.step_times = StepTimes(settings, self.step_counters, self.resource_rates)
