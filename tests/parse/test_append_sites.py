@@ -1,4 +1,4 @@
-"""Which lines may add what a variable gains. `# here` marks each of them."""
+"""Tests which lines may add what a variable gains. `# here` marks each of them."""
 
 import textwrap
 

@@ -1,4 +1,4 @@
-"""The reader of steps, epochs and losses."""
+"""Tests the reader of steps, epochs and losses."""
 
 import math
 

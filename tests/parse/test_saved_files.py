@@ -1,4 +1,4 @@
-"""Tables, JSON and settings, as programs, trackers, spreadsheets and Windows save them."""
+"""Tests the reading of tables, JSON and settings, as programs, trackers, spreadsheets and Windows save them."""
 
 import csv
 import gzip
@@ -33,7 +33,7 @@ def scanned(tmp_path):
 
 
 def bad_steps(result):
-    return [(each.cause, each.first_bad_step, each.last_good_step) for each in result.incidents]
+    return [(incident.cause, incident.first_bad_step, incident.last_good_step) for incident in result.incidents]
 
 
 def doubts(result):
@@ -161,7 +161,7 @@ def test_tensorboards_export_is_named_only_by_its_file(scanned, write):
     export = write([(1767225600.5, *row) for row in numbered(GOES_NAN)])
     assert bad_steps(scanned(export, "run-test-tag-train_loss.txt")) == [("non_finite", 3500, 3000)]
     assert scanned(export, "run-a-tag-val_loss.txt").incidents == []
-    assert "name the file after it" in doubts(scanned(export, "a.txt"))
+    assert 'put "loss" in the name of the file' in doubts(scanned(export, "a.txt"))
 
 
 def test_a_history_with_no_steps_gives_the_index(scanned):
@@ -194,7 +194,7 @@ def test_rows_that_log_something_else_have_no_loss_to_miss(scanned):
     [
         (plain([*FALLING, math.nan], ""), 'NaN or not logged: it is empty from "step: 3500"'),
         (plain([math.nan, *FALLING]) + "4000,\n4500,\n5000,\n", 'it is empty from "step: 4000"'),
-        (plain([math.nan] * 5, ""), "NaN throughout or never logged"),
+        (plain([math.nan] * 5, ""), "always NaN or never logged"),
         ("step,loss\n500,0.5\n1,000,0.4\n", 'more cells than its header, such as "1,000,0.4"'),
         ("step,loss\n1,0.5\n2,about 3\n", '(step: 2): "about 3" is not a number'),
         ('step,loss\n1,"2,301"\n', "thousands or decimals"),

@@ -1,4 +1,4 @@
-"""What is hidden, what stays readable, and that hiding changes no verdict. Every secret here is made up."""
+"""Tests what is hidden, what stays readable, and that hiding changes no incident. Every secret here is made up."""
 
 import gzip
 import json
@@ -264,8 +264,8 @@ def test_ordinary_output_stays_as_it_is(line):
 )
 def test_a_secret_in_a_command_is_hidden_there_and_when_the_job_prints_it(command, secret):
     redactor = Redactor()
-    shown = redactor.command([each.replace("@@", secret) for each in command])
-    assert shown == [each.replace("@@", "[hidden]") for each in command]
+    shown = redactor.command([word.replace("@@", secret) for word in command])
+    assert shown == [word.replace("@@", "[hidden]") for word in command]
     assert redactor.text(f"connecting with {secret}.") == "connecting with [hidden]."
 
 
@@ -306,7 +306,7 @@ def test_a_password_that_is_a_word_stays_where_it_is_only_that_word():
 def test_and_where_the_metrics_depend_on_it(lines):
     redactor = Redactor()
     redactor.learn(["Validation"])
-    assert detected([redactor.text(each) for each in lines]) == detected(lines)
+    assert detected([redactor.text(line) for line in lines]) == detected(lines)
 
 
 @pytest.mark.parametrize(("length", "most_missed"), [(16, 20), (32, 5)])
@@ -335,21 +335,22 @@ def test_an_anonymized_report_loses_the_secrets_that_an_earlier_release_stored()
 
 
 def detected(lines):
-    """All that the engine makes of these lines, but for the text that it quotes."""
+    """Returns all that the engine makes of these lines, but for the text that it quotes."""
     engine, incidents, positions = Engine(records.Started("scan", 0, [], {}), Settings()), {}, []
     for record in [*(records.Output("log", [line]) for line in lines), records.Ended()]:
-        incidents |= {each.number: each.incident for each in engine.feed(record) if isinstance(each, Publish)}
+        incidents |= {effect.number: effect.incident for effect in engine.feed(record) if isinstance(effect, Publish)}
         position = engine.history.output.losses.position
         positions.append(repr((position.step, position.epoch, position.loss)))
-    verdicts = [
+    facts = [
         (
-            (each.kind, each.cause, each.confidence, each.first_bad_step, each.last_good_step, each.advice),
-            each.culprit and msgspec.structs.replace(each.culprit, source=None),
-            [stack.frames for stack in each.stacks],
+            (incident.kind, incident.cause, incident.confidence, incident.advice),
+            (incident.first_bad_step, incident.last_good_step),
+            incident.culprit and msgspec.structs.replace(incident.culprit, source=None),
+            [stack.frames for stack in incident.stacks],
         )
-        for each in incidents.values()
+        for incident in incidents.values()
     ]
-    return positions, verdicts
+    return positions, facts
 
 
 METRICS = ["train_loss", "loss/token", "loss_key", "secret_loss", "loss", "pin_loss", "auth/loss"]
@@ -383,7 +384,7 @@ def made_up_log(chance):
             )
             lines.append("    " + chance.choice(IN_CODE_UNDER_A_NAME + IN_CODE_WITH_NO_NAME).replace("@@", KEY))
         lines.append(chance.choice(ERRORS) + chance.choice(["", f" (token={KEY})"]))
-    return [prefix + each for each in lines]
+    return [prefix + line for line in lines]
 
 
 def test_redaction_changes_nothing_that_is_detected_in_made_up_logs():
@@ -392,21 +393,21 @@ def test_redaction_changes_nothing_that_is_detected_in_made_up_logs():
         chance, redactor = random.Random(seed), Redactor()
         lines = made_up_log(chance)
         redactor.command(["train", "--monitor_key", chance.choice(METRICS), "--password", chance.choice(PASSWORDS)])
-        redacted, expected = [redactor.text(each) for each in lines], detected(lines)
+        redacted, expected = [redactor.text(line) for line in lines], detected(lines)
         assert detected(redacted) == expected, seed
-        assert [each for each in redacted if KEY in each and "File " not in each] == [], seed
-        kinds |= {verdict[0][1] for verdict in expected[1]}
+        assert [line for line in redacted if KEY in line and "File " not in line] == [], seed
+        kinds |= {facts[0][1] for facts in expected[1]}
     assert kinds >= {"gpu_oom", "disk_full", "exception"} and len(kinds) > 3
 
 
-@pytest.mark.parametrize("log", sorted(TESTS.glob("captures/*nan.log.gz")), ids=lambda each: each.name)
+@pytest.mark.parametrize("log", sorted(TESTS.glob("captures/*nan.log.gz")), ids=lambda path: path.name)
 def test_nor_in_real_logs_whose_every_word_is_a_password(log):
     lines = LineSplitter(thins=False).feed(gzip.decompress(log.read_bytes()))[-150:]
     redactor = Redactor()
     redactor.learn(
         word for line in lines for word in line.replace("=", " ").replace(":", " ").split() if word.isalpha()
     )
-    assert detected([redactor.text(each) for each in lines]) == detected(lines)
+    assert detected([redactor.text(line) for line in lines]) == detected(lines)
 
 
 def test_a_crash_is_told_with_its_code_and_its_real_file_and_without_a_secret(lab, webhook):
@@ -426,7 +427,7 @@ def test_a_crash_is_told_with_its_code_and_its_real_file_and_without_a_secret(la
     culprit = lab.incident()["culprit"]
     assert (Path(culprit["file"]), culprit["function"]) == (lab.folder / HASH / "job.py", "attention")
     assert '    spare = "[hidden]"' in culprit["excerpt"]["lines"]
-    files = [each for each in lab.run_folder.rglob("*") if each.is_file()]
+    files = [path for path in lab.run_folder.rglob("*") if path.is_file()]
     written = b"".join(gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files).decode()
     assert webhook.taken
-    assert [each for each in (KEY, WORD[::-1]) if each in written + json.dumps(webhook.taken)] == []
+    assert [secret for secret in (KEY, WORD[::-1]) if secret in written + json.dumps(webhook.taken)] == []

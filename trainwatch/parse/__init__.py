@@ -1,1 +1,1 @@
-"""Text and bytes to facts. No clock, no I/O."""
+"""Turns text and bytes into facts. Nothing here reads a clock or does I/O."""

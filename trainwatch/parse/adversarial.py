@@ -1,14 +1,14 @@
-"""Signs of a GAN or of reinforcement learning, whose losses may rightly climb.
+"""Recognizes the output of a GAN or of reinforcement learning, whose losses may rightly rise.
 
 Most of their words have everyday uses too, as in `cross entropy`, `loss value` and `lr policy`. So a word counts only
-in the place where it means a player or a reward.
+in the place where it names one of their networks or a reward.
 """
 
 import re
 from collections.abc import Sequence
 
 _WORD = re.compile(r"[a-z]+")
-_PLAYER = re.compile(r"(?<![a-z])(?<!data[ _-])(?<!batch[ _-])(?:generator|discriminator|critic|actor|gan)(?![a-z])")
+_NETWORK = re.compile(r"(?<![a-z])(?<!data[ _-])(?<!batch[ _-])(?:generator|discriminator|critic|actor|gan)(?![a-z])")
 _PATH = re.compile(r"(?:\S*/\S*/|\S*\.py\b)\S*")
 _OWNERS_OF_A_LOSS = set("gen disc dis adv adversarial policy pg pi qf td vf dqn ppo".split())
 # A lone letter has to stand right beside the word: `loss_3d` and a decoder's `d0.loss_cls` are ordinary losses.
@@ -23,24 +23,25 @@ _OF_AN_AGENT = {"episode", "episodes", "return"}
 
 
 def names_a_reward(name: str) -> bool:
+    """Decides whether a number with this name is the reward or the return of an agent."""
     words = set(_WORD.findall(name)[-3:])
     is_return = bool(words & {"return", "returns"} and words & _OF_A_RETURN)
     return is_return or bool(words & _REWARDS and not words & _OF_PREFERENCES)
 
 
 def is_adversarial(text: str, names: Sequence[str]) -> bool:
-    """`text` is the line without its numbers, and `names` is what each number is called."""
+    """Decides whether a line shows any such sign. `text` is the line without its numbers, and `names` names them."""
+    if _NETWORK.search(_PATH.sub("", text)):
+        return True
+    if any(names_a_reward(name) or _names_an_adversarial_loss(name) for name in names):
+        return True
     last_words = {word for name in names for word in _WORD.findall(name)[-1:]}
-    return (
-        bool(_PLAYER.search(_PATH.sub("", text)))
-        or any(names_a_reward(name) or _names_a_players_loss(name) for name in names)
-        or bool(last_words & _OF_AN_AGENT)
-        or ("epsilon" in last_words and "delta" not in last_words)  # With a delta it is a privacy budget.
-        or {"d", "g"} <= last_words
-    )
+    explores = "epsilon" in last_words and "delta" not in last_words  # With a delta, epsilon is a privacy budget.
+    has_both_networks = {"d", "g"} <= last_words
+    return explores or has_both_networks or bool(last_words & _OF_AN_AGENT)
 
 
-def _names_a_players_loss(name: str) -> bool:
+def _names_an_adversarial_loss(name: str) -> bool:
     if "loss" not in name:
         return False
     words = _WORD.findall(name.replace("loss", " "))[-3:]

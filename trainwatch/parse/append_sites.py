@@ -1,4 +1,4 @@
-"""The lines of a source file that may add what a variable gains."""
+"""Finds the lines of a source file that may add to a variable that keeps growing."""
 
 import ast
 import re
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from trainwatch.parse.stored_values import Weight, is_empty_container, name_of, weight_of_all
 
 _ADDS = {"append", "appendleft", "extend", "add", "update", "insert", "setdefault", "put", "put_nowait", "heappush"}
-# Containers inside libraries, and the calls that add to them.
+# These are containers inside libraries, with the calls that add to them.
 _FILLED_BY = {
     r"_\w+_hooks": r"register_\w*hook",
     r"matplotlib's open figures": r"figure|subplots",
@@ -22,6 +22,8 @@ _Loop = ast.For | ast.AsyncFor | ast.While | ast.ListComp | ast.SetComp | ast.Di
 
 @dataclass(frozen=True)
 class _Addition:
+    """One line that adds to the variable."""
+
     line: int
     function: str
     weight: Weight = Weight.ANY
@@ -29,9 +31,10 @@ class _Addition:
 
 
 def lines_that_add(source: str, path: str, function: str = "", gained: Weight = Weight.NONE) -> list[tuple[int, str]]:
-    """Line and function. `path` is as in `corpus.features[...]`, and `function` is where that variable was found.
+    """Returns the number and the function of each line that may add to a variable.
 
-    A line that cannot store any of what was `gained` is left out. Nothing decides between those that remain.
+    `path` names the variable, as in `corpus.features[...]`, and `function` is where it was found. A line that cannot
+    store the kind of memory that was `gained` is left out. The source cannot show which of the others is the cause.
     """
     owner, _, name = path.replace("[...]", "").rpartition(".")
     calls = next((call for container, call in _FILLED_BY.items() if re.fullmatch(container, name)), None)
@@ -41,16 +44,18 @@ def lines_that_add(source: str, path: str, function: str = "", gained: Weight = 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(source)
-        found: list[_Addition] = []
-        for scope in [_Scope(tree), *(_Scope(each) for each in ast.walk(tree) if isinstance(each, _Function))]:
+        additions: list[_Addition] = []
+        for scope in [_Scope(tree), *(_Scope(node) for node in ast.walk(tree) if isinstance(node, _Function))]:
             is_another_variable = not owner and scope.name not in (function, "<module>") and scope.has_own(name)
             if not is_another_variable:
-                found += scope.additions(name, bool(owner), calls)
+                additions += scope.additions(name, bool(owner), calls)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
-    found = [each for each in found if not gained or each.weight & gained]
-    found = [each for each in found if not each.only_sets_up] or found
-    return sorted({(each.line, each.function) for each in found}, key=lambda each: (each[1] != function, each[0]))
+    possible = [addition for addition in additions if not gained or addition.weight & gained]
+    likely = [addition for addition in possible if not addition.only_sets_up] or possible
+    places = sorted({(addition.line, addition.function) for addition in likely})
+    # The lines in the variable's own function come first.
+    return sorted(places, key=lambda place: place[1] != function)
 
 
 class _Scope:
@@ -59,7 +64,7 @@ class _Scope:
     def __init__(self, root: ast.Module | _Function) -> None:
         self.name = "<module>" if isinstance(root, ast.Module) else root.name
         self._nodes = list(_nodes_below(root, in_loop=False))
-        # Each binding of a name, with its value where that is plain to see.
+        # This has each binding of a name, with its value where that is plain to see.
         self._bindings: dict[str, list[ast.expr | None]] = defaultdict(list)
         values = {target: value for node, _ in self._nodes for target, value in _plain_bindings(node)}
         for node, _ in self._nodes:
@@ -72,13 +77,14 @@ class _Scope:
                     self._bindings[name].append(None)
 
     def has_own(self, name: str) -> bool:
-        """Whether the name is that of a new container made here. A parameter or an alias may be the one that grows."""
+        """Decides whether the name is a new container made here. A parameter or an alias may be the one that grows."""
         values = self._bindings.get(name, [])
         return bool(values) and all(value is not None and is_empty_container(value) for value in values)
 
     def additions(self, name: str, is_attribute: bool, calls: str | None) -> Iterator[_Addition]:
+        """Yields the lines here that add to the variable `name`, or that make one of the `calls`."""
         known = {name: values[0] for name, values in self._bindings.items() if len(values) == 1 and values[0]}
-        # A container may be filled after it is made, so a name that holds one can weigh anything.
+        # A container may be filled after it is made, so a name that holds one can keep anything alive.
         known = {name: value for name, value in known.items() if not _is_container(value)}
         for node, in_loop in self._nodes:
             may_run_once = not in_loop and self.name == "__init__"
@@ -90,12 +96,13 @@ class _Scope:
                 yield _Addition(node.lineno, self.name, only_sets_up=may_run_once)
             elif isinstance(node, ast.stmt | ast.expr):
                 containers, values = _stores(node)
-                if any(_is(each, name, is_attribute) for each in containers):
+                if any(_refers_to(container, name, is_attribute) for container in containers):
                     makes_room = bool(values) and is_empty_container(values[-1])
                     yield _Addition(node.lineno, self.name, weight_of_all(values, known), may_run_once or makes_room)
 
 
 def _nodes_below(node: ast.AST, in_loop: bool) -> Iterator[tuple[ast.AST, bool]]:
+    """Yields each node of one scope, and whether it may run many times."""
     for child in ast.iter_child_nodes(node):
         yield child, in_loop
         if not isinstance(child, _Function):
@@ -103,6 +110,7 @@ def _nodes_below(node: ast.AST, in_loop: bool) -> Iterator[tuple[ast.AST, bool]]
 
 
 def _plain_bindings(node: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
+    """Returns the targets that a statement binds, with their values. A loop's counter is given as a constant."""
     if isinstance(node, ast.Assign):
         return [(target, node.value) for target in node.targets]
     if isinstance(node, ast.For) and isinstance(node.iter, ast.Call):
@@ -119,28 +127,34 @@ def _is_container(node: ast.expr) -> bool:
 
 
 def _stores(node: ast.stmt | ast.expr) -> tuple[list[ast.expr], list[ast.expr]]:
-    """The containers that this adds to, and the values that it adds."""
+    """Returns the containers that a node adds to, and the values that it adds."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _ADDS:
-        values = [*node.args, *(each.value for each in node.keywords)]
+        values = [*node.args, *(keyword.value for keyword in node.keywords)]
         return (values[:1], values[1:]) if node.func.attr == "heappush" else ([node.func.value], values)
     if isinstance(node, ast.AugAssign):
         return [node.target], [*_keys([node.target]), node.value]
     if isinstance(node, ast.Assign):
-        read = {ast.unparse(each) for each in ast.walk(node.value) if isinstance(each, ast.Name | ast.Attribute)}
-        containers = [each for each in node.targets if isinstance(each, ast.Subscript) or ast.unparse(each) in read]
+        read = {ast.unparse(part) for part in ast.walk(node.value) if isinstance(part, ast.Name | ast.Attribute)}
+        containers = [
+            target for target in node.targets if isinstance(target, ast.Subscript) or ast.unparse(target) in read
+        ]
         return containers, [*_keys(containers), node.value]
     return [], []
 
 
 def _keys(targets: list[ast.expr]) -> list[ast.expr]:
-    """A key is kept too. One that is a mere name is taken for an index, or `losses[key] = 0.5` could weigh anything."""
-    return [each.slice for each in targets if isinstance(each, ast.Subscript) and not isinstance(each.slice, ast.Name)]
+    """Returns the keys that are stored too. A bare name is taken for an index, as in `losses[key] = 0.5`."""
+    return [
+        target.slice
+        for target in targets
+        if isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Name)
+    ]
 
 
-def _is(node: ast.expr, name: str, is_attribute: bool) -> bool:
-    """Whether this is that variable, or one of its entries."""
+def _refers_to(node: ast.expr, name: str, is_attribute: bool) -> bool:
+    """Decides whether an expression is that variable, or one of its entries."""
     if isinstance(node, ast.Subscript):
-        return _is(node.value, name, is_attribute)
+        return _refers_to(node.value, name, is_attribute)
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in ("setdefault", "get"):
-        return _is(node.func.value, name, is_attribute)
+        return _refers_to(node.func.value, name, is_attribute)
     return name_of(node) == name and (is_attribute or isinstance(node, ast.Name))

@@ -1,4 +1,4 @@
-"""The number in a cell, as programs and spreadsheets write it."""
+"""Finds the number in a cell of a table, as programs and spreadsheets write it."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,]*(?:e[-+]?\d+)?|nan|inf(?:inity)?)")
 
 
 def number_in(cell: str) -> str | None:
-    """The number with its commas and points as they stand, "" for a cell with no value, and None for text."""
+    """Returns the number with its commas and points unchanged, "" for a cell with no value, and None for text."""
     if _NUMBER.fullmatch(cell):
         return cell
     text = unicodedata.normalize("NFKC", cell).strip().lower().replace("\u2212", "-")

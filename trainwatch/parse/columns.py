@@ -1,4 +1,4 @@
-"""What the columns of a table, or the keys of a JSON record, hold."""
+"""Decides what the columns of a table, or the keys of a JSON record, hold."""
 
 import enum
 import re
@@ -18,11 +18,13 @@ _EXTREME = re.compile(r"(?i)__(?:min|max)$")
 
 
 class Role(enum.Enum):
+    """What a column holds."""
+
     STEP = enum.auto()
     EPOCH = enum.auto()
     LOSS = enum.auto()
     VALIDATION_LOSS = enum.auto()
-    CONTEXT = enum.auto()  # It bears on how a loss is judged, as a gradient norm or a reward does.
+    CONTEXT = enum.auto()  # It affects how a loss is judged, as a gradient norm or a reward does.
     INDEX = enum.auto()
     PHASE = enum.auto()
     RUN = enum.auto()
@@ -43,28 +45,37 @@ _ROLE_BY_NAME = {name: role for role, names in _NAMES.items() for name in names.
 
 
 class Column(NamedTuple):
-    name: str  # As one word, which the reader of lines takes whole.
+    """One column of a table, or one key of a JSON record."""
+
+    name: str  # It is one word, so that the reader of metrics takes it whole.
     role: Role
     run: str = ""
 
 
 @lru_cache(maxsize=4096)
 def column_named(heading: str) -> Column:
-    run, heading = match.groups() if (match := _RUN_AND_METRIC.fullmatch(heading)) else ("", heading)
+    """Returns the column that a heading stands for."""
+    run = ""
+    if match := _RUN_AND_METRIC.fullmatch(heading):
+        run, heading = match.groups()
     name = _NOT_IN_A_NAME.sub("_", _CAMEL_HUMP.sub("_", heading).lower()).strip("_/")
-    is_ignored = _EXTREME.search(heading) or len(heading.split()) > MAX_NAME_WORDS or (heading.strip() and not name)
+    is_sentence = len(heading.split()) > MAX_NAME_WORDS
+    is_only_symbols = heading.strip() and not name
+    is_ignored = _EXTREME.search(heading) or is_sentence or is_only_symbols
     return Column(name, Role.OTHER if is_ignored else _role_of(name), run)
 
 
 @lru_cache(maxsize=64)
 def holds_losses(headings: tuple[str, ...]) -> bool:
+    """Decides whether a table has a loss, or steps with bare values that may be one."""
     roles = {column_named(heading).role for heading in headings}
     return bool(roles & {Role.LOSS, Role.VALIDATION_LOSS}) or {Role.STEP, Role.VALUE} <= roles
 
 
 def main_loss(names: Collection[str]) -> str:
-    """The one that the reader of lines would take, if all were printed side by side."""
-    return list(names)[layout_of((*(f" | {name}: " for name in names), "")).loss or 0]
+    """Returns the loss that the reader of metrics would take, if all were printed side by side."""
+    labels = (*(f" | {name}: " for name in names), "")
+    return list(names)[layout_of(labels).loss or 0]
 
 
 def _role_of(name: str) -> Role:

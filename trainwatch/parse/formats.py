@@ -1,4 +1,4 @@
-"""A finished file as lines, whether it is a log, a table, JSON lines or a JSON document. Its content says which."""
+"""Reads a finished file as lines. Its content says whether it is a log, a table, JSON lines or a JSON document."""
 
 import codecs
 import itertools
@@ -9,31 +9,34 @@ from typing import Protocol
 from trainwatch.parse.delimited import Header, header_in
 from trainwatch.parse.json_rows import JsonDocument, is_document, records_in_line, skim_records
 from trainwatch.parse.lines import LineSplitter, both_ends
-from trainwatch.parse.numbers import Notation
 from trainwatch.parse.row_lines import Line, RowLines
 from trainwatch.parse.rows import Cells
 from trainwatch.parse.skim import skim
 
 TITLE_LINES = 30  # How far down a table or the first JSON record may begin.
-MAX_ROW_BYTES = 4 << 20
-MAX_LINES_IN_A_CELL = 50
+MAX_ROW_BYTES = 4 << 20  # Of a longer row, only the two ends are kept.
+MAX_LINES_IN_A_CELL = 50  # A quote that stays open for longer is taken for a stray one.
+NUMERIC_ROW_START_CHARS = 20  # A line with no letter this far in is a row of numbers, and not a log line.
+QUOTED_ROW_CHARS = 80
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class Format(Protocol):
+    """Reads one kind of file, block by block."""
+
     def skim(self, block: bytes) -> bytes:
-        """The parts of a block from the middle of a large file that can change a verdict."""
+        """Returns the parts of a block from the middle of a large file that can show an incident."""
 
     def feed(self, block: bytes) -> Iterable[Line]:
-        """An empty block ends the file."""
+        """Returns the lines that this block completes. An empty block ends the file."""
 
     def doubts(self) -> list[str]:
-        """What could not be read for certain. Each completes the words "Not seen:"."""
+        """Returns what could not be read for certain. Each text completes the words "Not seen:"."""
 
 
 def format_of(start: bytes, file_name: str) -> Format:
-    """`start` is the file's first block."""
+    """Returns the reader for a file whose first block is `start`."""
     text = start.decode(errors="replace")
     if is_document(text):
         return Document(file_name)
@@ -48,6 +51,8 @@ def format_of(start: bytes, file_name: str) -> Format:
 
 
 class Text:
+    """Reads a plain log."""
+
     skim = staticmethod(skim)
 
     def __init__(self) -> None:
@@ -61,7 +66,7 @@ class Text:
 
 
 class RowsAmongText:
-    """A table, or a JSON record on each line. Any other line is text: a title, or the traceback that ended the job."""
+    """Reads a table, or a JSON record on each line. Any other line is text, such as a title or a traceback."""
 
     skim = staticmethod(skim)
 
@@ -85,9 +90,10 @@ class RowsAmongText:
     def doubts(self) -> list[str]:
         if self._overfull_row is None:
             return self._rows.doubts()
+        example = self._overfull_row[:QUOTED_ROW_CHARS]
         overfull = (
-            f'the rows of {self._file_name} that have more cells than its header, such as "{self._overfull_row[:80]}". '
-            "A number with a comma in it has to be quoted"
+            f'the rows of {self._file_name} that have more cells than its header, such as "{example}". '
+            "Put quotes around each number that has a comma in it"
         )
         return [overfull, *self._rows.doubts()]
 
@@ -108,11 +114,12 @@ class RowsAmongText:
             if not self._header.is_overfull(cells):
                 if (lines := self._rows.read(self._header.pair(cells))) is not None:
                     return lines
-            elif line.lstrip('"')[:1].isdigit() and not any(map(str.isalpha, line[:20])):
+            elif _begins_with_numbers(line):
                 self._overfull_row = self._overfull_row or line
                 return []
         if header := header_in(line):
-            self._header, self._rows.notation = header, Notation(decimal_comma=header.delimiter == ";" or None)
+            self._header = header
+            self._rows.notation = header.notation()
             return []
         return self._as_text(line) if line.strip(' \t,;|"') else []
 
@@ -121,6 +128,8 @@ class RowsAmongText:
 
 
 class Document:
+    """Reads a file that is one JSON document."""
+
     skim = staticmethod(skim_records)
 
     def __init__(self, file_name: str) -> None:
@@ -137,8 +146,12 @@ class Document:
     def doubts(self) -> list[str]:
         if not self._document.faults:
             return self._rows.doubts()
-        partly = f"all of {self._file_name} but its whole records: its JSON is cut off, damaged or very large"
+        partly = f"part of {self._file_name}: its JSON is cut off, damaged or very large. Only whole records were read"
         return [partly, *self._rows.doubts()]
+
+
+def _begins_with_numbers(line: str) -> bool:
+    return line.lstrip('"')[:1].isdigit() and not any(map(str.isalpha, line[:NUMERIC_ROW_START_CHARS]))
 
 
 def _lines_of(records: Iterable[Cells], rows: RowLines) -> Iterator[Line]:

@@ -1,4 +1,4 @@
-"""The records in JSON, however it is laid out: a list of them, columns, or either inside something else."""
+"""Finds the records in JSON, however it is laid out: as a list, as columns, or as either inside something else."""
 
 import json
 import re
@@ -12,16 +12,16 @@ from trainwatch.parse.rows import Cells
 
 MAX_VALUE_CHARS = 8 << 20  # Decoded, this takes some 100 MB.
 MAX_LIST_CHARS = 3 << 20  # A longer list of records is decoded one record at a time.
-SKIM_KEEPS_BYTES = 4000
-MAX_DEPTH = 8
-MAX_FAULTS = 100
+SKIM_KEEPS_BYTES = 4000  # This is room for a few records.
+MAX_DEPTH = 8  # Records that are nested deeper are not looked for.
+MAX_FAULTS = 100  # Each fault costs another attempt to decode, so a hopeless file is given up.
 LONGEST_LITERAL = len("-Infinity")
 
 _CONTAINERS = (list, dict)
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*(?=\{)")
 _OPENING = re.compile(r"[\[{]")
 _DOCUMENT_START = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*\[')
-_PASTED_AROUND = re.compile(r"\A(?:(?:```|//|#).*\n)+|```\Z")  # A code fence, or comments above it.
+_PASTED_AROUND = re.compile(r"\A(?:(?:```|//|#).*\n)+|```\Z")  # This matches a code fence, or comments above the JSON.
 _NAME = re.compile(r'"([\w/ .()-]{1,80})"\s*[:,\]]')
 _UNIX_TIME = re.compile(r"\d{10}(?:\.\d+)?")
 # Numbers stay text, as the cells of a table are.
@@ -29,7 +29,7 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 
 
 def is_document(start: str) -> bool:
-    """Whether a file is JSON with losses in it. A log may begin with JSON too, but then other text follows."""
+    """Decides whether a file is JSON with losses in it. A log may begin with JSON, but other text follows."""
     start = _PASTED_AROUND.sub("", start.strip()).strip()
     if not _DOCUMENT_START.match(start):
         return False
@@ -46,6 +46,7 @@ def is_document(start: str) -> bool:
 
 
 def records_in_line(line: str) -> list[Cells]:
+    """Returns the records in one line of JSON, and none for any other line."""
     if not _DOCUMENT_START.match(line):
         return []
     try:
@@ -55,7 +56,7 @@ def records_in_line(line: str) -> list[Cells]:
 
 
 def skim_records(block: bytes) -> bytes:
-    """Of a block from the middle of a list of records, the first record and the last few."""
+    """Returns the first record and the last few of a block from the middle of a list of records."""
     first = _BETWEEN_RECORDS.search(block)
     last = _BETWEEN_RECORDS.search(block, max(0, len(block) - SKIM_KEEPS_BYTES))
     return block[: first.end()] + block[last.end() :] if first and last else block
@@ -65,11 +66,13 @@ class JsonDocument:
     """Decodes the largest values that are whole, so a document that is huge or cut off still gives its records."""
 
     def __init__(self) -> None:
-        self.faults = 0  # Values that were too large, cut off or damaged.
+        self.faults = 0  # This counts the values that were too large, cut off or damaged.
         self._text = ""
 
     def feed(self, text: str, is_last: bool) -> Iterator[Cells]:
-        text, at = self._text + text, 0
+        """Yields the records that this piece of the document completes."""
+        text = self._text + text
+        at = 0
         while self.faults < MAX_FAULTS and (opening := _OPENING.search(text, at)):
             try:
                 value, at = _DECODER.raw_decode(text, opening.start())
@@ -78,37 +81,47 @@ class JsonDocument:
                 if not is_last and len(text) - opening.start() < (MAX_LIST_CHARS if is_list else MAX_VALUE_CHARS):
                     self._text = text[opening.start() :]
                     return
-                self.faults, at = self.faults + 1, opening.end()
+                self.faults += 1
+                at = opening.end()
             else:
                 yield from records_in(value)
         self._text = ""
 
 
 def records_in(value: Any, inherited: dict[str, str] | None = None, depth: int = 0) -> Iterator[Cells]:
-    """`inherited` is what the keys around a value say about it: its phase, or its index."""
+    """Yields the records in a decoded value. `inherited` is the phase or the index that the keys around it give."""
     inherited = inherited or {}
     if depth > MAX_DEPTH:
         return
     if isinstance(value, list):
         if _is_tensorboard_triple(value):
             yield _cells({"step": value[1], "value": value[2]})
-        for each in value:
-            yield from records_in(each, inherited, depth + 1) if isinstance(each, _CONTAINERS) else ()
+        for element in value:
+            if isinstance(element, _CONTAINERS):
+                yield from records_in(element, inherited, depth + 1)
     elif isinstance(value, dict):
-        if all(map(_is_scalar, value.values())):
-            records = _from_flat(value)
-        else:
-            records = _from_split(value) or _from_columns(value) or _from_nested(value)
-        if records:
+        if records := _own_records(value):
             yield from (_cells(inherited | record) for record in records)
             return
-        for key, each in value.items():
-            said = {"phase": key} if key.lower() in EVALUATION else {"index": key} if key.isdigit() else {}
-            yield from records_in(each, inherited | said, depth + 1)
+        for key, inner in value.items():
+            yield from records_in(inner, inherited | _said_by_key(key), depth + 1)
+
+
+def _own_records(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns the records that an object stands for as a whole, if it has one of the known layouts."""
+    if all(map(_is_scalar, value.values())):
+        return _from_flat(value)
+    return _from_split(value) or _from_columns(value) or _from_nested(value)
+
+
+def _said_by_key(key: str) -> dict[str, str]:
+    if key.lower() in EVALUATION:
+        return {"phase": key}
+    return {"index": key} if key.isdigit() else {}
 
 
 def _from_split(value: dict[str, Any]) -> list[dict[str, Any]]:
-    """pandas' orient="split", and a table of Weights & Biases."""
+    """Reads pandas' orient="split", and a table of Weights & Biases."""
     names, data = value.get("columns"), value.get("data")
     if not (isinstance(names, list) and isinstance(data, list) and holds_losses(tuple(map(str, names)))):
         return []
@@ -117,8 +130,8 @@ def _from_split(value: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _from_columns(value: dict[str, Any]) -> list[dict[str, Any]]:
-    """Keras' history has a list for each metric. pandas, by default, has a mapping from the index."""
-    columns = {name: column for name, each in value.items() if (column := _as_column(each))}
+    """Reads a column for each metric: a list in Keras' history, and by default a mapping from the index in pandas."""
+    columns = {name: column for name, content in value.items() if (column := _as_column(content))}
     loss = next((column for name, column in columns.items() if column_named(name).role is Role.LOSS), None)
     if loss is None:
         return []
@@ -129,30 +142,34 @@ def _from_columns(value: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _as_column(value: Any) -> dict[str, Any]:
     if isinstance(value, list):
-        value = {str(index): each for index, each in enumerate(value)}
-    is_column = isinstance(value, dict) and all(key.isdigit() and _is_scalar(each) for key, each in value.items())
+        value = {str(index): cell for index, cell in enumerate(value)}
+    is_column = isinstance(value, dict) and all(key.isdigit() and _is_scalar(cell) for key, cell in value.items())
     return value if is_column else {}
 
 
 def _from_nested(value: dict[str, Any]) -> list[dict[str, Any]]:
-    """Values one level down count as the record's own, as in {"step": 5, "train": {"loss": 0.4}}."""
-    record = {key: each for key, each in value.items() if _is_scalar(each)}
-    if not record or any(isinstance(each, list) and each and isinstance(each[0], dict) for each in value.values()):
+    """Reads a record whose values may be one level down, as in {"step": 5, "train": {"loss": 0.4}}."""
+    record = {key: cell for key, cell in value.items() if _is_scalar(cell)}
+    if not record or any(map(_is_list_of_records, value.values())):
         return []
     for key, inner in value.items():
         if isinstance(inner, dict) and not key.isdigit():
-            record |= {f"{key}/{name}": each for name, each in inner.items() if _is_scalar(each)}
+            record |= {f"{key}/{name}": cell for name, cell in inner.items() if _is_scalar(cell)}
     return _from_flat(record)
 
 
 def _from_flat(record: dict[str, Any]) -> list[dict[str, Any]]:
     # Settings name a loss too, as in {"loss": "mse"}.
-    names = tuple(name for name, each in record.items() if each is None or number_in(str(each)) is not None)
+    names = tuple(name for name, cell in record.items() if cell is None or number_in(str(cell)) is not None)
     return [record] if holds_losses(names) else []
 
 
+def _is_list_of_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
 def _is_tensorboard_triple(value: list[Any]) -> bool:
-    """Its time, its step and its value."""
+    """Decides whether a list is one point of TensorBoard's JSON export: a time, a step and a value."""
     return len(value) == 3 and all(map(_is_scalar, value)) and bool(_UNIX_TIME.fullmatch(str(value[0])))
 
 

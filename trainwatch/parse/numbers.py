@@ -1,4 +1,4 @@
-"""Numbers as people write them: with thousands separators, or with a decimal comma."""
+"""Parses numbers as people write them: with thousands separators, or with a decimal comma."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from collections.abc import Iterable
 GROUP_MARKS = "_'\u2019\u00a0\u202f\u2009"
 
 _WITHOUT_MARKS = str.maketrans("", "", GROUP_MARKS)
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _COMMA_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d*)?")  # India has 12,34,567.
 _POINT_GROUPS = re.compile(r"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?")
 _ONLY_DECIMAL_COMMA = re.compile(r"[-+]?0,\d{2,}(?:e[-+]?\d+)?")
@@ -15,16 +15,19 @@ _ONLY_DECIMAL_POINT = re.compile(r"[-+]?(?:0\.\d+|[\d,]+\.(?:\d{1,2}|\d{4,}))(?:
 
 
 class Notation:
-    """How one stream writes its numbers. `5,200` is 5200 unless its other numbers show a decimal comma."""
+    """Learns how one stream writes its numbers. `5,200` is 5200 unless its other numbers show a decimal comma."""
 
     def __init__(self, decimal_comma: bool | None = None) -> None:
-        self.decimal_comma = decimal_comma  # None until a number has shown it.
+        self.decimal_comma = decimal_comma  # It is None until a number has shown it.
         self.guessed: str | None = None  # The last measure that could be read either way, while nothing has shown it.
         self._counts_are_whole = False
 
     def learn(self, measure: str, neighbours: Iterable[str] = ()) -> None:
-        """A measure, such as a loss, is one number. Its neighbours may be lists like `0,1`, so they prove less."""
-        if _EITHER.fullmatch(measure):
+        """Learns the decimal mark from a measure, such as a loss, which is known to be one number.
+
+        The other numbers of its line, its `neighbours`, may be lists such as `0,1`, so they are only a fallback.
+        """
+        if _AMBIGUOUS.fullmatch(measure):
             self._learn_from(neighbours)
             self.guessed = measure if self.decimal_comma is None else None
         elif "," in measure:
@@ -36,13 +39,13 @@ class Notation:
             self.decimal_comma, self.guessed = False, None
 
     def measure(self, text: str) -> float | None:
-        """None for what is not one number, such as the list `0.5,0.6`."""
+        """Returns the value of a number with any fraction, or None for other text, such as the list `0.5,0.6`."""
         if not text.isascii() or "'" in text:
             text = text.translate(_WITHOUT_MARKS)
         if self.decimal_comma and _POINT_GROUPS.fullmatch(text):
             text = text.replace(".", "")
         if "," in text:
-            is_grouped = _COMMA_GROUPS.fullmatch(text) and not (self.decimal_comma and _EITHER.fullmatch(text))
+            is_grouped = _COMMA_GROUPS.fullmatch(text) and not (self.decimal_comma and _AMBIGUOUS.fullmatch(text))
             text = text.replace(",", "" if is_grouped else ".")
         try:
             return float(text)
@@ -50,7 +53,7 @@ class Notation:
             return None
 
     def count(self, text: str) -> float | None:
-        """A count has no fraction, so `1,200` is 1200 in any notation."""
+        """Returns the value of a count. It has no fraction, so `1,200` is 1200 in any notation."""
         if "," in text and _COMMA_GROUPS.fullmatch(text):
             text = text.replace(",", "")
         elif text.count(".") > 1 and _POINT_GROUPS.fullmatch(text):
@@ -58,7 +61,7 @@ class Notation:
         return self.measure(text)
 
     def count_in_a_column(self, text: str) -> float | None:
-        """A column of counts has one format, so `1.000` is 1000 if another of its cells is `500` or `1.500`."""
+        """Returns the value of a count in a column, where `1.000` is 1000 if another cell is `500` or `1.500`."""
         is_grouped = bool(_POINT_GROUPS.fullmatch(text)) and "," not in text
         self._counts_are_whole |= text.isdigit() or (is_grouped and not text.endswith(".000"))
         return self.count(text.replace(".", "") if is_grouped and self._counts_are_whole else text)

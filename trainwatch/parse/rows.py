@@ -1,4 +1,4 @@
-"""One row of a table or one JSON record, as the values that bear on the loss."""
+"""Reduces one row of a table, or one JSON record, to the values that matter for judging the loss."""
 
 import math
 import re
@@ -20,6 +20,8 @@ _FIRST_WORD = re.compile(r"[a-z]*")
 
 @dataclass
 class Row:
+    """The values of one run in one row, by their columns' names."""
+
     run: str = ""
     index: str = ""
     evaluates: bool = False
@@ -31,7 +33,7 @@ class Row:
     unreadable_loss: str | None = None
 
     def line(self, empty_loss: str | None = None) -> str:
-        """As a job would print it. The context comes last, because the words before a loss say whose it is."""
+        """Returns the row as a job would print it. The context is last, since words before a loss qualify it."""
         parts = ["validation"] if self.evaluates else []
         parts += [f"{name}: {value:.15g}" for name, value in self.counters.items()]
         if self.index and not self.counters:
@@ -45,9 +47,9 @@ class Row:
 
 
 def rows_of(cells: Cells, notation: Notation, value_name: str = "") -> list[Row]:
-    """One row for each run that has columns of its own. `value_name` says what a bare `value` column holds.
+    """Returns one row for each run that has columns of its own. `value_name` names a bare `value` column.
 
-    There is none for a spreadsheet's line of totals, nor where a counter's cell holds words.
+    It returns none for a spreadsheet's line of totals, nor where a counter's cell holds words.
     """
     if cells and cells[0][1].strip(" :").lower() in _SUMMARIES and cells[0][0].role is not Role.METRIC:
         return []
@@ -58,7 +60,7 @@ def rows_of(cells: Cells, notation: Notation, value_name: str = "") -> list[Row]
 
 
 def _with_named_value(cells: Cells, value_name: str) -> Cells:
-    """A long table, such as MLflow's, has a metric's name in one column and its value in another."""
+    """Names the `value` column after its metric, which a long table, such as MLflow's, gives in another column."""
     roles = [column.role for column, _ in cells]
     if Role.VALUE not in roles or Role.LOSS in roles:
         return cells
@@ -77,23 +79,28 @@ def _row(cells: Iterable[tuple[Column, str]], run: str, notation: Notation) -> R
             row.evaluates |= word[0] in EVALUATION
         elif number := number_in(cell):
             numbers.append((column, number))
-        elif column.role is Role.LOSS and number is None:
-            row.unreadable_loss = cell
-        elif column.role is Role.LOSS:
-            row.empty_losses.add(column.name)
-        elif column.role in (Role.STEP, Role.EPOCH, Role.INDEX) and number is None and column.name:
+        elif number is None and column.role in (Role.STEP, Role.EPOCH, Role.INDEX) and column.name:
             return None
-        elif number is None:
-            row.filled.add(column.name)
+        else:
+            _add_without_number(row, column, cell, is_empty=number is not None)
     for column, number in numbers:
         if column.role is Role.LOSS:
-            notation.learn(number, (each for _, each in numbers))
+            notation.learn(number, (neighbour for _, neighbour in numbers))
     for column, number in numbers:
-        _add(row, column, number, notation)
+        _add_number(row, column, number, notation)
     return row if numbers else None
 
 
-def _add(row: Row, column: Column, number: str, notation: Notation) -> None:
+def _add_without_number(row: Row, column: Column, cell: str, is_empty: bool) -> None:
+    if column.role is Role.LOSS and is_empty:
+        row.empty_losses.add(column.name)
+    elif column.role is Role.LOSS:
+        row.unreadable_loss = cell
+    elif not is_empty:
+        row.filled.add(column.name)
+
+
+def _add_number(row: Row, column: Column, number: str, notation: Notation) -> None:
     row.filled.add(column.name)
     if column.role is Role.OTHER:
         return
@@ -105,6 +112,7 @@ def _add(row: Row, column: Column, number: str, notation: Notation) -> None:
             row.counters[column.name] = value
     elif column.role in (Role.LOSS, Role.VALIDATION_LOSS, Role.CONTEXT):
         if (value := notation.measure(number)) is not None:
-            (row.losses if column.role is Role.LOSS else row.context)[column.name] = value
+            values = row.losses if column.role is Role.LOSS else row.context
+            values[column.name] = value
         elif column.role is Role.LOSS:
             row.unreadable_loss = number

@@ -1,4 +1,4 @@
-"""What the value of an expression can weigh, as far as its source tells."""
+"""Decides from its source which kinds of memory the value of an expression can keep alive."""
 
 import ast
 from collections.abc import Mapping
@@ -6,12 +6,12 @@ from enum import Flag, auto
 
 
 class Weight(Flag):
-    """With none of these, it is a few plain numbers."""
+    """The kinds of memory that a value can keep alive. A value with none of them is a few plain numbers."""
 
     NONE = 0
     HOST_BYTES = auto()
     GPU_BYTES = auto()
-    GRAPH = auto()
+    GRAPH = auto()  # The autograd graph that produced a tensor.
     ANY = HOST_BYTES | GPU_BYTES | GRAPH
 
 
@@ -21,7 +21,10 @@ _EMPTY_WITHOUT_ARGUMENTS = {"list", "dict", "set", "deque"}
 
 
 def weight_of(node: ast.expr, names: Mapping[str, ast.expr]) -> Weight:
-    """`names` has the value of each name that is assigned only once. What is not understood can weigh anything."""
+    """Returns what an expression can keep alive, which is anything if the expression is not understood.
+
+    `names` has the value of each name that is assigned only once.
+    """
     match node:
         case ast.Constant():
             return Weight.NONE
@@ -57,7 +60,10 @@ def is_empty_container(node: ast.expr) -> bool:
 
 
 def name_of(node: ast.expr) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    """Returns the last part of a dotted name, or "" for any other expression."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _weight_of_call(call: ast.Call, names: Mapping[str, ast.expr]) -> Weight:

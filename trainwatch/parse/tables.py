@@ -1,4 +1,4 @@
-"""Rows under a header in a job's output, in CSV or in columns, rewritten as `name: value`."""
+"""Rewrites the rows of a table in a job's output, in CSV or in aligned columns, as `name: value` pairs."""
 
 import re
 
@@ -6,15 +6,21 @@ from trainwatch.parse.delimited import Header, header_in
 from trainwatch.parse.numbers import Notation
 from trainwatch.parse.rows import rows_of
 
-MAX_COLUMNS = 60
+MAX_COLUMNS = 60  # More aligned columns than this would not fit a terminal.
+
 _CELL = re.compile(r"[-+]?(?:\.?\d|nan$|inf$)|no log$|$")
 _NAME = re.compile(r"[a-z][\w/@().% -]{0,40}")
-_RULES, _WIDE_GAPS, _GAPS = (re.compile(each) for each in (r"\s*[|│┃]\s*", r"\s{2,}", r"\s+"))
+_RULES = re.compile(r"\s*[|│┃]\s*")
+_WIDE_GAPS = re.compile(r"\s{2,}")
+_GAPS = re.compile(r"\s+")
 _HOLDS_A_VALUE = re.compile(r"[:=]|(?<![\w@/-])\d")
 
 
 class Table:
-    """An empty cell is no value here. Only a finished file can show that it stands for NaN."""
+    """Remembers the last header in one stream, and applies it to the rows that follow.
+
+    An empty cell is no value here. Only a finished file can show that it stands for NaN.
+    """
 
     def __init__(self) -> None:
         self._header: Header | None = None
@@ -23,7 +29,7 @@ class Table:
         self._separator = _GAPS
 
     def spell_out(self, line: str) -> str:
-        """In lower case. Any other line comes back as it is."""
+        """Returns a row as `name: value` pairs, and any other line as it is. Both are in lower case."""
         text = line.lower()
         if self._header and (spelled := self._delimited_row(self._header, line)):
             return spelled
@@ -35,9 +41,11 @@ class Table:
         return self._aligned_row(row) or text
 
     def _read_header(self, line: str, row: str) -> None:
-        if ("," in row or ";" in row or "\t" in row) and (header := header_in(line)) and header.delimiter != "|":
+        may_be_delimited = "," in row or ";" in row or "\t" in row
+        header = header_in(line) if may_be_delimited else None
+        if header and header.delimiter != "|":
             self._header, self._names = header, []
-            self._notation = Notation(decimal_comma=header.delimiter == ";" or None)
+            self._notation = header.notation()
         elif "loss" in row and not _HOLDS_A_VALUE.search(row):
             self._read_aligned_header(row)
 

@@ -1,7 +1,10 @@
-"""What a job says about the size of its work. When that changes, so may its pace, and rightly."""
+"""Reads what a job says about the size of its work. When that changes, its step time may rightly change too."""
 
 import re
 
+MAX_FROZEN_LAYERS_CHARS = 16  # The value only has to differ from the last one.
+
+# Most lines hold none of these, and then skip the slower patterns.
 _HINT = re.compile(r"size|sz\b|len|resol|resiz|px|stage|phase|trial|fold|model|fr[eo]+z|accum|\bbs\b|\dx\d")
 _SIZES = {
     "batch size": r"batch[ _-]?size|\bbsz?\b",
@@ -25,21 +28,22 @@ _FREEZES = re.compile(r"(?i)\b(un)?fr(?:eez|oz)")
 
 
 def announced_in(line: str) -> dict[str, str]:
+    """Returns the sizes that a line announces, such as {"batch size": "64"}."""
     if not _HINT.search(line.lower()):
         return {}
     matches = {name: pattern.search(line) for name, pattern in _PATTERNS.items()}
-    found = {name: match[1].replace(",", "") for name, match in matches.items() if match}
-    if "input size" not in found and (pixels := _PIXELS.findall(line)):
-        found["input size"] = pixels[-1]
+    announced = {name: match[1].replace(",", "") for name, match in matches.items() if match}
+    if "input size" not in announced and (pixels := _PIXELS.findall(line)):
+        announced["input size"] = pixels[-1]
     if model := _MODEL.search(line):
-        found["model"] = model[1]
+        announced["model"] = model[1]
     if _FREEZES.search(line):
-        found["frozen layers"] = "".join(re.findall(r"(?i)unfr|\d+", line))[:16]
-    return found
+        announced["frozen layers"] = "".join(re.findall(r"(?i)unfr|\d+", line))[:MAX_FROZEN_LAYERS_CHARS]
+    return announced
 
 
 def model_named_in(line: str) -> str:
-    """Which model of a sweep the line is about, such as "fold 2". It is empty where the line does not say."""
+    """Returns which model of a sweep the line is about, such as "fold 2", or "" if it does not say."""
     text = line.lower()
     # A search for a piece of text is far quicker than the pattern.
     return " ".join(_MEMBER_OF_A_SWEEP.findall(text)) if any(word in text for word in _WORDS_OF_A_SWEEP) else ""

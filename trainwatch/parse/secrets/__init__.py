@@ -1,1 +1,1 @@
-"""Where the secrets in a text are. Each file finds one sort, and `parse/redact.py` hides what they find."""
+"""Finds the secrets in a text. Each module finds one kind, and `parse/redact.py` hides what they find."""

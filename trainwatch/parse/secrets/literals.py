@@ -1,4 +1,4 @@
-"""The strings and comments in source code that could hold a credential. The code around them stays.
+"""Finds the strings and comments in source code that could hold a credential. The code around them stays.
 
 Code keeps a secret under any name or none, so a string stays only if it reads as words, a path or a pattern. The
 standard tokenizer is of no use here: it stops at a line that is torn from its statement, and at Python 2.
@@ -11,7 +11,9 @@ from trainwatch.parse.secrets.names import HINT, Secrecy, is_secret_name, secrec
 from trainwatch.parse.secrets.spans import Span, hide
 from trainwatch.parse.secrets.values import is_hash, is_like_a_password, is_path, is_random, is_secret
 
-CONTEXT_CHARS = 300
+# These limits bound the time that the patterns take.
+CONTEXT_CHARS = 300  # The name of a string is looked for this far before it.
+HASH_NAME_CHARS = 40  # A word such as `commit` is looked for this far before a hash.
 MAX_LINE_CHARS = 2000
 
 _STRING_OR_COMMENT = re.compile(
@@ -29,9 +31,9 @@ _NAMES_A_HASH = re.compile(r"(?i)(?:commit|revision|\brev|sha\d*|md5|hash|checks
 _OPENING = r"\s*(?:[(\[]\s*)?[bfru]{0,2}$"
 _TARGET = r"(?<![\w.-])([\w.-]+)[\"']?\]?\s*"
 _NAMED_BY = [
-    re.compile(each)
-    for each in (
-        rf"{_TARGET}:\s*[\w.\[\]| ]+={_OPENING}",  # api_key: str = ...
+    re.compile(pattern)
+    for pattern in (
+        rf"{_TARGET}:\s*[\w.\[\]| ]+={_OPENING}",  # An example is `api_key: str = ...`.
         rf"{_TARGET}(?:[=!]?=|:){_OPENING}",
         rf"{_TARGET}=[^\n=]* (?:or|else){_OPENING}",
         rf"(?:getenv|putenv|setenv|get|setdefault|getattr|setattr|pop|_string|_header)\([\w\s,]*[\"']([\w.-]+)[\"'],{_OPENING}",
@@ -45,20 +47,23 @@ _ASSIGNED = re.compile(r"([\w.]+)[\"'\]]*\s*(?::[^:=\n]+)?=[^\n]*$")
 
 
 def quotable(lines: Sequence[str], first: int, last: int) -> list[str]:
-    """These lines of a file, counted from 1. Those before them tell where a string or a statement began."""
-    shown = [each[:MAX_LINE_CHARS] for each in lines[first - 1 : last]]
-    before = "".join(f"{each}\n" for each in lines[: first - 1])
+    """Returns these lines of a file, counted from 1, with their secrets hidden.
+
+    The lines before them are read too, to tell where a string or a statement began.
+    """
+    shown = [line[:MAX_LINE_CHARS] for line in lines[first - 1 : last]]
+    before = "".join(f"{line}\n" for line in lines[: first - 1])
     text = before + "\n".join(shown)
     spans = [
-        Span(max(0, each.start - len(before)), each.end - len(before))
-        for each in in_code(text, len(before))
-        if each.end > len(before)
+        Span(max(0, span.start - len(before)), span.end - len(before))
+        for span in in_code(text, len(before))
+        if span.end > len(before)
     ]
     return hide(text[len(before) :], spans).split("\n") if shown else []
 
 
 def in_code(code: str, start: int = 0) -> Iterator[Span]:
-    """What ends before `start` is only read as context."""
+    """Yields the secrets in strings and comments. What ends before `start` is read only as context."""
     for match in _STRING_OR_COMMENT.finditer(code):
         if match.end() < start:
             continue
@@ -71,7 +76,7 @@ def in_code(code: str, start: int = 0) -> Iterator[Span]:
 
 
 def in_torn_line(line: str) -> Iterator[Span]:
-    """A traceback shows a line without the ones before it, so what looks like code may be the inside of a string."""
+    """Yields the secrets in a line that a traceback shows alone, where seeming code may be the inside of a string."""
     yield from in_code(line)
     for word in _BARE_WORD.finditer(line):
         is_in_path = "/" in line[max(0, word.start() - 1) : word.end() + 1]
@@ -80,13 +85,14 @@ def in_torn_line(line: str) -> Iterator[Span]:
 
 
 def _is_secret_string(string: str, before: str) -> bool:
+    """Decides whether the code before a string shows that all of the string is a secret."""
     if not (HINT.search(before.lower()) or "connect" in before):
         return False
     if _AFTER_A_USER.search(before):
         return is_secret(string, Secrecy.CERTAIN)
     names = [match[1] for pattern in _NAMED_BY if (match := pattern.search(before))]
     secrecy = max(map(secrecy_of_setting, names), default=Secrecy.NONE)
-    if not names and not is_secret_name(string):  # an argument with no name, in a statement that is about a secret
+    if not names and not is_secret_name(string):  # It may be a positional argument in a statement about a secret.
         target = _ASSIGNED.search(before)
         is_about_one = _LOGS_IN.search(before) or (target and secrecy_of(target[1]) == Secrecy.CERTAIN)
         secrecy = Secrecy.POSSIBLE if is_about_one and "." not in string else Secrecy.NONE
@@ -94,7 +100,7 @@ def _is_secret_string(string: str, before: str) -> bool:
 
 
 def _credentials_among(code: str, start: int, end: int) -> Iterator[Span]:
-    """Word by word, so that a message keeps its sense."""
+    """Yields the single words that look like credentials, so that the rest of a message keeps its sense."""
     text = _ESCAPE_OR_FIELD.sub(lambda match: " " * len(match[0]), code[start:end])
     for word in _WORD.finditer(text):
         if "://" in word[0]:
@@ -103,6 +109,6 @@ def _credentials_among(code: str, start: int, end: int) -> Iterator[Span]:
             parts = [] if is_path(word[0]) else [word]
         for part in parts:
             at = start + part.start()
-            is_named_hash = is_hash(part[0]) and _NAMES_A_HASH.search(code, max(0, at - 40), at)
+            is_named_hash = is_hash(part[0]) and _NAMES_A_HASH.search(code, max(0, at - HASH_NAME_CHARS), at)
             if not is_named_hash and (is_random(part[0]) or is_like_a_password(part[0])):
                 yield Span(at, start + part.end())

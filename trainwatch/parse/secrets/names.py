@@ -1,4 +1,4 @@
-"""What a name says about its value."""
+"""Decides from a name whether its value is a secret."""
 
 import enum
 import re
@@ -6,8 +6,10 @@ from functools import lru_cache
 
 
 class Secrecy(enum.IntEnum):
+    """How sure a name makes it that its value is a secret."""
+
     NONE = 0
-    POSSIBLE = 1  # `key` and `token` name a metric or a piece of text as often, so the value decides
+    POSSIBLE = 1  # `key` and `token` just as often name a metric or a piece of text, so the value decides.
     CERTAIN = 2
 
 
@@ -35,7 +37,7 @@ _ORDINARY = re.compile(
 
 @lru_cache(maxsize=512)
 def secrecy_of(name: str) -> Secrecy:
-    """For a flag, a variable, a key or a header, in any case and with any separators."""
+    """Returns the secrecy of a flag, a variable, a key or a header, in any case and with any separators."""
     words = " ".join(_WORD.findall(name)).lower()
     if name in ("PWD", "OLDPWD") or _ORDINARY.search(words):
         return Secrecy.NONE
@@ -49,7 +51,7 @@ def secrecy_of(name: str) -> Secrecy:
 
 
 def secrecy_of_setting(name: str) -> Secrecy:
-    """On a command line, in the environment and in code, a bare `token` or `pin` is no piece of text."""
+    """Returns the secrecy of a name in a command, the environment or code, where a bare `token` is a credential."""
     secrecy = secrecy_of(name)
     is_bare = name.lstrip("-").lower() in ("token", "pin", "pass", "pwd", "otp") or name.endswith(("_TOKEN", "_PASS"))
     return Secrecy.CERTAIN if secrecy and is_bare else secrecy

@@ -1,4 +1,4 @@
-"""What the detectors read in a line, which hiding a word must leave as it is."""
+"""Collects what the detectors read in a line, so that redaction can check that it changes none of it."""
 
 import re
 
@@ -19,14 +19,14 @@ _HEADER = re.compile(r"(?i)(?!.*(?:[:=]|(?<![\w@/-])\d)).*loss")
 
 
 def read_in(line: str) -> tuple[object, ...]:
-    """Two lines for which this is equal mean the same to the engine."""
+    """Returns a value that is equal for two lines only if they mean the same to the engine."""
     rank, text = without_prefix(line)
     report = report_in(text, rank)
-    # A table's header and its rows say nothing, each by itself.
+    # A table's header and its rows mean something only together, so they have to stay exactly as they are.
     table = text if _HEADER.match(text) or _ROW_OF_NUMBERS.fullmatch(text) else ""
     return (
         rank,
-        repr(MetricReader().read(line)),  # NaN is not equal to itself
+        repr(MetricReader().read(line)),  # It is compared as text, since NaN differs from itself.
         table,
         announced_in(line),
         signature_of(text),

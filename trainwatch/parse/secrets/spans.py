@@ -1,4 +1,4 @@
-"""The parts of a text that are to be hidden."""
+"""Marks the parts of a text that hold secrets, and replaces them."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,14 +7,17 @@ HIDDEN = "[hidden]"
 
 
 class Span(NamedTuple):
+    """A part of a text that is to be hidden."""
+
     start: int
     end: int
-    is_doubtful: bool = False  # it may just as well be a word or a number that the job prints for its own sake
+    is_doubtful: bool = False  # It may just as well be an ordinary word or number that the job prints.
 
 
 def hide(text: str, spans: Iterable[Span]) -> str:
-    """Spans that overlap become one. Line breaks stay, so that source lines keep their numbers."""
-    pieces, done = [], 0
+    """Replaces the spans, merging those that overlap. Line breaks stay, so that source lines keep their numbers."""
+    pieces = []
+    done = 0
     for start, end, _ in sorted(spans):
         if start >= done:
             pieces += [text[done:start], HIDDEN]

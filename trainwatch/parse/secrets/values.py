@@ -1,12 +1,19 @@
-"""What a value looks like: words, a number, a path, or something that a machine drew at random."""
+"""Decides what a value looks like: words, a number, a path, or something that a machine drew at random."""
 
 import re
 
 from trainwatch.parse.secrets.names import Secrecy
 from trainwatch.parse.secrets.spans import HIDDEN
 
-SHORTEST_SECRET = 6  # where only its look or its return gives it away. Shorter ones would blank out ordinary text
+# A shorter value is hidden only beside a certain name. Hiding it everywhere would blank out ordinary text.
+SHORTEST_SECRET = 6
+# These limits are our choices. Lower ones hide more keys, and also more names of models and files.
 SHORTEST_RANDOM = 8
+SHORTEST_KEY_GROUP = 4
+MAX_KEY_GROUPS_IN_A_NAME = 2
+MAX_INNER_NUMBERS_IN_A_NAME = 2
+MAX_SHORT_PARTS_IN_A_NAME = 5
+SHORTEST_WORD = 3
 LONGEST_WORD = 20
 # Syllables make up about a quarter of a random key, and most of a name such as GPT2LMHeadModel.
 SYLLABLES_IN_A_NAME = 0.55
@@ -27,13 +34,13 @@ _SAYS_NOTHING = set(
     "the a an and or for to in of str bytes optional password token secret key hidden redacted".split()
 )
 _PASSWORD_SYMBOL = re.compile(r"[!@#$%^&*?]")
-_NOTATION = re.compile(r"[\\/]|%[\d.]*[a-z_]|[@^]\d{1,3}$|^\*|\*[._]|_.*\*$")  # a format, recall@10, a glob
+_NOTATION = re.compile(r"[\\/]|%[\d.]*[a-z_]|[@^]\d{1,3}$|^\*|\*[._]|_.*\*$")  # Formats, recall@10 and globs.
 _FILE_NAME = re.compile(r"\w\.(?:[a-z][a-z0-9]{0,4}|safetensors|parquet|tfrecord|JPE?G|PNG)(?::\d+)*[.:]?$")
 _FOLDER = re.compile(r"(?:^|/)\.?(?:[a-z]{3,}|[A-Z][a-z]{3,})(?:[_.-][\w.-]*|\d*)/|/[a-z]{4,}$")
 
 
 def is_secret(value: str, secrecy: Secrecy) -> bool:
-    """Whether a value is a secret, under a name that says so much."""
+    """Decides whether a value is a secret, given the secrecy of its name."""
     if not (secrecy and value) or HIDDEN in value or value.lower().strip(".:[]") in _SAYS_NOTHING:
         return False
     if _FIGURE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
@@ -44,25 +51,29 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
 
 
 def is_plain(value: str) -> bool:
-    """Whether it is made of words, numbers and short terms such as `top1`."""
+    """Decides whether a value is made of words, numbers and short terms such as `top1`."""
     if _PASSWORD_SYMBOL.search(value) and " " not in value:
         return False
     runs = _RUN.findall(value)
-    if sum(bool(_DIGITS_INSIDE.search(each)) for each in runs) > 1:  # a key in groups: 4F7K-9Q2M-X8C1
+    runs_with_digits_inside = [run for run in runs if _DIGITS_INSIDE.search(run)]
+    if len(runs_with_digits_inside) > 1:  # This is a key in groups, such as 4F7K-9Q2M-X8C1.
         return False
-    return all(len(each) < SHORTEST_SECRET or each.isdigit() or (each.isalpha() and _is_name(each)) for each in runs)
+    return all(len(run) < SHORTEST_SECRET or run.isdigit() or (run.isalpha() and _is_name(run)) for run in runs)
 
 
 def is_random(value: str) -> bool:
-    """Whether it is, for the most part, no word of any language. `resnet50` is one."""
+    """Decides whether a value is mostly not words of any language. A name such as `resnet50` counts as a word."""
     runs = _RUN.findall(_SIZES.sub(" ", value))
-    if any(len(each) >= SHORTEST_RANDOM and not each.isdigit() and not _is_name(each) for each in runs):
+    if any(len(run) >= SHORTEST_RANDOM and not run.isdigit() and not _is_name(run) for run in runs):
         return True
-    return sum(len(each) >= 4 and bool(_DIGITS_INSIDE.search(each)) and not _is_name(each) for each in runs) > 2
+    groups = [
+        run for run in runs if len(run) >= SHORTEST_KEY_GROUP and _DIGITS_INSIDE.search(run) and not _is_name(run)
+    ]
+    return len(groups) > MAX_KEY_GROUPS_IN_A_NAME
 
 
 def is_hash(value: str) -> bool:
-    """A commit, a checksum or a UUID. Some keys look just the same, and only their name tells them apart."""
+    """Decides whether a value looks like a commit, a checksum or a UUID. Only its name can show that it is a key."""
     return bool(_HEX.fullmatch(value))
 
 
@@ -71,21 +82,22 @@ def is_path(word: str) -> bool:
 
 
 def is_like_a_password(word: str) -> bool:
-    """As people make them to satisfy a form: with a letter, a digit and a symbol."""
+    """Decides whether a word has letters, a digit and a symbol, as sign-up forms demand of a password."""
     has_all = _PASSWORD_SYMBOL.search(word) and re.search(r"\d", word) and re.search(r"[A-Za-z]{3}", word)
     return bool(has_all) and len(word) >= SHORTEST_RANDOM and not _NOTATION.search(word)
 
 
 def _is_name(run: str) -> bool:
-    if len(_DIGITS_INSIDE.findall(run)) > 2 or is_hash(run):
+    """Decides whether a run of letters and digits is mostly syllables, as a name that a person chose is."""
+    if len(_DIGITS_INSIDE.findall(run)) > MAX_INNER_NUMBERS_IN_A_NAME or is_hash(run):
         return False
     pieces = _LETTERS.findall(run)
     words = [
-        each
-        for each in pieces
-        if 3 <= len(each) <= LONGEST_WORD and _VOWEL.search(each) and not _UNSPEAKABLE.search(each)
+        piece
+        for piece in pieces
+        if SHORTEST_WORD <= len(piece) <= LONGEST_WORD and _VOWEL.search(piece) and not _UNSPEAKABLE.search(piece)
     ]
-    # Many short words in a row are chance as well.
+    # Many short parts in a row are a sign of chance too.
     parts = len(pieces) + len(re.findall(r"\d+", run))
-    is_choppy = parts > 5 and len(run) < 3 * parts
+    is_choppy = parts > MAX_SHORT_PARTS_IN_A_NAME and len(run) < SHORTEST_WORD * parts
     return not is_choppy and sum(map(len, words)) >= SYLLABLES_IN_A_NAME * sum(map(len, pieces))
