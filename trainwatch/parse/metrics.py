@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from trainwatch.parse.labels import BAR, FRACTION, Layout, layout_of
@@ -59,7 +60,8 @@ class Reading(NamedTuple):
     is_bar: bool = False  # The step is the count of a progress bar, or a bare fraction such as `[20/391]`.
 
 
-class _Count(NamedTuple):
+@dataclass(slots=True)
+class _Count:
     """The step counter of one line."""
 
     name: str = ""
