@@ -2,8 +2,8 @@
 
 import pytest
 
+from trainwatch.ecosystem.frames import is_in_collective
 from trainwatch.model.stacks import Frame
-from trainwatch.parse.collectives import is_in_collective
 from trainwatch.parse.profile import hotspots_in
 
 SITE = "/env/lib/python3.11/site-packages"

@@ -343,6 +343,20 @@ def test_skimming_loses_neither_the_first_bad_step_nor_a_failure_far_from_the_en
     assert (result.step, any("skimmed" in each for each in result.unseen)) == (21345, True)
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("TERM_RUNLIMIT: job killed after reaching LSF run time limit.", "killed"),
+        ("=>> PBS: job killed: walltime 3612 exceeded limit 3600", "killed"),
+        ("=>> PBS: job killed: mem 9000000kb exceeded limit 8000000kb", "oom_kill"),
+    ],
+)
+def test_skimming_keeps_the_line_in_which_a_scheduler_says_why_it_ended_the_job(scanned, monkeypatch, line, cause):
+    monkeypatch.setattr(logfile, "BLOCK_BYTES", 40_000)
+    result = scanned(steps([0.5] * 20000) + f"{line}\n" + "cleaning up\n" * 20000)
+    assert (causes(result), any("skimmed" in doubt for doubt in result.unseen)) == ([cause], True)
+
+
 def test_shuffled_and_cut_lines_never_raise(scanned):
     chance = random.Random(4)
     lines = "".join([*HEALTHY.values(), NAN_THEN_CRASH, TIMEOUT, TIME_LIMIT]).splitlines()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from trainwatch.cluster.roster import Roster
+from trainwatch.ecosystem.frames import point_to_point_operations
 from trainwatch.model import words
 from trainwatch.model.peers import Calls, Mismatch, RankGroup, RankSet, RankState
 from trainwatch.model.words import sentence
@@ -15,7 +16,6 @@ from trainwatch.parse.user_code import where
 
 MOST_VARIANTS = 64
 CLEARLY_BETTER = 2  # times as long a run of earlier calls that matches
-POINT_TO_POINT = {"send", "recv", "send_object_list", "recv_object_list", "batch_isend_irecv"}
 
 _SAME_CALLS = "Make every rank call the same collectives in the same order: decide on all ranks together what to skip."
 
@@ -40,7 +40,7 @@ def find_mismatch(
         ):
             return None
         is_all_on_gpus = all(each.rank_state.state == "may_wait" for each in factions)
-        if is_all_on_gpus or (_recorders_agree(rank_states, calls) and not operations & POINT_TO_POINT):
+        if is_all_on_gpus or (_recorders_agree(rank_states, calls) and not operations & point_to_point_operations()):
             return None
     is_certain = bool(recorded) or (len(operations) > 1 and all(each.rank_state.state == "waits" for each in factions))
     for rule in (_breaks_precedent, _is_guarded, _is_outvoted, _left_the_loop, _went_ahead, _has_less_precedent):
@@ -49,7 +49,7 @@ def find_mismatch(
             is_sure &= is_certain or faction.rank_state.part == "outside" or bool(faction.rank_state.guard)
             return Mismatch(f"{why}{recorded}", RankGroup(faction.rank_set, faction.rank_state), advice, is_sure)
     # A send and its receive belong together, and may only be slow.
-    if not is_certain or (not recorded and operations <= POINT_TO_POINT):
+    if not is_certain or (not recorded and operations <= point_to_point_operations()):
         return None
     why = f"One side skipped a call or the other made one too many, and nothing shows which.{recorded}"
     return Mismatch(why, None, _SAME_CALLS, True)
@@ -123,7 +123,7 @@ def _is_guarded(factions: list[_Faction]) -> _Found:
         return not any(each.rank_state.path[: len(way)] == way for each in factions if each is not faction)
 
     guarded = [each for each in factions if each.rank_state.guard and is_alone(each)]
-    if len(guarded) != 1 or guarded[0].rank_state.operation in POINT_TO_POINT:
+    if len(guarded) != 1 or guarded[0].rank_state.operation in point_to_point_operations():
         return None
     faction = guarded[0]
     state = faction.rank_state
@@ -137,7 +137,7 @@ def _is_outvoted(factions: list[_Faction]) -> _Found:
     most, *_, fewest = sorted(factions, key=lambda each: -each.rank_set.count)
     if len(factions) > 2 or most.rank_set.count == fewest.rank_set.count:
         return None
-    if any(each.rank_state.operation in POINT_TO_POINT for each in factions):
+    if any(each.rank_state.operation in point_to_point_operations() for each in factions):
         return None
     if found := _left_the_loop(factions):
         uneven = "It has more batches than the others, which have left the training loop."
@@ -160,7 +160,7 @@ def _left_the_loop(factions: list[_Faction]) -> _Found:
 def _went_ahead(factions: list[_Faction]) -> _Found:
     """Not sure, since a collective can also end on one rank and hang on another."""
     if len(factions) > 2 or any(
-        each.rank_state.part != "step" or each.rank_state.operation in POINT_TO_POINT for each in factions
+        each.rank_state.part != "step" or each.rank_state.operation in point_to_point_operations() for each in factions
     ):
         return None
     turns = [each.rank_state.turn for each in factions]

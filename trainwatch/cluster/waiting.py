@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from trainwatch.ecosystem.gpus import nvidia
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence, Culprit, RankPlace, place_culprit
@@ -67,9 +68,7 @@ def diagnose_waiting_ranks(overview: Overview, lost: Silence | None) -> RankDiag
             rank_diagnosis.advice = f"Look at the ranks on {each.rank_set.host}: trainwatch attach {each.rank_set.pid}."
         return rank_diagnosis
     rank_diagnosis.why = ["Every rank waits, and none is known to have left the common order."]
-    rank_diagnosis.advice = (
-        "Suspect the network or a card that hangs: see dmesg on each node, and run with NCCL_DEBUG=INFO."
-    )
+    rank_diagnosis.advice = nvidia.HUNG_COLLECTIVE_ADVICE
     if all(each.part == "step" for each in waiting):
         rank_diagnosis.confidence, rank_diagnosis.patience = "medium", Patience.USUAL
     return rank_diagnosis

@@ -12,7 +12,7 @@ from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import records, words
 from trainwatch.model.effects import Effect, Say, ShowPlaces
-from trainwatch.parse import commands
+from trainwatch.parse import commands, roles
 
 # However much goes wrong, the job's own output must not drown in ours.
 MAX_NOTICES = 32
@@ -38,7 +38,7 @@ class Notices:
 
     def observe(self, record: records.Record) -> Iterator[Effect]:
         match record:
-            case records.Started() if belongs := commands.where_trainwatch_belongs(record.command):
+            case records.Started() if belongs := roles.where_trainwatch_belongs(record.command):
                 yield from self._once("client", client_notice(commands.script(record.command), belongs))
             case records.SensorState(failure=str(failure)):
                 text = f"the {record.sensor} sensor does not work ({failure}). Everything else is still watched"

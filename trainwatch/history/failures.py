@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from trainwatch.ecosystem.launchers import slurm
 from trainwatch.parse.failures import Failure
 
 # These are for each rank and stream, so that no rank's failure is pushed out by those of the others.
@@ -55,11 +56,7 @@ class Failures:
     def job_went_on(self, since: Callable[[SeenFailure], bool]) -> None:
         for each in self.unresolved:
             each.steps_since += since(each)
-        self.unresolved = [
-            each
-            for each in self.unresolved
-            if each.steps_since < (STEPS_TO_OUTLAST_A_KILL if "CANCELLED" in each.failure.error else STEPS_TO_SURVIVE)
-        ]
+        self.unresolved = [each for each in self.unresolved if each.steps_since < _steps_to_survive(each.failure)]
 
     def ended_well(self, source: str) -> None:
         """A batch script may say so whatever happened, so only what the job had caught is forgiven."""
@@ -68,6 +65,10 @@ class Failures:
             for each in self.unresolved
             if each.source != source or each.failure.form != "exception" or each.failure.ends_program
         ]
+
+
+def _steps_to_survive(failure: Failure) -> int:
+    return STEPS_TO_OUTLAST_A_KILL if slurm.CANCELLED in failure.error else STEPS_TO_SURVIVE
 
 
 def _least_telling(seen_failures: list[SeenFailure]) -> SeenFailure:

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from trainwatch.ecosystem.libraries import python
+from trainwatch.ecosystem.processes import is_loader_worker
 from trainwatch.model.records import ProcessInfo, Sample, Usage
-from trainwatch.parse import commands
+from trainwatch.parse import commands, roles
 
 DEATHS_KEPT = 128
 USAGES_KEPT = 64
-LOADER_WORKER_NAME = "pt_data_worker"
 
 
 @dataclass
@@ -82,7 +83,7 @@ class Processes:
             if info and not (process and process.info.start_ticks == info.start_ticks):
                 process = Process(info, usage, sample.t, self._sampled, info.parent)
                 if usage.state == "Z" and usage.threads <= 1:  # it died unseen, and is never new again
-                    process.died_at, process.loader_worker = sample.t, info.name == LOADER_WORKER_NAME
+                    process.died_at, process.loader_worker = sample.t, is_loader_worker(info.name)
                     self.dead.append(process)
                     continue
             if process is None:
@@ -95,7 +96,7 @@ class Processes:
             process.recent.append((sample.t, usage))
             if usage.threads > process.most_threads:
                 process.most_threads = usage.threads
-            process.loader_worker |= process.info.name == LOADER_WORKER_NAME
+            process.loader_worker |= is_loader_worker(process.info.name)
             process.stopped_since = (process.stopped_since or sample.t) if stopped else None
             self.live[usage.pid] = process
         has_changed = bool(described) or len(before) != len(self.live)
@@ -212,7 +213,7 @@ class Processes:
         # One that was first seen dead shows no command.
         if parent and parent.info.python and (info.command == parent.info.command if info.command else info.forked):
             return True
-        return any("multiprocessing" in word for word in info.command[1:])
+        return any(python.MULTIPROCESSING_COMMAND in word for word in info.command[1:])
 
     def _note_orphans_of(self, trainer: Process) -> None:
         for child in [each for each in self.live.values() if each.parent == trainer.pid]:
@@ -231,7 +232,7 @@ class Processes:
             if each.info.python
             and not (each.loader_worker or each.launcher)
             and not (each.left_behind and not (each.steps or each.joined))
-            and not (commands.is_launcher(each.info.command) or commands.is_sidecar(each.info.command))
+            and not (roles.is_launcher(each.info.command) or roles.is_sidecar(each.info.command))
         ]
         if ranks := self._find_ranks(pythons):
             return [*ranks, *(each for each in stepping if self.rank(each) is None)]

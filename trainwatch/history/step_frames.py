@@ -1,18 +1,18 @@
 """What the job does while it is healthy, so that a stuck step can be told from work of a new kind."""
 
-import re
 from collections.abc import Sequence
 from enum import IntEnum
 
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.model.peers import Part
 from trainwatch.model.stacks import Frame, Loop
 from trainwatch.parse.user_code import is_users
 
 PLACES_KEPT = 256
 
-_TRAINS = re.compile(r"/torch/(?:autograd/(?:__init__|graph)\.py|optim/)")
-_FETCHES = re.compile(r"/torch/utils/data/(?:_utils/(?:fetch|worker)|dataloader)\.py")
-_STEPS = ("training_step", "train_step")  # Lightning, Transformers and Keras
+_TRAINS = Tag.BACKWARD | Tag.OPTIMIZER_STEP
+_IN_EVERY_STEP = _TRAINS | Tag.TRAINING_STEP | Tag.LOADER | Tag.LOADER_WAIT | Tag.LOADER_INTERNALS
 
 
 class Patience(IntEnum):
@@ -26,7 +26,7 @@ class Patience(IntEnum):
 
 def is_training(frames: Sequence[Frame]) -> bool:
     """In a backward pass or an optimizer's step."""
-    return any(_TRAINS.search(frame.file) and frame.name in ("backward", "grad", "step") for frame in frames)
+    return passes_through(frames, _TRAINS)
 
 
 class StepFrames:
@@ -42,7 +42,7 @@ class StepFrames:
 
     def includes(self, frames: Sequence[Frame], inner_loops: int = 0) -> bool:
         """Whether every step passes here. `inner_loops` of the innermost frame are themselves in question."""
-        if is_training(frames) or any(_FETCHES.search(each.file) or each.name in _STEPS for each in frames):
+        if passes_through(frames, _IN_EVERY_STEP):
             return True
         for frame in reversed([each for each in frames if is_users(each.file)]):
             if frame.loops and self._is_step_loop(frame, frame.loops[-1]):
@@ -56,7 +56,7 @@ class StepFrames:
         return False
 
     def part_of(self, frames: Sequence[Frame]) -> Part:
-        if is_training(frames) or any(each.name in _STEPS for each in frames):
+        if is_training(frames) or passes_through(frames, Tag.TRAINING_STEP):
             return "step"
         depth = self._step_loop_depth(frames)
         if depth is None:

@@ -4,6 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from trainwatch.ecosystem.frames import has_tag
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.model.records import StackDump
 from trainwatch.model.stacks import Frame, ProcessDump, Thread
 
@@ -78,6 +80,6 @@ class ThreadHistories:
 def own_frames(frames: tuple[Frame, ...]) -> tuple[tuple[Frame, ...], bool]:
     """A forked worker's stack holds its parent's frames. Returns those below the fork, and whether there was one."""
     for depth in reversed(range(len(frames))):
-        if frames[depth].name == "_bootstrap" and frames[depth].file.endswith("/process.py"):
-            return frames[depth:], depth > 0 and frames[depth - 1].name == "_launch"
+        if has_tag(frames[depth], Tag.PROCESS_START):
+            return frames[depth:], depth > 0 and has_tag(frames[depth - 1], Tag.FORK)
     return frames, False

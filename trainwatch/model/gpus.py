@@ -1,25 +1,36 @@
-"""What NVML says about a card. Whatever it cannot say is None."""
+"""What NVML reports about a GPU. A value that it cannot report is None."""
 
 from msgspec import Struct
 
-# Why the clocks are down.
-POWER_CAP, HW_SLOWDOWN, SW_THERMAL, HW_THERMAL, POWER_BRAKE = 0x4, 0x8, 0x20, 0x40, 0x80
+# These are the bits of `Gpu.reasons`, which say why the clocks are lowered. NVML defines them as
+# nvmlClocksThrottleReason*, and recordings store them as they are.
+POWER_CAP = 0x4
+HW_SLOWDOWN = 0x8  # The hardware sets this for heat or for power, and does not always say which.
+SW_THERMAL = 0x20
+HW_THERMAL = 0x40
+POWER_BRAKE = 0x80
+
+# These are our choice. The margin counts a GPU that has just cooled a little by throttling as still hot.
+ASSUMED_TEMPERATURE_LIMIT_C = 85
+HOT_MARGIN_C = 3
 
 
 class GpuProcess(Struct, frozen=True, array_like=True):
-    pid: int  # in a container, it may be the host's
+    """A process that uses a GPU."""
+
+    pid: int  # In a container, this may be the pid on the host.
     memory_bytes: int | None = None
     busy_percent: int | None = None
     graphics: bool = False
 
 
 class Gpu(Struct, frozen=True, omit_defaults=True):
-    """A card, or a MIG slice with its card's clocks, power and temperature."""
+    """One reading of a GPU, or of a MIG slice with the clocks, power and temperature of its GPU."""
 
     uuid: str
     name: str
     index: int
-    visible: bool = True  # to the job, going by CUDA_VISIBLE_DEVICES
+    visible: bool = True  # CUDA_VISIBLE_DEVICES lets the job use it.
     busy_percent: int | None = None
     used_bytes: int | None = None
     total_bytes: int | None = None
@@ -30,12 +41,12 @@ class Gpu(Struct, frozen=True, omit_defaults=True):
     power_limit_w: float | None = None
     temperature_c: int | None = None
     temperature_limit_c: int | None = None
-    ecc_errors: int | None = None  # uncorrected, since the driver was loaded
+    ecc_errors: int | None = None  # This counts the uncorrected errors since the driver was loaded.
     remapping_failed: bool = False
     processes: tuple[GpuProcess, ...] | None = None
-    xids: tuple[int, ...] = ()  # since the reading before
-    lost: str | None = None  # the error that every query gives
-    stuck_in: str | None = None  # the call that has not returned
+    xids: tuple[int, ...] = ()  # These came since the previous reading.
+    lost: str | None = None  # This is the error that every query gives.
+    stuck_in: str | None = None  # This is the NVML call that has not returned.
 
     @property
     def title(self) -> str:
@@ -43,12 +54,18 @@ class Gpu(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_hot(self) -> bool:
-        return self.temperature_c is not None and self.temperature_c >= (self.temperature_limit_c or 85) - 3
+        """Decides whether the GPU is at or near the temperature at which it throttles."""
+        limit_c = self.temperature_limit_c or ASSUMED_TEMPERATURE_LIMIT_C
+        return self.temperature_c is not None and self.temperature_c >= limit_c - HOT_MARGIN_C
 
     @property
     def throttled_for(self) -> str | None:
-        """ "heat" or "power". A power cap is none of them: a busy card is meant to run at it."""
+        """Returns "heat" or "power" if the GPU is throttled. A power cap is normal under load, and is neither."""
         reasons = self.reasons or 0
-        if reasons & (SW_THERMAL | HW_THERMAL) or (reasons & HW_SLOWDOWN and self.is_hot and not reasons & POWER_BRAKE):
+        if reasons & (SW_THERMAL | HW_THERMAL):
             return "heat"
-        return "power" if reasons & (POWER_BRAKE | HW_SLOWDOWN) else None
+        if reasons & POWER_BRAKE:
+            return "power"
+        if reasons & HW_SLOWDOWN:
+            return "heat" if self.is_hot else "power"
+        return None

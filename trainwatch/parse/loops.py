@@ -1,135 +1,196 @@
-"""What the text of a loop says about how it ends."""
+"""Reads from the source of a loop how it can end, and which of its variables would show progress."""
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable
 
+from trainwatch.ecosystem.frames import training_calls
 from trainwatch.model.stacks import Loop
+from trainwatch.parse.syntax import COMPREHENSIONS, LOOPS, called, method_call, takes_from_queue, within
 
-LOOPS = (ast.For, ast.AsyncFor, ast.While)
-COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+# This is our choice, and allows a check and a sleep. A longer body that catches no error more likely does real work.
+MAX_POLLING_BODY_NODES = 40
 
-_ENDLESS = {"count", "cycle", "repeat"}
-_CLOCKS = {"time", "monotonic", "perf_counter", "now", "utcnow"}
-_TAKES = {"next", "recv", "read", "readline", "readinto", "pop", "popleft", "get_nowait", "fetchone", "fetchmany"}
+_COUNTING_ITERATORS = {"range", "trange", "enumerate"}
+_EXIT_CALLS = {"exit", "_exit"}
+_CLOCK_CALLS = {"time", "monotonic", "perf_counter", "now", "utcnow"}
+_TAKING_CALLS = set("next recv read readline readinto pop popleft get_nowait fetchone fetchmany".split())
+_RESIZING_METHODS = {"append", "extend", "add", "pop", "popleft", "remove"}
 _ASKS_IF_DONE = {"poll", "is_alive", "ready", "done", "running", "exitcode", "returncode", "empty", "qsize", "is_set"}
-_ATTEMPT = re.compile(r"attempt|retr[yi]|tries|^try|trial_count|fail|waited|polls?$")
+_ATTEMPT_COUNTER = re.compile(r"attempt|retr[yi]|tries|^try|trial_count|fail|waited|polls?$")
+
+LoopNode = ast.For | ast.AsyncFor | ast.While
 
 
-def describe_loop(node: ast.For | ast.AsyncFor | ast.While, header: str) -> Loop:
-    body = list(within([*([node.test] if isinstance(node, ast.While) else []), *node.body]))
-    own = list(within([*([node.test] if isinstance(node, ast.While) else []), *node.body], LOOPS + COMPREHENSIONS))
-    exits: list[ast.AST] = [each for each in body if isinstance(each, ast.Return | ast.Raise)]
-    exits += [each for each in own if isinstance(each, ast.Break)]
-    exits += [each for each in body if called(each) in ("exit", "_exit")]
-    tests = [each.test for each in body if isinstance(each, ast.If) and any(leave in exits for leave in within([each]))]
-    catches = any(isinstance(each, ast.Try) and any(leave in exits for leave in within([each])) for each in own)
-    inner = {name for each in body if isinstance(each, LOOPS + COMPREHENSIONS) for name in _stored(within([each]))}
-    assigned = tuple(sorted(_stored(own) - inner))
-    first, last = node.lineno, node.body[-1].end_lineno or node.lineno
-    watches = any(isinstance(each, ast.Attribute) and each.attr in _ASKS_IF_DONE for each in body)
-    trains = any(called(each) == "backward" for each in own)
-    targets: list[str] = []
-    if any(isinstance(each, ast.Expr) and isinstance(each.value, ast.Yield) for each in node.body):
-        # Every turn hands over an item, so it goes on only while its consumer does.
-        items = tuple(each.id for each in within([getattr(node, "target", ast.Pass())]) if isinstance(each, ast.Name))
-        return Loop(first, last, header, counters=items, assigned=assigned)
-    if isinstance(node, ast.While):
-        endless = isinstance(node.test, ast.Constant)
-        tests += [] if endless else [node.test]
-    else:
-        targets = [each.id for each in ast.walk(node.target) if isinstance(each, ast.Name)]
-        source = called(node.iter)
-        endless = source in _ENDLESS and not (source == "repeat" and len(getattr(node.iter, "args", ())) > 1)
-        counted_retry = source == "range" and bool(exits) and _is_retry(targets, body, catches)
-        if not (endless or counted_retry):
-            ordered = source in ("range", "trange", "enumerate")
-            return Loop(first, last, header, counters=tuple(targets), assigned=assigned, ordered=ordered, trains=trains)
-    tested = {ast.unparse(each) for each in within(tests) if isinstance(each, ast.Name | ast.Attribute)}
-    changed = _stored(body) | set(targets) | _grown(body)
-    by_clock = any(called(each) in _CLOCKS for each in within(tests))
+class _Body:
+    """What runs in each iteration of a loop. That includes the condition of a `while`."""
+
+    def __init__(self, loop: LoopNode) -> None:
+        repeated = [loop.test, *loop.body] if isinstance(loop, ast.While) else loop.body
+        self.nodes = list(within(repeated))
+        # These leave out the inner loops.
+        self.own_nodes = list(within(repeated, skipping=LOOPS + COMPREHENSIONS))
+        self.exits = {node for node in self.nodes if _leaves_function(node)}
+        self.exits |= {node for node in self.own_nodes if isinstance(node, ast.Break)}
+
+    def exit_conditions(self) -> list[ast.expr]:
+        """Returns the conditions of the `if` statements that can leave the loop."""
+        return [node.test for node in self.nodes if isinstance(node, ast.If) and self._has_exit(node)]
+
+    def exits_from_try(self) -> bool:
+        """Decides whether a `try` statement leaves the loop, as a retry does once a call has worked."""
+        return any(isinstance(node, ast.Try) and self._has_exit(node) for node in self.own_nodes)
+
+    def own_variables(self) -> tuple[str, ...]:
+        """Returns the variables that this loop assigns, and that no loop inside it does."""
+        inner_loops = [node for node in self.nodes if isinstance(node, LOOPS + COMPREHENSIONS)]
+        return tuple(sorted(_assigned(self.own_nodes) - _assigned(within(inner_loops))))
+
+    def trains(self) -> bool:
+        return _calls_any(self.own_nodes, training_calls())
+
+    def asks_if_done(self) -> bool:
+        """Decides whether the loop asks if a process, a thread or a task has finished."""
+        return any(isinstance(node, ast.Attribute) and node.attr in _ASKS_IF_DONE for node in self.nodes)
+
+    def _has_exit(self, statement: ast.stmt) -> bool:
+        return not self.exits.isdisjoint(within([statement]))
+
+
+def describe_loop(loop: LoopNode, header: str) -> Loop:
+    """Returns what the loop's source says about how it ends. `header` is its first line, as it may be quoted."""
+    body = _Body(loop)
+    if _yields_in_every_iteration(loop):
+        # It goes on only while its consumer asks for more, so it cannot run away by itself.
+        return Loop(*_lines(loop), header, counters=_targets(loop), assigned=body.own_variables())
+    if isinstance(loop, ast.While) or _is_endless(loop) or _is_counted_retry(loop, body):
+        return _describe_open_ended(loop, body, header)
     return Loop(
-        first,
-        last,
+        *_lines(loop),
         header,
-        open_ended=True,
-        counters=tuple(sorted(name for name in tested & changed if not _ATTEMPT.search(name.lower()))),
-        assigned=(*assigned, *targets),
-        changes=tuple(sorted(changed | _changed_in_place(body))),
-        taken=tuple(sorted(_taken(own))),
-        bounded=by_clock or bool(tested & _always_changed(node.body, targets)) or bool(targets and not endless),
-        has_exit=bool(exits) or not endless,
-        retries=catches or any(_ATTEMPT.search(name.lower()) for name in changed) or bool(targets and not endless),
-        watches=watches,
-        trains=trains,
+        counters=_targets(loop),
+        assigned=body.own_variables(),
+        ordered=called(loop.iter) in _COUNTING_ITERATORS,
+        trains=body.trains(),
     )
 
 
-def within(nodes: Iterable[ast.AST], skipping: tuple[type, ...] = ()) -> Iterator[ast.AST]:
-    """The nodes and all below them that runs in the same frame."""
-    for node in nodes:
-        if not isinstance(node, SCOPES + skipping):
-            yield node
-            yield from within(ast.iter_child_nodes(node), skipping)
+def _describe_open_ended(loop: LoopNode, body: _Body, header: str) -> Loop:
+    """Describes a `while`, a `for` over an endless iterator, or a retry with a limited number of attempts."""
+    targets = _targets(loop)
+    is_endless = _is_endless(loop)
+    is_counted_retry = bool(targets) and not is_endless
+    conditions = body.exit_conditions()
+    if isinstance(loop, ast.While):
+        conditions.append(loop.test)
+    tested = {ast.unparse(node) for node in within(conditions) if isinstance(node, ast.Name | ast.Attribute)}
+    changed = {*targets, *_assigned(body.nodes), *_resized(body.nodes)}
+    attempt_counters = set(filter(_counts_attempts, changed))
+    has_deadline = _calls_any(within(conditions), _CLOCK_CALLS)
+    always_nears_end = not tested.isdisjoint({*targets, *_changed_in_every_iteration(loop.body)})
+    return Loop(
+        *_lines(loop),
+        header,
+        open_ended=True,
+        # One more attempt is not progress.
+        counters=tuple(sorted((tested & changed) - attempt_counters)),
+        assigned=(*body.own_variables(), *targets),
+        changes=tuple(sorted(changed | _may_change_in_place(body.nodes))),
+        taken=tuple(sorted(_taken_from_stream(body.own_nodes))),
+        bounded=has_deadline or always_nears_end or is_counted_retry,
+        has_exit=bool(body.exits) or not is_endless,
+        retries=body.exits_from_try() or bool(attempt_counters) or is_counted_retry,
+        watches=body.asks_if_done(),
+        trains=body.trains(),
+    )
 
 
-def called(node: ast.AST) -> str | None:
-    if not isinstance(node, ast.Call):
-        return None
-    return node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", None)
+def _lines(loop: LoopNode) -> tuple[int, int]:
+    """Returns the first and the last line of the loop, without its `else`."""
+    return loop.lineno, loop.body[-1].end_lineno or loop.lineno
 
 
-def takes_from_queue(node: ast.AST) -> bool:
-    """A dict's get() has a key."""
-    return called(node) == "get" and isinstance(node, ast.Call) and not node.args
+def _targets(loop: LoopNode) -> tuple[str, ...]:
+    """Returns the variables between `for` and `in`."""
+    if isinstance(loop, ast.While):
+        return ()
+    return tuple(node.id for node in ast.walk(loop.target) if isinstance(node, ast.Name))
 
 
-def _is_retry(targets: list[str], body: list[ast.AST], catches: bool) -> bool:
-    if any(_ATTEMPT.search(name.lower()) for name in targets):
+def _yields_in_every_iteration(loop: LoopNode) -> bool:
+    return any(isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Yield) for statement in loop.body)
+
+
+def _is_endless(loop: LoopNode) -> bool:
+    """Decides whether the header alone never ends the loop, as with `while True` or itertools.count()."""
+    if isinstance(loop, ast.While):
+        return isinstance(loop.test, ast.Constant)
+    iterator = called(loop.iter)
+    if iterator == "repeat" and isinstance(loop.iter, ast.Call):
+        # A second argument is the number of repeats.
+        return len(loop.iter.args) < 2
+    return iterator in ("count", "cycle")
+
+
+def _is_counted_retry(loop: ast.For | ast.AsyncFor, body: _Body) -> bool:
+    """Decides whether a loop over range() repeats one attempt, and does not go through pieces of work."""
+    if called(loop.iter) != "range" or not body.exits:
+        return False
+    targets = _targets(loop)
+    if any(map(_counts_attempts, targets)):
         return True
-    # A name such as `shard` says that the turns are pieces of work.
-    used = any(len(name) > 1 for name in targets) or any(getattr(each, "id", None) in targets for each in body)
-    return not used and (catches or len(body) < 40) and any(called(each) == "sleep" for each in body)
+    # A real name such as `shard`, or any use of the variable, says that each iteration is a piece of work.
+    is_named = any(len(name) > 1 for name in targets)
+    is_used = any(isinstance(node, ast.Name) and node.id in targets for node in body.nodes)
+    if is_named or is_used:
+        return False
+    only_tries = body.exits_from_try() or len(body.nodes) < MAX_POLLING_BODY_NODES
+    return only_tries and _calls_any(body.nodes, {"sleep"})
 
 
-def _stored(nodes: Iterable[ast.AST]) -> set[str]:
-    return {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+def _counts_attempts(name: str) -> bool:
+    return bool(_ATTEMPT_COUNTER.search(name.lower()))
 
 
-def _grown(nodes: Iterable[ast.AST]) -> set[str]:
-    """Containers that grow or shrink."""
-    return {
-        ast.unparse(each.func.value)
-        for each in nodes
-        if isinstance(each, ast.Call)
-        and isinstance(each.func, ast.Attribute)
-        and each.func.attr in ("append", "extend", "add", "pop", "popleft", "remove")
-    }
+def _leaves_function(node: ast.AST) -> bool:
+    return isinstance(node, ast.Return | ast.Raise) or called(node) in _EXIT_CALLS
 
 
-def _changed_in_place(nodes: Iterable[ast.AST]) -> set[str]:
-    parts = [each.value for each in nodes if isinstance(each, ast.Subscript | ast.Attribute)]
-    return {each.id for each in parts if isinstance(each, ast.Name)}
+def _calls_any(nodes: Iterable[ast.AST], names: Collection[str]) -> bool:
+    return any(called(node) in names for node in nodes)
 
 
-def _always_changed(statements: list[ast.stmt], targets: list[str]) -> set[str]:
-    changed = set(targets)
+def _assigned(nodes: Iterable[ast.AST]) -> set[str]:
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+
+
+def _resized(nodes: Iterable[ast.AST]) -> set[str]:
+    """Returns the containers that grow or shrink."""
+    methods = filter(None, map(method_call, nodes))
+    return {ast.unparse(method.value) for method in methods if method.attr in _RESIZING_METHODS}
+
+
+def _may_change_in_place(nodes: Iterable[ast.AST]) -> set[str]:
+    """Returns the variables whose items, attributes or methods are used."""
+    owners = [node.value for node in nodes if isinstance(node, ast.Subscript | ast.Attribute)]
+    return {owner.id for owner in owners if isinstance(owner, ast.Name)}
+
+
+def _changed_in_every_iteration(statements: list[ast.stmt]) -> set[str]:
+    """Returns what is counted up or down, or resized, outside any branch and before any `continue`."""
+    changed = set()
     for statement in statements:
-        if any(isinstance(each, ast.Continue) for each in within([statement], LOOPS)):
+        if any(isinstance(node, ast.Continue) for node in within([statement], skipping=LOOPS)):
             break
         if isinstance(statement, ast.AugAssign) and isinstance(statement.op, ast.Add | ast.Sub):
             changed.add(ast.unparse(statement.target))
         elif isinstance(statement, ast.Expr | ast.Assign):
-            changed |= _grown(within([statement]))
+            changed |= _resized(within([statement]))
     return changed
 
 
-def _taken(nodes: list[ast.AST]) -> set[str]:
-    return {
-        name
-        for each in nodes
-        if isinstance(each, ast.Assign | ast.NamedExpr)
-        and (called(each.value) in _TAKES or takes_from_queue(each.value))
-        for name in _stored(within([each]))
-    }
+def _taken_from_stream(nodes: list[ast.AST]) -> set[str]:
+    """Returns the variables that are assigned the next item of a queue, an iterator or a stream."""
+    assignments = [node for node in nodes if isinstance(node, ast.Assign | ast.NamedExpr)]
+    takes = [node for node in assignments if called(node.value) in _TAKING_CALLS or takes_from_queue(node.value)]
+    return _assigned(within(takes))

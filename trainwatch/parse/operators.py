@@ -1,32 +1,33 @@
-"""The operator in a native stack."""
+"""Names the operator that a native stack runs."""
 
 import re
 from collections.abc import Sequence
 
+from trainwatch.ecosystem.frames import operator_named_by
+from trainwatch.ecosystem.libraries import torch
 from trainwatch.model.stacks import Frame
 
-REGULAR_EXPRESSION = "the regular expression engine"
-
-_TORCH = re.compile(r"at::_ops::(\w+?)::|at::native::(?:\w+::)*([a-z]\w+)")
-_TENSORFLOW = re.compile(r"tensorflow::(\w+Op)\b")
-_ONEDNN = re.compile(r"dnnl::impl::.*?((?:de)?convolution|inner_product|matmul|pooling|softmax|rnn|gemm)")
+# These are bare addresses, and the functions of the interpreter and the C library that lead to any call.
 _PLUMBING = re.compile(r"^(?:0x|_?Py|_*libc|_start|clone|start_thread|thread_|method_|cfunction|dispatcher_)|^\W")
 
 
 def operator_in(frames: Sequence[Frame]) -> str | None:
-    """The outermost one below the last Python frame: that is the call that the user would know."""
-    below = list(frames[max((i + 1 for i, frame in enumerate(frames) if not frame.native), default=0) :])
-    for frame in below:
-        if match := _TORCH.search(frame.function):
-            return f"aten::{(match[1] or match[2]).removesuffix('_symint')}"
-        if match := _TENSORFLOW.search(frame.function):
-            return match[1]
-        if frame.function.startswith("sre_"):
-            return REGULAR_EXPRESSION
-    # Unwinding often stops in oneDNN, before it has reached torch's own operator.
-    if match := next(filter(None, (_ONEDNN.search(frame.function) for frame in below)), None):
-        return f"oneDNN's {match[1]}"
-    named = [frame for frame in below if not _PLUMBING.search(frame.function)]
-    if not named or any("torch" in frame.file for frame in named):
-        return None  # unwinding stopped short
-    return f"{named[-1].function.partition('(')[0].partition('<')[0]} in {named[-1].file.rpartition('/')[2]}"
+    """Returns the outermost operator below the last Python frame, since that is the call that the user knows."""
+    native = _below_python(frames)
+    # Unwinding often stops in a backend such as oneDNN, before it has reached the framework's own operator.
+    for is_backend in (False, True):
+        for frame in native:
+            if operator := operator_named_by(frame.function, is_backend):
+                return operator
+    named = [frame for frame in native if not _PLUMBING.search(frame.function)]
+    # A stack inside torch that shows none of its operators was not unwound far enough to say anything.
+    if not named or any(torch.SOFTWARE.name in frame.file for frame in named):
+        return None
+    function = named[-1].function.partition("(")[0].partition("<")[0]
+    library = named[-1].file.rpartition("/")[2]
+    return f"{function} in {library}"
+
+
+def _below_python(frames: Sequence[Frame]) -> Sequence[Frame]:
+    last_python = max((depth for depth, frame in enumerate(frames) if not frame.native), default=-1)
+    return frames[last_python + 1 :]

@@ -1,17 +1,17 @@
-"""What launchers put in front of a line."""
+"""Removes what launchers put in front of a line."""
 
-import re
-
-_PREFIX = re.compile(
-    r"\[(?:rank|default)(\d{1,6})\]: ?|\[\d+,(\d{1,6})\]<std(?:out|err)>: ?| {0,4}(\d{1,5}):(?: |$)"
-    r"|\(\w[\w.]* pid=\d+[^)]{0,40}\) |[\w.-]{1,60}: (?=\[rank\d)|\d{4}-\d\d-\d\dT[\d:.]+Z "
-)
+from trainwatch.ecosystem.output import line_prefix
 
 
 def without_prefix(line: str) -> tuple[int | None, str]:
-    """The rank, where one is given, and the rest. The innermost is torch's own, and so the global rank."""
+    """Returns the rank that the prefixes give, if any, and the rest of the line.
+
+    If several prefixes give a rank, the last one counts. That one is torch's own, and so has the global rank.
+    """
+    prefix = line_prefix()
     rank = None
-    while match := _PREFIX.match(line):
-        rank = next((int(each) for each in match.groups() if each), rank)
+    while match := prefix.match(line):
+        if match.lastindex:
+            rank = int(match[match.lastindex])
         line = line[match.end() :]
     return rank, line

@@ -1,84 +1,115 @@
-"""py-spy's folded stacks to the share of time in each of the user's functions."""
+"""Turns py-spy's folded stacks into the share of time in each of the user's functions."""
 
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
+from trainwatch.ecosystem.frames import has_tag, is_in_collective, line_has_tag, passes_through
+from trainwatch.ecosystem.libraries import python
+from trainwatch.ecosystem.tags import LineTag, Tag
 from trainwatch.model.stacks import Frame
 from trainwatch.model.step_stats import Activity, Hotspot
-from trainwatch.parse.collectives import collective_named_in, is_in_collective
-from trainwatch.parse.cut_stacks import Weighted, mended
-from trainwatch.parse.user_code import place_of, users_depth
+from trainwatch.parse.cut_stacks import SampledStack, completed
+from trainwatch.parse.user_code import library_frames, place_of
 
-HOTSPOTS_KEPT = 16  # of the main thread, and as many of the others
+# These limits are our choice. They keep a stored profile small, and drop only what is too small to explain a slowdown.
+HOTSPOTS_KEPT = 16  # This many are kept of the main thread, and as many of the other threads together.
 LINES_KEPT = 6
 SMALLEST_SHARE = 0.01
 
 _FRAME = re.compile(r"(.*?) \((.*?)(?::(\d{1,9}))?\)")
-_ACTIVITIES: dict[Activity, re.Pattern[str]] = {
-    "loader": re.compile(r"/utils/data/dataloader\.py:__next__|/data/ops/iterator_ops\.py:|/_utils/fetch\.py:"),
-    "saving": re.compile(
-        r"/torch/serialization\.py:save|/distributed/checkpoint/|:save_(?:file|pretrained|checkpoint)$"
-    ),
-}
-_WAITS_FOR_WORK = re.compile(r"(?:work|handle|req\w*|fut\w*)\.wait\(")
-_WAITS_FOR_GPU = re.compile(r"\.(?:item|cpu|tolist|synchronize)\(")
-_WAITS = re.compile(r"/(?:queues?|connection|pool|_base)\.py:(?:get|recv|next|result)$")
+_LOADS_DATA = Tag.LOADER | Tag.LOADER_WAIT | Tag.NATIVE_LOADER
+_WAITS_FOR_INPUT = Tag.QUEUE_GET | Tag.PROCESS_QUEUE_GET | Tag.POOL_WAIT | Tag.FUTURE_WAIT | Tag.REMOTE_WAIT
+_RUNS_BACKWARD = Tag.BACKWARD | Tag.AUTOGRAD_ENGINE
+_WAITS_FOR_RANKS = LineTag.COLLECTIVE | LineTag.COLLECTIVE_WAIT
+_WAITS_FOR_GPU = LineTag.GPU_SYNC | LineTag.GPU_READ
+
+
+class _Work(NamedTuple):
+    """What the samples of one hotspot have in common."""
+
+    file: str
+    function: str
+    activity: Activity
+    in_main_thread: bool
 
 
 def hotspots_in(folded: str, cwd: str, text_of: Callable[[Frame], str] = lambda _: "") -> list[Hotspot]:
-    lines: dict[tuple[str, str, Activity, bool], dict[int, float]] = defaultdict(lambda: defaultdict(float))
-    samples = 0.0
-    for frames, count in mended(_stacks_in(folded, cwd)):
-        in_main_thread = not (frames and frames[0].file.endswith("/threading.py"))
-        samples += count * in_main_thread
-        # A forked worker's stack holds its parent's frames.
-        frames = frames[max((depth for depth, each in enumerate(frames) if each.name == "_bootstrap"), default=0) :]
-        frames = [each for each in frames if each.name == "<module>" or not each.name.startswith("<")]
+    """Returns the main thread's hotspots and then the others', largest first. `text_of` gives a frame's source."""
+    samples_by_line: dict[_Work, dict[int, float]] = defaultdict(lambda: defaultdict(float))
+    main_samples = 0.0
+    for stack in completed(_stacks_in(folded, cwd)):
+        in_main_thread = not (stack.frames and stack.frames[0].file.endswith("/threading.py"))
+        if in_main_thread:
+            main_samples += stack.samples
+        frames = _own_named_frames(stack.frames)
         if place := place_of(frames):
-            activity = _activity(frames) or _kind_of_wait(frames[-1], text_of(place))
-            lines[place.file, place.name, activity, in_main_thread][place.line] += count
-    hotspots = []
-    for (file, name, activity, in_main_thread), counts in lines.items():
-        if samples and (share := sum(counts.values()) / samples) >= SMALLEST_SHARE:
-            busiest = sorted(counts, key=lambda line: -counts[line])[:LINES_KEPT]
-            shares = tuple((Frame(file, name, line), round(counts[line] / samples, 3)) for line in busiest)
-            several = shares if len(shares) > 1 else ()
-            hotspots.append(Hotspot(shares[0][0], round(share, 3), activity, in_main_thread, several))
-    hotspots.sort(key=lambda each: -each.share)
-    of_main_thread = [each for each in hotspots if each.in_main_thread]
-    return [*of_main_thread[:HOTSPOTS_KEPT], *[each for each in hotspots if not each.in_main_thread][:HOTSPOTS_KEPT]]
+            activity = _activity_of_frames(frames) or _activity_of_line(text_of(place))
+            samples_by_line[_Work(place.file, place.name, activity, in_main_thread)][place.line] += stack.samples
+    if not main_samples:
+        return []
+    hotspots = [
+        _hotspot(work, by_line, main_samples)
+        for work, by_line in samples_by_line.items()
+        if sum(by_line.values()) / main_samples >= SMALLEST_SHARE
+    ]
+    hotspots.sort(key=lambda hotspot: -hotspot.share)
+    of_main_thread = [hotspot for hotspot in hotspots if hotspot.in_main_thread]
+    of_other_threads = [hotspot for hotspot in hotspots if not hotspot.in_main_thread]
+    return [*of_main_thread[:HOTSPOTS_KEPT], *of_other_threads[:HOTSPOTS_KEPT]]
 
 
-def _stacks_in(folded: str, cwd: str) -> list[Weighted]:
-    stacks: list[Weighted] = []
+def _hotspot(work: _Work, samples_by_line: dict[int, float], main_samples: float) -> Hotspot:
+    hottest = sorted(samples_by_line, key=lambda line: -samples_by_line[line])[:LINES_KEPT]
+    lines = tuple(
+        (Frame(work.file, work.function, line), round(samples_by_line[line] / main_samples, 3)) for line in hottest
+    )
+    place, _ = lines[0]
+    share = round(sum(samples_by_line.values()) / main_samples, 3)
+    return Hotspot(place, share, work.activity, work.in_main_thread, lines if len(lines) > 1 else ())
+
+
+def _own_named_frames(frames: list[Frame]) -> list[Frame]:
+    """Drops the frames that a forked worker has from its parent, and those of lambdas and comprehensions."""
+    start = max((depth for depth, frame in enumerate(frames) if frame.name == python.BOOTSTRAP_FUNCTION), default=0)
+    return [frame for frame in frames[start:] if frame.name == "<module>" or not frame.name.startswith("<")]
+
+
+def _stacks_in(folded: str, cwd: str) -> list[SampledStack]:
+    """Reads lines of the form "outer (file.py:1);inner (file.py:2) SAMPLES", and drops the probe's own thread."""
+    stacks = []
     for line in folded.splitlines():
-        stack, _, count = line.rpartition(" ")
-        frames = [_frame(match, cwd) for each in stack.split(";") if (match := _FRAME.fullmatch(each))]
-        if frames and count.isdigit() and "/probe/trainwatch_" not in frames[0].file:
-            stacks.append((frames, int(count)))
+        stack, _, samples = line.rpartition(" ")
+        matches = map(_FRAME.fullmatch, stack.split(";"))
+        frames = [_frame(match, cwd) for match in matches if match]
+        if frames and samples.isdigit() and "/probe/trainwatch_" not in frames[0].file:
+            stacks.append(SampledStack(frames, int(samples)))
     return stacks
 
 
 def _frame(match: re.Match[str], cwd: str) -> Frame:
-    file = match[2] if match[2].startswith("<") else posixpath.normpath(posixpath.join(cwd, match[2]))
-    return Frame(file, match[1], int(match[3] or 0))
+    function, file, line = match.groups()
+    if not file.startswith("<"):
+        file = posixpath.normpath(posixpath.join(cwd, file))
+    return Frame(file, function, int(line or 0))
 
 
-def _kind_of_wait(innermost: Frame, text: str) -> Activity:
-    is_in_backward = "/torch/autograd/" in innermost.file and "backward" in innermost.name
-    if is_in_backward or _WAITS_FOR_WORK.search(text) or collective_named_in(text):
-        return "sync"
-    return "card" if _WAITS_FOR_GPU.search(text) else ""
-
-
-def _activity(frames: list[Frame]) -> Activity:
+def _activity_of_frames(frames: list[Frame]) -> Activity:
     if is_in_collective(frames):
         return "collective"
-    calls = [f"{each.file}:{each.name}" for each in frames]
-    for activity, pattern in _ACTIVITIES.items():
-        if any(map(pattern.search, calls)):
-            return activity
-    depth = users_depth(frames)
-    return "queue" if any(map(_WAITS.search, calls[0 if depth is None else depth + 1 :])) else ""
+    if passes_through(frames, _LOADS_DATA):
+        return "loader"
+    if passes_through(frames, Tag.SAVING):
+        return "saving"
+    if passes_through(library_frames(frames), _WAITS_FOR_INPUT):
+        return "queue"
+    # With several ranks, a backward pass ends by waiting for the others' gradients.
+    return "sync" if has_tag(frames[-1], _RUNS_BACKWARD) else ""
+
+
+def _activity_of_line(source: str) -> Activity:
+    if line_has_tag(source, _WAITS_FOR_RANKS):
+        return "sync"
+    return "card" if line_has_tag(source, _WAITS_FOR_GPU) else ""

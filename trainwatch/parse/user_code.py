@@ -1,57 +1,63 @@
-"""The one definition of "the user's code"."""
+"""Tells the user's code from that of Python, of installed packages and of code generators."""
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+from trainwatch.ecosystem import packages
 from trainwatch.model.stacks import Frame
+
+# This is our choice. It is more files than the stacks of a job are likely to pass through.
+FILES_CACHED = 4096
 
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/([^/.]+)")
 _STANDARD = re.compile(r"/lib(?:64)?/(?:python|pypy)\d[\d.]*t?/|^<frozen |/Lib/(?!site-packages)")
-# A framework that was installed from its source tree.
-_FRAMEWORK_TREE = re.compile(
-    r"/(torch)/(?:nn|autograd|optim|utils|distributed|cuda|multiprocessing|amp|jit|fx|_\w+|serialization\.py|functional\.py)"
-    r"(?:/|\.py$|$)|/(tensorflow)/python/|/(jax)/_src/|/src/(transformers|accelerate|diffusers|datasets|lightning)/"
-    r"|/(pytorch_lightning|deepspeed)/(?:trainer|loops|runtime|comm|strategies)/|/(keras)/(?:src|engine)/"
-)
-_GENERATED = re.compile(
-    r"^<(?!stdin>|string>|ipython-input)|/torchinductor_|/__autograph_generated|/\.triton/|/bin/[^/.]+$"
-    r"|/trainwatch/probe/\w+\.py$"
-)
+_PROBE = re.compile(r"/trainwatch/probe/\w+\.py$")
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=FILES_CACHED)
 def is_users(file: str) -> bool:
-    return not (package_of(file) or _STANDARD.search(file) or _GENERATED.search(file))
+    """Decides whether the user wrote the file."""
+    return not (package_of(file) or _STANDARD.search(file) or packages.is_generated(file) or _PROBE.search(file))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=FILES_CACHED)
 def is_standard(file: str) -> bool:
+    """Decides whether the file is part of the standard library."""
     return bool(_STANDARD.search(file)) and not _INSTALLED.search(file)
 
 
 def package_of(file: str) -> str | None:
-    match = _INSTALLED.search(file) or _FRAMEWORK_TREE.search(file)
-    return next(filter(None, match.groups())) if match else None
+    """Returns the installed package that the file belongs to."""
+    installed = _INSTALLED.search(file)
+    return installed[1] if installed else packages.source_tree_of(file)
 
 
 def users_depth(frames: Sequence[Frame]) -> int | None:
-    """The index of the innermost frame in the user's code."""
+    """Returns the index of the innermost frame in the user's code."""
     for depth in reversed(range(len(frames))):
         frame = frames[depth]
-        # `<string>` is `python -c` where its source was found; otherwise a library made it with exec().
+        # `<string>` is `python -c` if its source was found. Otherwise a library made it with exec().
         if is_users(frame.file) and (frame.file != "<string>" or frame.code):
             return depth
     return None
 
 
+def library_frames(frames: Sequence[Frame]) -> Sequence[Frame]:
+    """Returns the frames below the innermost one in the user's code, or all of them if none is the user's."""
+    depth = users_depth(frames)
+    return frames if depth is None else frames[depth + 1 :]
+
+
 def place_of(frames: Sequence[Frame]) -> Frame | None:
-    """The innermost frame in the user's code, or failing that in an installed package, or failing that in any."""
+    """Returns the innermost frame in the user's code, or else in an installed package, or else in any file."""
     depth = users_depth(frames)
     if depth is not None:
         return frames[depth]
-    return next((frame for frame in reversed(frames) if not is_standard(frame.file)), frames[-1] if frames else None)
+    innermost = frames[-1] if frames else None
+    return next((frame for frame in reversed(frames) if not is_standard(frame.file)), innermost)
 
 
 def where(frame: Frame) -> str:
+    """Returns the frame's place in the form "train.py:12 in main"."""
     return f"{frame.file.rpartition('/')[2]}:{frame.line} in {frame.name}"

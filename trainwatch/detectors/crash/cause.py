@@ -3,23 +3,18 @@
 import re
 from dataclasses import dataclass, field
 
-from trainwatch.detectors.crash.first_failure import (
-    OWN_FAULTS,
-    SIGBUS,
-    SIGKILL,
-    Crash,
-    may_hide_status,
-    signature_for,
-    telling_part,
-)
+from trainwatch.detectors.crash.first_failure import Crash, may_hide_status, signature_for, telling_part
+from trainwatch.ecosystem.errors import signal_in
+from trainwatch.ecosystem.launchers import slurm
+from trainwatch.ecosystem.signatures import ADVICE, ASK_WHO_SENT_SIGNAL
+from trainwatch.ecosystem.startup_names import SLURM_STEP_DAEMON
+from trainwatch.ecosystem.system.linux import ADVICE_BY_SIGNAL, OWN_FAULTS, SIGBUS, SIGKILL
 from trainwatch.history.gauges import SHM
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence
 from trainwatch.model.kinds import CrashCause
 from trainwatch.model.records import Space
-from trainwatch.parse.failures import signal_in
-from trainwatch.parse.signatures import ADVICE
 
 FULL_BELOW_BYTES = 1 << 20
 FULL_BELOW_SHARE = 0.1  # of /dev/shm: the allocation that failed has been given back
@@ -30,13 +25,6 @@ _CLOSE_BEFORE_EXIT = (
     "Check its results: they may be complete. Before the script ends, finish and close whatever has threads in "
     "compiled code, such as a process group or a data stream."
 )
-# Signals that the kernel sends for a reason of its own, by Linux's numbers.
-_ADVICE_BY_SIGNAL = {
-    1: "A terminal that closes sends it. Start the job under tmux, nohup or a scheduler.",
-    14: "A timer sends it. Look for signal.alarm() or setitimer() with no handler.",
-    24: "The kernel sends it at the limit on CPU time: check `ulimit -t`, and the scheduler's limits.",
-    25: "The kernel sends it at the limit on a file's size: check `ulimit -f`.",
-}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _OF_ANY_FILE_ERROR = {"os", "io", "file", "files", "database"}
 _OF_WRITING = _OF_ANY_FILE_ERROR | set("write writes writer writing written imwrite save saved saving flush".split())
@@ -74,9 +62,8 @@ def cause_of(history: History, crash: Crash) -> Cause:
             cause.advice = _CLOSE_BEFORE_EXIT
             cause.evidence = ["No thread was running Python code, as when the script has ended and Python shuts down."]
         return cause
-    if crash.terminated_by == "slurmstepd":
-        advice = "`sacct -j JOB -o state%30` says whether it was cancelled, was preempted or reached its time limit."
-        return Cause("killed", advice, signal, means="Slurm sent it SIGTERM")
+    if crash.terminated_by == SLURM_STEP_DAEMON:
+        return Cause("killed", slurm.SIGTERM_ADVICE, signal, means="Slurm sent it SIGTERM")
     if signal:
         return _killed(history, signal)
     if failure is None or failure.form == "report" or (signature and signature.cause == "unknown"):
@@ -106,7 +93,7 @@ def _may_pass_on_status(history: History) -> bool:
 
 
 def _killed(history: History, signal: int) -> Cause:
-    advice = _ADVICE_BY_SIGNAL.get(signal, "Ask who sent it: a user, the scheduler, or a container's runtime.")
+    advice = ADVICE_BY_SIGNAL.get(signal, ASK_WHO_SENT_SIGNAL)
     cause = Cause("killed", advice, signal)
     if signal != SIGKILL:
         return cause

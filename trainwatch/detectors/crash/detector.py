@@ -11,8 +11,8 @@ from trainwatch.detectors.crash.stream_tails import StreamTails
 from trainwatch.detectors.protocol import Cleared, Detector, Firing, OpenIncidents, Signals, TrackedIncident
 from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.stall import rule as stall_rule
-from trainwatch.detectors.stall.calls import EXITING
-from trainwatch.detectors.stall.suspect import passes_through
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.feedback import RecoveredFromCrash
 from trainwatch.history.history import History
 from trainwatch.model import records, words
@@ -147,7 +147,7 @@ class CrashDetector:
     def _is_a_trainer_exiting(self) -> bool:
         history = self._history
         main_threads = (history.threads.main_of(trainer.pid) for trainer in history.processes.trainers())
-        return any(thread and passes_through(thread.last.frames, EXITING) for thread in main_threads)
+        return any(thread and passes_through(thread.last.frames, Tag.EXITING) for thread in main_threads)
 
     def _has_a_trainer_died(self, since: float) -> bool:
         """A trainer that has died may have left a shell or a launcher behind."""

@@ -7,6 +7,10 @@ from trainwatch.detectors.context import advice_on_workers, position, with_conte
 from trainwatch.detectors.crash import last_output
 from trainwatch.detectors.crash.cause import Cause, cause_of
 from trainwatch.detectors.crash.first_failure import Crash, is_secondhand, signature_for, telling_part
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.launchers import torchrun
+from trainwatch.ecosystem.libraries import torch
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import words
@@ -137,7 +141,7 @@ def _ranks_alike(crash: Crash) -> list[int]:
 def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], alike: list[int]) -> Culprit | None:
     failure = crash.failure
     signature = signature_for(failure) if failure else None
-    if signature and (signature.role == "verdict" or (signature.role == "cascade" and not cause.signal)):
+    if signature and (signature.role == "kill_reason" or (signature.role == "cascade" and not cause.signal)):
         return None
     if (is_secondhand(crash) and failure) or (
         history.peers.world and (is_secondhand(crash) or crash.terminated_by is not None)
@@ -156,15 +160,15 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
         rank = _rank_by_process(history, crash)
     is_rank = alike or named_first or rank is not None
     culprit = Culprit(history.started.host or None, rank=rank, role="rank" if is_rank else "main")
-    in_worker = any(each.name == "_worker_loop" for each in frames) or any(
-        "DataLoader worker" in each.error for each in chain
+    in_worker = passes_through(frames, Tag.LOADER_WORKER) or any(
+        torch.LOADER_WORKER_IN_ERROR in each.error for each in chain
     )
     if in_worker:
         culprit.role = "dataloader_worker"
-    elif any(each.process for each in chain) or any(each.file.endswith("/popen_fork.py") for each in frames):
+    elif any(each.process for each in chain) or passes_through(frames, Tag.FORK):
         culprit.role = "child"
     culprit.thread = failure.thread if failure else None
-    if pid := re.search(r"\(pid(?:\(s\))?:? (\d{1,9})", " ".join(each.error for each in chain)):
+    if pid := re.search(torch.PID_IN_ERROR, " ".join(each.error for each in chain)):
         culprit.pid = int(pid[1])
     elif culprit.role == "main" or (culprit.role == "rank" and rank is not None):
         culprit.pid = history.processes.latest_trainer_pid(rank)
@@ -177,12 +181,12 @@ def _culprit(history: History, crash: Crash, cause: Cause, frames: list[Frame], 
 def _rank_by_process(history: History, crash: Crash) -> int | None:
     """Where the output names none: the only rank here, the one whose pid is given, or the only one that ended then."""
     pids, text = history.peers.pids, crash.failure.text if crash.failure else ""
-    named = re.search(r"\(pid: (\d{1,9})\)", text)
+    named = re.search(torchrun.RANK_PID, text)
     if named and (process := history.processes.known(int(named[1]))):
         return process.own_rank
     if len(pids) <= 1:
         return next(iter(pids), None)
-    if spawned := re.search(r"process (\d{1,4}) terminated with", text):
+    if spawned := re.search(torch.SPAWNED_RANK_IN_ERROR, text):
         return next(iter(sorted(pids)[int(spawned[1]) :]), None)
     ended = [rank for rank, pid in pids.items() if pid not in history.processes.live]
     process = history.processes.known(pids[ended[0]]) if len(ended) == 1 else None
@@ -305,8 +309,8 @@ def _timed_out(crash: Crash, advice: str) -> Incident:
     timeouts = [each for each in [crash.failure, *crash.others] if (s := signature_for(each)) and s.role == "timeout"]
     waited = sorted({each.rank for each in timeouts if each.rank is not None})
     text = telling_part(crash.failure).error
-    operation = re.search(r"OpType=_?(\w+)", text)
-    limit = re.search(r"Timeout\(ms\)=(\d{1,12})|(\d{1,12}) ?ms", text)
+    operation = re.search(torch.TIMED_OUT_OPERATION, text)
+    limit = re.search(torch.TIMEOUT_MS, text)
     headline = f"A collective{f' ({operation[1]})' if operation else ''} timed out"
     headline += f" after {words.duration(int(limit[1] or limit[2]) / 1000)}" if limit else ""
     incident = Incident(kind="stall", cause="unknown", confidence="medium", headline=headline)
@@ -314,7 +318,7 @@ def _timed_out(crash: Crash, advice: str) -> Incident:
         incident.evidence.append(
             f"Rank{'s' * (len(waited) > 1)} {words.spans(waited)} only waited, whatever the launcher says."
         )
-    if missing := re.search(r"Ranks? (\d{1,6}) failed to pass", text):
+    if missing := re.search(torch.MISSING_RANK, text):
         incident.culprit = Culprit(role="rank", rank=int(missing[1]))
     incident.evidence.append(f'It said: "{text[:400]}".')
     incident.advice, incident.unseen = [advice], ["where the other ranks were: a timeout leaves no stack of them"]

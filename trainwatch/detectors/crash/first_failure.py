@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass, field
 
+from trainwatch.ecosystem.errors import signal_in, signature_of
+from trainwatch.ecosystem.launchers import slurm, torchrun
+from trainwatch.ecosystem.signatures import Signature
+from trainwatch.ecosystem.startup_names import SHELLS
+from trainwatch.ecosystem.system.linux import OWN_FAULTS, SIGBUS, SIGINT, SIGKILL, SIGSEGV, SIGTERM
 from trainwatch.history.failures import SeenFailure
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.parse import commands
-from trainwatch.parse.failures import Failure, signal_in
-from trainwatch.parse.signatures import Signature, signature_of
+from trainwatch.parse.failures import Failure
 from trainwatch.parse.user_code import users_depth
 
 INTERRUPTED = (-2, 130)
 READER_LEFT = (-13, 141)
 NEAR_THE_END_LINES = 12
-SIGINT, SIGBUS, SIGKILL, SIGSEGV, SIGTERM = 2, 7, 9, 11, 15  # Linux's, wherever a log is read
-OWN_FAULTS = {4, 6, SIGBUS, 8, SIGSEGV}  # with ILL, ABRT and FPE
 
 
 @dataclass
@@ -68,7 +70,7 @@ def find_crash(history: History, status: int | None) -> Crash | None:
     first = min(counted, key=lambda each: _precedence(history, each), default=None)
     crash = Crash(status, first, [each.failure for each in counted if each is not first])
     crash.certain = confirmed or (status is None and first is not None and first.failure.ends_program)
-    crash.is_under_slurm = (history.started.job_id or "").startswith("slurm-")
+    crash.is_under_slurm = slurm.is_own_job_id(history.started.job_id)
     if first and _is_stale(history, first, status):
         crash.first, crash.others = None, []
     if status and history.terminated and _follows_termination(history, crash, history.terminated.t):
@@ -83,7 +85,7 @@ def may_hide_status(history: History) -> bool:
     if root and root.info.command:
         return not root.info.python
     # A short job may be gone at the first sample, or a zombie, which shows no program.
-    return commands.program(history.started.command) in commands.SHELLS
+    return commands.program(history.started.command) in SHELLS
 
 
 def is_secondhand(crash: Crash) -> bool:
@@ -114,9 +116,8 @@ def _follows_termination(history: History, crash: Crash, at: float) -> bool:
     if crash.first is None or crash.failure is None:
         return crash.status is not None and -crash.status not in OWN_FAULTS
     only_reacts = is_secondhand(crash) or SIGTERM in (signal_in(crash.failure.text), -(crash.failure.status or 0))
-    return (
-        only_reacts and _role(crash.failure) != "verdict" and crash.first.t >= at - history.settings.sample_interval_s
-    )
+    came_after = crash.first.t >= at - history.settings.sample_interval_s
+    return only_reacts and came_after and _role(crash.failure) != "kill_reason"
 
 
 def _shows_failure(history: History, seen_failure: SeenFailure, status: int | None) -> bool:
@@ -157,13 +158,13 @@ def _precedence(history: History, seen_failure: SeenFailure) -> tuple[int, bool]
     """Among equals, the first to be printed wins."""
     failure, role = seen_failure.failure, _role(seen_failure.failure)
     died_of = signal_in(telling_part(failure).text) or -min(failure.status or 0, 0)
-    if role == "verdict":
+    if role == "kill_reason":
         signature = signature_for(failure)
         return (0 if signature and signature.cause == "oom_kill" else 1), False
     if failure.form == "report" and role == "root" and not failure.wraps:  # it only gives a status
         return (3 if died_of not in (0, SIGTERM) else 7), failure.summary is None
     if role == "cascade":
-        return (2 if died_of not in (0, SIGTERM) else 6), "ChildFailedError" in failure.error
+        return (2 if died_of not in (0, SIGTERM) else 6), torchrun.SUMMARY_ERROR in failure.error
     if role == "timeout":
         return 1 if failure.form == "report" else 2, False
     uncaught = (

@@ -1,12 +1,12 @@
 """Writes the incident for a process that was killed for memory while the job lives on, and may never say so."""
 
 from trainwatch.detectors.context import advice_on_workers, culprit_of, new_incident
+from trainwatch.ecosystem.signatures import ADVICE
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
 from trainwatch.model.words import sentence
-from trainwatch.parse.signatures import ADVICE
 
 
 def write_incident(history: History, victim: Process) -> Incident:

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from trainwatch.detectors.gpu_fault.explain import HEAT_ADVICE, POWER_ADVICE
 from trainwatch.detectors.slowdown.comparison import Comparison, function_of, waits_for_batches, waits_for_ranks, works
+from trainwatch.ecosystem.gpus.nvidia import HEAT_ADVICE, POWER_ADVICE
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence

@@ -1,6 +1,5 @@
 """Threads that wait for nobody: they compute, go round in a loop, or sleep."""
 
-import re
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -9,6 +8,8 @@ from trainwatch.detectors.stall import deaths
 from trainwatch.detectors.stall.motion import moving_locals
 from trainwatch.detectors.stall.suspect import POLLS, Blame, Diagnosis, Suspect, idle, not_idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle
+from trainwatch.ecosystem.frames import line_has_tag
+from trainwatch.ecosystem.tags import LineTag
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.stacks import Frame, Loop
@@ -18,8 +19,6 @@ from trainwatch.parse.user_code import is_users, users_depth
 # A loop that naps this long at a time waits for something. Shorter naps may pace real work.
 LONG_NAP_S = 0.3
 LEAST_CPU_SHARE = 0.01
-_ASKS_THE_OUTSIDE = re.compile(r"\b(?:exists|is_?file|is_?dir|listdir|glob|access)\(")
-_WAITS_FOR_GPU = re.compile(r"cuda\.synchronize\(|\.synchronize\(\)")
 
 
 def computes(suspect: Suspect, share: float = 0.3) -> bool:
@@ -42,7 +41,7 @@ def running(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
         if not (is_step_loop and graph.history.progress.shows_steps_in_time):
             stays = all(_lines(each.frames) == _lines(suspect.frames) for each in suspect.motion.samples)
             return unreadable(suspect, stays_on_one_line=stays)
-    if _WAITS_FOR_GPU.search(innermost.text):
+    if line_has_tag(innermost.text, LineTag.GPU_SYNC):
         return unknown(suspect)
     if not computes(suspect, LEAST_CPU_SHARE):
         return _gets_no_cpu(suspect)
@@ -126,7 +125,7 @@ def _busy_loop(graph: WaitGraph, suspect: Suspect, loop: Loop) -> list[Diagnosis
     diagnosis.place = _at_header(frame, loop)
     diagnosis.why = [f"{_cpu(suspect)} and the same loop in {_samples_in_loop(suspect, frame, loop)}."]
     lines_seen = [loop.header, *(each.frames[motion.depth].text for each in motion.samples)]
-    diagnosis.ends_by_itself = loop.watches or any(map(_ASKS_THE_OUTSIDE.search, lines_seen))
+    diagnosis.ends_by_itself = loop.watches or any(line_has_tag(line, LineTag.CHECKS_FILE) for line in lines_seen)
     if changing := sorted(moving & {*frame.numbers, *frame.texts})[:5]:
         diagnosis.why[0] += f" It goes round ({', '.join(changing)} changing) but does not get out."
     diagnosis.advice = ["Check that the loop's condition can be met with these values, and limit its turns."]

@@ -3,14 +3,19 @@
 from dataclasses import dataclass, field
 
 from trainwatch.cluster.merge import merge
-from trainwatch.detectors.stall import busy, calls, gpu_wait, no_stacks, ranks, shutdown, streams, threads, workers
-from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, held, idle, passes_through
+from trainwatch.detectors.stall import busy, gpu_wait, no_stacks, ranks, shutdown, streams, threads, workers
+from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, held, idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.libraries import python
+from trainwatch.ecosystem.processes import is_compiler
+from trainwatch.ecosystem.startup_names import SHELLS
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.history.step_frames import Patience
 from trainwatch.model.kinds import KINDS
 from trainwatch.model.peers import Overview, RankState
-from trainwatch.parse import commands
+from trainwatch.parse import commands, roles
 from trainwatch.parse.user_code import is_users
 
 
@@ -58,14 +63,14 @@ def _precedence(diagnosis: Diagnosis) -> tuple[object, ...]:
 
 def _examine(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     info, wait = suspect.process.info, suspect.wait
-    if belongs := commands.where_trainwatch_belongs(info.command):
+    if belongs := roles.where_trainwatch_belongs(info.command):
         is_whole_job = not any(each.process.info.python for each in suspect.waiters)
         return held(suspect, client_notice(commands.script(info.command), belongs) if is_whole_job else None)
     if suspect.process.stopped_since is not None:
         return _stopped(graph, suspect)
     if (wait and wait.call == "frozen") or _is_idle_prompt(suspect):
         return held(suspect)
-    if commands.is_compiler(info.name) or passes_through(suspect.frames, calls.COMPILING):
+    if is_compiler(info.name) or passes_through(suspect.frames, Tag.COMPILING):
         return _compiling(graph, suspect)
     diagnoses = _examine_python(graph, suspect) if suspect.frames else _examine_kernel(graph, suspect)
     diagnoses = [gpu_wait.as_gpu_wait(graph, each) if each.suspect is suspect else each for each in diagnoses]
@@ -91,33 +96,34 @@ def _examine_python(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
         return busy.running(graph, suspect)
     if streams.output_is_blocked(graph, suspect):
         return held(suspect)
-    if suspect.waiter and (suspect.is_in(calls.MANAGER) or (suspect.serves and not suspect.thread_history.is_main)):
+    if suspect.waiter and (suspect.is_in(Tag.MANAGER) or (suspect.serves and not suspect.thread_history.is_main)):
         return idle(suspect)
     if streams.asks_for_input(suspect):
         return streams.waits_for_input(suspect)
-    if suspect.is_in(calls.FORK_REQUEST):
+    if suspect.is_in(Tag.FORK_REQUEST):
         return workers.waits_for_fork_server(graph, suspect)
-    for call, follow in [
-        (calls.LOADER, workers.waits_for_loader),
-        (calls.THREAD_JOIN, threads.joins),
-        (calls.PROCESS_JOIN, workers.waits_for_child),
-        (calls.POOL, workers.waits_for_pool),
-        (calls.FUTURE, workers.waits_for_pool),
-        (calls.PROCESS_QUEUE, workers.waits_for_message),
-        (calls.QUEUE_GET, threads.waits_for_item),
-        (calls.QUEUE_PUT, threads.waits_for_room),
-        (calls.EXITING, threads.waits_at_exit),
-        (calls.EVENT, threads.waits_for_event),
-        (calls.EVENT_LOOP, streams.waits_in_event_loop),
+    for tags, follow in [
+        (Tag.REMOTE_WAIT, workers.waits_for_remote_result),
+        (Tag.LOADER_WAIT, workers.waits_for_loader),
+        (Tag.THREAD_JOIN, threads.joins),
+        (Tag.PROCESS_JOIN, workers.waits_for_child),
+        (Tag.POOL_WAIT, workers.waits_for_pool),
+        (Tag.FUTURE_WAIT, workers.waits_for_pool),
+        (Tag.PROCESS_QUEUE_GET | Tag.PROCESS_SYNC, workers.waits_for_message),
+        (Tag.QUEUE_GET, threads.waits_for_item),
+        (Tag.QUEUE_PUT, threads.waits_for_room),
+        (Tag.EXITING, threads.waits_at_exit),
+        (Tag.EVENT_WAIT, threads.waits_for_event),
+        (Tag.EVENT_LOOP, streams.waits_in_event_loop),
     ]:
-        if suspect.is_in(call) and not streams.is_writing(suspect):
+        if suspect.is_in(tags) and not streams.is_writing(suspect):
             return follow(graph, suspect)
     return busy.dozing(graph, suspect) if suspect.motion.dozing else _by_system_call(graph, suspect)
 
 
 def _examine_kernel(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     """It is not Python, or its stacks cannot be read."""
-    if commands.program(suspect.process.info.command) in commands.SHELLS and graph.children(suspect.process):
+    if commands.program(suspect.process.info.command) in SHELLS and graph.children(suspect.process):
         return workers.shell_waits(graph, suspect)
     if suspect.runs or busy.computes(suspect, share=0.05) or suspect.motion.dozing:
         return no_stacks.works(graph, suspect)
@@ -165,18 +171,18 @@ def _compiling(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
 def _is_idle_prompt(suspect: Suspect) -> bool:
     """A notebook between cells, or an interpreter or shell at its prompt."""
     command = suspect.process.info.command
-    if passes_through(suspect.frames, calls.INTERACTIVE):
-        return not passes_through(suspect.frames, calls.RUNS_A_CELL)
+    if passes_through(suspect.frames, Tag.INTERACTIVE):
+        return not passes_through(suspect.frames, Tag.RUNS_CELL)
     at_terminal = suspect.wait is not None and any(map(streams.is_terminal, suspect.wait.targets))
     bare = commands.script(command) == commands.program(command) and "-c" not in command
-    is_interpreter = suspect.process.info.python or commands.program(command) in commands.SHELLS
+    is_interpreter = suspect.process.info.python or commands.program(command) in SHELLS
     return at_terminal and is_interpreter and not suspect.frames and (bare or "-i" in command)
 
 
 def _is_exiting(suspect: Suspect) -> bool:
-    if suspect.is_in(calls.EXITING):
+    if suspect.is_in(Tag.EXITING):
         return True
     # An atexit handler is called from no Python frame at all.
     first = suspect.frames[0] if suspect.frames and suspect.thread_history.is_main else None
-    is_entry = first is None or first.name in ("<module>", "_run_module_as_main", "_bootstrap")
+    is_entry = first is None or first.name in python.ROOT_FUNCTIONS
     return not is_entry and first is not None and is_users(first.file)

@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from trainwatch.detectors.context import advice_on_workers
-from trainwatch.detectors.stall import calls
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
+from trainwatch.ecosystem.signatures import ADVICE
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.stacks import Loop
 from trainwatch.model.words import sentence
 from trainwatch.parse.failures import Failure
-from trainwatch.parse.signatures import ADVICE
 from trainwatch.parse.user_code import place_of
 
 
@@ -65,7 +65,7 @@ def worker_died(graph: WaitGraph, suspect: Suspect, dead: Process | None, living
     rest = f", and none of the {words.count(living, 'living worker')} is seen to be at work" if living > 1 else ""
     source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
     diagnosis.why = [how, f"{sentence(suspect.name)} waits{suspect.at}{source}{rest}."]
-    if suspect.is_in(calls.POOL):
+    if suspect.is_in(Tag.POOL_WAIT):
         diagnosis.advice.append("A Pool replaces a dead worker but not its task; ProcessPoolExecutor raises instead.")
     return replace(diagnosis, patience=Patience.USUAL) if dead is None else diagnosis
 

@@ -9,12 +9,14 @@ from trainwatch.detectors.stall.classify import WaitAnalysis
 from trainwatch.detectors.stall.motion import moving_locals
 from trainwatch.detectors.stall.stack_groups import places
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
+from trainwatch.ecosystem.frames import has_tag
+from trainwatch.ecosystem.libraries.python import REGULAR_EXPRESSION
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, place_culprit
 from trainwatch.model.stacks import Frame, Number
 from trainwatch.model.words import sentence
-from trainwatch.parse.operators import REGULAR_EXPRESSION
 from trainwatch.parse.user_code import is_users, package_of, where
 
 MAX_LOCALS = 12
@@ -97,7 +99,7 @@ def _numbers(suspect: Suspect, place: Frame | None) -> list[tuple[str, Number]]:
 
 def _sample_index(frames: tuple[Frame, ...]) -> int | None:
     for frame in reversed(frames):
-        if frame.name == "__getitem__" or frame.file.endswith("/_utils/fetch.py"):
+        if has_tag(frame, Tag.LOADS_SAMPLE):
             for name, value in frame.numbers.items():
                 if _INDEX.fullmatch(name) and isinstance(value, int):
                     return value

@@ -1,9 +1,10 @@
 """A thread that waits for the GPU. It spins inside the driver, so from the host it looks like a call that computes."""
 
-import re
-
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
+from trainwatch.ecosystem.frames import line_has_tag
+from trainwatch.ecosystem.gpus import nvidia
+from trainwatch.ecosystem.tags import LineTag
 from trainwatch.history.gpus import IN_USE_PERCENT, GpuHistory
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
@@ -12,11 +13,9 @@ from trainwatch.history.step_frames import Patience
 BUSY_FROM_PERCENT = 90
 FEWEST_READINGS = 2
 
-_SYNCHRONISES = re.compile(r"\.(?:item|cpu|tolist|numpy|synchronize)\(")
-
 
 def synchronises(suspect: Suspect) -> bool:
-    return bool(suspect.place and _SYNCHRONISES.search(suspect.place.text))
+    return bool(suspect.place and line_has_tag(suspect.place.text, LineTag.GPU_SYNC | LineTag.GPU_READ))
 
 
 def may_use_gpu(history: History, rank: Process) -> bool:
@@ -46,10 +45,7 @@ def as_gpu_wait(graph: WaitGraph, diagnosis: Diagnosis) -> Diagnosis:
                 Blame.GUILTY, suspect, "gpu_wait", f"has waited {{for}} for {each.last.title}", gpu=each.last
             )
             wait.why = [f"It has been in the same call throughout, and {why}.{spins}"]
-            wait.advice = [
-                "The kernel that hangs was started at or before this line: CUDA_LAUNCH_BLOCKING=1 shows which. "
-                "Check its sizes, and any custom kernel's loops."
-            ]
+            wait.advice = [nvidia.HUNG_KERNEL_ADVICE]
             if suspect.frames and not graph.is_in_every_step(suspect):
                 wait.patience, wait.confidence = Patience.NEW_WORK, "medium"
             return wait

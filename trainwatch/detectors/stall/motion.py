@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from trainwatch.ecosystem.frames import has_tag
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.step_frames import is_training
 from trainwatch.history.threads import ThreadHistory, ThreadSample
 from trainwatch.model.stacks import Frame, Loop
@@ -22,10 +24,6 @@ FILE_ADVANCE_BYTES = 1 << 15  # between two looks; more than a retry loop logs
 STDIO_BLOCK_BYTES = 4096  # more than a progress meter writes between two looks
 
 _COUNTS_WORK = re.compile(r"(?i)step|iter(?!ator)|epoch|batch|episode|update|frames|tokens|processed|seen|written")
-# A wait with a timeout goes round in these, which is no headway.
-_WAITS = re.compile(
-    r"/(?:threading|queue|selectors|subprocess|multiprocessing/(?:connection|queues|synchronize|popen_\w+))\.py$"
-)
 _PACED_BY_CLOCK = re.compile(r"sleep\(.*(?:max\(|\w\s*-\s*\w)")
 
 
@@ -305,7 +303,7 @@ def _naps(sample: ThreadSample) -> bool:
 
 def _place(sample: ThreadSample) -> tuple[tuple[str, int], ...]:
     frames = list(sample.frames)
-    while len(frames) > 1 and is_standard(frames[-1].file) and _WAITS.search(frames[-1].file):
+    while len(frames) > 1 and is_standard(frames[-1].file) and has_tag(frames[-1], Tag.WAIT_INTERNALS):
         frames.pop()
     # A function that retries by calling itself goes deeper, but not further.
     return tuple(place for place, _ in groupby((frame.file, frame.line) for frame in frames))

@@ -1,6 +1,5 @@
 """A rank that waits for other ranks, and where each rank stands."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,18 +8,16 @@ from trainwatch.cluster.waiting import diagnose_waiting_ranks
 from trainwatch.detectors.stall import gpu_wait
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
+from trainwatch.ecosystem.frames import collective_named_in, has_tag, is_in_collective, line_has_tag
+from trainwatch.ecosystem.tags import LineTag, Tag
 from trainwatch.history.step_frames import Patience, is_training
 from trainwatch.model.peers import Overview, RankState, State
 from trainwatch.model.stacks import Code, Frame
 from trainwatch.model.words import sentence
-from trainwatch.parse.collectives import collective_named_in, is_in_collective, is_in_plain_collective
 from trainwatch.parse.user_code import is_standard, users_depth
 
 SAMPLES_TO_STAND = 3
 FRAMES_TOLD = 24
-
-_WAITS_FOR_WORK = re.compile(r"\.[Ww]ait(?:all)?\(\)")
-_ASKS_IF_WORK_IS_DONE = re.compile(r"\.(?:is_completed|[Tt]est|query)\(\)")
 
 
 def waits_for_ranks(graph: WaitGraph, suspect: Suspect) -> Diagnosis | None:
@@ -42,17 +39,18 @@ def _awaited(graph: WaitGraph, suspect: Suspect) -> tuple[State, str] | None:
     is_rank = graph.history.processes.role(suspect.process) == "rank"
     if is_in_collective(frames) and not (wait and wait.call in ("write", "file", "open", "flock")):
         # On a card, FSDP and its like stop at whatever line finds the queue full.
-        is_anywhere = gpu_wait.may_use_gpu(graph.history, suspect.process) and not is_in_plain_collective(frames)
+        is_anywhere = gpu_wait.may_use_gpu(graph.history, suspect.process) and not has_tag(frames[-1], Tag.COLLECTIVE)
         return ("may_wait", "") if is_anywhere else ("waits", _operation(frames))
     if not is_rank:
         return None
     if loop:
-        return ("waits", "a collective") if _ASKS_IF_WORK_IS_DONE.search(loop.header) else None
+        return ("waits", "a collective") if line_has_tag(loop.header, LineTag.COLLECTIVE_POLL) else None
     if wait and wait.call not in ("futex", "poll", "other") and not suspect.motion.dozing:
         return None
     if named := collective_named_in(frames[-1].text):
         return "waits", named
-    if _WAITS_FOR_WORK.search(frames[-1].text) and not is_standard(frames[-1].file):
+    waits_on_handle = line_has_tag(frames[-1].text, LineTag.MAY_WAIT_FOR_COLLECTIVE)
+    if waits_on_handle and not is_standard(frames[-1].file):
         return "waits", "a collective"
     has_gpu = gpu_wait.may_use_gpu(graph.history, suspect.process)
     if is_training(frames[-2:]) and not suspect.runs and not has_gpu:
@@ -66,8 +64,8 @@ def _awaited(graph: WaitGraph, suspect: Suspect) -> tuple[State, str] | None:
 def _operation(frames: Sequence[Frame]) -> str:
     """The outermost of torch.distributed's own functions: all_gather_object, and not the all_gather within."""
     inner = frames[(users_depth(frames) or 0) :]
-    named = [each.name for each in inner if each.file.endswith("/distributed_c10d.py")]
-    return next(iter(named), "DDP" if "/parallel/distributed.py" in frames[-1].file else frames[-1].name)
+    named = [frame.name for frame in inner if has_tag(frame, Tag.NAMES_COLLECTIVE)]
+    return next(iter(named), "DDP" if has_tag(frames[-1], Tag.DDP) else frames[-1].name)
 
 
 def rank_states_of(graph: WaitGraph, trainers: Sequence[Suspect]) -> dict[int, RankState]:

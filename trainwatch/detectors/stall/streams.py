@@ -3,23 +3,16 @@
 import re
 from dataclasses import replace
 
-from trainwatch.detectors.stall import busy, calls, no_stacks
-from trainwatch.detectors.stall.suspect import (
-    DEADLOCKED,
-    Blame,
-    Diagnosis,
-    Suspect,
-    held,
-    idle,
-    not_idle,
-    passes_through,
-)
+from trainwatch.detectors.stall import busy, no_stacks
+from trainwatch.detectors.stall.suspect import DEADLOCKED, Blame, Diagnosis, Suspect, held, idle, not_idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle
+from trainwatch.ecosystem.frames import line_has_tag, passes_through
+from trainwatch.ecosystem.startup_names import SHELLS
+from trainwatch.ecosystem.tags import LineTag, Tag
 from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
-from trainwatch.parse import commands
+from trainwatch.parse import commands, roles
 
-_INPUT_CALL = re.compile(r"(?<![\w.])(?:raw_)?input\(")
 _IS_REMOTE = re.compile(r"socket to (?!127\.|::1:)")
 _BLOCKED = "has been blocked on {} for {{for}}"
 
@@ -42,11 +35,7 @@ def output_is_blocked(graph: WaitGraph, suspect: Suspect) -> bool:
 def asks_for_input(suspect: Suspect) -> bool:
     if is_writing(suspect) or (suspect.wait and suspect.wait.call == "sleep"):
         return False
-    return (
-        suspect.is_in(calls.DEBUGGER)
-        or suspect.is_in(calls.PROMPT)
-        or bool(_INPUT_CALL.search(suspect.frames[-1].text))
-    )
+    return suspect.is_in(Tag.DEBUGGER | Tag.PROMPT) or line_has_tag(suspect.frames[-1].text, LineTag.READS_INPUT)
 
 
 def waits_for_input(suspect: Suspect) -> list[Diagnosis]:
@@ -55,7 +44,7 @@ def waits_for_input(suspect: Suspect) -> list[Diagnosis]:
     source = f"It reads from {targets[0]}, and no answer comes." if targets else "It reads its input, and none comes."
     diagnosis.why = [source]
     diagnosis.advice = ["Answer it, or give the answer in a flag or a setting, so that it does not ask."]
-    if suspect.is_in(calls.DEBUGGER):
+    if suspect.is_in(Tag.DEBUGGER):
         diagnosis.what = "has sat in a debugger for {for}"
         diagnosis.advice = ["Type c to go on, and remove the breakpoint() or set_trace() at or just above this line."]
     return [diagnosis]
@@ -69,7 +58,7 @@ def waits_for_io(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     if writes and any(each in graph.history.started.outputs or is_terminal(each) for each in targets):
         return held(suspect)  # a slow reader, a pager or Ctrl-S
     pipes = [each for each in targets if each.startswith("pipe:")]
-    if wait.call == "read" and wait.fds == (0,) and commands.program(suspect.process.info.command) in commands.SHELLS:
+    if wait.call == "read" and wait.fds == (0,) and commands.program(suspect.process.info.command) in SHELLS:
         return waits_for_input(suspect)
     if pipes and (diagnoses := _follow_pipes(graph, suspect, pipes, writes)):
         return diagnoses
@@ -92,7 +81,7 @@ def waits_for_io(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
 def waits_in_event_loop(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     """Suspended coroutines are on no stack, so only what the loop listens to can be named."""
     samples, wait = suspect.motion.samples, suspect.wait
-    others = [each for each in graph.own_threads(suspect) if passes_through(each.frames, calls.POOL_THREAD)]
+    others = [each for each in graph.own_threads(suspect) if passes_through(each.frames, Tag.POOL_THREAD)]
     others += graph.mains(graph.helpers(suspect.process), suspect)
     graph.credit(others)
     if samples[0].thread.wakeups != samples[-1].thread.wakeups:
@@ -144,7 +133,7 @@ def _follow_pipes(graph: WaitGraph, suspect: Suspect, pipes: list[str], writes: 
         for pid, dump in history.threads.latest.items()
         if any(each.target in pipes and each.writes != writes for each in dump.files)
     ]
-    others = [each for each in ends if each is not suspect.process and not commands.is_sidecar(each.info.command)]
+    others = [each for each in ends if each is not suspect.process and not roles.is_sidecar(each.info.command)]
     is_output = writes and suspect.wait is not None and bool({1, 2} & set(suspect.wait.fds or (1,)))
     if is_output and not any(each.info.python for each in ends):
         return held(suspect)
@@ -155,7 +144,7 @@ def _follow_pipes(graph: WaitGraph, suspect: Suspect, pipes: list[str], writes: 
     cycles = [first for peer in peers if (first := in_cycle(suspect, peer))]
     if diagnoses := not_idle(graph.follow(peer for peer in peers if not in_cycle(suspect, peer))):
         return diagnoses
-    if cycles and (writes or passes_through(cycles[0].frames, calls.PROCESS_JOIN)):
+    if cycles and (writes or passes_through(cycles[0].frames, Tag.PROCESS_JOIN)):
         return [_pipe_deadlock(cycles[0], suspect, writes)]
     return idle(suspect) if peers and suspect.waiter else []
 
@@ -173,7 +162,7 @@ def _pipe_deadlock(first: Suspect, last: Suspect, writes: bool) -> Diagnosis:
     if writes:
         diagnosis.why = [f"It waits for {last.name}, which is blocked{last.at} on a full pipe that only it can read."]
         diagnosis.advice = ["Read the child's output while waiting: use communicate() or subprocess.run(), or a file."]
-        if passes_through(last.frames, calls.HOUSEKEEPING):
+        if passes_through(last.frames, Tag.HOUSEKEEPING):
             diagnosis.advice = ["Empty the queue before joining the process that fills it."]
     else:
         diagnosis.why = [f"It waits for {last.name}, which waits{last.at} for input that only it can give."]

@@ -1,12 +1,13 @@
 """A thread on the trail, and what is found at the trail's end."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from trainwatch.cluster.waiting import RankDiagnosis
 from trainwatch.detectors.stall.motion import Motion
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
 from trainwatch.history.threads import ThreadHistory
@@ -15,7 +16,7 @@ from trainwatch.model.incident import Confidence
 from trainwatch.model.kinds import StallCause
 from trainwatch.model.peers import State
 from trainwatch.model.stacks import Frame, Wait
-from trainwatch.parse.user_code import is_standard, place_of, users_depth, where
+from trainwatch.parse.user_code import is_standard, library_frames, place_of, where
 
 DEADLOCKED = "has been deadlocked for {for}"
 POLLS = "has slept and tried again for {for}"
@@ -83,10 +84,9 @@ class Suspect:
             yield each
             each = each.waiter
 
-    def is_in(self, pattern: re.Pattern[str]) -> bool:
-        """Whether a library call below the user's code matches `file:function`."""
-        depth = users_depth(self.frames)
-        return passes_through(self.frames[0 if depth is None else depth + 1 :], pattern)
+    def is_in(self, tags: Tag) -> bool:
+        """Decides whether a library call below the user's code has any of the tags."""
+        return passes_through(library_frames(self.frames), tags)
 
     def uses(self, what: str) -> bool:
         """Whether its code does that to some queue or event. The standard library's plumbing does everything."""
@@ -145,7 +145,3 @@ def idle(suspect: Suspect) -> list[Diagnosis]:
 
 def not_idle(diagnoses: Sequence[Diagnosis]) -> list[Diagnosis]:
     return [each for each in diagnoses if each.blame is not Blame.IDLE]
-
-
-def passes_through(frames: Sequence[Frame], pattern: re.Pattern[str]) -> bool:
-    return any(pattern.search(f"{frame.file}:{frame.name}") for frame in frames)

@@ -3,9 +3,11 @@
 import re
 from dataclasses import replace
 
-from trainwatch.detectors.stall import busy, calls, deaths, no_stacks
-from trainwatch.detectors.stall.suspect import DEADLOCKED, Blame, Diagnosis, Suspect, idle, not_idle, passes_through
+from trainwatch.detectors.stall import busy, deaths, no_stacks
+from trainwatch.detectors.stall.suspect import DEADLOCKED, Blame, Diagnosis, Suspect, idle, not_idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle
+from trainwatch.ecosystem.frames import has_tag, passes_through
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.step_frames import Patience
 from trainwatch.model.stacks import Loop
 from trainwatch.model.words import sentence
@@ -99,7 +101,7 @@ def as_exit_hang(main: Suspect, diagnosis: Diagnosis) -> Diagnosis:
     culprit = diagnosis.suspect
     if culprit is main:
         why, advice = "The main program is over, and its clean-up does not return.", diagnosis.advice
-    elif passes_through(culprit.frames, calls.POOL_THREAD):
+    elif passes_through(culprit.frames, Tag.POOL_THREAD):
         why = "The main program is over. Python waits at exit for every task of an executor."
         advice = ["Tell the task to stop before the program ends, or run it in a thread with daemon=True."]
     elif culprit.process is main.process:
@@ -150,8 +152,8 @@ def _waits_for_partner(graph: WaitGraph, suspect: Suspect, act: str, stuck_on: s
     others = graph.own_threads(suspect)
     partners = [each for each in others if each.uses(act) or (each.thread_history.is_main and suspect.waiter is None)]
     if suspect.waiter and all(in_cycle(suspect, each) for each in partners):
-        died = deaths.last_of_a_thread(graph) and act == "put" and not suspect.is_in(calls.POOL_THREAD)
-        if not (died and not partners and not suspect.waiter.is_in(calls.EXITING)):
+        died = deaths.last_of_a_thread(graph) and act == "put" and not suspect.is_in(Tag.POOL_THREAD)
+        if not (died and not partners and not suspect.waiter.is_in(Tag.EXITING)):
             return idle(suspect)
     bystanders = [each for each in others if each not in partners]
     helpers = graph.mains(graph.helpers(suspect.process), suspect)
@@ -180,7 +182,7 @@ def _starved(graph: WaitGraph, suspect: Suspect, partners: list[Suspect], stuck_
     why = f"It waits on {stuck_on}, and no other thread is seen that would end the wait."
     diagnosis = _deadlock(suspect, why, "Find what should end this wait, and check that it was started and still runs.")
     threads, most_threads = suspect.process.usage.threads, suspect.process.most_threads
-    if suspect.is_in(calls.QUEUE_GET) and graph.history.progress.training and threads < most_threads:
+    if suspect.is_in(Tag.QUEUE_GET) and graph.history.progress.training and threads < most_threads:
         diagnosis.cause, diagnosis.what = "worker_died", "has waited {for} on a queue that no thread is left to fill"
         diagnosis.why.append(f"The process had {most_threads} threads, and now has {threads}.")
         diagnosis.advice = ["Have the producer put its exception, or an end marker, on the queue when it ends."]
@@ -194,7 +196,7 @@ def _starved(graph: WaitGraph, suspect: Suspect, partners: list[Suspect], stuck_
 def _waits_in_native_code(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     if busy.computes(suspect) and not any(each.runs for each in graph.threads(suspect.process, suspect)):
         return busy.running(graph, suspect)
-    if suspect.frames and calls.POOL_THREAD.search(f"{suspect.frames[-1].file}:{suspect.frames[-1].name}"):
+    if suspect.frames and has_tag(suspect.frames[-1], Tag.POOL_THREAD):
         return idle(suspect)
     if suspect.frames and ".get(" in suspect.frames[-1].text:  # SimpleQueue is written in C
         return waits_for_item(graph, suspect)
@@ -204,7 +206,7 @@ def _waits_in_native_code(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]
     graph.credit(others)
     # On a card, backward() sleeps while autograd's own threads run the user's hooks.
     if diagnoses := not_idle(
-        graph.follow(each for each in others if not passes_through(each.frames[:1], calls.THREAD))
+        graph.follow(each for each in others if not passes_through(each.frames[:1], Tag.THREAD_START))
     ):
         return diagnoses
     if suspect.thread_history.forked and suspect.wait and suspect.wait.timed is False:

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from trainwatch.detectors.stall import calls
 from trainwatch.detectors.stall.motion import Motion, motion_of
-from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, idle, not_idle, passes_through
+from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, idle, not_idle
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
 from trainwatch.history.threads import ThreadHistory
-from trainwatch.parse import commands
+from trainwatch.parse import roles
 from trainwatch.parse.user_code import is_standard
 
 MAX_DEPTH = 40  # each wait that is followed takes about ten of Python's thousand frames
@@ -111,16 +112,16 @@ class WaitGraph:
         return [
             each
             for each in threads
-            if each.thread_history.is_main or not passes_through(each.frames[:6], calls.HOUSEKEEPING)
+            if each.thread_history.is_main or not passes_through(each.frames[:6], Tag.HOUSEKEEPING)
         ]
 
     def children(self, process: Process) -> list[Process]:
         """Those that do its work. A fork server stands between it and some of them."""
         found = []
         for child in self.history.processes.children(process.pid):
-            if commands.is_fork_server(child.info.command) and not commands.is_fork_server(process.info.command):
+            if roles.is_fork_server(child.info.command) and not roles.is_fork_server(process.info.command):
                 found += self.history.processes.children(child.pid)
-            elif not (commands.is_sidecar(child.info.command) or self._is_fellow_rank(child, process)):
+            elif not (roles.is_sidecar(child.info.command) or self._is_fellow_rank(child, process)):
                 found.append(child)
         return found
 

@@ -2,22 +2,16 @@
 
 from dataclasses import replace
 
-from trainwatch.detectors.stall import busy, calls, deaths
-from trainwatch.detectors.stall.suspect import (
-    DEADLOCKED,
-    POLLS,
-    Blame,
-    Diagnosis,
-    Suspect,
-    held,
-    idle,
-    not_idle,
-    passes_through,
-)
+from trainwatch.detectors.stall import busy, deaths
+from trainwatch.detectors.stall.suspect import DEADLOCKED, POLLS, Blame, Diagnosis, Suspect, held, idle, not_idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle, may_be_at_work
+from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.libraries import torch
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
-from trainwatch.parse import commands
+from trainwatch.model.words import sentence
+from trainwatch.parse import roles
 
 NAPS_TO_BELIEVE = 3
 
@@ -31,21 +25,30 @@ def waits_for_loader(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
 
 
 def waits_for_pool(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    threads = [each for each in graph.own_threads(suspect) if passes_through(each.frames, calls.POOL_THREAD)]
+    threads = [each for each in graph.own_threads(suspect) if passes_through(each.frames, Tag.POOL_THREAD)]
     workers = [each for each in graph.helpers(suspect.process) if graph.history.processes.is_python_worker(each)]
     seen = {each.process.pid: each.frames for each in graph.mains(workers, suspect)}
-    workers = [each for each in workers if not seen.get(each.pid) or passes_through(seen[each.pid], calls.POOL_PROCESS)]
-    if passes_through(suspect.frames, calls.POOL_THREAD) and not workers:
-        threads = [each for each in threads if not each.is_in(calls.FUTURE)]
+    workers = [each for each in workers if not seen.get(each.pid) or passes_through(seen[each.pid], Tag.POOL_PROCESS)]
+    if passes_through(suspect.frames, Tag.POOL_THREAD) and not workers:
+        threads = [each for each in threads if not each.is_in(Tag.FUTURE_WAIT)]
         if diagnoses := not_idle(graph.follow(threads)):
             return diagnoses
         diagnosis = Diagnosis(Blame.GUILTY, suspect, "deadlock", DEADLOCKED)
         diagnosis.why = ["It is a task that waits for another task, and no thread of its pool is seen to work on that."]
         diagnosis.advice = ["Give the inner tasks a pool of their own, or run them directly."]
         return [diagnosis]
-    if not (threads or workers) and suspect.is_in(calls.FUTURE):
+    if not (threads or workers) and suspect.is_in(Tag.FUTURE_WAIT):
         threads = graph.own_threads(suspect)
     return _waits_for_results(graph, suspect, workers, threads)
+
+
+def waits_for_remote_result(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
+    """Blames nobody, since the processes that do the work cannot be seen. Progress here may still be part of it."""
+    graph.credit([*graph.own_threads(suspect), *graph.mains(graph.helpers(suspect.process), suspect)])
+    (diagnosis,) = busy.unknown(suspect)
+    diagnosis.why = [f"{sentence(suspect.name)} waits{suspect.at} for a result from processes that cannot be seen."]
+    diagnosis.advice = ["Check that the task has started, and look at the logs of the worker that runs it."]
+    return [diagnosis]
 
 
 def waits_for_message(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
@@ -80,7 +83,7 @@ def waits_for_child(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
         return busy.dozing(graph, suspect) if suspect.motion.loop else busy.unknown(suspect)
     if not awaited[0].frames:
         return busy.unknown(awaited[0])
-    if passes_through(suspect.frames, calls.EXITING):
+    if passes_through(suspect.frames, Tag.EXITING):
         why = "It waits for more work, and nobody tells it to stop."
         return [Diagnosis(Blame.GUILTY, awaited[0], "deadlock", why=[why], patience=Patience.NONE)]
     diagnosis = Diagnosis(Blame.GUILTY, suspect, "deadlock", DEADLOCKED)
@@ -92,7 +95,7 @@ def waits_for_child(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
 def waits_for_fork_server(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     """The server, or else the worker that it has just forked, imports the job's script before it answers."""
     processes = graph.history.processes
-    servers = [each for each in processes.children(suspect.process.pid) if commands.is_fork_server(each.info.command)]
+    servers = [each for each in processes.children(suspect.process.pid) if roles.is_fork_server(each.info.command)]
     family = [*servers, *(each for server in servers for each in processes.children(server.pid))]
     youngest = sorted(family, key=lambda each: (each.info.start_ticks, each.pid))[-1:]
     return not_idle(graph.follow(graph.mains(youngest, suspect))) or busy.unknown(suspect)
@@ -121,14 +124,14 @@ def _waits_for_results(
 ) -> list[Diagnosis]:
     partners = [each for each in [*graph.mains(workers, suspect), *threads] if not in_cycle(suspect, each)]
     # Whatever a loader's or a pool's worker does, it does for the one that waits.
-    surely = loader or suspect.is_in(calls.POOL) or suspect.is_in(calls.FUTURE)
+    surely = loader or suspect.is_in(Tag.POOL_WAIT | Tag.FUTURE_WAIT)
     diagnoses = not_idle(graph.follow(partners)) if surely else graph.follow_likeliest(partners)
     partners.sort(key=lambda each: each.is_monitor)
     dead = _lost_worker(graph, suspect, workers, loader)
     # A worker that only sleeps between chores, or that cannot be read, does not explain a result that is missing.
     if diagnoses and not (dead and all(each.blame is Blame.UNCLEAR or each.cause == "polling" for each in diagnoses)):
         return diagnoses
-    if dead and suspect.is_in(calls.POOL) and _may_be_recycled(graph, dead):
+    if dead and suspect.is_in(Tag.POOL_WAIT) and _may_be_recycled(graph, dead):
         return [Diagnosis(Blame.UNREADABLE, suspect)]
     if dead or (not (loader or threads) and _was_replaced(workers)):
         return [deaths.worker_died(graph, suspect, dead, len(workers))]
@@ -168,7 +171,9 @@ def _lost_worker(graph: WaitGraph, suspect: Suspect, living: list[Process], load
 
 def _may_have_been_worker(dead: Process, suspect: Suspect) -> bool:
     """Of one that was first seen dead, only the name is known."""
-    return not dead.info.command and dead.info.name.startswith(("python", "pt_", suspect.process.info.name))
+    return not dead.info.command and dead.info.name.startswith(
+        ("python", torch.PROCESS_NAME_PREFIX, suspect.process.info.name)
+    )
 
 
 def _may_be_recycled(graph: WaitGraph, dead: Process) -> bool:

@@ -2,10 +2,10 @@
 
 import re
 
-from trainwatch.parse.failures import report_in, signal_in
+from trainwatch.ecosystem.errors import signal_in, signature_of
+from trainwatch.parse.failures import report_in
 from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.prefixes import without_prefix
-from trainwatch.parse.signatures import signature_of
 from trainwatch.parse.workload_changes import announced_in
 
 _STRUCTURE = re.compile(

@@ -2,9 +2,10 @@
 
 import time
 
-from trainwatch.detectors.gpu_fault.explain import HEAT_ADVICE, POWER_ADVICE, readings_of
+from trainwatch.detectors.gpu_fault.explain import readings_of
 from trainwatch.detectors.gpu_fault.rule import throttled_for
 from trainwatch.detectors.gpu_idle.rule import IDLE_BELOW_PERCENT
+from trainwatch.ecosystem.gpus.nvidia import HEAT_ADVICE, POWER_ADVICE
 from trainwatch.model import words
 from trainwatch.model.checkup import Check
 from trainwatch.model.gpus import Gpu

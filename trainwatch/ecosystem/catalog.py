@@ -1,0 +1,35 @@
+"""Finds the files that describe software, and combines their patterns."""
+
+import importlib
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from trainwatch.ecosystem.software import Software
+
+_FOLDERS = ("libraries", "launchers", "gpus", "system")
+_MATCHES_NOTHING = "(?!)"
+
+
+@cache
+def all_software() -> tuple[Software, ...]:
+    """Returns the `SOFTWARE` of every file, sorted by name. The first call imports the files."""
+    # This module is imported before the job starts, and pkgutil is not needed until after.
+    import pkgutil
+
+    described: list[Software] = []
+    for folder in _FOLDERS:
+        package = importlib.import_module(f"trainwatch.ecosystem.{folder}")
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            described.append(importlib.import_module(module.name).SOFTWARE)
+    return tuple(sorted(described, key=lambda software: software.name))
+
+
+def any_of(patterns: Iterable[str], flags: int = 0) -> re.Pattern[str]:
+    """Compiles one pattern that matches wherever one of these does."""
+    return re.compile("|".join(patterns) or _MATCHES_NOTHING, flags)
+
+
+def captured(match: re.Match[str]) -> str:
+    """Returns the first group that matched, or the whole match if none did."""
+    return next(filter(None, match.groups()), match[0])

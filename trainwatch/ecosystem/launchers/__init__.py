@@ -1,0 +1,1 @@
+"""One file for each launcher, scheduler or container runtime that may start a job."""

@@ -1,0 +1,31 @@
+"""Names that many libraries and training scripts share, and that belong to none of them."""
+
+from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.tags import LineTag, Tag
+
+SOFTWARE = Software(
+    "conventions",
+    frames={
+        # Lightning and Transformers use the first name, and Keras the second.
+        Tag.TRAINING_STEP: (r":(?:training_step|train_step)$",),
+        Tag.LOADS_SAMPLE: (r":__getitem__$",),
+        Tag.SAVING: (r":save_checkpoint$",),
+    },
+    lines={
+        # broadcast_to(), broadcast_tensors(), broadcast_arrays() and broadcast_shapes() only change a shape.
+        LineTag.COLLECTIVE: (
+            r"(?i:\b\w*?(all_?reduce|all_?gather|all_?to_?all|reduce_?scatter|barrier|broadcast(?!_t|_arr|_sh)|bcast)"
+            r"\w*\()",
+        ),
+        LineTag.COLLECTIVE_WAIT: (r"(?:work|handle|req\w*|fut\w*)\.wait\(",),
+        LineTag.MAY_WAIT_FOR_COLLECTIVE: (r"\.[Ww]ait(?:all)?\(\)",),
+        LineTag.GPU_READ: (r"\.(?:item|tolist|numpy)\(",),
+        LineTag.ONE_RANK_ONLY: (
+            r"^[\w.]*rank(?:\(\))? == (?:\d+|[A-Z_]+)$",
+            r"^not [\w.]*rank(?:\(\))?$",
+            r"^[\w.]*rank in [\[({]-1, 0.$",
+            r"^[\w.]*is_(?:local_|global_|world_)?(?:main|master|chief|zero|process_zero|rank_zero)\w*(?:\(\w*\))?$",
+            r"^[\w.]*master_process(?:\(\w*\))?$",
+        ),
+    },
+)

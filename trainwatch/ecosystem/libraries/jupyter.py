@@ -1,0 +1,18 @@
+"""Jupyter and IPython."""
+
+from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.tags import Tag
+
+SOFTWARE = Software(
+    "jupyter",
+    frames={
+        Tag.DEBUGGER: (r"/(?:ipdb/\w+|debugger)\.py:",),
+        Tag.PROMPT: (r"/kernelbase\.py:_input_request$",),
+        Tag.INTERACTIVE: (r"/ipykernel/kernelapp\.py:start$", r"/IPython/terminal/", r"/jupyter_\w+/\w*app\.py:start$"),
+        Tag.RUNS_CELL: (r"/interactiveshell\.py:run_code$",),
+        Tag.HOUSEKEEPING: (
+            r"/ipykernel/(?:iostream|heartbeat|control|thread|parentpoller)\.py:(?:run|_thread_main|_watch_pipe_fd)$",
+            r"/IPython/core/history\.py:",
+        ),
+    },
+)

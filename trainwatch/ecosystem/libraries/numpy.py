@@ -1,0 +1,17 @@
+"""NumPy."""
+
+from trainwatch.ecosystem import signatures
+from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.tags import Topic
+
+SOFTWARE = Software(
+    "numpy",
+    packages=("numpy",),
+    errors={
+        r"OSError: (?:Not enough free space|\d+ requested and \d+ written)": signatures.DISK_FULL._replace(
+            means="NumPy gives this error when a write is incomplete, most often because the disk is full", sure=False
+        ),
+        r"Unable to allocate [\d.]+ \w+ for an array": signatures.ALLOCATION_FAILED,
+    },
+    error_topics={Topic.HOST_MEMORY: ("Unable to allocate",)},
+)

@@ -1,0 +1,6 @@
+"""The progress bar tqdm."""
+
+from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.tags import Tag
+
+SOFTWARE = Software("tqdm", frames={Tag.HOUSEKEEPING: (r"/tqdm/_monitor\.py:",)})

@@ -1,0 +1,98 @@
+"""The form in which a file describes one library, launcher, GPU vendor or part of the system."""
+
+from collections.abc import Mapping
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+from trainwatch.ecosystem.signatures import Signature
+from trainwatch.ecosystem.tags import LineTag, Tag, Topic
+
+# These are regular expressions, which are searched for anywhere in a text unless a field says otherwise. They are
+# joined with `|`, so a flag must be local, as in `(?i:...)`.
+Patterns = tuple[str, ...]
+
+# These say where the user should put trainwatch when the job is started through a client. {0} is the client's name.
+AFTER_CLIENT = "after it: {0} trainwatch run -- COMMAND"
+IN_BATCH_SCRIPT = "in the batch script, in front of the training command"
+IN_CONTAINER = "inside the container, in front of the training command"
+
+
+class Layer(IntEnum):
+    """How launchers nest, outermost first. The outermost one names the job, and the innermost one names the rank."""
+
+    SCHEDULER = auto()
+    MPI = auto()
+    TRAINING = auto()
+
+
+class JobIdVariables(NamedTuple):
+    """The environment variables that identify a job."""
+
+    job: str
+    step: str = ""
+    default: str = ""  # The variable has this value if the user gave no id.
+
+
+class RankVariables(NamedTuple):
+    """The environment variables that give a process's rank and the number of ranks."""
+
+    rank: str
+    world_size: str
+    node: str = ""  # If `rank` counts within a node, this gives the node's number. Only node 0 can then be used.
+
+
+class Framework(NamedTuple):
+    """How to see that a process has loaded a training framework."""
+
+    mapped_path: bytes  # This is part of the path of its shared library in /proc/PID/maps.
+    yields_to: tuple[str, ...] = ()  # If one of these is loaded too, the job more likely trains with that one.
+
+
+class Operator(NamedTuple):
+    """How to name the operation that a native stack frame runs."""
+
+    pattern: str
+    name: str  # {0} is the group that matched.
+    is_backend: bool = False  # Frameworks call it, so it is named only if no framework's operator is in the stack.
+
+
+class Software(NamedTuple):
+    """What trainwatch knows about one piece of software. Only the name is required."""
+
+    name: str
+
+    # Its code.
+    packages: tuple[str, ...] = ()  # Incidents list the installed versions of these.
+    framework: Framework | None = None
+    source_trees: Patterns = ()  # These match its files outside site-packages. The group is the package's name.
+    generated_files: Patterns = ()  # These match files that it writes and runs, which are not the user's code.
+    frames: Mapping[Tag, Patterns] = {}  # These are searched for in "/path/to/file.py:function".
+    lines: Mapping[LineTag, Patterns] = {}  # These are searched for in a line of source.
+    training_calls: tuple[str, ...] = ()  # A loop that calls a function with such a name is the training loop.
+    point_to_point: tuple[str, ...] = ()  # These operations involve only two ranks, as send and recv do.
+    operators: tuple[Operator, ...] = ()
+
+    # Its processes.
+    launchers: tuple[str, ...] = ()  # These scripts or modules start the training processes, and do not train.
+    clients: Mapping[str, str] = {}  # These programs run the job out of sight. The value says where trainwatch goes.
+    sidecars: Patterns = ()  # These match the start of the name of a script that training never waits for.
+    compilers: Patterns = ()  # These match the whole name of a process.
+    loader_workers: tuple[str, ...] = ()  # These are the names of its data loading processes.
+    communication_threads: Patterns = ()  # These match the names of threads that talk to other ranks.
+
+    # Its environment variables.
+    layer: Layer = Layer.TRAINING
+    job_id: JobIdVariables | None = None
+    ranks: tuple[RankVariables, ...] = ()  # If several are set, the first one counts.
+    tasks: RankVariables | None = None  # Its tasks may be the ranks of one job, or separate jobs of a sweep.
+    task_numbers: tuple[str, ...] = ()  # These variables number the processes that print to one log.
+
+    # Its output.
+    line_prefixes: Patterns = ()  # It puts these in front of each line. A group is the rank.
+    message_starts: tuple[str, ...] = ()  # Its messages start so, and may follow other output on the same line.
+    errors: Mapping[str, Signature] = {}  # The key is a pattern. Of two with the same priority, the earlier one wins.
+    error_topics: Mapping[Topic, Patterns] = {}
+    abort_messages: Patterns = ()  # Compiled code prints these before SIGABRT. A group is the error itself.
+    exit_reports: Patterns = ()  # These report a process's end, in the groups `status` or `signal`, and `rank`.
+    signal_mentions: Patterns = ()  # These find a signal in an exception. The group is its number, name or description.
+    refusals: Patterns = ()  # These match the one line that it prints when it refuses to run. Case is ignored.

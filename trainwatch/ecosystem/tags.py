@@ -1,0 +1,85 @@
+"""The meanings that a stack frame, a line of source or an error text can have."""
+
+from enum import Enum, IntFlag, auto
+
+
+class Tag(IntFlag):
+    """What a stack frame does. `Tag.A | Tag.B` gives both tags in a library's file, and asks for either in a lookup."""
+
+    # Waits inside one process.
+    QUEUE_GET = auto()  # It waits on a queue that another thread fills.
+    QUEUE_PUT = auto()  # It waits for another thread to empty a queue.
+    EVENT_WAIT = auto()  # It waits for an event, a condition or a semaphore.
+    THREAD_JOIN = auto()
+    EVENT_LOOP = auto()
+    WAIT_INTERNALS = auto()  # A wait with a timeout loops in here, so a change of line is not progress.
+
+    # Waits for other processes.
+    PROCESS_QUEUE_GET = auto()  # It waits for the next item from another process.
+    PROCESS_SYNC = auto()  # It waits on a queue, a pipe or a condition between processes in any other way.
+    PROCESS_JOIN = auto()
+    POOL_WAIT = auto()  # It waits for a pool that replaces a dead worker, but does not repeat its task.
+    FUTURE_WAIT = auto()
+    FORK_REQUEST = auto()  # It waits for a fork server to start a process.
+    REMOTE_WAIT = auto()  # It waits for a result from processes that trainwatch cannot see, such as a cluster's.
+
+    # Waits for other ranks.
+    COLLECTIVE = auto()  # It does nothing but communicate.
+    NAMES_COLLECTIVE = auto()  # The function has the name by which the user knows the collective.
+    MODEL_WRAPPER = auto()  # It runs a model, and communicates before and after, as FSDP does.
+    DDP = auto()
+
+    # Waits for a person.
+    DEBUGGER = auto()
+    PROMPT = auto()
+    INTERACTIVE = auto()  # It is a notebook or a REPL, which is idle unless it runs a cell.
+    RUNS_CELL = auto()
+
+    # Data loading.
+    LOADER = auto()  # It fetches a batch, which every step does.
+    LOADER_WAIT = auto()  # It waits for the loader's worker processes.
+    LOADER_INTERNALS = auto()  # It is any code of a loader, including the start of its workers.
+    NATIVE_LOADER = auto()  # It fetches a batch in compiled code, where slow progress cannot be told from a hang.
+    LOADER_WORKER = auto()  # It is the main loop of a loader's worker process.
+    LOADS_SAMPLE = auto()  # One of its variables may be the index of the sample.
+
+    # Training.
+    TRAINING_STEP = auto()  # A framework calls it once for each step.
+    BACKWARD = auto()  # It is the call that starts a backward pass.
+    AUTOGRAD_ENGINE = auto()  # It is the innermost frame while compiled code runs the backward pass.
+    OPTIMIZER_STEP = auto()
+    SAVING = auto()
+    COMPILING = auto()
+
+    # What a thread or a process is for.
+    THREAD_START = auto()
+    PROCESS_START = auto()  # It is the first frame of a child process. Any frames above it are its parent's.
+    FORK = auto()
+    SPAWNED_RANK = auto()  # It starts a rank, whose number is in the variable `i`.
+    POOL_THREAD = auto()
+    POOL_PROCESS = auto()
+    MANAGER = auto()  # It serves shared objects to other processes.
+    HOUSEKEEPING = auto()  # It is a library's own daemon thread, which fills none of the user's queues.
+    EXITING = auto()
+
+
+class LineTag(IntFlag):
+    """What a line of source does. Compiled functions have no Python frame, so only the caller's line shows them."""
+
+    GPU_SYNC = auto()  # It does nothing but wait for the GPU.
+    GPU_READ = auto()  # It reads a tensor's value, and so waits for the GPU if the tensor is on one.
+    COLLECTIVE = auto()  # The pattern's group is the name of the operation.
+    COLLECTIVE_WAIT = auto()  # It waits on what is, by its name, the handle of an asynchronous collective.
+    MAY_WAIT_FOR_COLLECTIVE = auto()  # It waits on any object. That counts only for a rank that is stuck in the call.
+    COLLECTIVE_POLL = auto()  # It asks whether an asynchronous collective is done.
+    ONE_RANK_ONLY = auto()  # It is a condition that is true on one rank only.
+    READS_INPUT = auto()
+    CHECKS_FILE = auto()
+
+
+class Topic(Enum):
+    """What an error text is about. If it has words of several topics, the first one here counts."""
+
+    GPU = auto()
+    HOST_MEMORY = auto()
+    THREADS = auto()

@@ -1,0 +1,33 @@
+"""Small questions about Python's syntax tree that the readers of loops and of lines share."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
+COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+def within(nodes: Iterable[ast.AST], skipping: tuple[type, ...] = ()) -> Iterator[ast.AST]:
+    """Yields the nodes and everything below them, except nested functions and classes, and the types in `skipping`."""
+    for node in nodes:
+        if not isinstance(node, SCOPES + skipping):
+            yield node
+            yield from within(ast.iter_child_nodes(node), skipping)
+
+
+def called(node: ast.AST) -> str | None:
+    """Returns the name of the function or method if the node is a call."""
+    if not isinstance(node, ast.Call):
+        return None
+    return node.func.attr if isinstance(node.func, ast.Attribute) else getattr(node.func, "id", None)
+
+
+def method_call(node: ast.AST) -> ast.Attribute | None:
+    """Returns the `receiver.method` part if the node calls a method."""
+    return node.func if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
+
+
+def takes_from_queue(node: ast.AST) -> bool:
+    """Decides whether the node calls a queue's get(). A dict's get() would have a key."""
+    return called(node) == "get" and isinstance(node, ast.Call) and not node.args
