@@ -1,4 +1,4 @@
-# For work at the keyboard: a breakpoint or a prompt is meant, and a hang should show soon.
+# For interactive work: a breakpoint or a prompt is not an incident, and a hang is reported sooner.
 
 mute: [stall.waiting_for_input]
 

@@ -1,68 +1,117 @@
-# Every setting, at its default. Use a copy with --config FILE; docs/settings.md says where else one is found.
+# Every setting, at its default. Copy this file, edit the copy, and pass it with --config FILE.
+# docs/reference/settings.md explains config files. scripts/docs writes this one.
 
-sample_interval: 2s # how often processes and output are read
+# How often processes and output are read.
+sample_interval: 2s
 
 stall:
-  after: 60s # no progress for this long is a stall...
-  usual_steps: 10 # ...or for this many usual steps, if that is longer
-  at_start: 10min # the same, before the first step
-  new_work: 5min # the same, for a wait that the outside world may end, or a long call that no step makes
+  # A job that makes no progress for this long is stalled.
+  after: 60s
+  # If this many steps usually take longer than `stall.after`, that time applies.
+  usual_steps: 10
+  # The time allowed before the first step, and for compilation.
+  at_start: 10min
+  # The time allowed for work that normal steps do not do, and for a wait that something outside the
+  # job may end.
+  new_work: 5min
+
+crash:
+  # A crash that leaves the rest of the job running is reported after this long with no step.
+  settle: 30s
+  # Ctrl-C, a signal, an out-of-memory kill or a lost node explains the job's end only if it was this
+  # close to it.
+  window: 60s
 
 loss:
-  hold: 3min # a climb counts once it has lasted this long; NaN after half of it
+  # A loss must stay far too high for this long to be reported. NaN needs half of it.
+  hold: 3min
 
 growth:
-  from: 256MB # memory or a disk must rise by this much...
-  from_count: 64 # ...and descriptors, threads or processes by this many
-  hold: 6min # for at least this long, unless the limit is closer than that
-  patience: 3h # and for at most this long, however far away the limit is
-  disk_horizon: 6h # a disk counts only if it will be full within this time
-  variables: true # have the probe measure the job's containers, to name the one that grows
+  # The smallest growth of memory or disk usage that is reported.
+  from: 256MB
+  # The smallest growth in file descriptors, threads or processes that is reported.
+  from_count: 64
+  # Growth must last at least this long to be reported, unless the limit is near.
+  hold: 6min
+  # Growth is reported after at most this long, however far away the limit is.
+  patience: 3h
+  # A disk is reported only if it will be full within this time.
+  disk_horizon: 6h
+  # Whether the probe scans the job's heap to name the variable that grows.
+  variables: true
 
 speed:
-  baseline: 3min # steady work for this long is the yardstick
-  hold: 3min # a slowdown, or a throttled or idle card, counts once it has lasted this long
-  slower_by: 0.15 # the least that counts; twice this against earlier runs
-  remember: true # keep each command's pace, to compare the next run with
+  # The baseline step time is measured over this much steady training.
+  baseline: 3min
+  # Lost speed must last this long to be reported: slow steps, a throttled GPU or an idle GPU.
+  hold: 3min
+  # The smallest slowdown that is reported. 0.15 means that steps take 15% longer.
+  slower_by: 0.15
+  # Whether the run is compared with earlier runs of the same command, and is saved for later ones.
+  remember: true
 
 gpu:
-  enabled: true # false: NVML is never loaded
+  # Whether the GPUs are read, through NVML.
+  enabled: true
+  # A GPU is reported as lost if a query to it has not returned after this long.
+  lost_after: 60s
 
 output:
-  pattern: "" # for output that is misread, such as 'it=(?P<step>\d+) L=(?P<loss>\S+)'
+  # A regular expression that replaces the built-in reader of steps and losses.
+  pattern: ""
 
 stacks:
-  enabled: true # false: no py-spy at all, and verdicts without lines
-  native: true # on a confirmed native_call, pause the process briefly to name the operator
+  # Whether py-spy is used at all.
+  enabled: true
+  # Whether a job that is stuck in native code is paused once, briefly, to name the operator.
+  native: true
 
 ranks:
-  interval: 5s # between the digests that a job's watchers write to their shared folder
-  flight_recorder: true # false: the probe starts no thread to read gloo's last collectives
+  # How often the watchers on the nodes of one job exchange their state.
+  interval: 5s
+  # Whether the probe may read the last collectives of gloo from PyTorch's flight recorder.
+  flight_recorder: true
 
 stop:
-  after: 10min # a stall that something may yet end is acted on only after this long without progress
-  grace: 30s # between TERM and KILL
+  # For a stall that may still end by itself, `--on` acts only after this long with no progress.
+  after: 10min
+  # The time between SIGTERM and SIGKILL.
+  grace: 30s
 
 restart:
-  budget: 3 # how often `restart` may start the job again
-  wait: 10s # before the first restart; it doubles each time
+  # The most restarts of one job.
+  budget: 3
+  # The pause before the first restart. It doubles with each further one.
+  wait: 10s
+  # A restarted job that prints no step number counts as recovered after it has trained for this long.
+  stable_after: 5min
 
 telling:
-  finish: false # true: also notify when the job ends
+  # Whether a notification is also sent when the job ends, as with `--notify-finish`.
+  finish: false
+  # The `exec` command is killed after this long.
   exec_timeout: 60s
-  at_exit: 20s # how long the exit waits for messages and the command
+  # How long trainwatch waits at its exit for notifications and the `exec` command.
+  at_exit: 20s
 
 metrics:
-  file: "" # for node_exporter's textfile collector
-  listen: "" # a port on loopback, or HOST:PORT
+  # A file to write Prometheus metrics to.
+  file: ""
+  # An address to serve Prometheus metrics on.
+  listen: ""
 
 recording:
+  # The largest size of one recording.
   max_size: 200MB
 
-mute: [] # kinds or causes that open no incident, such as stall.waiting_for_input
+# What opens no incident: `any`, a kind such as `stall`, or a cause such as `stall.polling`.
+mute: []
 
-on: {} # what to do about a confident verdict, such as `stall: stop`
+# For a kind, or for `any`, what to do to the job: `stop`, `restart` or `none`.
+on: {}
 
-notify: [] # URLs: a webhook, or any that apprise knows
+# URLs to send notifications to. `--notify` adds to them. They are never written to disk.
+notify: []
 
-exec: "" # a shell command, which gets each incident as a file
+# A shell command to run for each incident. `--exec` replaces it. It is never written to disk.
+exec: ""
