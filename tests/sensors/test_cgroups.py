@@ -12,7 +12,9 @@ UNLIMITED = 9223372036854771712
 
 def layout(root, membership, mounts, groups):
     files = {"proc/7/cgroup": membership, "proc/self/mountinfo": mounts}
-    files |= {f"sys/fs/cgroup/{group}/{name}": text for group, each in groups.items() for name, text in each.items()}
+    files |= {
+        f"sys/fs/cgroup/{group}/{name}": text for group, contents in groups.items() for name, text in contents.items()
+    }
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(f"{text}\n")
@@ -29,8 +31,8 @@ def v1(limit, used, cache=0, above=UNLIMITED):
 
 
 def room(cgroups):
-    found, unseen = cgroups.headroom(MACHINE)
-    return found.cgroup, found.room_bytes, cgroups.unseen + unseen
+    headroom, unseen = cgroups.headroom(MACHINE)
+    return headroom.cgroup, headroom.room_bytes, cgroups.unseen + unseen
 
 
 def test_the_ancestor_with_the_least_room_applies_and_the_page_cache_is_free(tmp_path):
@@ -42,7 +44,7 @@ def test_the_machine_applies_where_it_has_less(tmp_path):
     assert room(layout(tmp_path, "0::/a", V2.format("/"), {"a": v2(128 * GB, GB)})) == (None, 50 * GB, [])
 
 
-def test_a_container_with_its_own_namespace(tmp_path):
+def test_memory_high_applies_in_a_container_with_its_own_cgroup_namespace(tmp_path):
     groups = {".": v2("max", GB) | {"memory.high": 4 * GB}}
     assert room(layout(tmp_path, "0::/", V2.format("/"), groups)) == ("/", 3 * GB, [])
 

@@ -25,8 +25,8 @@ def test_each_line_is_read_before_it_is_written_and_only_once(lab, python):
     assert "step 299" not in lab.read("out.log")
     lab.say_enough()
     assert watcher.wait(60) == 0
-    whole, written = [each for each in lab.lines_read() if each.endswith("x")], lab.read("out.log").splitlines()
-    assert whole == [each for each in written if each in whole]
+    whole, written = [line for line in lab.lines_read() if line.endswith("x")], lab.read("out.log").splitlines()
+    assert whole == [line for line in written if line in whole]
 
 
 @pytest.mark.parametrize("line", ["python job.py | tee train.log", "python job.py | cat", "python job.py >train.log"])

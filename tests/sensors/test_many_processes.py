@@ -19,7 +19,7 @@ class ScriptedSensor(usage.UsageReader):
         super().__init__()
         self.sizes = {}
 
-    def _held(self, process):
+    def _usage_of(self, process):
         return ProcessUsage(process.pid, self.sizes.get(process.pid, 0))
 
 
@@ -28,15 +28,15 @@ def test_every_worker_has_its_turn_and_one_that_grows_fast_is_then_read_every_ti
     for size in range(0, 20 * 10**8, 10**8):
         sensor.sizes[leaker] = size
         reading = sensor.read([*RANKS, *WORKERS], None)
-        seen += [each.private_bytes == size for each in reading.processes if each.pid == leaker]
-    assert seen[usage.READS_IN_A_ROUND :] == [True] * (20 - usage.READS_IN_A_ROUND)
+        seen += [process.private_bytes == size for process in reading.processes if process.pid == leaker]
+    assert seen[usage.READS_PER_ROUND :] == [True] * (20 - usage.READS_PER_ROUND)
     assert "of 630, 79 are read at a time" in " ".join(reading.unseen)
 
 
 def test_the_delays_of_every_rank_and_of_a_worker_of_each_are_read():
     chosen = worth_reading([*RANKS, *WORKERS])
-    assert [each for each in chosen if not each.forked] == RANKS
-    assert [each.parent for each in chosen if each.forked] == [each.pid for each in RANKS]
+    assert [process for process in chosen if not process.forked] == RANKS
+    assert [process.parent for process in chosen if process.forked] == [rank.pid for rank in RANKS]
 
 
 def test_the_cache_of_zfs_counts_as_free_down_to_its_smallest_size():

@@ -1,3 +1,5 @@
+"""`attach` watches a job that is already running, without disturbing it."""
+
 import os
 import signal
 import subprocess
@@ -63,7 +65,7 @@ def test_a_child_that_was_killed_before_explains_a_flag_only_if_it_shared_it(lab
     assert lab.incident()["cause"] == cause
 
 
-def test_it_ends_with_the_job(lab):
+def test_attach_ends_with_the_job_and_reports_its_status(lab):
     job = lab.start(lab.script("input(); sys.exit(3)"))
     watcher = lab.attach(job.pid)
     lab.wait_for("now: ")
@@ -95,7 +97,9 @@ def test_a_log_is_followed_behind_tee_or_by_name(lab, sink, flags):
     lab.start(sink.split(), stdin=job.stdout, stdout=subprocess.DEVNULL)
     lab.wait_for("step", "copy")
     lab.attach(job.pid, *flags)
-    wait_until(lambda: any(not each.old and "step" in each.lines[0] for each in lab.recorded(Output)), "new lines")
+    wait_until(
+        lambda: any(not output.old and "step" in output.lines[0] for output in lab.recorded(Output)), "new lines"
+    )
 
 
 def test_an_interpreter_at_its_prompt_is_no_stall(lab):

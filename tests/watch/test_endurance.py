@@ -1,4 +1,4 @@
-"""Whatever goes wrong around the watcher, the job goes on, and its hang is still named."""
+"""Whatever goes wrong around the watcher, the job keeps running, and its stall is still reported."""
 
 import hashlib
 import os
@@ -63,24 +63,24 @@ def in_own_namespaces(lab, *command):
     return [*OWN_NAMESPACES, *command]
 
 
-def is_named_and_finishes(lab, watcher):
+def stall_is_reported_and_job_finishes(lab, watcher):
     lab.say_enough()
     lab.wait_for("trainwatch: STALL")
     watcher.communicate(b"\n", timeout=60)
     return (watcher.returncode, lab.read("out.log").split()[-1]) == (0, "finished")
 
 
-def test_a_run_folder_that_is_deleted_gets_the_verdict_all_the_same(lab):
+def test_an_incident_is_still_written_after_the_run_folder_is_deleted(lab):
     watcher = lab.watch(lab.script(HANGS_WHEN_TOLD))
     lab.let_watch_for(0.5)
     lab.run_folder.rename(lab.folder / "gone")
     lab.wait_for("warning: cannot write")
-    assert is_named_and_finishes(lab, watcher)
+    assert stall_is_reported_and_job_finishes(lab, watcher)
     assert "job.py" in lab.cli("report", "run").stdout
 
 
 @pytest.mark.parametrize("when", ["from the start", "later"])
-def test_a_run_folder_that_hangs(lab, when):
+def test_a_stall_is_reported_although_the_run_folder_hangs(lab, when):
     lab.run_folder.mkdir()
     mounting = in_own_namespaces(lab, sys.executable, "-c", HANGING_MOUNT)
     if lab.complete([*mounting, "from the start", "true"]).returncode:
@@ -89,19 +89,19 @@ def test_a_run_folder_that_hangs(lab, when):
     lab.wait_for("step 20 ", "out.log")
     lab.say_enough()
     lab.wait_for("it does not answer")
-    assert is_named_and_finishes(lab, watcher)
+    assert stall_is_reported_and_job_finishes(lab, watcher)
 
 
-def test_a_py_spy_that_hangs(lab):
+def test_a_stall_is_reported_although_py_spy_hangs(lab):
     (lab.folder / "py-spy").write_text("#!/bin/sh\nexec sleep 1000\n")
     (lab.folder / "py-spy").chmod(0o755)
     with_it = "from trainwatch.sensors import programs; programs.find_py_spy = lambda: './py-spy'"
     start = [sys.executable, "-c", f"{with_it}; from trainwatch.__main__ import main; main()"]
     watcher = lab.start([*start, *lab.watching(lab.script(HANGS_WHEN_TOLD))[len(TRAINWATCH) :]])
     lab.let_watch_for(1)
-    assert is_named_and_finishes(lab, watcher)
+    assert stall_is_reported_and_job_finishes(lab, watcher)
     assert "py-spy does not return" in " ".join(lab.incident()["unseen"])
-    wait_until(lambda: not lab.processes(), lambda: [each.cmdline() for each in lab.processes()])
+    wait_until(lambda: not lab.processes(), lambda: [process.cmdline() for process in lab.processes()])
 
 
 def test_a_py_spy_that_is_ended_with_the_watcher_is_not_tried_again(lab):
@@ -125,13 +125,13 @@ def test_a_jump_of_the_clock_is_no_stall_and_hides_none(lab):
         offset.write_text(str(seconds))
         lab.let_watch_for(2)
     assert lab.incidents() == []
-    assert is_named_and_finishes(lab, watcher)
-    assert [alarm(each) for each in lab.incidents()] == ["stall.waiting_for_input"]
-    dates = [each.unix_time for each in lab.recorded(object) if hasattr(each, "unix_time")]
+    assert stall_is_reported_and_job_finishes(lab, watcher)
+    assert [alarm(incident) for incident in lab.incidents()] == ["stall.waiting_for_input"]
+    dates = [record.unix_time for record in lab.recorded(object) if hasattr(record, "unix_time")]
     assert max(dates) - min(dates) > 2 * 86000
 
 
-def test_a_stranger_with_the_pid_of_a_dead_child_is_not_stopped_with_the_job(lab):
+def test_a_process_that_reuses_the_pid_of_a_dead_child_is_not_stopped_with_the_job(lab):
     job = lab.script("""
         child = subprocess.Popen(["sleep", "1000"])
         train(40)
@@ -149,7 +149,7 @@ def test_a_stranger_with_the_pid_of_a_dead_child_is_not_stopped_with_the_job(lab
                 time.sleep(0.01)
             pid = int(noted.read_text())
             # Frozen meanwhile, so that it never sees the pid vacant.
-            (analyser,) = [each for each in psutil.process_iter() if "trainwatch-analyser" in each.cmdline()]
+            (analyser,) = [process for process in psutil.process_iter() if "trainwatch-analyser" in process.cmdline()]
             analyser.suspend()
             pathlib.Path("enough").touch()
             while psutil.pid_exists(pid):
@@ -164,7 +164,7 @@ def test_a_stranger_with_the_pid_of_a_dead_child_is_not_stopped_with_the_job(lab
     assert done.stdout.splitlines()[-1] == b"result 124 True None", done.stderr
 
 
-def test_thousands_of_short_lived_children(lab):
+def test_thousands_of_short_lived_children_leak_no_descriptors_and_hide_no_stall(lab):
     job = lab.script("""
         for step in range(300):
             for child in [subprocess.Popen(["sleep", "0.01"]) for _ in range(10)]:
@@ -176,8 +176,8 @@ def test_thousands_of_short_lived_children(lab):
     watcher = lab.watch(job)
     lab.wait_for("step 299 ", "out.log")
     assert lab.helper("trainwatch-analyser").num_fds() < 32
-    assert is_named_and_finishes(lab, watcher)
-    assert [(alarm(each), each["culprit"]["role"]) for each in lab.incidents()] == [
+    assert stall_is_reported_and_job_finishes(lab, watcher)
+    assert [(alarm(incident), incident["culprit"]["role"]) for incident in lab.incidents()] == [
         ("stall.waiting_for_input", "child")
     ]
 
@@ -224,5 +224,5 @@ def test_a_child_of_any_thread_is_found_among_the_machines_other_new_processes(l
     assert len(tree.sample().processes) == 1
     lab.start(["sleep", "999"])
     lab.say_enough()
-    wait_until(lambda: [each for each in lab.processes() if each.cmdline() == ["sleep", "1000"]])
-    assert [each.command for each in tree.sample().described] == [("sleep", "1000")]
+    wait_until(lambda: [running for running in lab.processes() if running.cmdline() == ["sleep", "1000"]])
+    assert [described.command for described in tree.sample().described] == [("sleep", "1000")]

@@ -53,7 +53,7 @@ DAMAGE = {
     "samples-000001.jsonl.gz is cut off or damaged": lambda folder: segment(folder, 1).write_text("garbage"),
     "samples-000003.jsonl.gz is empty": lambda folder: segment(folder, 3).write_text(""),
     "1 segment is missing": lambda folder: segment(folder, 3).unlink(),
-    "3 segments are missing": lambda folder: [each.unlink() for each in folder.glob("samples-*")],
+    "3 segments are missing": lambda folder: [file.unlink() for file in folder.glob("samples-*")],
     "1 damaged line could not be read": lambda folder: insert(folder, b'{"type":"tick","t"\n'),
     "samples-000002.jsonl.gz is cut off;": lambda folder: insert(folder, b'{"type":"tick","t"'),
     "journal.jsonl is cut off": lambda folder: change(folder / "journal.jsonl", lambda data: data.splitlines(True)[0]),
@@ -68,20 +68,20 @@ def test_damage_is_named_and_the_result_is_not_a_plain_all_clear(lab, said):
     assert "incomplete" in done.stdout and "no incidents" not in done.stdout
 
 
-def test_a_whole_recording_with_records_of_a_later_release_gets_no_warning(lab):
+def test_a_complete_recording_with_records_of_a_later_release_gets_no_warning(lab):
     insert(record(lab.run_folder), b'\n{"type":"from_a_later_release","t":60}\n')
     done = lab.cli("replay", "run")
     assert (done.stdout, done.stderr) == ("trainwatch: replayed run: no incidents\n", "")
 
 
-def test_segments_that_were_dropped_for_size(tmp_path):
+def test_segments_deleted_for_the_size_limit_are_told_from_missing_ones(tmp_path):
     folder = record(tmp_path, range(1, 2000), cap=20_000)
-    assert "had to go to stay under recording.max_size" in lacks(folder) and "missing" not in lacks(folder)
+    assert "segments to stay under recording.max_size" in lacks(folder) and "missing" not in lacks(folder)
     (folder / "manifest.json").unlink()
     assert "are missing, perhaps dropped" in lacks(folder)
 
 
-def test_records_that_could_not_be_written(tmp_path):
+def test_records_that_could_not_be_written_are_counted(tmp_path):
     def fail_once(recorder, t):
         if t == 10:
             recorder.folder.rename(tmp_path / "away")
@@ -113,7 +113,7 @@ def test_a_run_that_goes_on_gets_no_warning_nor_once_it_has_ended(lab):
     job.wait(60)
     lab.complete(lab.watching(["true"]))
     after = lab.cli("replay", "run", "--preset", "default")
-    assert {(each.stdout, each.stderr) for each in (during, after)} == {
+    assert {(result.stdout, result.stderr) for result in (during, after)} == {
         ("trainwatch: replayed run: no incidents\n", "")
     }
 
@@ -125,6 +125,6 @@ def test_a_recording_of_the_first_release_that_has_lost_its_samples(lab):
 
 
 def test_every_recording_that_the_project_keeps_is_whole():
-    folders = [each for run in TESTS.glob("**/recording") for each in recordings_in(run.parent)]
+    folders = [folder for run in TESTS.glob("**/recording") for folder in recordings_in(run.parent)]
     assert len(folders) == len(list(TESTS.glob("**/journal.jsonl"))) > 0
-    assert [each for each in folders if lacks(each)] == []
+    assert [folder for folder in folders if lacks(folder)] == []

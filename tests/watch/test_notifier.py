@@ -19,11 +19,11 @@ def test_a_stall_is_sent_once_and_again_when_it_resolves(lab, webhook):
     assert (watcher.wait(60), webhook.events) == (0, ["opened", "resolved", "finished"])
 
 
-def test_a_story_is_sent_once(lab, webhook):
+def test_a_crash_caused_by_an_earlier_incident_is_not_sent_again(lab, webhook):
     job = "train()\nfor step in range(6, 60):\n    print('step', step, 'loss nan'); time.sleep(0.05)\nraise ValueError"
     assert lab.watch(lab.script(job), "--notify", webhook.url).wait(60) == 1
-    assert [each["kind"] for each in lab.incidents()] == ["loss", "crash"]
-    assert [each["incident"]["kind"] for each in webhook.taken] == ["loss"]
+    assert [incident["kind"] for incident in lab.incidents()] == ["loss", "crash"]
+    assert [message["incident"]["kind"] for message in webhook.taken] == ["loss"]
 
 
 def test_a_crash_arrives_by_mail_before_the_exit_and_its_text_stays_text(lab, mailbox):
@@ -31,13 +31,13 @@ def test_a_crash_arrives_by_mail_before_the_exit_and_its_text_stays_text(lab, ma
     assert lab.watch(job, "--notify", mailbox.url).wait(60) == 1
     (mail,) = mailbox.mails
     assert mail["Subject"].startswith("trainwatch CRASH: job.py on ")
-    for part in (each.get_content() for each in mail.walk() if not each.is_multipart()):
+    for part in (section.get_content() for section in mail.walk() if not section.is_multipart()):
         assert "ValueError" in part
-        assert not any(each in part for each in ("<img", "<!channel", "@everyone", "]("))
+        assert not any(markup in part for markup in ("<img", "<!channel", "@everyone", "]("))
 
 
 @pytest.mark.parametrize(("answers", "requests", "taken"), [([503, 429], 3, 1), ([404], 1, 0), ([302], 1, 0)])
-def test_only_what_may_pass_is_tried_again(lab, webhook, answers, requests, taken):
+def test_only_temporary_errors_are_retried(lab, webhook, answers, requests, taken):
     webhook.answers = list(answers)
     assert lab.watch(lab.script(RAISES.format("x")), "--notify", webhook.url).wait(60) == 1
     assert (len(webhook.requests), len(webhook.taken)) == (requests, taken)
@@ -48,7 +48,7 @@ def test_a_server_and_a_command_that_hang_hold_up_neither_the_stop_nor_the_exit(
     webhook.answers = [None]
     flags = ["--notify", webhook.url, "--exec", "sleep 600 #", "--on", "stall=stop", *settings("telling.at_exit=1s")]
     assert lab.watch(lab.script(HANGS_UNTIL_ENOUGH), *flags).wait(60) == 124
-    assert lab.read("err.log").count("was not done in time") == 2
+    assert lab.read("err.log").count("did not finish in time") == 2
 
 
 def test_a_urls_secrets_are_neither_stored_nor_shown(lab, webhook):
@@ -56,8 +56,8 @@ def test_a_urls_secrets_are_neither_stored_nor_shown(lab, webhook):
     assert lab.watch(lab.script(f"print({SECRET!r})\n{RAISES.format('x')}"), "--notify", url).wait(60) == 1
     assert webhook.requests[0]["Authorization"] == f"Basic {base64.b64encode(b'me:hunter2!x').decode()}"
     shown = lab.read("err.log") + lab.cli("config", "--set", f"notify={url}").stdout + lab.cli("report", "run").stdout
-    stored = b"".join(each.read_bytes() for each in lab.run_folder.rglob("*") if each.is_file())
-    assert not any(each in shown or each.encode() in stored for each in (SECRET, "hunter2", webhook.address))
+    stored = b"".join(file.read_bytes() for file in lab.run_folder.rglob("*") if file.is_file())
+    assert not any(secret in shown or secret.encode() in stored for secret in (SECRET, "hunter2", webhook.address))
 
 
 @pytest.mark.parametrize(
@@ -93,11 +93,11 @@ def test_a_command_that_takes_too_long_is_killed(lab):
     wait_until(lambda: not lab.processes())
 
 
-def test_a_test_message(lab, webhook):
+def test_test_notify_sends_to_the_flags_url_and_the_environments(lab, webhook):
     result = lab.cli(
         "test-notify", "--notify", f"json://{webhook.address}", env=lab.env | {"TRAINWATCH_NOTIFY": webhook.url}
     )
-    assert (result.returncode, [each["title"] for each in webhook.taken]) == (0, ["trainwatch test"] * 2)
+    assert (result.returncode, [message["title"] for message in webhook.taken]) == (0, ["trainwatch test"] * 2)
 
 
 def test_a_config_that_is_merely_found_cannot_act_run_or_send(lab, webhook):
@@ -105,12 +105,10 @@ def test_a_config_that_is_merely_found_cannot_act_run_or_send(lab, webhook):
     (lab.folder / "trainwatch.yaml").write_text(config)
     assert lab.watch(lab.script(RAISES.format("x"))).wait(60) == 1
     assert "are ignored: notify, exec, on, metrics" in lab.read("err.log")
-    assert (webhook.requests, lab.read("m.prom"), (lab.folder / "ran").exists(), len(lab.incidents())) == (
-        [],
-        "",
-        False,
-        1,
-    )
+    assert webhook.requests == []
+    assert lab.read("m.prom") == ""
+    assert not (lab.folder / "ran").exists()
+    assert len(lab.incidents()) == 1
 
 
 @pytest.mark.parametrize("before", [["test-notify"], ["run", "--notify", "http://127.0.0.1:1"]])

@@ -34,13 +34,13 @@ def test_a_job_hangs_is_stopped_restarts_and_finishes_with_one_notification_of_t
     assert (alarm(incident), incident["status"]) == ("stall.deadlock", "resolved")
     assert webhook.events == ["opened", "resolved"]
     summaries = json.loads(lab.cli("report", "--format", "json", "run").stdout)["summaries"]
-    assert [each["ending"] for each in summaries] == ["was stopped by trainwatch", "exited with status 0"]
+    assert [summary["ending"] for summary in summaries] == ["was stopped by trainwatch", "exited with status 0"]
 
 
 def test_the_same_failure_with_no_progress_in_between_ends_it(lab, webhook):
     command = job(lab, "step == 10", "raise ValueError", saves=0)
     assert lab.watch(command, "--on", "crash=restart", "--notify", webhook.url, *SOON).wait(90) == 1
-    assert [each["caused_by"] for each in lab.incidents()] == [None, "001-crash"]
+    assert [incident["caused_by"] for incident in lab.incidents()] == [None, "001-crash"]
     assert (lab.read("out.log").count("attempt"), webhook.events) == (2, ["opened", "gave_up"])
 
 
@@ -48,10 +48,10 @@ def test_failures_with_progress_in_between_use_up_the_budget(lab):
     command = job(lab, "step % 8 == 0", "raise ValueError")
     assert lab.watch(command, "--on", "any=restart", *SOON, *settings("restart.budget=2")).wait(90) == 1
     said = lab.read("err.log")
-    assert ("1 of 2 follows in 0.1 s" in said, "2 of 2 follows in 0.2 s" in said, "restart.budget" in said) == (
-        True,
-    ) * 3
-    assert [each["status"] for each in lab.incidents()] == ["resolved", "resolved", "open"]
+    assert "1 of 2 follows in 0.1 s" in said
+    assert "2 of 2 follows in 0.2 s" in said
+    assert "restart.budget" in said
+    assert [incident["status"] for incident in lab.incidents()] == ["resolved", "resolved", "open"]
 
 
 def test_the_old_processes_are_gone_first_and_pipes_work_again(lab):

@@ -15,9 +15,10 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.output import Tail
 from trainwatch.sensors.tensorboard import EventFile, event_files_of
 
-MAX_FOLLOWED = 16
-SEARCHED_EAGERLY = 16
-SEARCHED_IN_A_TURN = 3
+MAX_FOLLOWED = 16  # Each file is opened at every sample. Beyond this many, the quietest is dropped.
+# Logs are usually opened early, so the first searches of a process are thorough, and later ones are cheap.
+PROCESSES_SEARCHED_EAGERLY = 16
+PROCESSES_PER_SEARCH = 3
 EAGER_SEARCHES = 12
 
 _LOG_NAME = re.compile(
@@ -27,22 +28,23 @@ _COPIERS = ("tee", "cat", "ts", "multilog", "rotatelogs")
 
 
 class _Followed(NamedTuple):
-    """No descriptor is kept: it would keep a deleted log on the disk, and on NFS its folder from being removed."""
+    """A followed file. It is not kept open: that would keep a deleted log on disk, and on NFS block its folder."""
 
-    paths: list[str]  # the writer's descriptor, which follows a rename, and the name, which outlasts the writer
+    paths: list[str]  # The writer's descriptor follows a rename, and the name outlasts the writer.
     reader: Tail | EventFile
 
 
 class LogFiles:
-    """The job's output files, logs that it has open, and logs that the user named."""
+    """Follows the job's output files, the logs that it has open, and the logs that the user named."""
 
     def __init__(self, redactor: Redactor, named: Sequence[str] = ()) -> None:
         self._redactor, self._named = redactor, named
         self._followed: dict[tuple[int, int], _Followed] = {}
         self._searches = 0
-        self._searched: dict[int, int] = {}  # how many searches each process has lived through
+        self._searched: dict[int, int] = {}  # This counts the searches that each process has lived through.
 
     def follow(self, path: str, name: str, start: int | None = None) -> None:
+        """Follows the file at `path` under the name `name`, from the offset `start` if one is given."""
         try:
             identity = _identity_of(path)
             if identity in self._followed:
@@ -60,27 +62,34 @@ class LogFiles:
             del self._followed[next(iter(self._followed))]
 
     def tail_of(self, path: str) -> Tail | None:
+        """Returns the reader of a text file, if that file is followed."""
         identity = _identity_of(path)
         reader = self._followed[identity].reader if identity in self._followed else None
         return reader if isinstance(reader, Tail) else None
 
     def search(self, processes: Sequence[ProcessInfo]) -> None:
+        """Finds new logs and TensorBoard files, and follows them."""
         for path in self._named:
             self.follow(path, path)
         self._searches += 1
-        pythons = [each.pid for each in processes if each.python]
+        pythons = [process.pid for process in processes if process.python]
         # Listing folders can be slow on a shared file system, so it is done ever more rarely.
-        if pythons and (self._searches <= EAGER_SEARCHES or self._searches & (self._searches - 1) == 0):
+        is_power_of_two = self._searches.bit_count() == 1
+        if pythons and (self._searches <= EAGER_SEARCHES or is_power_of_two):
             for path in event_files_of(pythons, procfs.link(f"{pythons[0]}/cwd")):
                 self.follow(path, path)
-        for process in self._in_turn([each for each in processes if each.name != "pt_data_worker"]):
+        for process in self._in_turn([process for process in processes if process.name != "pt_data_worker"]):
             for file in procfs.open_files(process.pid):
+                is_written_file = file.writes and file.position is not None
                 is_output = file.fd in (1, 2) or process.name in _COPIERS
-                if file.writes and file.position is not None and (is_output or _LOG_NAME.search(file.target)):
+                if is_written_file and (is_output or _LOG_NAME.search(file.target)):
                     self.follow(f"/proc/{process.pid}/fd/{file.fd}", file.target)
 
     def follow_copiers_of(self, pipes: Sequence[str]) -> None:
-        """In `python train.py | tee log`, tee is no part of the job."""
+        """Follows the files to which these pipes are copied, as in `python train.py
+
+        tee log`.
+        """
         for pid in procfs.numbers_in("") if pipes else []:
             if procfs.link(f"{pid}/fd/0") in pipes and (reader := procfs.stat_of(pid)) and reader.name in _COPIERS:
                 for file in procfs.open_files(pid):
@@ -88,17 +97,18 @@ class LogFiles:
                         self.follow(f"/proc/{pid}/fd/{file.fd}", file.target)
 
     def _in_turn(self, processes: list[ProcessInfo]) -> list[ProcessInfo]:
-        """Logs are opened early. Later on, a search costs the same however many ranks there are."""
-        self._searched = {each.pid: self._searched.get(each.pid, 0) + 1 for each in processes}
-        rounds = math.ceil(len(processes) / SEARCHED_IN_A_TURN)
+        """Returns the processes to search now. After the start, their number does not grow with the job."""
+        self._searched = {process.pid: self._searched.get(process.pid, 0) + 1 for process in processes}
+        rounds = math.ceil(len(processes) / PROCESSES_PER_SEARCH)
         return [
-            each
-            for index, each in enumerate(processes)
-            if (index < SEARCHED_EAGERLY and self._searched[each.pid] <= EAGER_SEARCHES)
+            process
+            for index, process in enumerate(processes)
+            if (index < PROCESSES_SEARCHED_EAGERLY and self._searched[process.pid] <= EAGER_SEARCHES)
             or (index + self._searches) % rounds == 0
         ]
 
     def of_our_stderr(self) -> list[Tail | EventFile]:
+        """Returns the reader of the file that trainwatch's own stderr goes to, if that is followed."""
         try:
             ours = os.fstat(2)
         except OSError:
@@ -107,19 +117,20 @@ class LogFiles:
         return [followed.reader] if followed else []
 
     def read(self) -> list[Output]:
+        """Returns the new lines of all followed files."""
         records = []
         for identity, followed in list(self._followed.items()):
-            found = _read(identity, followed)
-            if found is None:  # it is gone, or an NFS handle is stale. The next search may find it again
+            outputs = _read(identity, followed)
+            if outputs is None:  # It is gone, or an NFS handle is stale. The next search may find it again.
                 del self._followed[identity]
                 records += self._after_rotation(identity, followed)
-            elif found:
-                self._followed[identity] = self._followed.pop(identity)  # the quietest is the first to go
-                records += found
+            elif outputs:
+                self._followed[identity] = self._followed.pop(identity)  # This makes the quietest file the first.
+                records += outputs
         return records
 
     def _after_rotation(self, identity: tuple[int, int], followed: _Followed) -> list[Output]:
-        """Where a new file has taken its name, reads the end of the old one and follows the new from its start."""
+        """Reads the end of a rotated log, and follows the new file with its name from the start."""
         name = followed.paths[-1]
         if _identity_of(name) in (None, identity):
             return []
@@ -129,6 +140,7 @@ class LogFiles:
 
 
 def _read(identity: tuple[int, int], followed: _Followed) -> list[Output] | None:
+    """Reads through the first path that still leads to the file. Returns None if none does."""
     for path in followed.paths:
         try:
             # O_PATH opens nothing: by now the descriptor may be a pipe, and the name a device.
@@ -151,7 +163,7 @@ def _opened(path: str, flags: int) -> Iterator[int]:
 
 
 def _identity_of(path: str) -> tuple[int, int] | None:
-    """Regular files only: to read a pipe or a terminal is to steal from it."""
+    """Returns the device and inode of a regular file. Reading a pipe or a terminal would steal the job's data."""
     try:
         status = os.stat(path)
     except OSError:

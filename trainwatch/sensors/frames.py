@@ -1,4 +1,4 @@
-"""py-spy's frames as they are recorded: with their source, and with no text from any variable."""
+"""Converts py-spy's frames for the recording. It adds their source, and keeps no text from any variable."""
 
 import posixpath
 import re
@@ -11,56 +11,66 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.pyspy import DumpedFrame, DumpedThread
 from trainwatch.sensors.source import Place, Sources
 
+# These bound the size of a dump. Deep recursion loses its middle, which only repeats.
 OUTER_FRAMES = 40
 INNER_FRAMES = 80
 MAX_LOCALS = 60
-FRAMES_KEPT = 1024
+MAX_SYMBOL_CHARS = 300
+MAX_CACHED_FRAMES = 1024  # The cache is emptied beyond this, to bound its memory.
 
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,30})?(e[+-]?\d{1,2})?")
 
 
 class FrameReader:
+    """Converts the frames of successive dumps, and shares those that are equal."""
+
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._sources = Sources(redactor.text)
-        # Most frames are the same from look to look, and in every worker. Sharing them keeps the watcher small.
+        # Most frames are the same from dump to dump, and in every worker. Sharing them keeps the watcher small.
         self._shared: dict[Place, Frame] = {}
 
     def read(self, pid: int, threads: Sequence[DumpedThread]) -> list[tuple[Frame, ...]]:
+        """Returns each thread's frames, outermost first."""
         cwd = procfs.link(f"{pid}/cwd")
-        stacks = [[(_place(each, cwd), each) for each in _shortened(thread.frames[::-1])] for thread in threads]
+        stacks = [[(_place(frame, cwd), frame) for frame in _shortened(thread.frames[::-1])] for thread in threads]
         code = self._sources.describe(pid, (place for stack in stacks for place, _ in stack))
-        if len(self._shared) > FRAMES_KEPT:
+        if len(self._shared) > MAX_CACHED_FRAMES:
             self._shared.clear()
-        return [tuple(self._frame(place, each, code[place]) for place, each in stack) for stack in stacks]
+        return [tuple(self._frame(place, frame, code[place]) for place, frame in stack) for stack in stacks]
 
     def _frame(self, place: Place, dumped: DumpedFrame, code: Code | None) -> Frame:
         numbers: dict[str, Number] = {}
-        texts, objects, subject = {}, {}, None
+        texts, objects = {}, {}
+        subject = None
+        file, line, _ = place
         for local in (dumped.locals or [])[:MAX_LOCALS]:
             shown = local.repr or ""
-            if local.name == "self" and place[0].endswith("/threading.py"):
+            if local.name == "self" and file.endswith("/threading.py"):
                 subject = local.addr
-            if is_standard(place[0]):
+            if is_standard(file):
                 continue
             # Under a secret's name a number is hashed like any text, so that `for key in keys` is seen to move.
             number = None if is_secret_name(local.name) else _NUMBER.fullmatch(shown)
             if number and self._redactor.text(shown) == shown:
-                numbers[local.name] = float(shown) if number[1] or number[2] else int(shown)
+                has_fraction_or_exponent = any(number.groups())
+                numbers[local.name] = float(shown) if has_fraction_or_exponent else int(shown)
             elif shown.startswith('"'):
-                texts[local.name] = _serial(shown)
+                texts[local.name] = _hash(shown)
             else:
-                objects[local.name] = _serial(shown)
-        frame = Frame(place[0], dumped.name, place[1], code, numbers, texts, objects, subject)
+                objects[local.name] = _hash(shown)
+        frame = Frame(file, dumped.name, line, code, numbers, texts, objects, subject)
         if self._shared.get(place) != frame:
             self._shared[place] = frame
         return self._shared[place]
 
 
 def native_frames(thread: DumpedThread) -> list[Frame]:
+    """Returns the Python and native frames of a native dump, outermost first."""
     frames = _shortened(thread.frames[::-1])
     return [
-        Frame(each.module or each.filename, each.name[:300], each.line, native=bool(each.module)) for each in frames
+        Frame(frame.module or frame.filename, frame.name[:MAX_SYMBOL_CHARS], frame.line, native=bool(frame.module))
+        for frame in frames
     ]
 
 
@@ -74,6 +84,6 @@ def _shortened(frames: list[DumpedFrame]) -> list[DumpedFrame]:
     return frames if len(frames) <= OUTER_FRAMES + INNER_FRAMES else frames[:OUTER_FRAMES] + frames[-INNER_FRAMES:]
 
 
-def _serial(text: str) -> int:
-    """Python salts hash() anew in every process, so this cannot be matched to a guess."""
+def _hash(text: str) -> int:
+    """Hashes a value. Python salts hash() anew in every process, so the result cannot be matched to a guess."""
     return hash(text) & 0xFFFFFF

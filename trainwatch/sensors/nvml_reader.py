@@ -1,10 +1,11 @@
-"""The only code that calls NVML, run as a script in a process of its own: a call can hang for good, or crash.
+"""Calls NVML. It runs as a script in a process of its own, because a call can hang for ever or crash.
 
 Each line on stdin is a request, and gets one line of JSON. It makes no CUDA call, so it creates no context.
-Its argument is the folder that holds pynvml. The fields are those of model/cards.py.
+Its argument is the folder that holds pynvml. The fields are those of model/gpus.py.
 """
 
 import contextlib
+import functools
 import json
 import os
 import queue
@@ -12,37 +13,69 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-ANSWER_WITHIN_S = 1.0
-STUCK_AFTER_S = 3.0
-MAX_EVENTS = 32
-ANY_INSTANCE = 0xFFFFFFFF
-NOT_FOUND, FUNCTION_NOT_FOUND = 6, 13
-_LOST = {15, 16, 999}  # lost, needs a reset, unknown error
+ANSWER_WITHIN_S = 1.0  # A GPU that takes longer is left blank in this answer.
+STUCK_AFTER_S = 3.0  # A call that takes longer is reported as stuck.
+MAX_EVENTS = 32  # This bounds one answer during a flood of Xid errors.
+ANY_INSTANCE = 0xFFFFFFFF  # An event has this instance id when it concerns the whole GPU.
+MIN_EVENTS_WAIT_S = 0.2  # The Xid errors are still read when a stuck GPU has used up the time.
+
+# These have the values of pynvml's constants with the prefix NVML_ERROR_ or NVML_.
+NOT_FOUND, DRIVER_NOT_LOADED, LIBRARY_NOT_FOUND, FUNCTION_NOT_FOUND = 6, 9, 12, 13
+GPU_IS_LOST, RESET_REQUIRED, UNKNOWN = 15, 16, 999
+CLOCK_SM = 1
+TEMPERATURE_GPU = 0
+TEMPERATURE_THRESHOLD_SLOWDOWN, TEMPERATURE_THRESHOLD_GPU_MAX = 1, 3
+MEMORY_ERROR_TYPE_UNCORRECTED, VOLATILE_ECC = 1, 0
+
+_LOST = {GPU_IS_LOST, RESET_REQUIRED, UNKNOWN}
 
 Fields = dict[str, Any]
 
 
+class Slice(NamedTuple):
+    """A whole GPU, or one MIG instance of it."""
+
+    handle: Any
+    constants: Fields
+    instance: int | None = None
+
+
+class Xid(NamedTuple):
+    """An error event from the driver."""
+
+    gpu_index: int
+    instance: int
+    number: int
+
+
 class Caller:
-    """One thread of calls. While one is stuck, the other cards are still read."""
+    """Calls NVML on one thread. Each GPU has its own, so that the others are still read while one is stuck.
+
+    It resembles concurrency.SingleFlightWorker, which this script cannot import under `python -I -S`.
+    """
 
     def __init__(self, nvml: Any) -> None:
         self.nvml = nvml
-        self.error: int | None = None  # of the last call
+        self.error: int | None = None  # This is the last call's error code.
         self.result: Any = None
-        self._call, self._called_at = "", 0.0
-        self._idle, self._work = threading.Event(), queue.SimpleQueue[Callable[[], Any]]()
+        self._call = ""
+        self._called_at = 0.0
+        self._idle = threading.Event()
+        self._work = queue.SimpleQueue[Callable[[], Any]]()
         self._idle.set()
         threading.Thread(target=self._serve, daemon=True).start()
 
     def __call__(self, names: str, *arguments: Any, **options: Any) -> Any:
-        """Tries each name until the driver has one. None on any failure."""
+        """Calls the first of these space-separated functions that the driver has. Returns None on any failure."""
         for name in names.split():
-            self._call, self._called_at, self.error = f"nvml{name}", time.monotonic(), None
+            self._called_at = time.monotonic()
+            self._call = f"nvml{name}"
+            self.error = None
             try:
                 return getattr(self.nvml, self._call)(*arguments, **options)
-            except Exception as error:  # not only NVMLError: under WSL a name may fail to decode
+            except Exception as error:  # It is not always an NVMLError: under WSL a name may fail to decode.
                 self.error = getattr(error, "value", FUNCTION_NOT_FOUND)
                 if self.error != FUNCTION_NOT_FOUND:
                     break
@@ -58,6 +91,7 @@ class Caller:
             self._work.put(work)
 
     def take(self, deadline: float) -> Any:
+        """Returns the result of the work that was started, or None if it is not done by the deadline."""
         if not self._idle.wait(max(0.0, deadline - time.monotonic())):
             return None
         result, self.result = self.result, None
@@ -72,49 +106,71 @@ class Caller:
 
 
 class Device:
+    """One physical GPU."""
+
     def __init__(self, nvml: Any, index: int) -> None:
         self.call = Caller(nvml)
         self.index = index
         self.handle: Any = None
-        self.slices: list[tuple[Any, Fields, int | None]] = []  # handle, what never changes, MIG instance
+        self.slices: list[Slice] = []
         self._since_us = 0
 
-    def read(self, wanted: Callable[[Fields, list[int]], bool]) -> list[Fields]:
+    def read(self, request: Fields) -> list[Fields]:
+        """Returns the fields of each slice. A GPU that the job does not use gets only the cheapest queries."""
         if not self.slices:
             self._find_slices()
         gpus = [self._read_slice(handle, dict(constants)) for handle, constants, _ in self.slices]
-        if any(wanted(gpu, [each[0] for each in gpu.get("processes") or []]) and not gpu.get("lost") for gpu in gpus):
+        if any(_is_the_jobs(request, gpu) and not gpu.get("lost") for gpu in gpus):
             health = self._read_health()
             for gpu in gpus:
                 gpu.update(health)
-                self._add_shares(gpu)
+                self._add_process_utilization(gpu)
+        return gpus
+
+    def describe(self, readings: list[Fields] | None, xids: list[Xid]) -> list[Fields]:
+        """Adds each slice's Xid errors to its reading. Without readings, it says which call is stuck."""
+        gpus = []
+        for position, (_, constants, instance) in enumerate(self.slices):
+            gpu = readings[position] if readings else constants | {"stuck_in": self.call.stuck_in}
+            own = [xid for xid in xids if xid.gpu_index == self.index]
+            if instance:
+                own = [xid for xid in own if xid.instance in (instance, ANY_INSTANCE)]
+            gpus.append(gpu | {"xids": [xid.number for xid in own]})
         return gpus
 
     def _find_slices(self) -> None:
         call = self.call
         self.handle = gpu = call("DeviceGetHandleByIndex", self.index)
-        if gpu is None:  # otherwise it is counted, but not ours to see
-            if call.error in _LOST:
-                lost = str(call.nvml.NVMLError(call.error))
-                self.slices = [
-                    (None, {"index": self.index, "name": "unnamed", "uuid": f"GPU-{self.index}", "lost": lost}, None)
-                ]
+        constants: Fields = {"index": self.index, "name": "unnamed", "uuid": f"GPU-{self.index}"}
+        if gpu is None:
+            if call.error in _LOST:  # Any other error means that the GPU is counted, but that we may not see it.
+                self.slices = [Slice(None, constants | {"lost": str(call.nvml.NVMLError(call.error))})]
             return
-        limits = [call("DeviceGetTemperatureThreshold", gpu, kind) for kind in (3, 1)]  # operating, slowdown
-        constants = {
-            "index": self.index,
-            "name": _text(call("DeviceGetName", gpu)) or "unnamed",
-            "uuid": _text(call("DeviceGetUUID", gpu)) or f"GPU-{self.index}",
-            "max_clock_mhz": call("DeviceGetMaxClockInfo", gpu, 1),
+        thresholds = (TEMPERATURE_THRESHOLD_GPU_MAX, TEMPERATURE_THRESHOLD_SLOWDOWN)
+        limits = [call("DeviceGetTemperatureThreshold", gpu, threshold) for threshold in thresholds]
+        constants |= {
+            "name": _text(call("DeviceGetName", gpu)) or constants["name"],
+            "uuid": _text(call("DeviceGetUUID", gpu)) or constants["uuid"],
+            "max_clock_mhz": call("DeviceGetMaxClockInfo", gpu, CLOCK_SM),
             "temperature_limit_c": next(filter(None, limits), None),
             "remapping_failed": bool((call("DeviceGetRemappedRows", gpu) or [0])[-1]),
         }
-        count = call("DeviceGetMaxMigDeviceCount", gpu) if (call("DeviceGetMigMode", gpu) or [0])[0] else 0
-        handles = [each for n in range(count or 0) if (each := call("DeviceGetMigDeviceHandleByIndex", gpu, n))]
-        self.slices = [
-            (each, constants | {"uuid": _text(call("DeviceGetUUID", each))}, call("DeviceGetGpuInstanceId", each))
-            for each in handles
-        ] or [(gpu, constants, None)]
+        self.slices = self._mig_slices(constants) or [Slice(gpu, constants)]
+
+    def _mig_slices(self, constants: Fields) -> list[Slice]:
+        call = self.call
+        is_enabled = (call("DeviceGetMigMode", self.handle) or [0])[0]
+        count = call("DeviceGetMaxMigDeviceCount", self.handle) if is_enabled else 0
+        handles = [call("DeviceGetMigDeviceHandleByIndex", self.handle, index) for index in range(count or 0)]
+        return [
+            Slice(
+                handle,
+                constants | {"uuid": _text(call("DeviceGetUUID", handle))},
+                call("DeviceGetGpuInstanceId", handle),
+            )
+            for handle in handles
+            if handle
+        ]
 
     def _read_slice(self, handle: Any, gpu: Fields) -> Fields:
         call = self.call
@@ -122,44 +178,51 @@ class Device:
             return gpu
         memory = call("DeviceGetMemoryInfo", handle)
         errors = {call.error}
-        listed = call("DeviceGetComputeRunningProcesses_v3 DeviceGetComputeRunningProcesses_v2", handle)
-        if errors | {call.error} <= _LOST:
+        compute = call("DeviceGetComputeRunningProcesses_v3 DeviceGetComputeRunningProcesses_v2", handle)
+        errors.add(call.error)
+        if errors <= _LOST:
             return gpu | {"lost": str(call.nvml.NVMLError(call.error))}
-        drawing = call("DeviceGetGraphicsRunningProcesses_v3 DeviceGetGraphicsRunningProcesses_v2", handle) or []
+        graphics = call("DeviceGetGraphicsRunningProcesses_v3 DeviceGetGraphicsRunningProcesses_v2", handle) or []
         if memory is not None:
             gpu |= {"used_bytes": memory.used, "total_bytes": memory.total}
-        if listed is not None:
-            gpu["processes"] = [[each.pid, each.usedGpuMemory, None, False] for each in listed]
-            gpu["processes"] += [[each.pid, each.usedGpuMemory, None, True] for each in drawing]
+        if compute is not None:
+            # Each row is a GpuProcess: the pid, its memory, its utilization, and whether it is a graphics process.
+            gpu["processes"] = [[process.pid, process.usedGpuMemory, None, False] for process in compute]
+            gpu["processes"] += [[process.pid, process.usedGpuMemory, None, True] for process in graphics]
         return gpu
 
     def _read_health(self) -> Fields:
         call, gpu = self.call, self.handle
-        busy = call("DeviceGetUtilizationRates", gpu)
+        utilization = call("DeviceGetUtilizationRates", gpu)
         power, limit = call("DeviceGetPowerUsage", gpu), call("DeviceGetEnforcedPowerLimit", gpu)
-        temperature = call("DeviceGetTemperatureV", gpu, 0)
+        temperature = call("DeviceGetTemperatureV", gpu, TEMPERATURE_GPU)
+        if temperature is None:
+            temperature = call("DeviceGetTemperature", gpu, TEMPERATURE_GPU)
         return {
-            "busy_percent": None if busy is None else busy.gpu,
-            "clock_mhz": call("DeviceGetClockInfo", gpu, 1),
+            "busy_percent": None if utilization is None else utilization.gpu,
+            "clock_mhz": call("DeviceGetClockInfo", gpu, CLOCK_SM),
             "reasons": call("DeviceGetCurrentClocksEventReasons DeviceGetCurrentClocksThrottleReasons", gpu),
             "power_w": None if power is None else round(power / 1000, 1),
             "power_limit_w": None if limit is None else round(limit / 1000, 1),
-            "temperature_c": call("DeviceGetTemperature", gpu, 0) if temperature is None else temperature,
-            "ecc_errors": call("DeviceGetTotalEccErrors", gpu, 1, 0),
+            "temperature_c": temperature,
+            "ecc_errors": call("DeviceGetTotalEccErrors", gpu, MEMORY_ERROR_TYPE_UNCORRECTED, VOLATILE_ECC),
         }
 
-    def _add_shares(self, gpu: Fields) -> None:
+    def _add_process_utilization(self, gpu: Fields) -> None:
+        """Adds each process's share of the GPU, which is needed only if several use it."""
         if len(gpu.get("processes") or []) < 2:
             return
         samples = self.call("DeviceGetProcessUtilization", self.handle, self._since_us)
         if samples is not None or self.call.error == NOT_FOUND:
-            self._since_us = max((each.timeStamp for each in samples or []), default=self._since_us)
-            shares = {each.pid: each.smUtil for each in samples or []}
+            self._since_us = max((sample.timeStamp for sample in samples or []), default=self._since_us)
+            percent_by_pid = {sample.pid: sample.smUtil for sample in samples or []}
             for process in gpu["processes"]:
-                process[2] = shares.get(process[0], 0)
+                process[2] = percent_by_pid.get(process[0], 0)
 
 
 class Machine:
+    """All GPUs of the machine, and their error events."""
+
     def __init__(self, nvml: Any) -> None:
         self._call = Caller(nvml)
         self._devices: list[Device] | None = None
@@ -168,43 +231,50 @@ class Machine:
         self._registered: set[int] = set()
 
     def answer(self, request: Fields) -> Fields:
+        """Returns the fields of one `GpuReadings`, in about ANSWER_WITHIN_S at most, whatever hangs."""
         deadline = time.monotonic() + ANSWER_WITHIN_S
         if self._devices is None:
             self._call.start(self._initialise)
-            if problem := self._call.take(deadline):
-                return {"failure": problem[1], "is_absent": problem[0] in (9, 12)}  # no driver, no library
+            if failure := self._call.take(deadline):
+                code, text = failure
+                return {"failure": text, "is_absent": code in (DRIVER_NOT_LOADED, LIBRARY_NOT_FOUND)}
         if self._devices is None:
             return {"stuck_in": self._call.stuck_in, "is_starting": True}
-        for device in self._devices:
-            device.call.start(lambda device=device: device.read(lambda gpu, pids: _is_wanted(request, gpu, pids)))  # type: ignore[misc]
-        read = [(device, device.call.take(deadline)) for device in self._devices]
+        return self._read_devices(self._devices, request, deadline)
+
+    def _read_devices(self, devices: list[Device], request: Fields, deadline: float) -> Fields:
+        for device in devices:
+            device.call.start(functools.partial(device.read, request))
+        readings = {device: device.call.take(deadline) for device in devices}
         self._call.start(self._read_events)
-        events = self._call.take(max(deadline, time.monotonic() + 0.2)) or []
-        gpus = []
-        for device, found in read:
-            for position, (_, constants, instance) in enumerate(device.slices):
-                gpu = found[position] if found else constants | {"stuck_in": device.call.stuck_in}
-                ours = [
-                    xid for index, at, xid in events if index == device.index and at in (instance or at, ANY_INSTANCE)
-                ]
-                gpus.append(gpu | {"xids": ours, "visible": _is_visible(request["visible"], gpu)})
-        stuck = [each.call.stuck_in for each in self._devices if not each.slices]
-        is_starting = any(found is None and not device.slices for device, found in read)
-        stuck_in = self._call.stuck_in or next(filter(None, stuck), None)
-        return {"cards": gpus, "driver": self._driver, "stuck_in": stuck_in, "is_starting": is_starting and not gpus}
+        xids = self._call.take(max(deadline, time.monotonic() + MIN_EVENTS_WAIT_S)) or []
+        gpus = [gpu for device in devices for gpu in device.describe(readings[device], xids)]
+        for gpu in gpus:
+            gpu["visible"] = _is_visible(request["visible"], gpu)
+        unidentified = [device for device in devices if not device.slices]
+        stuck_calls = [self._call.stuck_in, *(device.call.stuck_in for device in unidentified)]
+        return {
+            "cards": gpus,
+            "driver": self._driver,
+            "stuck_in": next(filter(None, stuck_calls), None),
+            "is_starting": not gpus and any(readings[device] is None for device in unidentified),
+        }
 
     def _initialise(self) -> tuple[int, str] | None:
+        """Starts NVML. Returns the error's code and text if that fails."""
         call = self._call
         call("Init")
         if call.error is not None:
             return call.error, str(call.nvml.NVMLError(call.error))
-        self._driver, self._events = _text(call("SystemGetDriverVersion")), call("EventSetCreate")
+        self._driver = _text(call("SystemGetDriverVersion"))
+        self._events = call("EventSetCreate")
         self._devices = [Device(call.nvml, index) for index in range(call("DeviceGetCount") or 0)]
         return None
 
-    def _read_events(self) -> list[tuple[int, int, int]]:
-        call, found = self._call, []
-        devices = [each for each in self._devices or [] if each.handle is not None and self._events is not None]
+    def _read_events(self) -> list[Xid]:
+        call = self._call
+        xids = []
+        devices = [device for device in self._devices or [] if device.handle is not None and self._events is not None]
         for device in devices:
             if device.index not in self._registered:
                 self._registered.add(device.index)
@@ -212,22 +282,24 @@ class Machine:
         for _ in range(MAX_EVENTS if devices else 0):
             if (event := call("EventSetWait_v2 EventSetWait", self._events, 0)) is None:
                 break
-            source = [each.index for each in devices if bytes(each.handle) == bytes(event.device)]
-            found += [(index, event.gpuInstanceId, event.eventData) for index in source]
-        return found
+            source = [device.index for device in devices if bytes(device.handle) == bytes(event.device)]
+            xids += [Xid(index, event.gpuInstanceId, event.eventData) for index in source]
+        return xids
 
 
-def _is_wanted(request: Fields, gpu: Fields, pids: list[int]) -> bool:
-    """Other people's cards get only the cheapest queries."""
-    return _is_visible(request["visible"], gpu) or bool(set(pids) & set(request["pids"]))
+def _is_the_jobs(request: Fields, gpu: Fields) -> bool:
+    """Says whether the job may use the GPU, or has a process on it."""
+    pids = {pid for pid, *_ in gpu.get("processes") or []}
+    return _is_visible(request["visible"], gpu) or not pids.isdisjoint(request["pids"])
 
 
 def _is_visible(variable: str | None, gpu: Fields) -> bool:
+    """Says whether this value of CUDA_VISIBLE_DEVICES includes the GPU."""
     if variable is None:
         return True
-    for entry in (each.strip() for each in variable.split(",")):
+    for entry in map(str.strip, variable.split(",")):
         if not (entry.isdigit() or entry.startswith(("GPU-", "MIG-"))):
-            return False  # the list ends at its first bad entry
+            return False  # CUDA ignores the list from its first invalid entry on.
         if entry == str(gpu["index"]) or gpu["uuid"].startswith(entry):
             return True
     return False

@@ -1,4 +1,7 @@
-"""Reading /proc. A process can end between any two reads, so what is missing is empty or None."""
+"""Reads /proc. A process can end between any two reads, so whatever is missing comes back empty or as None.
+
+Paths are relative to /proc.
+"""
 
 import os
 import stat
@@ -9,13 +12,17 @@ from trainwatch.model.stacks import OpenFile
 
 TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-OLDEST_FILES, NEWEST_FILES = 128, 384  # of a process that has more
+# Of a process with more open files, only these are listed. Logs are opened first, and current work last.
+OLDEST_FILES, NEWEST_FILES = 128, 384
+FIRST_LINES_BYTES = 256  # This covers the first few lines of stat, meminfo and fdinfo.
 PF_FORKNOEXEC = 0x40  # The kernel's include/linux/sched.h sets this flag from a fork until the next exec.
 MAX_MAPS_BYTES = 8 << 20  # This bounds the time for which reading /proc/PID/maps can delay the job's mmap calls.
 START_TIME_ERROR_S = 1.0  # A start time is derived from two clocks, and some file systems round a file's time.
 
 
 class Stat(NamedTuple):
+    """The fields of /proc/PID/stat that trainwatch uses."""
+
     name: str
     state: str
     parent: int
@@ -24,14 +31,15 @@ class Stat(NamedTuple):
     threads: int
     start_ticks: int
     rss_bytes: int
-    arguments_at: int  # moves with every exec
+    arguments_at: int  # This address changes with every exec.
     wait_status: int
     major_faults: int
-    is_thread: bool  # and not the first of its process
+    is_thread: bool  # It is a thread other than its process's main thread.
     has_not_execed: bool
 
     @property
     def has_ended(self) -> bool:
+        """Says whether all threads have ended. A zombie main thread may have others that still run."""
         return self.state in "ZX" and self.threads <= 1
 
 
@@ -52,7 +60,7 @@ def read(path: str, limit: int = 1 << 20) -> bytes:
 
 
 def read_line(path: str) -> bytes:
-    """For a file that the kernel gives whole, in one read."""
+    """Reads a short file that the kernel returns in one read, which saves the second system call of `read`."""
     try:
         fd = os.open(f"/proc/{path}", os.O_RDONLY)
     except OSError:
@@ -73,6 +81,7 @@ def link(path: str) -> str:
 
 
 def numbers_in(folder: str) -> list[int]:
+    """Returns the pids, thread ids or descriptors that a folder lists, in ascending order."""
     try:
         return sorted(int(name) for name in os.listdir(f"/proc/{folder}") if name.isdigit())
     except OSError:
@@ -80,8 +89,10 @@ def numbers_in(folder: str) -> list[int]:
 
 
 def stat_of(path: int | str) -> Stat | None:
+    """Parses the stat file of a pid, or of a thread's "PID/task/TID"."""
     head, _, tail = read_line(f"{path}/stat").rpartition(b") ")
     fields = tail.split()
+    # Field N of proc_pid_stat(5) is at index N - 3. An old kernel lacks the fields after rss, which then count as 0.
     if len(fields) < 22:
         return None
     fields += [b"0"] * (50 - len(fields))
@@ -103,11 +114,12 @@ def stat_of(path: int | str) -> Stat | None:
 
 
 def field(text: bytes, name: bytes) -> list[bytes]:
-    """The words after `name:` in a file such as status, io or meminfo."""
+    """Returns the words after `name:` in a file such as status, io or meminfo."""
     return (b"\n" + text).partition(b"\n" + name + b":")[2].partition(b"\n")[0].split()
 
 
 def number(text: bytes, name: bytes, base: int = 10) -> int | None:
+    """Returns the first number after `name:`."""
     words = field(text, name)
     return int(words[0], base) if words else None
 
@@ -123,6 +135,7 @@ def environment_of(pid: int) -> dict[str, str]:
 
 
 def memory(pid: int, address: int, size: int) -> bytes:
+    """Reads bytes from a process's memory. This needs the right to trace it."""
     try:
         with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
             return os.pread(file.fileno(), size, address)
@@ -131,13 +144,14 @@ def memory(pid: int, address: int, size: int) -> bytes:
 
 
 def open_files(pid: int) -> list[OpenFile]:
-    """Pipes, terminals and files on disk. None is touched: its mount may be the one that hangs."""
-    files, fds = [], numbers_in(f"{pid}/fd")
+    """Lists the open pipes, terminals and files on disk. It touches none, because its mount may be hanging."""
+    files = []
+    fds = numbers_in(f"{pid}/fd")
     for fd in [*fds[:OLDEST_FILES], *fds[OLDEST_FILES:][-NEWEST_FILES:]]:
         target = link(f"{pid}/fd/{fd}")
         on_disk = target.startswith("/") and not target.startswith(("/dev/", "/proc/", "/sys/", "/memfd:"))
         if on_disk or target.startswith(("pipe:", "/dev/pts/", "/dev/tty")):
-            info = read(f"{pid}/fdinfo/{fd}", 256)
+            info = read(f"{pid}/fdinfo/{fd}", FIRST_LINES_BYTES)
             writes = (number(info, b"flags", 8) or 0) & os.O_ACCMODE != os.O_RDONLY
             files.append(OpenFile(fd, target, writes, number(info, b"pos") if on_disk else None))
     return files
@@ -152,7 +166,7 @@ def count_descriptors(pid: int) -> int | None:
 
 
 def limit(pid: int, name: bytes) -> int | None:
-    """The soft one. None where there is none."""
+    """Returns the soft limit "Max <name>", or None if it is unlimited or unknown."""
     words = read_line(f"{pid}/limits").partition(b"Max " + name)[2].split(maxsplit=1)
     return int(words[0]) if words and words[0].isdigit() else None
 
@@ -171,12 +185,12 @@ def latest_start_time(pid: int) -> float:
 
 
 def this_system() -> str:
-    """Changes when the machine restarts. Pids mean the same to two processes that agree on it."""
+    """Identifies this boot and PID namespace. A pid means the same to two processes that agree on this."""
     return f"{read('sys/kernel/random/boot_id').decode().strip()} {link('self/ns/pid')}"
 
 
 def output_pipes(pid: int) -> list[str]:
-    """What its stdout and stderr lead to, where that has a reader."""
+    """Returns the pipes and sockets that the process's stdout and stderr lead to."""
     return [target for fd in (1, 2) if (target := link(f"{pid}/fd/{fd}")).startswith(("pipe:", "socket:"))]
 
 
@@ -188,5 +202,5 @@ def is_regular_file(path: str) -> bool:
 
 
 def shows_our_processes() -> bool:
-    """Not so in a PID namespace that kept its parent's /proc: there our pids name other people's processes."""
+    """Says whether /proc uses our pids. It does not in a PID namespace that kept its parent's /proc."""
     return link("self") == str(os.getpid())

@@ -1,4 +1,4 @@
-"""Where a process spends its time, sampled by py-spy without pausing it."""
+"""Finds where a process spends its time, with py-spy and without pausing it."""
 
 import functools
 import subprocess
@@ -14,31 +14,37 @@ from trainwatch.parse.profile import hotspots_in
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.user_code import is_users
 from trainwatch.sensors import procfs
-from trainwatch.sensors.pyspy import ANSWER_WITHIN_S, PySpy
+from trainwatch.sensors.pyspy import ANSWER_WITHIN_S, MAX_ERROR_CHARS, PySpy
 from trainwatch.sensors.source import quoted, read_source
+
+OVERRUN_FACTOR = 3  # On a loaded machine, py-spy falls behind its sampling rate.
+MIN_WAIT_S = 0.1  # A profile that has finished is still read after another one has used up the time.
 
 
 class Profiler:
+    """Takes profiles, and adds the source text to their hotspots."""
+
     def __init__(self, spy: PySpy | None, enabled: bool, redactor: Redactor) -> None:
         self._spy, self._enabled, self._redactor = spy, enabled, redactor
 
     def profile(self, pids: Sequence[int], seconds: int) -> Profile:
+        """Profiles all these processes at the same time. It blocks for about `seconds`."""
         if not (self._spy and self._enabled):
             return Profile(failure="py-spy was not found" if self._enabled else "stacks.enabled is false")
-        profile, deadline = Profile(seconds=seconds), time.monotonic() + 3 * seconds + ANSWER_WITHIN_S
+        profile = Profile(seconds=seconds)
+        deadline = time.monotonic() + OVERRUN_FACTOR * seconds + ANSWER_WITHIN_S
         for pid, spy in [(pid, self._spy.start_profile(pid, seconds)) for pid in pids]:
             cwd = procfs.link(f"{pid}/cwd")
             try:
-                folded, errors = spy.communicate(timeout=max(0.1, deadline - time.monotonic()))
+                folded, errors = spy.communicate(timeout=max(MIN_WAIT_S, deadline - time.monotonic()))
             except subprocess.TimeoutExpired:
                 spy.kill()
                 folded, errors = b"", b"py-spy does not return"
             if hotspots := self._hotspots(pid, folded.decode(errors="replace"), cwd):
                 profile.hotspots[pid] = hotspots
             else:
-                profile.failure = (
-                    self._redactor.text(errors.decode(errors="replace").partition("\n")[0][:200]) or "no samples"
-                )
+                first_line = errors.decode(errors="replace").partition("\n")[0]
+                profile.failure = self._redactor.text(first_line[:MAX_ERROR_CHARS]) or "no samples"
         return profile
 
     def _hotspots(self, pid: int, folded: str, cwd: str) -> list[Hotspot]:
@@ -51,6 +57,10 @@ class Profiler:
 
         hotspots = hotspots_in(folded, cwd, lambda place: with_text(place).text)
         return [
-            replace(each, place=with_text(each.place), lines=tuple((with_text(at), share) for at, share in each.lines))
-            for each in hotspots
+            replace(
+                hotspot,
+                place=with_text(hotspot.place),
+                lines=tuple((with_text(at), share) for at, share in hotspot.lines),
+            )
+            for hotspot in hotspots
         ]

@@ -1,4 +1,4 @@
-"""Where py-spy is. The job waits for this, so it imports next to nothing."""
+"""Finds py-spy. The job's start waits for this, so it imports next to nothing."""
 
 import os
 import site
@@ -6,7 +6,7 @@ import sys
 
 
 def find_py_spy() -> str | None:
-    """Beside trainwatch, even where that folder is not on PATH, as under pipx."""
+    """Returns py-spy's path. It looks beside trainwatch first, because under pipx that folder is not on PATH."""
     installed = [f"{sys.prefix}/bin", os.path.dirname(sys.executable), f"{sys.prefix}/local/bin"]
     for folder in [*installed, f"{site.getuserbase()}/bin", *os.get_exec_path()]:
         if os.path.isfile(path := os.path.join(folder, "py-spy")) and os.access(path, os.X_OK):

@@ -1,4 +1,4 @@
-"""The source of the lines that stacks show."""
+"""Reads the source code of the lines that stacks show."""
 
 import os
 import textwrap
@@ -14,25 +14,27 @@ from trainwatch.parse.redact import HIDDEN
 from trainwatch.parse.source import MAX_TEXT_CHARS, describe_line, line_of, lines_of
 from trainwatch.parse.user_code import is_users
 from trainwatch.sensors import procfs
+from trainwatch.sensors.files import MAX_SOURCE_SIZE
 
-MAX_FILE_BYTES = 2 << 20
-LINES_KEPT = 2048
-LINES_AROUND = 5
-CHARS_COMPARED = 40
-READ_WITHIN_S = 2.0
+MAX_CACHED_LINES = 2048  # The cache is emptied beyond this, to bound its memory.
+LINES_AROUND = 5  # An excerpt has this many lines on each side.
+CHARS_COMPARED = 40  # A line that starts as it did before counts as unchanged.
+READ_WITHIN_S = 2.0  # After this long, a stack dump is delivered without source.
 
-Place = tuple[str, int, str]  # file, line, function
+Place = tuple[str, int, str]  # This is a file, a line and a function.
 _AN_IMPORT = Code("", (Loop(0, 0, "an import"),))
 
 
 class Sources:
+    """Describes source lines, and caches the descriptions."""
+
     def __init__(self, clean: Callable[[str], str]) -> None:
         self._clean = clean
         self._known: dict[Place, Code | None] = {}
-        self._worker = SingleFlightWorker("source")  # the files may lie on the very mount that hangs
+        self._worker = SingleFlightWorker("source")  # The files may be on the very mount that hangs.
 
     def describe(self, pid: int, places: Iterable[Place]) -> dict[Place, Code | None]:
-        if len(self._known) > LINES_KEPT:
+        if len(self._known) > MAX_CACHED_LINES:
             self._known = {}
         places = set(places)
         if unknown := places - set(self._known):
@@ -52,39 +54,44 @@ class Sources:
 
 
 def quoted(place: Frame, lines: list[str], clean: Callable[[str], str]) -> Frame:
-    """With the text of its line, and no more."""
+    """Returns the frame with the text of its line, and without locals or loops."""
     text = line_of(lines, place.line, clean)
     return Frame(place.file, place.function, place.line, Code(text) if text else None)
 
 
 def excerpt_of(pids: Sequence[int], request: Quote, clean: Callable[[str], str]) -> Excerpt | None:
-    """As the first of these processes sees the file. None if it has been edited."""
+    """Returns the lines around a line, as the first or else the last process sees them. Returns None after an edit."""
     lines = read_source(pids[0], request.file)[0] or read_source(pids[-1], request.file)[0]
     first = max(1, request.line - LINES_AROUND)
-    shown = [each.expandtabs(4) for each in lines_of(lines, first, request.line + LINES_AROUND, clean)]
-    if not _is_same_line("".join(shown[request.line - first :][:1]).strip(), request.text.expandtabs(4)):
+    shown = [line.expandtabs(4) for line in lines_of(lines, first, request.line + LINES_AROUND, clean)]
+    index = request.line - first
+    in_file = shown[index].strip() if 0 <= index < len(shown) else ""
+    if not _is_same_line(in_file, request.text.expandtabs(4)):
         return None
     text = textwrap.dedent("\n".join(shown)).rstrip()
-    return Excerpt(first, [each[:MAX_TEXT_CHARS] for each in text.split("\n")])
+    return Excerpt(first, [line[:MAX_TEXT_CHARS] for line in text.split("\n")])
 
 
 def _is_same_line(in_file: str, quoted_before: str) -> bool:
-    """Up to the first secret: with the lines around it, more of a line may be hidden than in a traceback."""
-    length = min([CHARS_COMPARED, *(each.index(HIDDEN) for each in (in_file, quoted_before) if HIDDEN in each)])
+    """Compares up to the first secret, because more of a line may be redacted in its file than in a traceback."""
+    length = min([CHARS_COMPARED, *(text.index(HIDDEN) for text in (in_file, quoted_before) if HIDDEN in text)])
     return in_file.startswith(quoted_before[:length])
 
 
 def read_source(pid: int, file: str) -> tuple[list[str], bool]:
-    """The lines, and whether they changed after the process had started."""
+    """Returns the lines of a file as the process sees it, and whether it changed after the process had started."""
     if file == "<string>":
         command = procfs.command_of(pid)
-        return (command[command.index("-c") + 1].split("\n") if "-c" in command[:-1] else []), False
+        if "-c" not in command[:-1]:
+            return [], False
+        return command[command.index("-c") + 1].split("\n"), False
     path = f"/proc/{pid}/root{file}"
     if not (file.startswith("/") and procfs.is_regular_file(path)):
         return [], False
     try:
         with open(path, "rb") as source:
-            data, changed_at = source.read(MAX_FILE_BYTES), os.fstat(source.fileno()).st_mtime
+            data = source.read(MAX_SOURCE_SIZE)
+            changed_at = os.fstat(source.fileno()).st_mtime
     except OSError:
         return [], False
     lines = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")

@@ -1,4 +1,7 @@
-"""System calls by number, for those in which a thread can wait."""
+"""The numbers of the system calls in which a thread can wait, as each architecture's asm/unistd.h gives them.
+
+Calls that take the same arguments share a name: "read" also stands for pread, readv and recv.
+"""
 
 import os
 

@@ -1,4 +1,4 @@
-"""The job's processes. /proc is read directly: that costs a seventh of what psutil does."""
+"""Tracks the job's processes. It reads /proc directly, which costs a seventh of what psutil does."""
 
 import copy
 import os
@@ -15,8 +15,13 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.new_pids import NewPids
 from trainwatch.sensors.ranks import rank_by_launcher, rank_of_task
 
+# These bound the size of a recorded command line.
 MAX_WORDS = 200
 MAX_WORD_CHARS = 500
+# These trade the cost of checking a process against how soon its framework and its rank are known.
+RECHECK_EVERY_SAMPLES = 256
+EARLY_SAMPLES = 512
+EARLY_RANK_CHECK_EVERY_SAMPLES = 8
 
 _PYTHON = re.compile(r"python[\d.]*[mtdw]*( \(deleted\))?$")
 _FRAMEWORKS = {b"/libtorch": "torch", b"tensorflow_": "tensorflow", b"/jaxlib/": "jax"}
@@ -26,38 +31,43 @@ _FRAMEWORKS = {b"/libtorch": "torch", b"tensorflow_": "tensorflow", b"/jaxlib/":
 class _Known:
     info: ProcessInfo
     stat: procfs.Stat
-    samples: int = 0
+    unchanged_samples: int = 0
 
 
 class Tree:
+    """Follows a process and all its descendants, including those whose parent has ended."""
+
     def __init__(self, root: int, redactor: Redactor, adopter: int | None = None) -> None:
-        """`adopter` takes in the job's orphans. Its children that are trainwatch's own go into `ours`."""
+        """`adopter` is the process that adopts the job's orphans. Add its children that are trainwatch's to `ours`."""
         self.ours = {os.getpid()}
         self._adopter, self._redactor = adopter, redactor
-        self._unseen = [root]
+        self._unsampled = [root]
         self._known: dict[int, _Known] = {}
-        self._births = NewPids()
+        self._new_pids = NewPids()
         self._is_task = "SLURM_PROCID" in procfs.environment_of(root) or "SLURM_PROCID" in os.environ
-        self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")  # CONFIG_PROC_CHILDREN
+        # The file exists only if the kernel was built with CONFIG_PROC_CHILDREN.
+        self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
     @property
     def living(self) -> list[ProcessInfo]:
-        return [each.info for each in self._known.values() if not each.stat.has_ended]
+        """Returns the processes that were alive at the last sample."""
+        return [process.info for process in self._known.values() if not process.stat.has_ended]
 
     def copy(self) -> "Tree":
-        """For another thread. `sample` replaces what it knows and never changes it in place."""
+        """Returns a tree for another thread. A shallow copy is safe, because `sample` changes nothing in place."""
         tree = copy.copy(self)
-        tree._births = NewPids()
+        tree._new_pids = NewPids()
         return tree
 
     def sample(self) -> Sample:
-        born = self._births.since_last_read(at_most=sum(each.stat.threads for each in self._known.values()))
-        children = self._way_to_children(born)
+        """Reads every process of the job, and finds the new ones."""
+        new_pids = self._new_pids.since_last_read(at_most=sum(process.stat.threads for process in self._known.values()))
+        children = self._children_finder(new_pids)
         adopter = self._adopter if self._adopter == os.getppid() else None
         adopted = children(adopter, 1) if adopter else []
         sample = Sample(processes=[])
         known: dict[int, _Known] = {}
-        waiting = [(pid, True) for pid in [*self._unseen, *adopted]] + [(pid, False) for pid in self._known]
+        waiting = [(pid, True) for pid in [*self._unsampled, *adopted]] + [(pid, False) for pid in self._known]
         for pid, surely_ours in waiting:
             if pid in known or pid in self.ours or not (stat := procfs.stat_of(pid)):
                 continue
@@ -65,41 +75,49 @@ class Tree:
             if before and before.stat.start_ticks != stat.start_ticks:
                 before = None
             if not (before or surely_ours):
-                continue  # its pid has gone to a stranger
+                continue  # An unrelated process has reused the pid.
             info = self._describe(pid, stat, before, known.get(stat.parent))
-            known[pid] = _Known(info, stat, before.samples + 1 if before and before.info is info else 0)
+            unchanged_samples = before.unchanged_samples + 1 if before and before.info is info else 0
+            known[pid] = _Known(info, stat, unchanged_samples)
             if not before or info != before.info:
                 sample.described.append(info)
             status = stat.wait_status if stat.state == "Z" else None
             sample.processes.append(Usage(pid, stat.state, stat.cpu_s, _rounded(stat.rss_bytes), stat.threads, status))
             waiting += [(child, True) for child in children(pid, stat.threads)]
-        self._known, self._unseen = known, []
-        available = procfs.number(procfs.read("meminfo", 256), b"MemAvailable")
+        self._known = known
+        self._unsampled = []
+        available = procfs.number(procfs.read("meminfo", procfs.FIRST_LINES_BYTES), b"MemAvailable")
         sample.available_bytes = None if available is None else available * 1024
         return sample
 
-    def _way_to_children(self, born: range | None) -> Callable[[int, int], Iterable[int]]:
-        """Those that are known already may be left out."""
-        if born is None and self._lists_children:
+    def _children_finder(self, new_pids: range | None) -> Callable[[int, int], Iterable[int]]:
+        """Returns the cheapest function from a pid and its thread count to at least its new children."""
+        if new_pids is None and self._lists_children:
             return _listed_children
-        return _children_among(procfs.numbers_in("") if born is None else born)
+        return _children_among(procfs.numbers_in("") if new_pids is None else new_pids)
 
     def _describe(self, pid: int, stat: procfs.Stat, before: _Known | None, parent: _Known | None) -> ProcessInfo:
-        if before and (stat.state == "Z" or not stat.rss_bytes):
+        """Returns the process's description. It is the same object as before unless something has changed."""
+        if before and (stat.state == "Z" or not stat.rss_bytes):  # A process that is exiting shows nothing any more.
             return before.info
         if before is None or (before.stat.name, before.stat.arguments_at) != (stat.name, stat.arguments_at):
             return self._describe_anew(pid, stat, parent)
         info = before.info
         if (info.parent, info.group) != (stat.parent, stat.group):
             info = replace(info, parent=stat.parent, group=stat.group)
-        # Reading the maps holds up the process's own mmap calls, so it is done ever more rarely.
-        due = before.samples & (before.samples - 1) == 0 or before.samples % 256 == 0
-        if info.python and not info.framework and due and (framework := _framework_of(pid)):
+        return self._with_framework_and_rank(info, before.unchanged_samples) if info.python else info
+
+    def _with_framework_and_rank(self, info: ProcessInfo, unchanged_samples: int) -> ProcessInfo:
+        """Adds what a Python gains only after its start."""
+        # Reading the maps delays the process's own mmap calls, so it is done ever more rarely.
+        is_power_of_two = unchanged_samples & (unchanged_samples - 1) == 0
+        is_due = is_power_of_two or unchanged_samples % RECHECK_EVERY_SAMPLES == 0
+        if is_due and not info.framework and (framework := _framework_of(info.pid)):
             info = replace(info, framework=framework)
-        may_join = self._is_task and info.python and info.rank is None and not info.forked
-        is_due = due or (before.samples % 8 == 0 and before.samples < 512)
-        if may_join and is_due and (found := rank_of_task(info)):
-            info = replace(info, rank=found[0], world=found[1])
+        if self._is_task and info.rank is None and not info.forked:
+            is_due_early = unchanged_samples < EARLY_SAMPLES and unchanged_samples % EARLY_RANK_CHECK_EVERY_SAMPLES == 0
+            if (is_due or is_due_early) and (rank_and_world := rank_of_task(info)):
+                info = replace(info, rank=rank_and_world[0], world=rank_and_world[1])
         return info
 
     def _describe_anew(self, pid: int, stat: procfs.Stat, parent: _Known | None) -> ProcessInfo:
@@ -108,10 +126,7 @@ class Tree:
         words = self._redactor.command(procfs.command_of(pid)[:MAX_WORDS])
         command = tuple(word[:MAX_WORD_CHARS] for word in words)
         python = bool(_PYTHON.match(program([procfs.link(f"{pid}/exe")]) or program(command)))
-        # A zombie has no arguments any more, but keeps its flags.
-        forked = parent is not None and (
-            stat.has_not_execed if stat.has_ended else parent.stat.arguments_at == stat.arguments_at
-        )
+        forked = parent is not None and _is_fork(stat, parent.stat)
         if parent and forked and parent.info.framework:
             framework: str | None = parent.info.framework
         else:
@@ -121,6 +136,12 @@ class Tree:
         return ProcessInfo(
             pid, stat.start_ticks, stat.parent, stat.group, name, command, python, framework, rank, forked, world
         )
+
+
+def _is_fork(child: procfs.Stat, parent: procfs.Stat) -> bool:
+    if child.has_ended:  # A zombie has no arguments any more, but keeps its flags.
+        return child.has_not_execed
+    return child.arguments_at == parent.arguments_at
 
 
 def _listed_children(pid: int, threads: int) -> Iterable[int]:
@@ -137,7 +158,7 @@ def _children_among(pids: Iterable[int]) -> Callable[[int, int], Iterable[int]]:
 
 
 def _rounded(size_bytes: int) -> int:
-    """A size that moves by a page at each sample would be most of the recording."""
+    """Rounds to megabytes. A size that changes by a page at each sample would be most of the recording."""
     return round(size_bytes, -6) or size_bytes
 
 

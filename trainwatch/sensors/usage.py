@@ -1,4 +1,4 @@
-"""What each process holds, and what is left under the limits. No read takes a lock that the job waits long for."""
+"""Reads what each process holds, and what is left under the limits. No read makes the job wait long for a lock."""
 
 import heapq
 import math
@@ -15,15 +15,18 @@ from trainwatch.sensors import procfs
 from trainwatch.sensors.cgroups import Cgroups, read_text, refaulted_bytes, stalled_s, table_in
 from trainwatch.sensors.cow_pages import CowPages
 
-TIGHT_SHARE = 0.1  # with more left, thrashing is not worth looking for
-FEW = 32  # with fewer threads or processes, their limits are not worth reading
-WORKERS_IN_A_READ = 16
+LOW_MEMORY_SHARE = 0.1  # With more memory free, thrashing is unlikely, and its counters are not read.
+READ_LIMITS_ABOVE = 32  # With fewer open files or threads, no usual limit is near, and the limits are not read.
+WORKERS_PER_READ = 16  # This bounds the cost of a read in a large job.
 # With hundreds of workers, more are read at a time, so that each has its turn within this many reads.
-READS_IN_A_ROUND = 8
-READS_IN_A_ROUND_OF_PAGE_MAPS = 64
-FAST_GROWTH_BYTES = 16 << 20  # between two readings of a worker
+READS_PER_ROUND = 8
+READS_PER_PAGE_MAP_ROUND = 64  # A page map costs far more to read, so its round is longer.
+FAST_GROWTH_BYTES = 16 << 20  # A worker that gains this much between two readings is read every time.
+MEMINFO_BYTES = 4096
 
 _STATUS = re.compile(rb"\n(RssAnon|RssShmem|VmData|VmSwap|Threads):\s*(\d+)")
+
+ProcessKey = tuple[int, int]  # This is a pid and its start time, because pids are reused.
 
 
 class _Fork:
@@ -34,16 +37,18 @@ class _Fork:
 
 
 class UsageReader:
+    """Reads the memory, descriptors and threads of the job's processes."""
+
     def __init__(self) -> None:
-        self._forks: dict[tuple[int, int], _Fork] = {}
-        self._turns: deque[tuple[int, int]] = deque()
-        self._latest: dict[tuple[int, int], ProcessUsage | None] = {}  # the oldest reading first
-        self._gains: dict[tuple[int, int], int] = {}  # of those that grew fast at their last reading
+        self._forks: dict[ProcessKey, _Fork] = {}
+        self._unmeasured: deque[ProcessKey] = deque()
+        self._latest: dict[ProcessKey, ProcessUsage | None] = {}  # The oldest reading comes first.
+        self._gains: dict[ProcessKey, int] = {}  # These workers grew fast at their last reading.
 
     def read(self, processes: Sequence[ProcessInfo], cgroups: Cgroups | None) -> JobUsage:
         self._measure_some_forks(processes)
-        job_usage = JobUsage(self._held_by(processes))
-        meminfo = procfs.read("meminfo", 4096)
+        job_usage = JobUsage(self._usage_of_all(processes))
+        meminfo = procfs.read("meminfo", MEMINFO_BYTES)
         job_usage.memory = machine_headroom(meminfo, reclaimable_in_zfs(procfs.read("spl/kstat/zfs/arcstats")))
         job_usage.machine_shared_bytes = _bytes(meminfo, b"Shmem")
         if job_usage.memory is None:
@@ -51,50 +56,53 @@ class UsageReader:
         if cgroups:
             job_usage.memory, unseen = cgroups.headroom(job_usage.memory)
             job_usage.unseen += [*cgroups.unseen, *unseen]
-        if any(each.is_unreadable for each in self._forks.values()):
+        if any(fork.is_unreadable for fork in self._forks.values()):
             job_usage.unseen.append("the pages that forked workers copy: their pagemap cannot be read")
-        if (workers := sum(map(is_worker, processes))) > WORKERS_IN_A_READ:
-            in_turn = f"of {workers}, {_workers_in_a_read(workers)} are read at a time"
-            job_usage.unseen.append(f"the very latest memory of each worker: {in_turn}")
-        if (tasks := sum(each.threads for each in job_usage.processes)) > FEW:
+        if (workers := sum(map(is_worker, processes))) > WORKERS_PER_READ:
+            in_turn = f"of {workers}, {_workers_per_read(workers)} are read at a time"
+            job_usage.unseen.append(f"the current memory of every worker: {in_turn}")
+        if (tasks := sum(usage.threads for usage in job_usage.processes)) > READ_LIMITS_ABOVE:
             job_usage.tasks = _tasks_left(processes[0].pid, tasks, cgroups)
         return job_usage
 
     def _measure_some_forks(self, processes: Sequence[ProcessInfo]) -> None:
-        keys = [(each.pid, each.start_ticks) for each in processes if each.forked and each.python]
+        """Measures how much memory the next few forked processes still share with their parent."""
+        keys = [(process.pid, process.start_ticks) for process in processes if process.forked and process.python]
         self._forks = {key: self._forks.get(key) or _Fork(key[0]) for key in keys}
-        self._turns = deque(key for key in self._turns if key in self._forks) or deque(keys)
-        for _ in range(min(len(self._turns), math.ceil(len(keys) / READS_IN_A_ROUND_OF_PAGE_MAPS))):
-            fork = self._forks[self._turns.popleft()]
+        self._unmeasured = deque(key for key in self._unmeasured if key in self._forks) or deque(keys)
+        for _ in range(min(len(self._unmeasured), math.ceil(len(keys) / READS_PER_PAGE_MAP_ROUND))):
+            fork = self._forks[self._unmeasured.popleft()]
             inherited = fork.pages.measure()
             fork.is_unreadable = inherited is None and fork.inherited_bytes is None
             fork.inherited_bytes = fork.inherited_bytes if inherited is None else inherited
 
-    def _held_by(self, processes: Sequence[ProcessInfo]) -> list[ProcessUsage]:
-        """Of many workers, each is read in its turn, and keeps its last reading until then.
+    def _usage_of_all(self, processes: Sequence[ProcessInfo]) -> list[ProcessUsage]:
+        """Reads all processes, except that many workers take turns and keep their last reading in between.
 
-        Those that grow fast are read every time. Otherwise their growth would look like jumps, which are no leak.
+        A worker that grows fast is read every time. Otherwise its growth would look like jumps, and not like a leak.
         """
-        living = {(each.pid, each.start_ticks): each for each in processes}
-        earlier = [key for key in self._latest if key in living and is_worker(living[key])]
-        growing = heapq.nlargest(WORKERS_IN_A_READ, self._gains, key=self._gains.__getitem__)
-        kept = {key: self._latest[key] for key in earlier[_workers_in_a_read(len(earlier)) :] if key not in growing}
-        fresh = {key: self._held(each) for key, each in living.items() if key not in kept}
-        self._gains = {
-            key: gain
-            for key, held in fresh.items()
-            if held and (before := self._latest.get(key)) and is_worker(living[key])
-            if (gain := held.private_bytes - before.private_bytes) >= FAST_GROWTH_BYTES
-        }
+        living = {(process.pid, process.start_ticks): process for process in processes}
+        known_workers = [key for key in self._latest if key in living and is_worker(living[key])]
+        not_in_turn = known_workers[_workers_per_read(len(known_workers)) :]
+        growing = heapq.nlargest(WORKERS_PER_READ, self._gains, key=self._gains.__getitem__)
+        kept = {key: self._latest[key] for key in not_in_turn if key not in growing}
+        fresh = {key: self._usage_of(process) for key, process in living.items() if key not in kept}
+        self._gains = {}
+        for key, usage in fresh.items():
+            before = self._latest.get(key)
+            gain_bytes = usage.private_bytes - before.private_bytes if usage and before else 0
+            if gain_bytes >= FAST_GROWTH_BYTES and is_worker(living[key]):
+                self._gains[key] = gain_bytes
         self._latest = kept | fresh
-        return [held for key in living if (held := self._latest[key])]
+        return [usage for key in living if (usage := self._latest[key])]
 
-    def _held(self, process: ProcessInfo) -> ProcessUsage | None:
+    def _usage_of(self, process: ProcessInfo) -> ProcessUsage | None:
         pid = process.pid
         status = {name: int(value) for name, value in _STATUS.findall(procfs.read(f"{pid}/status"))}
         if b"RssAnon" not in status:
             return None
-        fork, files = self._forks.get((pid, process.start_ticks)), procfs.count_descriptors(pid)
+        fork = self._forks.get((pid, process.start_ticks))
+        files = procfs.count_descriptors(pid)
         return ProcessUsage(
             pid,
             private_bytes=(status[b"RssAnon"] + status.get(b"VmSwap", 0)) * 1024,
@@ -102,7 +110,7 @@ class UsageReader:
             reserved_bytes=status.get(b"VmData", 0) * 1024,
             threads=status.get(b"Threads", 1),
             files=files,
-            files_limit=procfs.limit(pid, b"open files") if (files or 0) > FEW else None,
+            files_limit=procfs.limit(pid, b"open files") if (files or 0) > READ_LIMITS_ABOVE else None,
             written_bytes=procfs.number(procfs.read_line(f"{pid}/io"), b"wchar"),
             inherited_bytes=fork.inherited_bytes if fork else None,
         )
@@ -112,17 +120,18 @@ def is_worker(process: ProcessInfo) -> bool:
     return process.forked or process.name == "pt_data_worker"
 
 
-def _workers_in_a_read(workers: int) -> int:
-    return max(WORKERS_IN_A_READ, math.ceil(workers / READS_IN_A_ROUND))
+def _workers_per_read(workers: int) -> int:
+    return max(WORKERS_PER_READ, math.ceil(workers / READS_PER_ROUND))
 
 
 def reclaimable_in_zfs(arcstats: bytes) -> int:
-    """ZFS has a cache of its own, which shrinks under pressure but is no part of MemAvailable."""
+    """Returns how far ZFS's cache can shrink. It does so under pressure, but MemAvailable leaves it out."""
     sizes = {name: int(size) for name, size in re.findall(rb"^(size|c_min) +\d+ +(\d+)$", arcstats, re.MULTILINE)}
     return max(0, sizes.get(b"size", 0) - sizes.get(b"c_min", 0))
 
 
 def machine_headroom(meminfo: bytes, reclaimable_bytes: int = 0) -> Headroom | None:
+    """Returns the whole machine's free memory, given the text of /proc/meminfo."""
     total, available = _bytes(meminfo, b"MemTotal"), _bytes(meminfo, b"MemAvailable")
     if total is None or available is None:
         return None
@@ -130,7 +139,7 @@ def machine_headroom(meminfo: bytes, reclaimable_bytes: int = 0) -> Headroom | N
     memory = Headroom(
         None, total, available, _bytes(meminfo, b"SwapFree"), stalled_s(read_text("/proc/pressure/memory"))
     )
-    if available > TIGHT_SHARE * total:
+    if available > LOW_MEMORY_SHARE * total:
         return memory
     refaulted = refaulted_bytes(table_in(read_text("/proc/vmstat")))
     return replace(memory, io_stalled_s=stalled_s(read_text("/proc/pressure/io")), refaulted_bytes=refaulted)
@@ -142,6 +151,7 @@ def _bytes(meminfo: bytes, name: bytes) -> int | None:
 
 
 def _tasks_left(pid: int, tasks: int, cgroups: Cgroups | None) -> tuple[str, int] | None:
+    """Returns the name of the nearest limit on threads and processes, and how many more it allows."""
     limits = {
         "`ulimit -u`": procfs.limit(pid, b"processes") if os.geteuid() else None,
         "kernel.threads-max": int(procfs.read("sys/kernel/threads-max") or 0),
@@ -150,4 +160,4 @@ def _tasks_left(pid: int, tasks: int, cgroups: Cgroups | None) -> tuple[str, int
     left = {name: limit - tasks for name, limit in limits.items() if limit}
     if cgroups and (in_cgroup := cgroups.tasks_left()) is not None:
         left["the cgroup's pids.max"] = in_cgroup
-    return min(left.items(), key=lambda each: each[1], default=None)
+    return min(left.items(), key=lambda name_and_count: name_and_count[1], default=None)

@@ -1,4 +1,7 @@
-"""What the kernel says that a thread waits for. `syscall` needs the right to trace; `wchan` does not."""
+"""Finds out from the kernel what a thread waits for.
+
+/proc's `syscall` file gives the details, but needs the right to trace. Without that, `wchan` gives the kind of call.
+"""
 
 import os
 import re
@@ -11,9 +14,18 @@ from msgspec.structs import replace
 from trainwatch.model.stacks import Call, Endpoint, EndpointKind, Wait
 from trainwatch.sensors import procfs, syscalls
 
+# These bound the cost of one thread in a stack dump.
 MAX_FDS = 16
-_FUTEX_PRIVATE = 128
-_WAITS_FOR_LOCK = (7, 38)  # F_SETLKW, F_OFD_SETLKW
+MAX_PATH_BYTES = 512
+FDINFO_BYTES = 4096
+
+# These come from the kernel's headers: linux/futex.h, asm-generic/fcntl.h, linux/time.h and linux/posix_types.h.
+_FUTEX_PRIVATE_FLAG = 128
+_F_SETLKW, _F_OFD_SETLKW = 7, 38
+_TIMER_ABSTIME = 1
+_FD_SETSIZE = 1024
+_POLLFD = struct.Struct("ihh")
+_TIME = struct.Struct("qq")  # Both timespec and timeval are the seconds and then a fraction.
 
 # The names differ from kernel to kernel, so parts of them are matched.
 _BY_WCHAN: list[tuple[str, Call]] = [
@@ -32,13 +44,14 @@ _BY_WCHAN: list[tuple[str, Call]] = [
 
 
 class Waits:
-    """For one look at one process."""
+    """Reads the waits of one process's threads, for one stack dump."""
 
     def __init__(self, pid: int, clean: Callable[[str], str]) -> None:
         self._pid, self._clean = pid, clean
         self._sockets: dict[int, Endpoint] | None = None
 
     def of(self, tid: int, state: str) -> Wait | None:
+        """Returns what the thread waits for, or None if it is not asleep."""
         if state not in "SD":
             return None
         wchan = procfs.read(f"{self._pid}/task/{tid}/wchan").decode().removeprefix("0")
@@ -47,6 +60,7 @@ class Waits:
             return None
         guess: Call = next((call for sign, call in _BY_WCHAN if re.search(sign, wchan)), "other")
         wait = None
+        # The file holds the call's number and then its six arguments.
         if len(words) >= 7 and guess != "frozen":
             wait = self._decode(syscalls.NAMES.get(int(words[0]), ""), [int(word, 16) for word in words[1:7]])
         if wait is None:
@@ -54,51 +68,68 @@ class Waits:
         return replace(wait, wchan=wchan)
 
     def _decode(self, name: str, arguments: list[int]) -> Wait | None:
-        first, second, third, fourth, fifth, _ = arguments
+        """Interprets a system call's six arguments, in the order of its manual page."""
+        first, second, _, fourth, _, _ = arguments
         match name:
             case "read" | "write" | "accept" | "connect" | "file":
                 return self._on(name, [_int(first)], timeout_s=None)
             case "open" | "openat":
-                path = procfs.memory(self._pid, first if name == "open" else second, 512).partition(b"\0")[0]
-                return Wait("open", targets=(self._clean(os.fsdecode(path)),) if path else (), timed=False)
-            case "poll" | "ppoll":
-                entries = procfs.memory(self._pid, first, 8 * min(second, MAX_FDS))
-                fds = [fd for fd, _, _ in struct.iter_unpack("ihh", entries[: len(entries) // 8 * 8])]
-                timeout_s = _milliseconds(third) if name == "poll" else self._time_at(third)
-                return self._on("poll" if second else "sleep", fds, timeout_s)
-            case "select" | "pselect":
-                sets = [procfs.memory(self._pid, each, 128) for each in (second, third) if each]
-                fds = [fd for fd in range(min(first, 1024)) if any(int.from_bytes(s, "little") >> fd & 1 for s in sets)]
-                timeout_s = self._time_at(fifth, 1e-6 if name == "select" else 1e-9)
-                return self._on("poll" if first else "sleep", fds, timeout_s)
-            case "epoll":
-                watched = re.findall(rb"tfd:\s*(\d+)", procfs.read(f"{self._pid}/fdinfo/{_int(first)}", 4096))
-                return self._on("poll", map(int, watched), _milliseconds(fourth))
+                return self._opening(path_address=first if name == "open" else second)
+            case "poll" | "ppoll" | "select" | "pselect" | "epoll":
+                return self._polling(name, arguments)
             case "nanosleep":
                 return Wait("sleep", timed=True, timeout_s=self._time_at(first))
             case "clock_nanosleep":
-                length = self._time_at(third)
-                if length and second & 1:  # a deadline, not a length
-                    length = round(max(0.0, length - (time.monotonic() if first else time.time())), 3)
-                return Wait("sleep", timed=True, timeout_s=length)
+                return self._sleeping_on_clock(*arguments[:3])
             case "futex":
-                return Wait("futex", timed=bool(fourth), shared=not second & _FUTEX_PRIVATE)
+                return Wait("futex", timed=bool(fourth), shared=not second & _FUTEX_PRIVATE_FLAG)
             case "wait4" | "waitid":
-                child = _int(first) if name == "wait4" else _int(second) * (first == 1)
-                return Wait("child", timed=False, pid=child if child > 0 else None)
-            case "flock" | "fcntl" if name == "flock" or second in _WAITS_FOR_LOCK:
+                return Wait("child", timed=False, pid=_awaited_child(name, first, second))
+            case "flock" | "fcntl" if name == "flock" or second in (_F_SETLKW, _F_OFD_SETLKW):
                 return replace(self._on("flock", [_int(first)], None), pid=self._lock_owner())
         return None
+
+    def _opening(self, path_address: int) -> Wait:
+        path = procfs.memory(self._pid, path_address, MAX_PATH_BYTES).partition(b"\0")[0]
+        return Wait("open", targets=(self._clean(os.fsdecode(path)),) if path else (), timed=False)
+
+    def _polling(self, name: str, arguments: list[int]) -> Wait:
+        """Finds the descriptors of a poll, select or epoll. One that has none is only a way to sleep."""
+        if name == "epoll":
+            epoll_fd, _, _, timeout, *_ = arguments
+            watched = re.findall(rb"tfd:\s*(\d+)", procfs.read(f"{self._pid}/fdinfo/{_int(epoll_fd)}", FDINFO_BYTES))
+            return self._on("poll", map(int, watched), _milliseconds(timeout))
+        if name in ("poll", "ppoll"):
+            address, count, timeout, *_ = arguments
+            entries = procfs.memory(self._pid, address, _POLLFD.size * min(count, MAX_FDS))
+            fds = [fd for fd, _, _ in _POLLFD.iter_unpack(entries[: len(entries) // _POLLFD.size * _POLLFD.size])]
+            timeout_s = _milliseconds(timeout) if name == "poll" else self._time_at(timeout)
+        else:
+            count, read_set, write_set, _, timeout, _ = arguments
+            bits = self._fd_set_at(read_set) | self._fd_set_at(write_set)
+            fds = [fd for fd in range(min(count, _FD_SETSIZE)) if bits >> fd & 1]
+            timeout_s = self._time_at(timeout, unit_s=1e-6 if name == "select" else 1e-9)
+        return self._on("poll" if count else "sleep", fds, timeout_s)
+
+    def _fd_set_at(self, address: int) -> int:
+        return int.from_bytes(procfs.memory(self._pid, address, _FD_SETSIZE // 8), "little") if address else 0
+
+    def _sleeping_on_clock(self, clock: int, flags: int, time_address: int) -> Wait:
+        timeout_s = self._time_at(time_address)
+        if timeout_s and flags & _TIMER_ABSTIME:  # The time is a deadline, and not a duration.
+            now = time.time() if clock == time.CLOCK_REALTIME else time.monotonic()
+            timeout_s = round(max(0.0, timeout_s - now), 3)
+        return Wait("sleep", timed=True, timeout_s=timeout_s)
 
     def _on(self, call: Call, fds: Iterable[int], timeout_s: float | None) -> Wait:
         kept = tuple(fds)[:MAX_FDS]
         return Wait(call, "", kept, tuple(map(self._target, kept)), timeout_s is not None, timeout_s)
 
     def _time_at(self, address: int, unit_s: float = 1e-9) -> float | None:
-        data = procfs.memory(self._pid, address, 16) if address else b""
-        if len(data) < 16:
+        data = procfs.memory(self._pid, address, _TIME.size) if address else b""
+        if len(data) < _TIME.size:
             return None
-        seconds, fraction = struct.unpack("qq", data)
+        seconds, fraction = _TIME.unpack(data)
         return float(seconds + fraction * unit_s)
 
     def _target(self, fd: int) -> str:
@@ -110,7 +141,7 @@ class Waits:
         return self._sockets.get(fd, Endpoint(EndpointKind.LOCAL_SOCKET)).target
 
     def _lock_owner(self) -> int | None:
-        """/proc/locks lists each lock, and under it those who wait for it."""
+        """Returns the owner of the awaited file lock. /proc/locks lists each lock, and below it its waiters."""
         owner = None
         for words in map(bytes.split, procfs.read("locks").splitlines()):
             if words[1] != b"->":
@@ -138,7 +169,16 @@ def _sockets_of(pid: int) -> dict[int, Endpoint]:
     return sockets
 
 
+def _awaited_child(name: str, first: int, second: int) -> int | None:
+    """Returns the pid that wait4 or waitid waits for, or None if any of several children will do."""
+    if name == "waitid" and first != os.P_PID:
+        return None
+    pid = _int(first if name == "wait4" else second)
+    return pid if pid > 0 else None
+
+
 def _int(register: int) -> int:
+    """Reads a register as a signed 32-bit int."""
     low = register & 0xFFFFFFFF
     return low - (1 << 32) if low >> 31 else low
 

@@ -1,1 +1,1 @@
-"""The only wiring: where records come from, and who carries out the effects."""
+"""Connects the parts: feeds the engine with records from sensors, recordings or logs, and carries out its effects."""

@@ -1,4 +1,4 @@
-"""The watcher under `run`. Front starts it; job/front.py has the lines that they exchange."""
+"""The watcher's process under `run`. Front starts it, and job/front.py lists the messages that they exchange."""
 
 import os
 import sys
@@ -22,21 +22,24 @@ from trainwatch.watch.watcher_spec import WatcherSpec
 
 
 def main() -> None:
+    """Watches the job. A bug here is printed, and leaves the job running."""
     try:
         spawn.name_this_process("trainwatch")
         _watch(*sys.argv[2:])
     except Exception as error:
-        spawn.say(f"the watcher failed ({error!r}). The job goes on, unwatched")
-    os._exit(0)  # a sensor's thread may be stuck
+        spawn.say(f"the watcher failed ({error!r}). The job keeps running, unwatched")
+    os._exit(0)  # A normal exit could hang, because a sensor's thread may be stuck.
 
 
-def _watch(channels: str, job: str, plan: str, news: str, replies: str, probe: str, taps: str, files: str) -> None:
-    pid, names = int(job), list(filter(None, channels.split(",")))
+def _watch(channels: str, job: str, plan: str, messages: str, replies: str, probe: str, taps: str, files: str) -> None:
+    """Takes front's command-line arguments: names and descriptor numbers, with commas between several."""
+    pid = int(job)
+    names = list(filter(None, channels.split(",")))
     spec = msgspec.msgpack.decode(os.pread(int(plan), os.fstat(int(plan)).st_size, 0), type=WatcherSpec)
     redactor = Redactor()
     redactor.learn_environment(os.environ)
     redactor.learn(spec.secrets)
-    logs, outputs = LogFiles(redactor), [*names]
+    logs = LogFiles(redactor)
     for fd in _numbers(files):
         path = f"/proc/self/fd/{fd}"
         logs.follow(path, procfs.link(f"self/fd/{fd}"), spec.output_sizes.get(os.fstat(fd).st_ino, 0))
@@ -53,14 +56,14 @@ def _watch(channels: str, job: str, plan: str, news: str, replies: str, probe: s
         ranks=None if table is None else RankTable(table, settings.ranks.flight_recorder),
         faults=None if faults is None else FaultDumps(faults, redactor),
     )
-    outputs += procfs.output_pipes(pid)
+    outputs = list(dict.fromkeys([*names, *procfs.output_pipes(pid)]))
     cwd = redactor.text(procfs.link("self/cwd"))
-    parent = Parent(int(news), int(replies))
-    watcher = Watcher(spec, spec.started("run", pid, cwd, list(dict.fromkeys(outputs))), watched, parent)
+    parent = Parent(int(messages), int(replies))
+    watcher = Watcher(spec, spec.started("run", pid, cwd, outputs), watched, parent)
     watcher.finish(_until_the_end(watcher, watched.tree, parent, pid))
     if (wait_s := watcher.stopping.restarts_after_s) is not None:
         spec = watcher.next_spec()
-        spec.output_sizes = {each.st_ino: each.st_size for each in map(os.fstat, _numbers(files))}
+        spec.output_sizes = {status.st_ino: status.st_size for status in map(os.fstat, _numbers(files))}
         os.ftruncate(int(plan), os.pwrite(int(plan), msgspec.msgpack.encode(spec), 0))
         parent.tell("restart", wait_s)
 
@@ -74,12 +77,12 @@ def _until_the_end(watcher: Watcher, tree: Tree, parent: Parent, job: int) -> re
             return records.Ended(parent.status)
         while parent.fds and not watcher.turn(parent.fds):
             continue
-    # Front was killed, and the job goes on without it.
+    # Front was killed, and the job keeps running without it.
     while True:
         watcher.turn()
-        if not any(each.pid == job for each in tree.living):
+        if not any(process.pid == job for process in tree.living):
             return records.Ended()
 
 
 def _numbers(text: str) -> list[int]:
-    return [int(each) for each in text.split(",") if each]
+    return [int(number) for number in text.split(",") if number]

@@ -1,4 +1,4 @@
-"""The watcher under `attach`: one process, which the job does not depend on."""
+"""The watcher under `attach`. It is one process, and the job does not depend on it."""
 
 import os
 import signal
@@ -19,6 +19,7 @@ from trainwatch.watch.watcher_spec import WatcherSpec
 
 
 def check_process(pid: int) -> None:
+    """Raises an error with a hint unless `pid` is a running process that this user may watch."""
     find_it = "Find the job's pid with: pgrep -af python"
     stat, status = procfs.stat_of(pid), procfs.read(f"{pid}/status")
     if stat is None or stat.has_ended:
@@ -27,19 +28,25 @@ def check_process(pid: int) -> None:
         raise TrainwatchError(f"{pid} is a thread", f"Attach to its process: trainwatch attach {process}")
     if pid == os.getpid():
         raise TrainwatchError(f"process {pid} is this trainwatch", find_it)
-    if os.geteuid() not in (0, owner := procfs.number(status, b"Uid")):
+    owner = procfs.number(status, b"Uid")
+    if os.geteuid() not in (0, owner):
         hint = f'Attach as that user, or as root: sudo "$(command -v trainwatch)" attach {pid}'
         raise TrainwatchError(f"process {pid} belongs to another user (uid {owner})", hint)
 
 
 def job_behind(pid: int) -> int:
-    """A worker alone would seem to wait for nobody, so its parent is watched."""
-    while (stat := procfs.stat_of(pid)) and commands.program(command := procfs.command_of(pid)).startswith("python"):
-        is_worker = command == procfs.command_of(stat.parent) or "--multiprocessing-fork" in command
-        if not (is_worker and "python" in procfs.link(f"{stat.parent}/exe")):
-            break
+    """Returns the main process if `pid` is a worker. A worker on its own would seem to wait for nobody."""
+    while (stat := procfs.stat_of(pid)) and _is_python_worker(pid, stat.parent):
         pid = stat.parent
     return pid
+
+
+def _is_python_worker(pid: int, parent: int) -> bool:
+    command = procfs.command_of(pid)
+    if not commands.program(command).startswith("python"):
+        return False
+    is_forked_or_spawned = command == procfs.command_of(parent) or "--multiprocessing-fork" in command
+    return is_forked_or_spawned and "python" in procfs.link(f"{parent}/exe")
 
 
 def attach(pid: int, spec: WatcherSpec, redactor: Redactor, named_logs: Sequence[str]) -> bool:

@@ -1,35 +1,35 @@
-"""A watcher's dealings with the other watchers of its job. For a job that has none, it does nothing."""
+"""Connects a watcher to the other watchers of a multi-node job."""
 
 import math
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from trainwatch.cluster.dedupe import explains_an_end
 from trainwatch.engine.engine import Engine
-from trainwatch.model import records
 from trainwatch.model.peers import Digest
 from trainwatch.store.peers import PeerFiles
 from trainwatch.watch.exchange import Exchange
+from trainwatch.watch.inbox import Deliver
 from trainwatch.watch.sinks import Sinks
 
-FOLDER_WITHIN_S = 0.5
-WORD_WITHIN_INTERVALS = 12
-LONGEST_WAIT_FOR_WORD_S = 45.0
+FOLDER_WITHIN_S = 0.5  # A shared folder that hangs may delay each step by this long.
+# These trade a later exit against missing the cause on another node.
+REASON_WITHIN_INTERVALS = 12
+LONGEST_WAIT_FOR_REASON_S = 45.0
 
 
 class ClusterMember:
-    def __init__(
-        self, run: Path | None, engine: Engine, sinks: Sinks, deliver: Callable[[records.Record], None]
-    ) -> None:
+    """Shares this node's state and its stop orders. For a job with one watcher, it does nothing."""
+
+    def __init__(self, run: Path | None, engine: Engine, sinks: Sinks, deliver: Deliver) -> None:
         self.has_heard_others = False
         self._has_ended = False
         self._run, self._engine, self._sinks, self._deliver = run, engine, sinks, deliver
         self._started = engine.history.started
         self._exchange: Exchange | None = None
-        self._looked_at = -math.inf
+        self._checked_for = -math.inf
 
     @property
     def attempt(self) -> str:
@@ -37,15 +37,18 @@ class ClusterMember:
 
     @property
     def reason_within_s(self) -> float:
-        return (
-            min(WORD_WITHIN_INTERVALS * self._exchange.interval_s, LONGEST_WAIT_FOR_WORD_S) if self._exchange else 0.0
-        )
+        """Returns how long the exit may wait for another node to say why the job ended."""
+        if self._exchange is None:
+            return 0.0
+        return min(REASON_WITHIN_INTERVALS * self._exchange.interval_s, LONGEST_WAIT_FOR_REASON_S)
 
     def turn(self) -> float:
-        """Returns when it is next due. With no job id, the digest is only for a later `report` on all folders."""
+        """Exchanges digests if that is due. Returns the monotonic time at which it is next due."""
         started, history = self._started, self._engine.history
         if self._exchange is None:
-            if not (self._run and (started.job_id or (history.peers.has_ranks_elsewhere and history.is_training))):
+            # Without a job id, the digests serve only a later `report` on the folders of all nodes.
+            is_part_of_job = started.job_id or (history.peers.has_ranks_elsewhere and history.is_training)
+            if not (self._run and is_part_of_job):
                 return math.inf
             files = PeerFiles.of_job(self._run, started.job_id or started.name)
             self._exchange = Exchange(files, started.name, history.settings.ranks.interval_s, self._deliver)
@@ -59,6 +62,7 @@ class ClusterMember:
         self._has_ended = True
 
     def order_stop(self, kind: str, restarts: bool) -> None:
+        """Tells the other watchers to stop their part of the job."""
         if self._exchange:
             self._exchange.send_order(self._started.host, kind, restarts, FOLDER_WITHIN_S)
 
@@ -68,20 +72,27 @@ class ClusterMember:
             self._exchange.exchange_soon()
 
     def needs_peers_reason(self, status: int) -> bool:
-        """A broken connection says nothing of the cause. The node that broke it may, or its silence."""
+        """Decides whether to keep waiting for another node to explain the job's end.
+
+        A broken connection says nothing about the cause. The node that broke it may report one, or fall silent.
+        """
         exchange = self._exchange
         if not (exchange and exchange.hears_other_ranks and self._engine.needs_word_of_peers(status)):
             return False
-        if "restart" in self._engine.history.settings.on.values():  # then only an order, or the others' end, will do
+        if (
+            "restart" in self._engine.history.settings.on.values()
+        ):  # Then only a stop order, or the other nodes' end, settles it.
             return True
-        if self._looked_at == exchange.due_at:  # once for each digest is enough
+        if self._checked_for == exchange.due_at:  # The folder is read only once for each digest.
             return True
-        self._looked_at = exchange.due_at
+        self._checked_for = exchange.due_at
         return not any(map(explains_an_end, self._sinks.shared_incidents(FOLDER_WITHIN_S)))
 
     def leave(self, for_good: bool) -> None:
+        """Writes the last digest. `for_good` says that this node's part of the job will not come back."""
         if self._exchange:
-            self._sinks.wait_for_incidents(FOLDER_WITHIN_S)  # so that whoever hears of the end finds its reason
+            # The incidents are written first, so that a node that learns of the end also finds its reason.
+            self._sinks.wait_for_incidents(FOLDER_WITHIN_S)
             self._exchange.leave(replace(self._digest(), is_gone=for_good), 2 * FOLDER_WITHIN_S)
 
     def _digest(self) -> Digest:

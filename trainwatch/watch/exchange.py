@@ -1,8 +1,7 @@
-"""Talks to the job's other watchers through the shared folder, on a thread of its own: the folder may hang."""
+"""Exchanges digests and stop orders with the job's other watchers, through the shared run folder."""
 
 import os
 import time
-from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -11,14 +10,15 @@ from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.model import peers, records
 from trainwatch.model.peers import ClusterSummary, Digest, Overview, StopOrder
 from trainwatch.store.peers import PeerFiles
+from trainwatch.watch.inbox import Deliver
 
-HURRY = 5  # times as often, while a verdict waits for the others
+SPEEDUP_AT_END = 5  # Digests are exchanged this many times as often while the exit waits for the other nodes.
 
 
 class Exchange:
-    def __init__(
-        self, files: PeerFiles, name: str, interval_s: float, deliver: Callable[[records.Record], None]
-    ) -> None:
+    """Reads and writes the shared files on a thread of its own, because the folder may hang."""
+
+    def __init__(self, files: PeerFiles, name: str, interval_s: float, deliver: Deliver) -> None:
         self.overview: Overview | None = None
         self.due_at = 0.0
         self._files, self._name, self._deliver = files, name, deliver
@@ -42,11 +42,14 @@ class Exchange:
 
     @property
     def silent_watchers(self) -> set[str]:
-        return {each.name for each in self.overview.silent} if self.overview else set()
+        return {watcher.name for watcher in self.overview.silent} if self.overview else set()
 
     def turn(self, digest: Digest) -> None:
-        watchers = self.overview.running if self.overview else 0
-        pause_s = max(self.interval_s / HURRY, watchers / DIGESTS_PER_S) if digest.has_ended else self.interval_s
+        """Starts one exchange, unless the last is still under way, and schedules the next."""
+        pause_s = self.interval_s
+        if digest.has_ended:
+            watchers = self.overview.running if self.overview else 0
+            pause_s = max(self.interval_s / SPEEDUP_AT_END, watchers / DIGESTS_PER_S)
         self.due_at = time.monotonic() + pause_s
         self._worker.start(lambda: self._exchange(digest))
 
@@ -54,7 +57,7 @@ class Exchange:
         self.due_at = 0.0
 
     def send_order(self, host: str, kind: str, restarts: bool, within_s: float) -> None:
-        """From any thread. One that does not go out now goes with the next digest."""
+        """Writes a stop order. Any thread may call it. If that fails now, the order goes with the next digest."""
         self._unsent = StopOrder(host, kind, os.urandom(8).hex(), restarts)
         self.check_for_stop_order(within_s)
 
@@ -67,25 +70,28 @@ class Exchange:
         self._worker.result_of(lambda: self._exchange(digest, is_last=True), within_s / 2)
 
     def _exchange(self, digest: Digest, is_last: bool = False) -> None:
+        """Writes this node's digest and reads the job's summary. If this node is the merger, it writes the summary."""
         files, merger = self._files, self._merger
         self._beat += 1
         files.write_digest(self._name, replace(digest, beat=self._beat, attempt=merger.attempt, format=peers.FORMAT))
         self._pass_orders()
         cluster_summary = files.cluster_summary()
         if merger.hears(cluster_summary, time.monotonic()) and cluster_summary:
-            self._tell(cluster_summary)
+            self._deliver_summary(cluster_summary)
         if merger.misses_merger(time.monotonic()):
+            # The watchers take over in the order of their names, so that they do not all do so at once.
             position = sum(name < self._name for name in files.names())
             if merger.misses_merger(time.monotonic(), position):
                 merger.take_over(time.monotonic())
         if merger.is_merging:
             cluster_summary = replace(merger.merge(files.digests(), time.monotonic()), is_last=is_last)
             files.write_cluster_summary(cluster_summary)
-            self._tell(cluster_summary)
+            self._deliver_summary(cluster_summary)
 
     def _pass_orders(self) -> None:
+        """Delivers a new stop order from another node, and writes this node's own."""
         order = self._files.stop_order()
-        if self._known_orders is None:  # one that was there at the start was for an earlier attempt
+        if self._known_orders is None:  # An order that was there at the start is for an earlier attempt.
             self._known_orders = {order.serial} if order else set()
         if order and order.serial not in self._known_orders:
             self._known_orders.add(order.serial)
@@ -95,6 +101,6 @@ class Exchange:
             self._files.write_stop_order(unsent)
             self._unsent = None
 
-    def _tell(self, cluster_summary: ClusterSummary) -> None:
+    def _deliver_summary(self, cluster_summary: ClusterSummary) -> None:
         self.overview = cluster_summary.overview
         self._deliver(records.Peers(cluster_summary.overview, self._name, cluster_summary.interval_s))

@@ -1,4 +1,4 @@
-"""Finds the runs whose watcher never saw the end, and has their last readings judged."""
+"""Explains a run whose watcher died before it saw the job's end, from the last records that it wrote."""
 
 import os
 import time
@@ -15,12 +15,14 @@ from trainwatch.store.peers import PeerFiles
 from trainwatch.store.recording import read_end, recordings_in
 from trainwatch.watch.replay import recorded_settings
 
-LAST_RECORDS = 3000
-SILENT_FOR_S = 300.0  # where the watcher ran on another machine, or in a container
+LAST_RECORDS = 3000  # More would show a longer trend, and make `report` slower.
+# A watcher on another machine or in a container counts as dead after this long. A shorter time would mistake a slow
+# file system or a wrong clock for its death.
+SILENT_FOR_S = 300.0
 
 
 def missing_ending(run: Path, earlier: list[tuple[str, Incident]]) -> Incident | None:
-    """For the last time that the folder was used. None if that ended, or still goes on."""
+    """Returns an incident for the folder's last run, or None if that run ended properly or is still running."""
     recordings = recordings_in(run)
     try:
         end = read_end(recordings[-1], LAST_RECORDS) if recordings else None
@@ -39,27 +41,28 @@ def missing_ending(run: Path, earlier: list[tuple[str, Incident]]) -> Incident |
 
 
 def _others_went_on(run: Path, started: Started) -> bool:
-    """Then one watcher or node of many has died, and the rest have said which."""
+    """Says whether another watcher of the job saw the end. If so, it has reported this one's death already."""
     try:
         digests = PeerFiles.of_job(run, started.job_id or "").digests()
     except OSError:
         return False
     own = digests.get(started.name)
-    return own is not None and any(each.has_ended and each.attempt == own.attempt for each in digests.values())
+    return own is not None and any(digest.has_ended and digest.attempt == own.attempt for digest in digests.values())
 
 
 def fate_of(watcher: tuple[str, int, int] | None, host: str, heard_at: float) -> Literal["alive", "dead", "restarted"]:
-    """Restarted is what the machine has been since."""
+    """Decides what became of a watcher. "restarted" means that its machine has rebooted since `heard_at`."""
     system, pid, start_ticks = watcher or ("", 0, 0)
     here = procfs.this_system()
     if system == here:
-        stat = procfs.stat_of(pid)
-        return "alive" if stat and stat.start_ticks == start_ticks and not stat.has_ended else "dead"
-    if system and host == os.uname().nodename and system.split()[:1] != here.split()[:1] and heard_at < _booted_at():
+        return "alive" if procfs.is_running(pid, start_ticks) else "dead"
+    is_other_boot = bool(system) and system.split()[:1] != here.split()[:1]
+    # The time is checked too, because two machines with one name may share a home folder.
+    if is_other_boot and host == os.uname().nodename and heard_at < _booted_at():
         return "restarted"
     return "dead" if time.time() - heard_at > SILENT_FOR_S else "alive"
 
 
 def _booted_at() -> float:
-    """Two machines with one name may share a home folder."""
+    """Returns the Unix time of this machine's boot."""
     return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -1,4 +1,4 @@
-"""Who is told what: once for each story and job, and again when it resolves. Each receiver has its own thread."""
+"""Sends notifications and runs the --exec command, once for each root-cause incident and again when it resolves."""
 
 import functools
 import os
@@ -20,17 +20,27 @@ from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.report import message
 from trainwatch.store.incidents import Filed
 
-RETRY_AFTER_S = (1, 5, 20, 60, 180, 600)
-SEND_WITHIN_S = 20.0
-MAX_INCIDENTS_PER_HOUR = 20  # stories. A job that stalls and recovers all night must not flood a phone
+RETRY_AFTER_S = (
+    1,
+    5,
+    20,
+    60,
+    180,
+    600,
+)  # These pauses add up to about a quarter of an hour, which outlasts a short outage.
+SEND_WITHIN_S = 20.0  # A server that takes longer counts as down, and is tried again.
+MAX_INCIDENTS_PER_HOUR = 20  # A job that stalls and recovers all night must not flood a phone.
 HOUR_S = 3600
+MIN_WAIT_S = 0.01  # Even an idle thread needs a moment to confirm that it has finished.
 MAX_RETRIES_AT_EXIT = 3  # They are a second apart, because the job's exit waits for them.
-HOOK_LINES_SHOWN = 10
+HOOK_LINES_SHOWN = 10  # The last lines are enough to show an error, and do not bury the job's output.
 
-Pending = tuple[str, dict[str, Any]]  # a URL and its message
+Pending = tuple[str, dict[str, Any]]  # This is a URL and its message.
 
 
 class Notifier:
+    """Delivers messages with retries. Each receiver has its own thread, so that one cannot delay another."""
+
     def __init__(
         self,
         settings: Settings,
@@ -93,6 +103,7 @@ class Notifier:
         incident: Incident | None = None,
         path: Path | None = None,
     ) -> None:
+        """Queues one message for every URL, and runs the --exec command if it is about an incident."""
         payload = payload_of(event, message.title(what, job), body, incident, self._run)
         self._enqueue([(url, payload) for url in self._queues])
         if self._hook and incident:
@@ -104,14 +115,19 @@ class Notifier:
             self._queues[url].add(functools.partial(self._deliver, (url, payload)))
 
     def close(self, within_s: float, is_handed_over: bool) -> None:
-        """Before a restart, what is still pending goes to the next watcher."""
+        """Waits for the receivers. If `is_handed_over`, the watcher after the restart sends what is still pending."""
         if not is_handed_over:
             self._is_ending.set()
         deadline = time.monotonic() + within_s
         receivers = [(notify.shown(url), work_queue) for url, work_queue in self._queues.items()]
-        for name, work_queue in [*receivers, ("--exec", self._hook)]:
-            if work_queue and not work_queue.finish(max(0.01, deadline - time.monotonic())) and not is_handed_over:
-                self._say(f"warning: {name} was not done in time, and may have missed a message. See telling.at_exit")
+        if self._hook:
+            receivers.append(("--exec", self._hook))
+        for name, work_queue in receivers:
+            has_finished = work_queue.finish(max(MIN_WAIT_S, deadline - time.monotonic()))
+            if not has_finished and not is_handed_over:
+                self._say(
+                    f"warning: {name} did not finish in time, and may have missed a message. Raise telling.at_exit"
+                )
 
     def _deliver(self, pending: Pending) -> None:
         url, payload = pending
@@ -142,7 +158,8 @@ class Notifier:
 
 
 def payload_of(event: str, title: str, body: str, incident: Incident | None, run: Path | None) -> dict[str, Any]:
-    shorter = incident and msgspec.json.decode(codec.encode(msgspec.structs.replace(incident, timeline=None)))
+    """Returns the JSON body of a notification. It leaves out the incident's timeline, which is long."""
+    incident_json = incident and msgspec.json.decode(codec.encode(msgspec.structs.replace(incident, timeline=None)))
     folder = run and os.fsencode(run.absolute()).decode(errors="replace")
     return {
         "event": event,
@@ -150,13 +167,14 @@ def payload_of(event: str, title: str, body: str, incident: Incident | None, run
         "body": body,
         "text": f"{title}\n{body}",
         "run": folder,
-        "incident": shorter,
+        "incident": incident_json,
     }
 
 
 def run_hook(
     settings: Settings, event: str, incident: Incident, path: Path | None, run: Path | None
 ) -> tuple[str | None, str]:
+    """Runs the --exec command. Returns what went wrong, if anything, and the command's output."""
     variables = {"TRAINWATCH_EVENT": event, "TRAINWATCH_KIND": incident.kind, "TRAINWATCH_CAUSE": incident.cause}
     variables["TRAINWATCH_RUN"] = str(run.absolute()) if run else ""
     return hook.run(settings.exec, path, codec.encode_pretty(incident), variables, settings.telling.exec_timeout_s)

@@ -16,29 +16,36 @@ from trainwatch.store.peers import jobs_in
 
 
 def merged(incidents: dict[Path, list[Incident]]) -> list[Incident] | None:
-    """By folder. None unless they are the parts of one job."""
+    """Merges the incidents of several run folders. Returns None unless the folders are the nodes of one job."""
     digests = _parts_of_one_job(list(incidents))
     if digests is None:
         return None
-    # Each digest keeps where its ranks stood before the job was ended.
-    overview = merge({name: replace(each, has_ended=False) for name, each in digests.items()})
-    found = [each for folder in incidents.values() for each in folder]
+    # Each digest still shows where its ranks were before the job ended.
+    overview = merge({name: replace(digest, has_ended=False) for name, digest in digests.items()})
+    candidates = [incident for of_folder in incidents.values() for incident in of_folder]
     if overview.mismatch:
-        found.insert(0, _mismatch(overview, min(each.quiet_s for each in digests.values()), found))
-    kept: list[Incident] = []
-    for incident in sorted(found, key=lambda each: each.is_secondhand):
-        same = next((each for each in kept if _tells_the_same(incident, each)), None)
-        if same is None:
-            kept.append(incident)
-        elif same.kind == incident.kind and tells_better(incident, same):
-            kept[kept.index(same)] = incident
+        candidates.insert(0, _mismatch(overview, min(digest.quiet_s for digest in digests.values()), candidates))
+    kept = _without_duplicates(candidates)
     for incident in kept:
         if incident.kind == "stall" and incident.status == "open" and incident.cause != "rank_mismatch":
             _add_the_other_ranks(incident, overview)
     return kept
 
 
+def _without_duplicates(incidents: Sequence[Incident]) -> list[Incident]:
+    """Keeps the best account of each fault. Firsthand incidents are considered first."""
+    kept: list[Incident] = []
+    for incident in sorted(incidents, key=lambda incident: incident.is_secondhand):
+        same = next((earlier for earlier in kept if _is_duplicate(incident, earlier)), None)
+        if same is None:
+            kept.append(incident)
+        elif same.kind == incident.kind and tells_better(incident, same):
+            kept[kept.index(same)] = incident
+    return kept
+
+
 def _parts_of_one_job(folders: Sequence[Path]) -> dict[str, Digest] | None:
+    """Returns the last digest of each watcher, or None if the folders do not belong to one job."""
     digests: dict[str, Digest] = {}
     for folder in folders:
         try:
@@ -46,32 +53,38 @@ def _parts_of_one_job(folders: Sequence[Path]) -> dict[str, Digest] | None:
             cluster_summary, own = files.cluster_summary(), files.digests()
         except (OSError, IndexError):
             return None
-        digests |= {
-            name: each for name, each in own.items() if cluster_summary and each.attempt == cluster_summary.attempt
-        }
-    ranks = [rank for each in digests.values() for rank in each.pids]
-    is_one = len({each.world for each in digests.values()}) == 1 and 0 < len(ranks) == len(set(ranks))
-    return digests if is_one and len(folders) > 1 else None
+        if cluster_summary:
+            digests |= {name: digest for name, digest in own.items() if digest.attempt == cluster_summary.attempt}
+    ranks = [rank for digest in digests.values() for rank in digest.pids]
+    has_one_world_size = len({digest.world for digest in digests.values()}) == 1
+    has_distinct_ranks = bool(ranks) and len(ranks) == len(set(ranks))
+    return digests if len(folders) > 1 and has_one_world_size and has_distinct_ranks else None
 
 
-def _tells_the_same(incident: Incident, kept: Incident) -> bool:
-    """Clocks cannot say whether two resolved ones were at the same time, so they must agree in their cause."""
-    if incident.status != kept.status or (incident.job and kept.job and incident.job.watcher == kept.job.watcher != ""):
+def _is_duplicate(incident: Incident, kept: Incident) -> bool:
+    """Decides whether two nodes report the same fault."""
+    watcher = incident.job.watcher if incident.job else ""
+    is_same_watcher = bool(watcher) and kept.job is not None and kept.job.watcher == watcher
+    if incident.status != kept.status or is_same_watcher:
         return False
     if only_echoes(incident, kept):
         return True
+    # The nodes' clocks cannot show that two resolved incidents overlapped, so their causes must agree.
     return have_one_root(incident, kept) and (kept.status == "open" or incident.cause == kept.cause)
 
 
-def _mismatch(overview: Overview, quiet_s: float, found: Sequence[Incident]) -> Incident:
+def _mismatch(overview: Overview, quiet_s: float, others: Sequence[Incident]) -> Incident:
+    """Builds the incident for ranks that wait in different collectives, which no single node could see."""
     rank_diagnosis = diagnose_waiting_ranks(overview, None)
     headline = sentence(f"{rank_diagnosis.subject} {rank_diagnosis.what.replace('{for}', words.duration(quiet_s))}")
     incident = Incident(
         kind="stall", cause=rank_diagnosis.cause, confidence=rank_diagnosis.confidence, headline=headline
     )
-    incident.culprit, incident.advice = rank_diagnosis.culprit, [rank_diagnosis.advice]
-    incident.evidence, incident.ranks = [*rank_diagnosis.why, who_is_where(overview)], rank_places(overview)
-    job = next((each.job for each in found if each.job), JobFacts(has_ranks_elsewhere=True))
+    incident.culprit = rank_diagnosis.culprit
+    incident.advice = [rank_diagnosis.advice]
+    incident.evidence = [*rank_diagnosis.why, who_is_where(overview)]
+    incident.ranks = rank_places(overview)
+    job = next((other.job for other in others if other.job), JobFacts(has_ranks_elsewhere=True))
     incident.job = replace(job, watcher="")
     return incident
 

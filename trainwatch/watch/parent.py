@@ -1,25 +1,25 @@
-"""The analyser's end of the lines to and from front. job/front.py lists them."""
+"""The watcher's end of the pipes to and from front, the job's parent. job/front.py lists the messages."""
 
 import contextlib
 import os
-from collections.abc import Callable
 
 from trainwatch.model import records
+from trainwatch.watch.inbox import PIPE_BYTES, Deliver
 
 
 class Parent:
-    """Under `attach` there is none, and this does nothing."""
+    """Keeps what front has said. Under `attach` there is no front, and this class does nothing."""
 
-    def __init__(self, news: int | None = None, replies: int | None = None) -> None:
-        self.fds = [] if news is None else [news]  # empty once front has gone
+    def __init__(self, messages: int | None = None, replies: int | None = None) -> None:
+        self.fds = [] if messages is None else [messages]  # It becomes empty when front has gone.
         self.helpers: set[int] = set()
         self.status: int | None = None
         self.is_hurried = self.job_is_unwanted = False
         self._replies = replies
 
-    def listen(self, deliver: Callable[[records.Record], None]) -> None:
-        """Blocks unless there is news."""
-        data = os.read(self.fds[0], 1 << 16)
+    def listen(self, deliver: Deliver) -> None:
+        """Reads front's messages. It blocks unless one of `fds` is readable."""
+        data = os.read(self.fds[0], PIPE_BYTES)
         if not data:
             self.fds = []
         for word, _, rest in (line.partition(" ") for line in data.decode(errors="replace").splitlines()):
@@ -37,6 +37,7 @@ class Parent:
                 self.is_hurried = True
 
     def tell(self, word: str, detail: object) -> None:
+        """Sends one message to front, if front is still there."""
         if self._replies is not None:
             with contextlib.suppress(OSError):
                 os.write(self._replies, f"{word} {detail}\n".encode())

@@ -1,4 +1,4 @@
-"""Feeds finished logs to the engine. A log has no clock, so all its records come at one moment."""
+"""Feeds finished logs to the engine. A log has no clock, so all its records have the same time."""
 
 import copy
 import itertools
@@ -19,20 +19,22 @@ from trainwatch.parse.metrics import MetricReader
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.row_lines import Line, guessed_comma
 from trainwatch.sensors.logfile import LogFile
-from trainwatch.sensors.output import OwnLines
+from trainwatch.sensors.output import OwnLines, whole_lines
 from trainwatch.watch.replay import published
 
-BLOCKS_READ_WHOLE = 2
-ONSETS_READ_WHOLE = 4
-LINES_PER_RECORD = 200
+BLOCKS_READ_WHOLE = 2  # This many blocks at each end of a log are read in full. More would make a large scan slower.
+ONSETS_READ_WHOLE = 4  # So are this many blocks in which the loss becomes NaN, infinite or zero.
+LINES_PER_RECORD = 200  # Larger records are faster, but the engine then checks its rules less often.
 NOT_IN_A_LOG = (
-    "a hang, memory, or a kill that printed nothing: a log that just stops looks like one that is still being written"
+    "hangs, memory use, or a kill that printed nothing: a log that just stops looks like one still being written"
 )
-SKIMMED = "short episodes, and the exact start of a climb, in the middle of a large log, which was skimmed"
+SKIMMED = "short episodes, and the exact start of a divergence, in the middle of a large log, which was skimmed"
 
 
 @dataclass
 class ScanResult:
+    """The logs' last values, their incidents, and what could not be seen in them."""
+
     step: float | None = None
     epoch: float | None = None
     loss: float | None = None
@@ -41,86 +43,101 @@ class ScanResult:
 
 
 def scan(logs: Sequence[LogFile], settings: Settings, advance: Callable[[int], object]) -> ScanResult:
+    """Finds the incidents in finished logs. `advance` is called with the number of bytes of each block read."""
     started = records.Started("scan", 0, [], {}, version=__version__)
     engine, redactor = Engine(started, settings), Redactor()
     incidents: dict[int, Incident] = {}
     unseen = [NOT_IN_A_LOG]
 
     def feed(record: records.Record) -> None:
-        incidents.update((each.number, each.incident) for each in published(engine.feed(record)))
+        incidents.update((event.number, event.incident) for event in published(engine.feed(record)))
 
     for log in logs:
-        own = OwnLines()
-        for lines in _lines_in(log, engine, advance, unseen):
-            for run, of_run in itertools.groupby(lines, key=lambda line: line.run):
-                source = f"{log.name}, {redactor.text(run)}" if run else log.name
-                texts = (redactor.text(line.text) for line in of_run if not own.includes(line.text))
-                while batch := list(itertools.islice(texts, LINES_PER_RECORD)):
-                    feed(records.Output(source, batch))
+        for record in _as_records(_lines_in(log, engine, advance, unseen), log.name, redactor):
+            feed(record)
         if log.was_cut_off:
             unseen.append(f"the end of {log.name}: its gzip stream is cut off or damaged")
     feed(records.Ended())
-    output = engine.history.output
-    for source, stream in output.streams.items():
-        if stream.metrics.notation.guessed:
-            unseen.append(guessed_comma(source, stream.metrics.notation.guessed))
-    if not any(incident.kind == "loss" for incident in incidents.values()):
-        unseen += _passing_nans(output.losses)
-    last = output.losses.position
-    if last.loss is None:
-        unseen.append("the loss: no training loss was recognised. If one is printed, set output.pattern")
-    unseen = [redactor.text(each) for each in dict.fromkeys(unseen)]
+    unseen += _doubts(engine, has_loss_incident=any(incident.kind == "loss" for incident in incidents.values()))
+    unseen = [redactor.text(text) for text in dict.fromkeys(unseen)]
+    last = engine.history.output.losses.position
     return ScanResult(last.step, last.epoch, last.loss, list(incidents.values()), unseen)
 
 
+def _as_records(blocks: Iterable[Iterable[Line]], log_name: str, redactor: Redactor) -> Iterator[records.Output]:
+    """Redacts the lines, leaves out trainwatch's own, and makes each run in the file a source of its own."""
+    own = OwnLines()
+    for lines in blocks:
+        for run, of_run in itertools.groupby(lines, key=lambda line: line.run):
+            source = f"{log_name}, {redactor.text(run)}" if run else log_name
+            texts = (redactor.text(line.text) for line in of_run if not own.includes(line.text))
+            while batch := list(itertools.islice(texts, LINES_PER_RECORD)):
+                yield records.Output(source, batch)
+
+
+def _doubts(engine: Engine, has_loss_incident: bool) -> Iterator[str]:
+    """Yields what the logs left unclear about the loss."""
+    output = engine.history.output
+    for source, stream in output.streams.items():
+        if stream.metrics.notation.guessed:
+            yield guessed_comma(source, stream.metrics.notation.guessed)
+    if not has_loss_incident:
+        yield from _passing_nans(output.losses)
+    if output.losses.position.loss is None:
+        yield "the loss: no training loss was recognised. If one is printed, set output.pattern"
+
+
 def _passing_nans(losses: Losses) -> Iterator[str]:
-    """Whether they are an incident depends on how long they lasted, which a log does not show."""
+    """Describes NaN losses that ended. A log lacks their duration, which decides if they are an incident."""
     for series in losses.series.values():
         if (episode := series.longest_ended) and episode.count >= NON_FINITE_VALUES:
             where = position(episode.first.step, episode.first.epoch)
+            since = f", from {where}," if where else ""
             yield (
-                f"whether the loss recovered or the job began anew: {episode.count} values in a row in {series.source}"
-                f"{f', from {where},' if where else ''} were not finite, and finite ones follow"
+                f"whether the loss recovered or the job was restarted: {episode.count} values in a row in {series.source}"
+                f"{since} were not finite, and finite ones follow"
             )
 
 
 def _lines_in(
     log: LogFile, engine: Engine, advance: Callable[[int], object], unseen: list[str]
 ) -> Iterator[Iterable[Line]]:
-    """Block by block: the start and the end whole, and the middle skimmed, but for where the loss goes bad."""
+    """Yields the lines block by block. The middle of a large log is skimmed, except where the loss goes bad."""
     pattern, blocks = engine.history.settings.output.pattern, log.blocks(advance)
     first = next(blocks)
     # The user's pattern is written for the lines as they stand.
     reader = Text() if pattern else format_of(first, log.name)
-    held: list[bytes] = []
-    onsets, was_ordinary = 0, True
+    lookahead: list[bytes] = []
+    onsets = 0
+    was_normal = True
     for number, block in enumerate(itertools.chain([first], blocks)):
-        held.append(block)
+        lookahead.append(block)
         if number < BLOCKS_READ_WHOLE:
-            yield reader.feed(held.pop())
-        elif len(held) > BLOCKS_READ_WHOLE:
-            whole = held.pop(0)
+            yield reader.feed(lookahead.pop())
+        elif len(lookahead) > BLOCKS_READ_WHOLE:
+            whole = lookahead.pop(0)
             skimmed = reader.skim(whole)
-            was_ordinary = was_ordinary and _is_ordinary(engine.history.output.losses.position.loss)
-            is_ordinary = onsets >= ONSETS_READ_WHOLE or _is_ordinary(_last_loss(skimmed, reader, pattern))
-            if was_ordinary and not is_ordinary:
-                onsets, skimmed = onsets + 1, whole
-            was_ordinary = is_ordinary
+            was_normal = was_normal and _is_normal(engine.history.output.losses.position.loss)
+            is_normal = onsets >= ONSETS_READ_WHOLE or _is_normal(_last_loss(skimmed, reader, pattern))
+            if was_normal and not is_normal:
+                onsets += 1
+                skimmed = whole
+            was_normal = is_normal
             if SKIMMED not in unseen:
                 unseen.append(SKIMMED)
             if skimmed:
                 yield reader.feed(skimmed)
-    yield from map(reader.feed, [*held, b""])
+    yield from map(reader.feed, [*lookahead, b""])
     unseen += reader.doubts()
 
 
 def _last_loss(data: bytes, reader: Format, pattern: str) -> float | None:
-    """As it would be if the file ended with `data`. The reader itself is left as it is."""
+    """Returns the last loss as if the file ended with `data`, without changing `reader`."""
     trial = copy.deepcopy(reader)
-    lines = [*trial.feed(data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1] or data), *trial.feed(b"")]
+    lines = [*trial.feed(whole_lines(data) or data), *trial.feed(b"")]
     readings = map(MetricReader(pattern).read, (line.text for line in reversed(lines)))
-    return next((each.loss for each in readings if each and each.loss is not None), None)
+    return next((reading.loss for reading in readings if reading and reading.loss is not None), None)
 
 
-def _is_ordinary(loss: float | None) -> bool:
+def _is_normal(loss: float | None) -> bool:
     return loss is None or (math.isfinite(loss) and loss != 0)

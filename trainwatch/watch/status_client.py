@@ -8,51 +8,63 @@ from trainwatch.report.status import State, Watched
 from trainwatch.store import snapshots
 from trainwatch.watch.lost_watcher import fate_of
 
+POLL_EVERY_S = 0.1
+# These limits trade a prompt `status` against calling a slow watcher silent. A watcher checks at each sample.
 ANSWER_WITHIN_SAMPLES = 2
 ANSWER_TAKES_S = 3.0
 STACKS_TAKE_S = 12.0
 LONGEST_WAIT_S = 30.0
-LONGEST_PAUSE_S = 700.0  # before a restart
+LONGEST_PAUSE_S = 700.0  # A job that has not been restarted after this long no longer counts as restarting.
 
 
 def as_last_seen(run: Path) -> list[Watched]:
-    return [Watched(_state(each), each) for each in snapshots.latest_attempt(snapshots.snapshots_of(run))]
+    """Returns each watcher's last snapshot, without asking for a new one."""
+    return [Watched(_state(snapshot), snapshot) for snapshot in snapshots.latest_attempt(snapshots.snapshots_of(run))]
 
 
 def ask(run: Path, for_stacks: bool) -> list[Watched]:
+    """Requests a fresh snapshot from each watcher, and waits a limited time for the answers."""
     watched = as_last_seen(run)
-    if all(each.state == "ended" or _is_known_dead(each.now) for each in watched):
+    if all(node.state == "ended" or _is_known_dead(node.now) for node in watched):
         return watched
     try:
         request = snapshots.ask(run, for_stacks)
-    except OSError:  # a copy, or another user's folder
+    except OSError:  # The folder is a read-only copy, or another user's.
         return watched
-    began = time.monotonic()
-    wait_s = ANSWER_WITHIN_SAMPLES * watched[0].now.sample_interval_s + (
-        STACKS_TAKE_S if for_stacks else ANSWER_TAKES_S
-    )
-    earlier = {each.now.job.watcher: each.now.unix_time for each in watched}
+    noticed_within_s = ANSWER_WITHIN_SAMPLES * watched[0].now.sample_interval_s
+    answer_takes_s = STACKS_TAKE_S if for_stacks else ANSWER_TAKES_S
+    latest = _wait_for_answers(run, request, min(noticed_within_s + answer_takes_s, LONGEST_WAIT_S))
+    # Any new snapshot shows that its watcher is alive, even one that answers someone else's request.
+    earlier = {node.now.job.watcher: node.now.unix_time for node in watched}
+    alive = {snapshot.job.watcher for snapshot in latest if snapshot.unix_time != earlier.get(snapshot.job.watcher)}
+    return [Watched(_state(snapshot, snapshot.job.watcher in alive), snapshot) for snapshot in latest]
+
+
+def _wait_for_answers(run: Path, request: str, within_s: float) -> list[Snapshot]:
+    deadline = time.monotonic() + within_s
     while True:
-        time.sleep(0.1)
+        time.sleep(POLL_EVERY_S)
         latest = snapshots.latest_attempt(snapshots.snapshots_of(run))
-        awaited = [each for each in latest if not (each.ending or each.answers == request or _is_known_dead(each))]
-        if not awaited or time.monotonic() - began > min(wait_s, LONGEST_WAIT_S):
-            break
-    # An answer to someone else's request shows life just as well.
-    has_spoken = {each.job.watcher for each in latest if each.unix_time != earlier.get(each.job.watcher)}
-    return [Watched(_state(each, each.job.watcher in has_spoken), each) for each in latest]
+        are_all_in = all(
+            snapshot.ending or snapshot.answers == request or _is_known_dead(snapshot) for snapshot in latest
+        )
+        if are_all_in or time.monotonic() > deadline:
+            return latest
 
 
-def _state(now: Snapshot, has_spoken: bool | None = None) -> State:
+def _state(now: Snapshot, has_answered: bool | None = None) -> State:
+    """Decides a watcher's state. `has_answered` is None if it was not asked."""
     if now.is_restarting and time.time() - now.unix_time < LONGEST_PAUSE_S and not _is_known_dead(now):
         return "restarting"
-    if now.ending or has_spoken:
-        return "ended" if now.ending else "running"
+    if now.ending:
+        return "ended"
+    if has_answered:
+        return "running"
     if fate_of(now.watcher, now.job.host, now.unix_time) != "alive":
         return "dead"
-    return "running" if has_spoken is None else "silent"
+    return "running" if has_answered is None else "silent"
 
 
 def _is_known_dead(now: Snapshot) -> bool:
-    """Whatever its clock says."""
+    """Says whether the watcher's process is known to be gone. The age of its snapshot does not count."""
     return fate_of(now.watcher, now.job.host, time.time()) != "alive"

@@ -1,7 +1,7 @@
-"""Ends the job when a verdict asks for it, and has it started again where that is wanted."""
+"""Stops the job when an incident calls for it, and decides whether it is restarted."""
 
+import signal
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
 from trainwatch.actions.stop import KILL_TAKES_S, stop_job
@@ -13,14 +13,22 @@ from trainwatch.model.effects import StopJob
 from trainwatch.model.incident import Incident
 from trainwatch.sensors.tree import Tree
 from trainwatch.watch.cluster_member import ClusterMember
+from trainwatch.watch.inbox import Deliver
 from trainwatch.watch.parent import Parent
 from trainwatch.watch.sinks import Sinks
 
-FILES_WITHIN_S = 4.0
-_ASKED_TO_END = [status for number in (1, 2, 3, 15) for status in (-number, 128 + number)]  # HUP, INT, QUIT, TERM
+FILES_WITHIN_S = 4.0  # A run folder that hangs may delay the stop by this long.
+# Someone ended the job on purpose. A shell reports a signal as 128 plus its number.
+_ASKED_TO_END = [
+    status
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+    for status in (-number, 128 + number)
+]
 
 
 class Stopping:
+    """Carries out at most one `StopJob`, on a thread of its own, so that the watcher's loop keeps running."""
+
     def __init__(
         self,
         history: History,
@@ -28,20 +36,22 @@ class Stopping:
         sinks: Sinks,
         member: ClusterMember,
         parent: Parent,
-        deliver: Callable[[records.Record], None],
+        deliver: Deliver,
     ) -> None:
         self.has_stopped_job = False
         self.result = ""
-        self.decision: Decision | None = None  # where a restart is wanted
-        self.incident: Incident | None = None  # None: another node's
+        self.decision: Decision | None = None  # It is set only if a restart was asked for.
+        self.incident: Incident | None = None  # It stays None if the incident is another node's.
         self.attempt: records.Attempt | None = None
         self._history, self._tree, self._sinks, self._member, self._parent = history, tree, sinks, member, parent
         self._deliver = deliver
         self._thread: threading.Thread | None = None
-        self._number, self._is_any_left = 0, False
+        self._number = 0
+        self._is_any_left = False
 
     @property
     def restarts_after_s(self) -> float | None:
+        """Returns the pause before the restart, or None if there is no restart."""
         return self.decision.wait_s if self.decision else None
 
     @property
@@ -50,15 +60,19 @@ class Stopping:
 
     @property
     def path(self) -> Path | None:
+        """Returns the file of the incident that the job is stopped for."""
         return self._sinks.path_of(self._number)
 
     def begin(self, order: StopJob, incident: Incident | None) -> None:
+        """Starts the stop, unless one has been started. `incident` is None if another node ordered it."""
         if self._thread:
             return
-        history, self._number, self.incident = self._history, order.incident, incident
+        history = self._history
+        self._number = order.incident
+        self.incident = incident
         self.has_stopped_job = not order.job_is_over
         if self._is_restart_wanted(order):
-            # Now, since a job that is being ended may print more steps.
+            # This is decided now, because a job that is being stopped may print more steps.
             self.decision = restarts.decide(history, incident)
             self.attempt = restarts.attempt_ended_by(history, incident)
         takes_s = history.settings.stop.grace_s + KILL_TAKES_S + FILES_WITHIN_S
@@ -71,33 +85,32 @@ class Stopping:
             self._thread.join()
 
     def settle(self, open_numbers: list[int]) -> None:
-        """Once the job has ended: what would make a restart unwanted or unsafe."""
+        """Cancels the restart if it is unwanted or unsafe, now that the job has ended."""
         if self.decision is None:
             return
         if self._parent.job_is_unwanted or not self._parent.fds:
             self.decision = None
         elif self._is_any_left:
-            self.decision = Decision(None, "Some of its processes are still there, so it is not started again.")
+            self.decision = Decision(None, "Some of its processes are still running, so it is not restarted.")
         if self.decision:
             self._deliver(records.Acted(self._number, self.decision.why))
         self._sinks.wait_for_incidents(FILES_WITHIN_S)
         if self.attempt and self.path:
             self.attempt.file = self.path.name
-            self.attempt.open_files = [each.name for each in map(self._sinks.path_of, open_numbers) if each]
+            self.attempt.open_files = [path.name for path in map(self._sinks.path_of, open_numbers) if path]
 
     def _is_restart_wanted(self, order: StopJob) -> bool:
-        parent, incident = self._parent, self.incident
-        if (
-            self._history.settings.action_for(order.kind) != "restart"
-            or not order.may_restart
-            or parent.job_is_unwanted
-        ):
+        is_configured = self._history.settings.action_for(order.kind) == "restart"
+        if not is_configured or not order.may_restart or self._parent.job_is_unwanted:
             return False
+        incident = self.incident
         if incident is None:
             return True
-        if order.job_is_over:  # where another node has the cause, that one decides
-            return parent.status not in _ASKED_TO_END and not (incident.is_secondhand and self._member.has_heard_others)
-        return incident.cause != "exit_hang" or incident.caused_by is not None  # else its work is done
+        if order.job_is_over:
+            other_node_decides = incident.is_secondhand and self._member.has_heard_others
+            return self._parent.status not in _ASKED_TO_END and not other_node_decides
+        has_done_its_work = incident.cause == "exit_hang" and incident.caused_by is None
+        return not has_done_its_work
 
     def _stop(self, order: StopJob) -> None:
         tree = self._tree.copy()
@@ -106,10 +119,11 @@ class Stopping:
             tree.sample()
             return tree.living
 
-        self._sinks.wait_for_incidents(FILES_WITHIN_S)  # the evidence first: the job's end may be ours too
+        # The evidence is saved first, because the job's end may end the watcher too.
+        self._sinks.wait_for_incidents(FILES_WITHIN_S)
         if self.incident and not (order.job_is_over and self.incident.is_secondhand):
             self._member.order_stop(order.kind, restarts=self.will_restart)
-        # What a job that ended by itself has left behind is in the way only of a new start.
+        # If the job ended by itself, the processes that it left behind are stopped only to make way for a restart.
         if self.has_stopped_job or (self.will_restart and living()):
             self.result = stop_job(living, self._history.settings.stop.grace_s)
             self._is_any_left = bool(living())

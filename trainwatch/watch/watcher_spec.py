@@ -1,4 +1,4 @@
-"""What the command line hands to the watcher."""
+"""The description of what to watch, which the command line hands to the watcher."""
 
 import os
 import time
@@ -17,9 +17,11 @@ from trainwatch.store.folder import as_file_name
 
 
 class WatcherSpec(msgspec.Struct):
-    command: list[str]  # without its secrets
+    """Holds the watcher's arguments, and what it inherits from the watcher before a restart. It is never stored."""
+
+    command: list[str]  # Its secrets are redacted.
     settings: Settings
-    run: bytes | None  # the folder, which need not be UTF-8
+    run: bytes | None  # This is the run folder, whose path need not be UTF-8.
     py_spy: bytes | None
     quiet: bool
     probe: bool = False
@@ -27,27 +29,31 @@ class WatcherSpec(msgspec.Struct):
     is_one_job: bool = False
     is_later_task: bool = False
     earlier: Attempt | None = None
-    unfiled: Incident | None = None  # what the job was restarted for, where the folder cannot be written
-    pending: list[tuple[str, dict[str, Any]]] = []  # messages that the watcher before could not deliver
-    secrets: tuple[str, ...] = ()  # to hide them in the output. The assignment stays in memory
-    output_sizes: dict[int, int] = {}  # by inode: what the job's output files held before it began
+    unfiled: Incident | None = None  # The job was restarted for this incident, which could not be written.
+    pending: list[tuple[str, dict[str, Any]]] = []  # The previous watcher could not deliver these messages.
+    secrets: tuple[str, ...] = ()  # The watcher redacts these in the output.
+    output_sizes: dict[int, int] = {}  # This maps each output file's inode to its size before the job began.
 
     @property
     def run_folder(self) -> Path | None:
         return Path(os.fsdecode(self.run)) if self.run else None
 
     def started(self, mode: Literal["run", "attach"], pid: int, cwd: str, outputs: list[str]) -> Started:
-        settings, host = msgspec.to_builtins(replace(self.settings, notify=(), exec="")), os.uname().nodename
+        """Builds the first record. It leaves out the notification URLs and --exec, which may hold secrets."""
+        settings = msgspec.to_builtins(replace(self.settings, notify=(), exec=""))
+        host = os.uname().nodename
         started = Started(mode, pid, self.command, settings, host, cwd, time.time(), self.probe, outputs, __version__)
         started.system = " ".join([os.uname().sysname, os.uname().release, os.uname().machine])
         started.job_id, started.is_one_job = self.job_id, self.is_one_job
         started.name = f"{as_file_name(host)}-{os.urandom(3).hex()}"
-        started.user, started.home, started.earlier = _user(), os.environ.get("HOME", ""), self.earlier
+        started.user = _user()
+        started.home = os.environ.get("HOME", "")
+        started.earlier = self.earlier
         if own := procfs.stat_of(os.getpid()):
             started.watcher = (procfs.this_system(), os.getpid(), own.start_ticks)
         return started
 
 
 def _user() -> str:
-    """Not from the user database, which may lie on the network."""
+    """Returns the user's name from the environment, because the user database may be on the network and hang."""
     return os.environ.get("USER") or os.environ.get("LOGNAME") or ""

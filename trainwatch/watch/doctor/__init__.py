@@ -1,4 +1,4 @@
-"""What trainwatch can see on this machine, and whether the machine is fit to train."""
+"""The checks of `trainwatch doctor`: what trainwatch can see here, and whether the machine is ready for training."""
 
 import time
 from collections.abc import Callable
@@ -7,9 +7,9 @@ from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.model.checkup import Check
 from trainwatch.watch.doctor import gpus, machine, permissions
 
-WITHIN_S = 6.0
+WITHIN_S = 6.0  # This leaves the GPU check time to name an NVML call that hangs.
 
-_EXAMINATIONS: dict[str, Callable[[], list[Check]]] = {
+_CHECKS_BY_TOPIC: dict[str, Callable[[], list[Check]]] = {
     "stacks": permissions.stacks,
     "cgroups": permissions.cgroups,
     "GPUs": gpus.examine,
@@ -21,18 +21,21 @@ _EXAMINATIONS: dict[str, Callable[[], list[Check]]] = {
 
 
 def examine() -> list[Check]:
-    """All at once, since a driver or a mount may hang."""
-    found: dict[str, list[Check]] = {}
-    workers = {topic: SingleFlightWorker(topic) for topic in _EXAMINATIONS}
+    """Runs all checks in parallel, because a driver or a mount may hang."""
+    results: dict[str, list[Check]] = {}
+    workers = {topic: SingleFlightWorker(topic) for topic in _CHECKS_BY_TOPIC}
 
     def start(topic: str) -> None:
-        workers[topic].start(lambda: found.update({topic: _EXAMINATIONS[topic]()}))
+        workers[topic].start(lambda: results.update({topic: _CHECKS_BY_TOPIC[topic]()}))
 
     for topic in workers:
         start(topic)
-    deadline, checks = time.monotonic() + WITHIN_S, []
+    deadline = time.monotonic() + WITHIN_S
+    checks = []
     for topic, worker in workers.items():
         worker.wait(max(0.0, deadline - time.monotonic()))
-        problem = worker.failure or f"no answer in {WITHIN_S:.0f} s"
-        checks += found.get(topic, [Check(topic, "problem", problem, "See dmesg for a driver or a mount that hangs")])
+        problem = worker.failure or f"the check did not finish in {WITHIN_S:.0f} s"
+        checks += results.get(
+            topic, [Check(topic, "problem", problem, "Look in dmesg for a driver or a mount that hangs")]
+        )
     return checks
