@@ -1,1 +1,1 @@
-"""What trainwatch costs, beside its peers. scripts/bench runs it, and docs/benchmarks.md has the figures."""
+"""Measures the overhead of trainwatch and of similar tools. scripts/bench runs it; see docs/benchmarks.md."""

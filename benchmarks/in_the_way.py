@@ -1,4 +1,4 @@
-"""What the job itself feels: CPU inside its steps, a later start, and a slower pipe."""
+"""Measures what the job itself pays: CPU time inside its steps, a later start, and a slower output pipe."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.tools import JOB, command_for, environment_in, finish, scratch
 
+# Short steps make the overhead visible. The rounds trade the length of the benchmark against its noise.
 STEP_S = 0.01
 STEPS = 500
 STEP_ROUNDS, PEER_ROUNDS, START_ROUNDS, OUTPUT_ROUNDS = 15, 2, 25, 9
@@ -17,6 +18,8 @@ _BEGINS = {"W&B": "import wandb; wandb.init(mode='offline')\n", "TraceML": "impo
 
 
 def inside(tools: Sequence[str]) -> Iterator[str]:
+    """Measures the CPU time that each tool adds to a step, against a bare run in the same round."""
+
     def cpu_s(tool: str) -> dict[str, float]:
         with scratch() as folder:
             finish(command_for(tool, [JOB, tool, str(STEP_S), str(STEPS), "0"]), folder)
@@ -24,9 +27,9 @@ def inside(tools: Sequence[str]) -> Iterator[str]:
 
     added: dict[str, list[float]] = {}
     for number in range(STEP_ROUNDS):
-        turns = ["bare", *(each for each in tools if each == "trainwatch" or number < PEER_ROUNDS)]
-        times = {tool: cpu_s(tool) for tool in (reversed(turns) if number % 2 else turns)}
-        for tool in turns[1:]:
+        measured = ["bare", *(tool for tool in tools if tool == "trainwatch" or number < PEER_ROUNDS)]
+        times = {tool: cpu_s(tool) for tool in (reversed(measured) if number % 2 else measured)}
+        for tool in measured[1:]:
             # The two calls that trainwatch touches are far less noisy than the whole step.
             for part in times[tool] if tool == "trainwatch" else ["in all"]:
                 added.setdefault(f"{tool}, {part}", []).append((times[tool][part] - times["bare"][part]) / STEP_S)
@@ -35,6 +38,8 @@ def inside(tools: Sequence[str]) -> Iterator[str]:
 
 
 def start(tools: Sequence[str]) -> Iterator[str]:
+    """Measures how much later the job's first line runs."""
+
     def until_first_line_s(tool: str) -> float:
         with scratch() as folder:
             first_line = "import time; open('began', 'w').write(str(time.monotonic()))"
@@ -58,7 +63,7 @@ def start(tools: Sequence[str]) -> Iterator[str]:
 
 
 def output(_tools: Sequence[str]) -> Iterator[str]:
-    """The peers leave a program's pipe alone, or take over only Python's own streams."""
+    """Compares the output's throughput with tee's. The other tools do not sit in the job's pipe."""
     with scratch() as folder:
         line = b"epoch 3 step %07d loss 0.4123 lr 3.0e-04 grad_norm 1.23 tokens/s 51234\n"
         (folder / "25MB").write_bytes(b"".join(line % step for step in range(25 * 10**6 // len(line % 0))))
@@ -78,6 +83,6 @@ def output(_tools: Sequence[str]) -> Iterator[str]:
 
         commands = ["{} | tee /dev/null", "trainwatch run --quiet --out run -- {}"]
         for copies in (10, 100):
-            pairs = [[first_to_last_byte_s(each, copies) for each in commands] for _ in range(OUTPUT_ROUNDS)]
+            pairs = [[first_to_last_byte_s(command, copies) for command in commands] for _ in range(OUTPUT_ROUNDS)]
             tee_s, ours_s = map(statistics.median, zip(*pairs, strict=True))
             yield f"{25 * copies} MB: {ours_s:.3f} s, or {ours_s / tee_s:.2f} times tee's {tee_s:.3f} s"

@@ -1,6 +1,6 @@
 """The job that is measured: a small model, a line for each step, and a sleep where it would wait for a GPU.
 
-Usage: job.py TOOL STEP_S STEPS WORKERS. It gets the lines that TOOL asks of its users.
+Usage: job.py TOOL STEP_S STEPS WORKERS. It makes the calls that TOOL asks its users to add.
 """
 
 import contextlib
@@ -14,13 +14,13 @@ from pathlib import Path
 
 import torch
 
-WARM_UP_STEPS = 100
+WARM_UP_STEPS = 100  # These are not measured, because they include one-time setup.
 
 
 class Noise(torch.utils.data.IterableDataset):
     def __iter__(self):
         while True:
-            yield torch.rand(random.randint(1, 200_000))[:1].repeat(8)  # so that each worker's memory moves
+            yield torch.rand(random.randint(1, 200_000))[:1].repeat(8)  # This makes each worker's memory vary.
 
 
 def cpu_s_in(call, *arguments) -> float:
@@ -65,7 +65,7 @@ def main(tool: str, step_s: float, steps: int, workers: int) -> None:
         due = max(due + step_s, time.monotonic())
         time.sleep(max(0.0, due - time.monotonic()))
     totals = {"in all": time.process_time() - cpu_s, "in step()": optimizer_s, "in print()": print_s}
-    Path("cpu_s_per_step.json").write_text(json.dumps({part: each / steps for part, each in totals.items()}))
+    Path("cpu_s_per_step.json").write_text(json.dumps({part: total_s / steps for part, total_s in totals.items()}))
 
 
 if __name__ == "__main__":
