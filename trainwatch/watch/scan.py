@@ -94,8 +94,8 @@ def _passing_nans(losses: Losses) -> Iterator[str]:
             where = position(episode.first.step, episode.first.epoch)
             since = f", from {where}," if where else ""
             yield (
-                f"whether the loss recovered or the job was restarted: {episode.count} values in a row in {series.source}"
-                f"{since} were not finite, and finite ones follow"
+                f"whether the loss recovered or the job was restarted: {episode.count} values in a row"
+                f" in {series.source}{since} were not finite, and finite ones follow"
             )
 
 
