@@ -223,9 +223,9 @@ def test_the_heap_scan_does_not_make_a_resize_fail_in_another_thread(lab):
                 except ValueError as error:
                     failures.append(error)
         thread = threading.Thread(target=resize); thread.start()
-        walks = [trainwatch_probe.load("trainwatch_walk").walk(sys._getframe()) for _ in range(4)]
+        scans = [trainwatch_probe.load("trainwatch_heap_scan").scan(sys._getframe()) for _ in range(4)]
         is_done = True
-        print(len(failures), any(row[0] == "buffers" for _, rows, _ in walks for row in rows), sys.getswitchinterval())
+        print(len(failures), any(row[0] == "buffers" for _, rows, _ in scans for row in rows), sys.getswitchinterval())
     """
     assert lab.complete(lab.watching(lab.script(job), "--set=mute=any"), text=True).stdout == "0 True 0.005\n"
 

@@ -1,33 +1,33 @@
-"""All that trainwatch adds to the job's environment, and the files in memory that the probe writes to."""
+"""Adds the probe to the job's environment, and makes the files in memory that the probe writes to."""
 
 import os
 import re
 
 from trainwatch import memfd
 from trainwatch.job.spawn import PACKAGE
+from trainwatch.probe import trainwatch_layout as layout
 
-# The layout is in probe/. What lies beyond the mapped part takes no memory until it is written.
-MAPPED_BYTES = (1 << 18) + (1 << 12)
-TABLE_BYTES = 1 << 21
-
+_SHEBANG_MAX_BYTES = 256  # The kernel reads no more of a script's first line (BINPRM_BUF_SIZE in <linux/binfmts.h>).
 _PYTHON = re.compile(rb"(?:python|pypy)[\d.]*[mtd]*")
 # These run the command that follows them, and do not look at PYTHONPATH.
 _WRAPPERS = b"env nice ionice nohup setsid stdbuf taskset numactl chrt time timeout flock unshare uv".split()
 
 
 def add_probe(environment: dict[bytes, bytes], command: list[bytes]) -> tuple[int, int]:
-    """Returns the table through which the probe and the watcher talk, and the file that takes fault dumps.
+    """Changes the environment, and returns the descriptors of the shared table and of the file for fault dumps.
 
     A script can tell an unset PYTHONPATH from a set one, as in `${PYTHONPATH:-$PWD}`. So an unset one is only lent to
     a Python, whose probe takes it out again. Below a script, trainwatch.pth loads the probe where it is installed.
     """
     name = f"trainwatch-{os.urandom(4).hex()}"
-    table, faults = memfd.create(f"{name}-table"), memfd.create(f"{name}-faults")
-    # Allocated and sealed: writing to a mapping that has shrunk, or has no pages behind it, raises SIGBUS in the job.
-    os.write(table, bytes(MAPPED_BYTES))
+    table = memfd.create(f"{name}-table")
+    faults = memfd.create(f"{name}-faults")
+    # The mapped part is allocated and the size is sealed. Writing to a mapping that has shrunk, or that has no pages
+    # behind it, would raise SIGBUS in the job.
+    os.write(table, bytes(layout.MAPPED_BYTES))
     try:
-        os.ftruncate(table, TABLE_BYTES)
-    except OSError:  # ulimit -f
+        os.ftruncate(table, layout.TABLE_BYTES)
+    except OSError:  # `ulimit -f` forbids a file of this size.
         pass
     memfd.fix_size(table)
     folder = os.fsencode(os.path.join(PACKAGE, "probe"))
@@ -41,27 +41,38 @@ def add_probe(environment: dict[bytes, bytes], command: list[bytes]) -> tuple[in
 
 
 def _starts_python(command: list[bytes]) -> bool:
-    """Whether the command is a Python that loads the probe, with no script of the user's before it."""
+    """Decides whether the command is a Python that loads the probe, with no shell script of the user's before it."""
     if os.path.basename(command[0]) in (b"sh", b"bash") and command[1:2] == [b"-c"] and command[2:]:
-        is_one_command = not re.search(rb"[;&|`(\n]|PYTHONPATH", command[2])
-        return is_one_command and _starts_python(command[2].removeprefix(b"exec ").split() or [b""])
+        script = command[2]
+        is_one_command = not re.search(rb"[;&|`(\n]|PYTHONPATH", script)
+        return is_one_command and _starts_python(script.removeprefix(b"exec ").split() or [b""])
     words = command if os.path.basename(command[0]) in _WRAPPERS else command[:1]
     for index, word in enumerate(words):
-        name, path = os.path.basename(word), _find_program(word)
+        name = os.path.basename(word)
+        path = _find_program(word)
         if path is None or name in _WRAPPERS:
             continue
         if _PYTHON.fullmatch(name):
-            return not re.match(rb"(?:-\w+ )*-[a-zA-VYZ]*[IES]", b" ".join(command[index + 1 :]))
-        try:
-            with open(path, "rb") as file:
-                first_line = file.readline(256)
-        except OSError:
-            return False
-        return first_line.startswith(b"#!") and bool(_PYTHON.search(first_line))
+            return not _ignores_pythonpath(command[index + 1 :])
+        return _is_python_script(path)
     return False
 
 
+def _ignores_pythonpath(arguments: list[bytes]) -> bool:
+    """Decides whether Python's options include -I, -E or -S, with which it does not load the probe."""
+    return bool(re.match(rb"(?:-\w+ )*-[a-zA-VYZ]*[IES]", b" ".join(arguments)))
+
+
+def _is_python_script(path: bytes) -> bool:
+    try:
+        with open(path, "rb") as file:
+            first_line = file.readline(_SHEBANG_MAX_BYTES)
+    except OSError:
+        return False
+    return first_line.startswith(b"#!") and bool(_PYTHON.search(first_line))
+
+
 def _find_program(word: bytes) -> bytes | None:
-    """shutil.which would do, but its imports would stay in front's memory for the whole run."""
+    """Does what shutil.which does, whose imports would stay in front's memory for the whole run."""
     paths = [word] if b"/" in word else [os.path.join(os.fsencode(folder), word) for folder in os.get_exec_path()]
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)

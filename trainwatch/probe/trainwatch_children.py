@@ -15,12 +15,12 @@ if MYPY:
 
 _encode = os.fsencode
 _THIS_PYTHON = _encode(sys.executable)
-_ENVIRONMENT = 5  # its place among fork_exec's arguments
+_ENVIRONMENT_AT = 5  # This is the place of the environment among the arguments of _posixsubprocess.fork_exec.
 
 
 def lend_to_children():
     # type: () -> None
-    """subprocess and multiprocessing start every program through one of these two calls."""
+    """Wraps the two calls through which subprocess and multiprocessing start every program."""
     import _posixsubprocess
 
     fork_exec = _posixsubprocess.fork_exec  # type: Any
@@ -28,13 +28,14 @@ def lend_to_children():
 
     def fork_exec_with_probe(*arguments):
         # type: (*Any) -> Any
-        entries = _with_probe(arguments[0], arguments[_ENVIRONMENT]) or arguments[_ENVIRONMENT]
-        return fork_exec(*arguments[:_ENVIRONMENT], entries, *arguments[_ENVIRONMENT + 1 :])
+        environment = arguments[_ENVIRONMENT_AT]
+        entries = _with_probe(arguments[0], environment) or environment
+        return fork_exec(*arguments[:_ENVIRONMENT_AT], entries, *arguments[_ENVIRONMENT_AT + 1 :])
 
     def posix_spawn_with_probe(path, words, environment, **options):
         # type: (Any, Any, Any, **Any) -> Any
         entries = _with_probe(words, environment)
-        return posix_spawn(path, words, dict(each.split(b"=", 1) for each in entries) or environment, **options)
+        return posix_spawn(path, words, dict(entry.split(b"=", 1) for entry in entries) or environment, **options)
 
     _posixsubprocess.fork_exec = fork_exec_with_probe  # type: ignore[assignment,unused-ignore]
     if posix_spawn:
@@ -43,29 +44,30 @@ def lend_to_children():
 
 def _with_probe(words, environment):
     # type: (Any, Any) -> Any
-    """The child's environment as a list of entries, or an empty list where it is to stay as it is."""
+    """Returns the child's environment as a list of NAME=VALUE, or an empty list if it is to stay as it is."""
     try:
-        words = [_encode(each) for each in words]
+        words = [_encode(word) for word in words]
         if words[0] != _THIS_PYTHON or _leaves_out_the_probe(words[1:]):
             return []
         if environment is None:
-            environment = _inherited()
+            environment = _inherited_environment()
         elif hasattr(environment, "items"):
             environment = [_encode(name) + b"=" + _encode(value) for name, value in environment.items()]
-        variables = dict(each.split(b"=", 1) for each in environment if b"=" in each)
+        variables = dict(entry.split(b"=", 1) for entry in environment if b"=" in entry)
         if variables.get(b"PYTHONPATH") or b"TRAINWATCH_PROBE" not in variables:
             return []
+        # The slash tells the child's probe that the variable was empty, and not unset.
         variables[b"PYTHONPATH"] = _encode(probe.HERE + "/" if b"PYTHONPATH" in variables else probe.HERE)
-        return [b"=".join(each) for each in variables.items()]
+        return [b"=".join(variable) for variable in variables.items()]
     except Exception:
-        if probe.is_the_jobs():
+        if probe.is_jobs_exception():
             raise
         return []
 
 
 def _leaves_out_the_probe(words):
     # type: (Any) -> bool
-    """Whether -I, -E or -S is among the interpreter's own options."""
+    """Decides whether -I, -E or -S is among the interpreter's own options."""
     for word in words:
         if word in (b"-c", b"-m") or not word.startswith(b"-"):
             break
@@ -74,12 +76,13 @@ def _leaves_out_the_probe(words):
     return False
 
 
-def _inherited():
+def _inherited_environment():
     # type: () -> Any
-    """The C library's list: os.environ lacks what compiled code has set."""
+    """Returns the C library's list of variables, since os.environ lacks those that compiled code has set."""
     import ctypes
 
-    environ, entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ"), []  # type: Any, Any
+    environ = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")  # type: Any
+    entries = []  # type: Any
     while environ[len(entries)] is not None:
         entries.append(environ[len(entries)])
     return entries

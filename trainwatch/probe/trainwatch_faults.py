@@ -13,20 +13,21 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-_SIGACTION_BYTES = 256  # more than the structure takes on any Linux
+_SIGACTION_BYTES = 256  # This is more than struct sigaction takes on any Linux.
 _FAULTS = (_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGILL, _signal.SIGFPE)
 _sigaction = ctypes.PyDLL(None).sigaction  # type: ignore[arg-type,unused-ignore]
 
 
 def disable_if_replaced():
     # type: () -> None
-    """Otherwise faulthandler stays on, and can still tell of a crash while Python shuts down."""
+    """Turns faulthandler off only if a runtime needs that. Left on, it can report a crash during shutdown."""
     if _foreign_actions():
         disable_faulthandler()
 
 
 def disable_faulthandler():
     # type: () -> None
+    """Turns faulthandler off, and at once puts back the handlers that a runtime had installed."""
     calls = [partial(faulthandler.disable)]
     calls += [partial(_sigaction, number, action, None) for number, action in _foreign_actions()]
     # No bytecode runs between these calls, so the runtime is without its handler for about a microsecond.
@@ -35,10 +36,14 @@ def disable_faulthandler():
 
 def _foreign_actions():
     # type: () -> Any
-    """A runtime leaves SIGABRT to faulthandler. A crash reporter takes that too, and the job can do without it."""
-    ours = _handler(_action(_signal.SIGABRT))
+    """Returns the number and the sigaction of each fault signal whose handler is not faulthandler's.
+
+    SIGABRT shows which handler that is, because a runtime leaves it alone. A crash reporter takes that too, and the
+    job can do without one.
+    """
+    ours = _handler_address(_action(_signal.SIGABRT))
     actions = [(number, _action(number)) for number in _FAULTS]
-    return [(number, action) for number, action in actions if _handler(action) != ours]
+    return [(number, action) for number, action in actions if _handler_address(action) != ours]
 
 
 def _action(number):
@@ -48,6 +53,7 @@ def _action(number):
     return action
 
 
-def _handler(action):
+def _handler_address(action):
     # type: (Any) -> Any
+    """Returns the first field of a struct sigaction."""
     return ctypes.c_void_p.from_buffer(action).value

@@ -2,11 +2,7 @@
 
 It allows stack dumps under Yama, says where stdout's buffer lies, and turns on faulthandler. The files beside it are
 loaded when needed. It never raises, prints or imports a framework, and leaves the job's streams alone. The syntax is
-that of Python 2.7 and 3.6.
-
-It shares a table in memory with the watcher, in native 64-bit numbers: 4096 slots of pid and step count; a request of
-pid and serial number; and the answer's serial number, length and text. From 512 kB on come 4096 slots that describe
-stdout, which sensors/stdout_buffer.py reads. trainwatch_ranks.py has the rest.
+that of Python 2.7 and 3.6. trainwatch_layout.py defines the table in memory that it shares with the watcher.
 """
 
 import os
@@ -17,25 +13,28 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
-SLOTS = 4096
-SLOT_BYTES = 16
-REQUEST_AT = SLOTS * SLOT_BYTES
+    from trainwatch.probe import trainwatch_layout as layout
+else:
+    import trainwatch_layout as layout  # This folder stays on sys.path until _restore_search_path() has run.
+
 HERE = os.path.dirname(os.path.abspath(__file__))
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_ANSWER_AT = REQUEST_AT + 16
-_STREAMS_AT = 1 << 19
-_LISTEN_EVERY_S = 0.5
-_HIGHEST_FD = 4095
+_LISTEN_EVERY_S = 0.5  # A check takes four system calls, which is too much for every step of a fast job.
+_HIGHEST_FD = 4095  # The kernel's table of descriptors grows to hold the highest one, so this is not the maximum.
+_MAX_SOURCE_BYTES = 1 << 20  # This is far more than any file of the probe has.
+_LINKS_WITH_ONE_THREAD = 3  # /proc/self/task has two links, and one more for each thread.
+_PR_SET_PTRACER = 0x59616D61  # The value is from <linux/prctl.h>.
+# An exception from one of these files is the probe's own, because the probe calls them.
 _CALLED_BY_US = ("/weakref.py", "/dis.py", "/torch/_tensor.py", "/torch/storage.py", "/ctypes/__init__.py")
-_PR_SET_PTRACER = 0x59616D61
-# These embed a runtime that handles SIGSEGV as part of its ordinary work.
+# These modules embed a runtime that handles SIGSEGV as part of its ordinary work.
 _HANDLE_FAULTS = ("jnius", "jpype", "jep", "juliacall", "julia", "clr_loader", "wasmtime")
 
-_front, _table_fd, _faults_fd, _name = (os.environ.get("TRAINWATCH_PROBE", "").split(":") + [""] * 4)[:4]
+# job/injection.py sets the variable. The descriptors are those of the front process.
+_front_pid, _table_fd, _faults_fd, _run_name = (os.environ.get("TRAINWATCH_PROBE", "").split(":") + [""] * 4)[:4]
 
 
 class real(object):
-    """The functions as they were at start-up. A job's tests may later patch or fake `os`, `open` and the clock."""
+    """Keeps functions as they were at start-up. A job's tests may later patch `os`, `open` and the clock."""
 
     open, read, close, readlink, access, stat = os.open, os.read, os.close, os.readlink, os.access, os.stat
     getpid, sleep = os.getpid, time.sleep
@@ -47,58 +46,61 @@ class real(object):
 
 def open_table():
     # type: () -> int
-    return _open_fronts(_table_fd, real.read_write)
+    """Opens the shared table. The caller closes it, so that the job never sees a descriptor of ours for long."""
+    return _open_file_of_front(_table_fd, real.read_write)
 
 
-def _open_fronts(fd, flags):
+def _open_file_of_front(fd, flags):
     # type: (str, int) -> int
-    path = "/proc/%s/fd/%s" % (_front, fd)
-    if _name not in real.readlink(path):  # trainwatch has gone, and its pid is someone else's
+    path = "/proc/%s/fd/%s" % (_front_pid, fd)
+    if _run_name not in real.readlink(path):  # trainwatch has gone, and another process has its pid.
         raise OSError(path)
     return real.open(path, flags)
 
 
 def load(name):
     # type: (str) -> Any
-    """Runs a file that lies beside this one, once."""
+    """Runs a file that lies beside this one, once, and returns it as a module that has `probe` and `layout`."""
     if name not in sys.modules:
         path = "%s/%s.py" % (HERE, name)
         fd = real.open(path, 0)
         try:
-            source = real.read(fd, 1 << 20)
+            source = real.read(fd, _MAX_SOURCE_BYTES)
         finally:
             real.close(fd)
         module = type(sys)(name)
-        vars(module)["probe"] = _this
+        vars(module).update(probe=_this_module, layout=layout)
         exec(compile(source, path, "exec"), vars(module))
-        sys.modules[name] = module  # torch.compile imports the module of each function that it traces
+        sys.modules[name] = module  # torch.compile imports the module of each function that it traces.
     return sys.modules[name]
 
 
-def is_the_jobs():
+def is_jobs_exception():
     # type: () -> bool
-    """Whether the exception in hand is one that a signal handler raised while the probe ran. That must go on."""
-    kind, _, trace = sys.exc_info()
+    """Decides whether the current exception came from the job's signal handler, and so must be raised again."""
+    exception_type, _, trace = sys.exc_info()
     while trace is not None:
         file = trace.tb_frame.f_code.co_filename
         if not (file.startswith((HERE, "<frozen ")) or file.endswith(_CALLED_BY_US)):
             return True
         trace = trace.tb_next
-    return getattr(kind, "__module__", "") not in ("builtins", "exceptions")
+    return getattr(exception_type, "__module__", "") not in ("builtins", "exceptions")
 
 
 def _restore_search_path():
     # type: () -> None
-    sys.path[:] = [each for each in sys.path if os.path.abspath(each) != HERE]
-    if os.environ.get("PYTHONPATH") in (HERE, HERE + "/"):  # it was unset or empty, and only lent to this Python
+    """Takes the probe's folder out of sys.path, and out of a PYTHONPATH that the user had not set."""
+    sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
+    if os.environ.get("PYTHONPATH") in (HERE, HERE + "/"):  # It was unset or empty, and only lent to this Python.
         if os.environ.pop("PYTHONPATH") != HERE:
             os.environ["PYTHONPATH"] = ""
-        if "sitecustomize" in sys.modules:  # so trainwatch.pth is not there for its children either
+        if "sitecustomize" in sys.modules:  # trainwatch.pth is not installed, so the children need the loan too.
             load("trainwatch_children").lend_to_children()
 
 
 def _allow_stack_dumps():
     # type: () -> None
+    """Lets trainwatch trace this process and its forks, where Yama allows that only to a process's ancestors."""
     with open("/proc/sys/kernel/yama/ptrace_scope", "rb") as scope:
         if scope.read().strip() != b"1":
             return
@@ -106,7 +108,7 @@ def _allow_stack_dumps():
     import ctypes
 
     prctl = ctypes.CDLL(None).prctl
-    arguments = [ctypes.c_ulong(each) for each in (int(_front), 0, 0, 0)]
+    arguments = [ctypes.c_ulong(number) for number in (int(_front_pid), 0, 0, 0)]
 
     def allow():
         # type: () -> None
@@ -131,19 +133,39 @@ def _allow_stack_dumps():
 
 def _announce():
     # type: () -> None
-    """Says that the probe is here, and how the watcher can find what this Python has printed and not yet written."""
-    pid, table = os.getpid(), open_table()
-    stream = [pid, id(sys.stdout), id(type(sys.stdout)), id(list), id(bytes), object.__basicsize__, "".__sizeof__() - 1]
+    """Tells the watcher that the probe is here, and where to find output that this Python has not yet flushed."""
+    pid = os.getpid()
+    table = open_table()
+    stdout = {
+        "pid": pid,
+        "stream": id(sys.stdout),
+        "stream_type": id(type(sys.stdout)),
+        "list_type": id(list),
+        "bytes_type": id(bytes),
+        "object_header": object.__basicsize__,
+        "string_header": "".__sizeof__() - 1,
+    }
     try:
-        for start, numbers in ((0, [pid, 0]), (_STREAMS_AT, stream)):
-            slot = b"".join(each.to_bytes(8, sys.byteorder) for each in numbers)
-            os.pwrite(table, slot, start + pid % SLOTS * len(slot))
+        os.pwrite(table, _pack([pid, 0]), layout.step_slot_at(pid))
+        os.pwrite(table, _pack([stdout[field] for field in layout.STDOUT_FIELDS]), layout.stdout_slot_at(pid))
     finally:
         os.close(table)
 
 
+def _pack(numbers):
+    # type: (Any) -> bytes
+    """Encodes numbers for the table, without the cost of importing struct."""
+    return b"".join(number.to_bytes(layout.NUMBER_BYTES, sys.byteorder) for number in numbers)
+
+
+def _unpack(data):
+    # type: (bytes) -> Any
+    starts = range(0, len(data), layout.NUMBER_BYTES)
+    return [int.from_bytes(data[start : start + layout.NUMBER_BYTES], sys.byteorder) for start in starts]
+
+
 class _FaultDump(object):
-    """faulthandler, writing to a file of the watcher's: descriptor 2 may be any file by the time of a crash."""
+    """Runs faulthandler with a file of the watcher's, since descriptor 2 may be any file by the time of a crash."""
 
     def __init__(self):
         # type: () -> None
@@ -156,11 +178,11 @@ class _FaultDump(object):
 
         if faulthandler.is_enabled():
             return
-        # Far above the job's own, so that a job which closes all descriptors does not come to use the number again.
+        # The number is far above the job's own, so that a job which closes all descriptors does not use it again.
         number = min(os.sysconf("SC_OPEN_MAX") - 1, _HIGHEST_FD)
         if os.path.lexists("/proc/self/fd/%d" % number):
             return
-        fd = _open_fronts(_faults_fd, real.append)
+        fd = _open_file_of_front(_faults_fd, real.append)
         try:
             os.dup2(fd, number, inheritable=False)
         finally:
@@ -177,9 +199,9 @@ class _FaultDump(object):
 
     def stop_at_exit(self):
         # type: () -> None
-        """Python would undo a runtime's handler along with ours, while that runtime's threads still need it."""
+        """Keeps Python from removing a runtime's handler along with ours, while that runtime's threads need it."""
         try:
-            if self.fd is not None and real.stat("/proc/self/task").st_nlink > 3:  # two, and one for each thread
+            if self.fd is not None and real.stat("/proc/self/task").st_nlink > _LINKS_WITH_ONE_THREAD:
                 load("trainwatch_faults").disable_if_replaced()
         except Exception:
             pass
@@ -189,37 +211,44 @@ fault_dump = _FaultDump()
 
 
 class _Listener(object):
-    """Answers the watcher, but only at a moment that is safe: in the job's own thread, between two of its calls."""
+    """Answers requests for a heap scan, but only at a safe moment: in the job's thread, between two of its calls."""
 
     def __init__(self):
         # type: () -> None
-        self.due = 0.0
+        self.next_check_at = 0.0
         self.answered = b""
 
     def listen(self):
         # type: () -> None
+        """Answers a waiting request. Most calls only read the clock, so it may be called at every step."""
         try:
-            if real.monotonic() >= self.due:
-                self.due = real.monotonic() + _LISTEN_EVERY_S
+            if real.monotonic() >= self.next_check_at:
+                self.next_check_at = real.monotonic() + _LISTEN_EVERY_S
                 self.answer()
         except Exception:
-            if is_the_jobs():
+            if is_jobs_exception():
                 raise
 
     def request(self):
         # type: () -> bytes
         table = open_table()
         try:
-            return bytes(real.pread(table, 16, REQUEST_AT))
+            return bytes(real.pread(table, layout.SCAN_REQUEST_BYTES, layout.SCAN_REQUEST_AT))
         finally:
             real.close(table)
 
+    def is_for(self, pid, request):
+        # type: (int, bytes) -> bool
+        requested_pid, _ = _unpack(request)
+        return bool(requested_pid == pid)
+
     def may_answer(self, request, frame):
         # type: (bytes, Any) -> bool
-        if request == self.answered or int.from_bytes(request[:8], sys.byteorder) != real.getpid():
+        """Decides whether the request is new and for this process, and whether a scan is safe below this frame."""
+        if request == self.answered or not self.is_for(real.getpid(), request):
             return False
         while frame is not None:
-            if frame.f_code.co_filename.endswith("/_dynamo/eval_frame.py"):  # it would compile the walk
+            if frame.f_code.co_filename.endswith("/_dynamo/eval_frame.py"):  # torch.compile would compile the scan.
                 return False
             frame = frame.f_back
         return True
@@ -230,11 +259,12 @@ class _Listener(object):
         if not self.may_answer(request, sys._getframe()):
             return
         self.answered = request
-        text = ascii(load("trainwatch_walk").walk(sys._getframe(1))).encode()
+        _, serial = _unpack(request)
+        text = ascii(load("trainwatch_heap_scan").scan(sys._getframe(1))).encode()
         table = open_table()
         try:
-            real.pwrite(table, text, _ANSWER_AT + 16)
-            real.pwrite(table, request[8:] + len(text).to_bytes(8, sys.byteorder), _ANSWER_AT)
+            real.pwrite(table, text, layout.SCAN_TEXT_AT)
+            real.pwrite(table, _pack([serial, len(text)]), layout.SCAN_ANSWER_AT)
         finally:
             real.close(table)
 
@@ -242,17 +272,18 @@ class _Listener(object):
 listener = _Listener()
 
 
-class _Lookout(object):
-    """On sys.meta_path, where it finds nothing: each import is only a moment to see what the job is made of."""
+class _ImportObserver(object):
+    """Sits on sys.meta_path and finds no module. It uses each import to see which libraries the job has loaded."""
 
     def __init__(self):
         # type: () -> None
-        self.has_seen_arrays = False
+        self.has_seen_array_library = False
+        # Each entry is a module, the name that it has once it is ready, and the hook in trainwatch_torch.py.
         self.waiting = [
             ("torch.optim.optimizer", "Optimizer", "count_steps_of"),
             ("torch.utils.data._utils.signal_handling", "_set_worker_signal_handlers", "dump_in_loader_workers"),
             ("torch.utils.data._utils.worker", "ManagerWatchdog", "listen_in_loader_workers"),
-            ("torch.distributed.distributed_c10d", "_update_default_pg", "tell_of_ranks"),
+            ("torch.distributed.distributed_c10d", "_update_default_pg", "announce_ranks"),
         ]
 
     def find_spec(self, name, path=None, target=None):
@@ -260,39 +291,40 @@ class _Lookout(object):
         try:
             if name in _HANDLE_FAULTS:
                 fault_dump.stop()
-            elif name in ("numpy", "torch") and not self.has_seen_arrays:
-                self.has_seen_arrays = True
+            elif name in ("numpy", "torch") and not self.has_seen_array_library:
+                self.has_seen_array_library = True
                 load("trainwatch_caller").caller.start()
         except Exception:
-            if is_the_jobs():
+            if is_jobs_exception():
                 raise
         for entry in list(self.waiting):
+            module_name, attribute, hook_name = entry
             try:
-                module = sys.modules.get(entry[0])
-                if hasattr(module, entry[1]):
-                    hook_into = getattr(load("trainwatch_torch"), entry[2])
+                module = sys.modules.get(module_name)
+                if hasattr(module, attribute):
+                    hook_into = getattr(load("trainwatch_torch"), hook_name)
                     self.waiting.remove(entry)
                     hook_into(module)
             except Exception:
-                if entry in self.waiting and is_the_jobs():  # torch's code may fail while it is being hooked
+                if entry in self.waiting and is_jobs_exception():  # torch's code may fail while it is being hooked.
                     raise
 
-    find_module = find_spec
+    find_module = find_spec  # Some libraries still call a finder by this older name.
 
     def invalidate_caches(self):
         # type: () -> None
         pass
 
 
-def _look_out():
+def _observe_imports():
     # type: () -> None
     if sys.version_info >= (3, 6):
-        sys.meta_path.insert(0, _Lookout())  # type: ignore[arg-type,unused-ignore]
+        sys.meta_path.insert(0, _ImportObserver())  # type: ignore[arg-type,unused-ignore]
 
 
-_this = sys.modules[__name__]
+_this_module = sys.modules[__name__]
 if __name__ == "trainwatch_probe":
-    for _part in (_restore_search_path, _allow_stack_dumps, _announce, fault_dump.start, _look_out):
+    for _part in (_restore_search_path, _allow_stack_dumps, _announce, fault_dump.start, _observe_imports):
         try:
             _part()
         except Exception:

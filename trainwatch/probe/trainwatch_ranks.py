@@ -1,8 +1,4 @@
-"""The probe's part for a process that has joined a process group. The syntax is that of Python 3.6.
-
-In the shared table, from 256 kB on: the serial number of the watcher's request for the flight recorder, -1 for never;
-4096 slots of pid, rank and number of ranks; and from 1 MB on, 64 answers of pid, serial number, length and text.
-"""
+"""Tells the watcher a process's rank and, when asked, its last collectives. The syntax is that of Python 3.6."""
 
 import _thread
 import json
@@ -15,75 +11,125 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
+    from trainwatch.probe import trainwatch_layout as layout
+
     probe = None  # type: Any
 
-_REQUEST_AT = 1 << 18
-_RANKS_AT = _REQUEST_AT + (1 << 12)
-_ANSWERS_AT = 1 << 20
-_ANSWER_BYTES = 1 << 14
-_THREE = struct.Struct("qqq")
-_LISTEN_EVERY_S = 0.5
-_MOST_NAMES = 200
-_SAME_SIZE_ON_ALL = ("all_reduce", "broadcast", "reduce")
+_RANK = struct.Struct(layout.RANK_FORMAT)
+_ANSWER_HEADER = struct.Struct(layout.COLLECTIVES_HEADER_FORMAT)
+_STANDARD_SIGNALS = range(1, 32)
+_LISTEN_EVERY_S = 0.5  # This is well within the time that sensors/ranks.py waits for an answer.
+_MAX_NAMES = 200  # This many different calls are kept for a group, so that the answer stays small.
+# In these collectives all ranks must pass tensors of one shape, so the shape is made part of the call's name.
+_SAME_SHAPE_ON_ALL_RANKS = ("all_reduce", "broadcast", "reduce")
 
-_listening_in = []  # type: Any
+_listening_pids = []  # type: Any  # A forked child inherits this list, but not the thread.
 
 
-def joined(c10d, group):
+def announce_rank(c10d, group):
     # type: (Any, Any) -> None
-    pid, table = probe.real.getpid(), probe.open_table()
+    """Writes the rank to the table, and starts the thread that reads the flight recorder, where that is safe."""
+    pid = probe.real.getpid()
+    table = probe.open_table()
     try:
-        probe.real.pwrite(table, _THREE.pack(pid, group.rank(), group.size()), _RANKS_AT + pid % 4096 * _THREE.size)
-        # NCCL's recorder asks CUDA about each call, which can take memory on card 0, or hang with the GIL held.
-        backends = str(getattr(c10d._world, "pg_backend_config", {}).get(group)) if hasattr(c10d, "_world") else ""
-        dump = getattr(sys.modules["torch"]._C._distributed_c10d, "_dump_fr_trace_json", None)
-        if dump and "gloo" in backends and "nccl" not in backends and group.size() > 1 and pid not in _listening_in:
-            request = memoryview(mmap.mmap(table, _RANKS_AT))[_REQUEST_AT:].cast("q")
-            if request[0] >= 0:
-                _listening_in.append(pid)
+        probe.real.pwrite(table, _RANK.pack(pid, group.rank(), group.size()), layout.rank_slot_at(pid))
+        dump = _safe_recorder_dump(c10d, group)
+        if dump and group.size() > 1 and pid not in _listening_pids:
+            mapped = memoryview(mmap.mmap(table, layout.MAPPED_BYTES))
+            request = mapped[layout.COLLECTIVES_REQUEST_AT :].cast("q")
+            if request[0] != layout.COLLECTIVES_ARE_OFF:
+                _listening_pids.append(pid)
                 _thread.start_new_thread(_listen, (request, group.rank(), dump))
     finally:
         probe.real.close(table)
 
 
+def _safe_recorder_dump(c10d, group):
+    # type: (Any, Any) -> Any
+    """Returns torch's function that dumps the flight recorder, or None unless the group uses gloo and no NCCL.
+
+    NCCL's recorder asks CUDA about each call, which can take memory on GPU 0, or hang with the GIL held.
+    """
+    backends = str(getattr(c10d._world, "pg_backend_config", {}).get(group)) if hasattr(c10d, "_world") else ""
+    dump = getattr(sys.modules["torch"]._C._distributed_c10d, "_dump_fr_trace_json", None)
+    return dump if "gloo" in backends and "nccl" not in backends else None
+
+
 def _listen(request, rank, dump):
     # type: (Any, int, Any) -> None
-    """On a thread of its own, since the rank's is in the collective. It is asked only while that stands still."""
+    """Answers each new request. It has its own thread, since it is asked only while the rank's thread is stuck."""
     try:
-        signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
-        answered = request[0]
-        while request[0] >= 0:
-            if request[0] != answered:
-                answered = request[0]
-                text = json.dumps(_calls(json.loads(dump(True, False))["entries"])).encode()
-                at, table = _ANSWERS_AT + rank % 64 * _ANSWER_BYTES, probe.open_table()
-                try:
-                    if len(text) <= _ANSWER_BYTES - _THREE.size:
-                        probe.real.pwrite(table, text, at + _THREE.size)
-                        probe.real.pwrite(table, _THREE.pack(probe.real.getpid(), answered, len(text)), at)
-                finally:
-                    probe.real.close(table)
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STANDARD_SIGNALS)
+        serial = request[0]
+        while request[0] != layout.COLLECTIVES_ARE_OFF:
+            if request[0] != serial:
+                serial = request[0]
+                entries = json.loads(dump(True, False))["entries"]
+                _answer(rank, serial, json.dumps(_latest_calls(entries)).encode())
             probe.real.sleep(_LISTEN_EVERY_S)
     except Exception:
         pass
 
 
-def _calls(entries):
+def _answer(rank, serial, text):
+    # type: (int, int, bytes) -> None
+    slot_at = layout.collectives_slot_at(rank)
+    table = probe.open_table()
+    try:
+        if len(text) <= layout.COLLECTIVES_TEXT_MAX_BYTES:
+            probe.real.pwrite(table, text, slot_at + layout.COLLECTIVES_HEADER_BYTES)
+            probe.real.pwrite(table, _ANSWER_HEADER.pack(probe.real.getpid(), serial, len(text)), slot_at)
+    finally:
+        probe.real.close(table)
+
+
+class _Calls(object):
+    """Collects the calls of one process group whose sequence numbers follow each other with no gap."""
+
+    def __init__(self, first_number):
+        # type: (int) -> None
+        self.first_number = first_number
+        self.index_of_name = {}  # type: Any
+        self.letters = []  # type: Any  # Each call has a letter, and "0" stands for the first name.
+
+    def next_number(self):
+        # type: () -> int
+        return self.first_number + len(self.letters)
+
+    def add(self, name):
+        # type: (str) -> None
+        index = self.index_of_name.setdefault(name, len(self.index_of_name))
+        self.letters.append(chr(ord("0") + index))
+
+
+def _latest_calls(entries):
     # type: (Any) -> Any
-    """For each group, its latest unbroken run of calls, as model/peers.py has it."""
-    groups = {}  # type: Any
+    """Returns the latest unbroken series of collectives in each process group, in the form of model.peers.Calls."""
+    calls_by_group = {}  # type: Any
     for entry in entries:
         if entry["is_p2p"]:
             continue
-        group, number = entry["process_group"][0], entry["collective_seq_id"]
-        name = entry["profiling_name"].partition(":")[2]
-        if name in _SAME_SIZE_ON_ALL and entry["input_sizes"]:
-            name += " of " + ("x".join(map(str, entry["input_sizes"][0])) or "1")
-        if group not in groups or groups[group][0] + len(groups[group][2]) != number:
-            groups[group] = (number, {}, [])
-        _, names, order = groups[group]
-        if len(names) >= _MOST_NAMES and name not in names:
-            del groups[group]
+        group = entry["process_group"][0]
+        number = entry["collective_seq_id"]
+        name = _name_of(entry)
+        if group not in calls_by_group or calls_by_group[group].next_number() != number:
+            calls_by_group[group] = _Calls(number)
+        calls = calls_by_group[group]
+        if len(calls.index_of_name) >= _MAX_NAMES and name not in calls.index_of_name:
+            del calls_by_group[group]
         else:
-            order.append(chr(ord("0") + names.setdefault(name, len(names))))
-    return [[group, first, list(names), "".join(order)] for group, (first, names, order) in groups.items()]
+            calls.add(name)
+    return [
+        [group, calls.first_number, list(calls.index_of_name), "".join(calls.letters)]
+        for group, calls in calls_by_group.items()
+    ]
+
+
+def _name_of(entry):
+    # type: (Any) -> Any
+    """Returns a name such as "barrier" or "all_reduce of 64x128"."""
+    name = entry["profiling_name"].partition(":")[2]
+    if name in _SAME_SHAPE_ON_ALL_RANKS and entry["input_sizes"]:
+        shape = "x".join(map(str, entry["input_sizes"][0])) or "1"
+        return name + " of " + shape
+    return name

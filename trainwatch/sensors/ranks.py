@@ -1,4 +1,4 @@
-"""Which rank a process is, and which collectives it has called. probe/trainwatch_ranks.py has the table's layout."""
+"""Finds out which rank a process is, and which collectives it has called."""
 
 import os
 import re
@@ -10,80 +10,101 @@ import msgspec
 
 from trainwatch.model.peers import Calls
 from trainwatch.model.records import Collectives, ProcessInfo, Ranks
+from trainwatch.probe import trainwatch_layout as layout
 from trainwatch.sensors import procfs
 
-ANSWER_WITHIN_S = 3.0
-MAX_RANKS = 1 << 20
+ANSWER_WITHIN_S = 3.0  # The probe checks twice a second. The rest is for reading the recorder on a loaded machine.
+MAX_RANKS = 1 << 20  # A larger world size is taken for a corrupted number.
+_CHECK_EVERY_S = 0.1
 
-_REQUEST_AT = 1 << 18
-_RANKS_AT = _REQUEST_AT + (1 << 12)
-_ANSWERS_AT = 1 << 20
-_ANSWER_BYTES = 1 << 14
-_THREE = struct.Struct("qqq")
+_RANK = struct.Struct(layout.RANK_FORMAT)
+_REQUEST = struct.Struct(layout.COLLECTIVES_REQUEST_FORMAT)
+_ANSWER_HEADER = struct.Struct(layout.COLLECTIVES_HEADER_FORMAT)
 _VARIABLES = [("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")]
-_TALKS_TO_RANKS = re.compile(r"gloo|nccl|NCCL")
+_COMMUNICATION_THREAD = re.compile(r"gloo|nccl|NCCL")
+_NUMBER = re.compile(r"[0-9]{1,7}")
 
 
 class RankTable:
+    """Reads what the probe of each rank writes to the shared table."""
+
     def __init__(self, fd: int, may_read_collectives: bool) -> None:
-        self._fd, self._serial = fd, 0
-        self._known: set[tuple[int, int]] = set()
+        self._fd = fd
+        self._serial = 0
+        self._reported: set[tuple[int, int]] = set()
         if not may_read_collectives:
-            os.pwrite(fd, struct.pack("q", -1), _REQUEST_AT)
+            os.pwrite(fd, _REQUEST.pack(layout.COLLECTIVES_ARE_OFF), layout.COLLECTIVES_REQUEST_AT)
 
     def read(self, processes: Iterable[ProcessInfo]) -> Ranks | None:
+        """Returns the processes that have joined a process group since the last call, or None if none has."""
         candidates = {
-            (each.pid, each.start_ticks) for each in processes if each.python and each.name != "pt_data_worker"
+            (process.pid, process.start_ticks)
+            for process in processes
+            if process.python and process.name != "pt_data_worker"
         }
-        self._known &= candidates
+        self._reported &= candidates
         joined = {}
-        for pid, start_ticks in candidates - self._known:
-            owner, rank, world = self._three(_RANKS_AT + pid % 4096 * _THREE.size)
-            if owner == pid and 0 <= rank < world and 1 < world <= MAX_RANKS:
-                joined[pid] = (rank, world)
-                self._known.add((pid, start_ticks))
+        for pid, start_ticks in candidates - self._reported:
+            owner, rank, world_size = self._unpack(_RANK, layout.rank_slot_at(pid))
+            if owner == pid and _is_one_of_several(rank, world_size):
+                joined[pid] = (rank, world_size)
+                self._reported.add((pid, start_ticks))
         return Ranks(joined) if joined else None
 
     def collectives(self, ranks: Mapping[int, int]) -> Collectives:
+        """Asks the ranks, given by pid, for their last collectives. Returns those that answer in time."""
         self._serial += 1
-        os.pwrite(self._fd, struct.pack("q", self._serial), _REQUEST_AT)
-        answers, deadline = Collectives({}), time.monotonic() + ANSWER_WITHIN_S
+        os.pwrite(self._fd, _REQUEST.pack(self._serial), layout.COLLECTIVES_REQUEST_AT)
+        answers = Collectives({})
+        deadline = time.monotonic() + ANSWER_WITHIN_S
         while len(answers.calls) < len(ranks) and time.monotonic() < deadline:
-            time.sleep(0.1)
+            time.sleep(_CHECK_EVERY_S)
             for pid in ranks.keys() - answers.calls.keys():
-                at = _ANSWERS_AT + ranks[pid] % 64 * _ANSWER_BYTES
-                owner, serial, length = self._three(at)
-                if (owner, serial) == (pid, self._serial):
-                    text = os.pread(self._fd, min(length, _ANSWER_BYTES), at + _THREE.size)
+                slot_at = layout.collectives_slot_at(ranks[pid])
+                owner, serial, length = self._unpack(_ANSWER_HEADER, slot_at)
+                if owner == pid and serial == self._serial:
+                    length = min(length, layout.COLLECTIVES_TEXT_MAX_BYTES)
+                    text = os.pread(self._fd, length, slot_at + layout.COLLECTIVES_HEADER_BYTES)
                     answers.calls[pid] = msgspec.json.decode(text, type=list[Calls])
         return answers
 
-    def _three(self, at: int) -> tuple[int, ...]:
-        return _THREE.unpack(os.pread(self._fd, _THREE.size, at).ljust(_THREE.size, b"\0"))
+    def _unpack(self, fields: struct.Struct, offset: int) -> tuple[int, ...]:
+        """Reads zeros beyond the table's end, since `ulimit -f` may have kept the table short."""
+        return fields.unpack(os.pread(self._fd, fields.size, offset).ljust(fields.size, b"\0"))
 
 
 def rank_by_launcher(environment: Mapping[str, str]) -> tuple[int, int] | None:
-    """The rank, and the number of ranks."""
+    """Returns the rank and the world size that a launcher has put in the environment."""
     # Lightning gives only the local rank, which on the first node is the global one.
     on_first_node = [("LOCAL_RANK", "WORLD_SIZE")] if environment.get("NODE_RANK", "0") == "0" else []
-    return next(filter(None, (_numbers(environment, *names) for names in _VARIABLES + on_first_node)), None)
+    for rank_name, world_size_name in _VARIABLES + on_first_node:
+        if numbers := _rank_and_world_size(environment, rank_name, world_size_name):
+            return numbers
+    return None
 
 
 def rank_of_task(process: ProcessInfo) -> tuple[int, int] | None:
-    """Slurm's tasks may be a sweep of separate jobs, so one counts as a rank only once it talks to others."""
+    """Returns the rank and the world size of a Slurm task.
+
+    The tasks may be a sweep of separate jobs, so a task counts as a rank only once it has a thread of gloo or NCCL.
+    """
     pid = process.pid
     if any("multiprocessing" in word for word in process.command):
         return None
-    threads = (
+    thread_names = (
         procfs.read(f"{pid}/task/{tid}/comm").decode(errors="replace") for tid in procfs.numbers_in(f"{pid}/task")
     )
-    if not any(map(_TALKS_TO_RANKS.search, threads)):
+    if not any(map(_COMMUNICATION_THREAD.search, thread_names)):
         return None
-    return _numbers(procfs.environment_of(pid), "SLURM_PROCID", "SLURM_NTASKS")
+    return _rank_and_world_size(procfs.environment_of(pid), "SLURM_PROCID", "SLURM_NTASKS")
 
 
-def _numbers(environment: Mapping[str, str], rank_name: str, world_name: str) -> tuple[int, int] | None:
-    rank, world = (environment.get(name, "") for name in (rank_name, world_name))
-    if re.fullmatch(r"[0-9]{1,7} [0-9]{1,7}", f"{rank} {world}") and max(1, int(rank)) < int(world) <= MAX_RANKS:
-        return int(rank), int(world)
+def _rank_and_world_size(environment: Mapping[str, str], rank_name: str, size_name: str) -> tuple[int, int] | None:
+    rank, world_size = environment.get(rank_name, ""), environment.get(size_name, "")
+    if _NUMBER.fullmatch(rank) and _NUMBER.fullmatch(world_size) and _is_one_of_several(int(rank), int(world_size)):
+        return int(rank), int(world_size)
     return None
+
+
+def _is_one_of_several(rank: int, world_size: int) -> bool:
+    return 0 <= rank < world_size and 1 < world_size <= MAX_RANKS

@@ -1,11 +1,11 @@
-"""Asks the probe to measure a process's containers, and compares that with its earlier answer."""
+"""Asks the probe for a heap scan of a process, and compares that with an earlier scan."""
 
 import ast
 import os
 import struct
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -16,135 +16,184 @@ from trainwatch.model.usage import GrowingVariable
 from trainwatch.parse.append_sites import lines_that_add
 from trainwatch.parse.source import MAX_PARSED_LINES
 from trainwatch.parse.stored_values import Weight
+from trainwatch.probe import trainwatch_layout as layout
 from trainwatch.sensors import procfs
 from trainwatch.sensors.source import quoted, read_source
-from trainwatch.sensors.steps import STEP_TABLE_BYTES
 
+# An inspection is recorded and shown to the user, so it names only the few variables and lines that matter most.
 GROWN_KEPT = 6
 LARGEST_KEPT = 3
 LINES_KEPT = 6
+# These bound the memory that the baselines take: how many processes have one, and when it takes no more rows.
+BASELINES_KEPT = 4
+BASELINE_ROWS_KEPT = 800
 PLAIN_ENTRY_BYTES = 2000  # A dict of a dozen numbers takes less.
-WALKS_KEPT = 4
-ROWS_KEPT = 800
-MAX_CHAIN = 3000  # where the walk stops following a graph
+GRAPH_WORTH_BYTES = 100_000  # The size of an autograd graph cannot be measured, and is seldom small.
 CHECK_EVERY_S = 0.1
 
-_PAIR = struct.Struct("qq")
-_REQUEST_AT, _ANSWER_AT = STEP_TABLE_BYTES, STEP_TABLE_BYTES + _PAIR.size
+_REQUEST = struct.Struct(layout.SCAN_REQUEST_FORMAT)
+_ANSWER_HEADER = struct.Struct(layout.SCAN_ANSWER_FORMAT)
 
 
-class _Row(NamedTuple):
-    path: str
+class _Row(msgspec.Struct, frozen=True):
+    """Describes one variable in a heap scan. The probe sends the fields in the order of layout.SCAN_ROW_FIELDS."""
+
+    path: str  # It is written as in Python, such as `Trainer.history[...]`.
     file: str
-    function: str
-    identity: int
-    entries: int
+    function: str  # It is empty unless the path starts at a local variable and passes no attribute.
+    identity: int  # It is the id() of a single container, and 0 for anything else.
+    entries: int  # For a tensor it is the length of the chain in its autograd graph.
     host_bytes: int
     gpu_bytes: int
     has_graph: bool
-    max_entries: int
+    max_entries: int  # It is 0 where there is no limit.
+
+    @property
+    def name(self) -> tuple[str, str, str]:
+        return self.path, self.file, self.function
+
+
+class _Scan(NamedTuple):
+    files: list[str]
+    rows: list[_Row]
+    is_complete: bool
+    answered_at: float
 
 
 class Variables:
-    def __init__(self, table: int, clean: Callable[[str], str]) -> None:
-        self._table, self._clean = table, clean
+    """Finds the variables that grow, by comparing each heap scan of a process with its first one, the baseline."""
+
+    def __init__(self, table: int, redact: Callable[[str], str]) -> None:
+        self._table = table
+        self._redact = redact
         self._serial = 0
-        self._first_walks: dict[int, tuple[float, list[_Row], bool]] = {}
+        self._baselines: dict[int, _Scan] = {}
 
     def inspect(self, request: Inspect) -> Inspection:
+        """Returns the variables that have grown most, and then the largest of the others."""
         pid = int(request.subject)
         inspection = Inspection("variables", pid)
-        answer = self._ask(pid, request.within_s)
-        if answer is None:
+        scan = self._ask_for_scan(pid, request.within_s)
+        if scan is None:
             inspection.failure = (
-                "the probe did not answer. It needs a process that uses NumPy or torch, and is not stuck"
+                "the probe did not answer. It answers only in a process that uses NumPy or torch and is not stuck"
             )
             return inspection
-        files, rows, is_whole = answer
-        if request.anew or pid not in self._first_walks:
-            self._first_walks = dict(list(self._first_walks.items())[1 - WALKS_KEPT :])
-            self._first_walks[pid] = (time.monotonic(), rows, is_whole)
-        walked_at, earlier, was_whole = self._first_walks[pid]
-        inspection.is_partial = not (is_whole and was_whole)
-        inspection.since_s = None if earlier is rows else time.monotonic() - walked_at
-        # Another name may lead to it this time.
-        by_identity = {each.identity: each for each in earlier if each.identity}
-        by_name = {each[:3]: each for each in earlier}
-        variables = {row: self._holder(row, by_identity.get(row.identity) or by_name.get(row[:3])) for row in rows}
-        if len(earlier) < ROWS_KEPT:  # what is new can be compared next time
-            earlier += [row for row in rows if row[:3] not in by_name and row.identity not in by_identity]
-        grown = [row for row in rows if max(variables[row].more_entries, _gain(variables[row])) > 0]
-        largest = sorted((row for row in rows if row not in grown), key=lambda row: -row.entries)[:LARGEST_KEPT]
-        grown = [row for row in grown if not any(_accounts_for(variables[other], variables[row]) for other in grown)]
-        grown = sorted(grown, key=lambda row: -_gain(variables[row]))[:GROWN_KEPT]
+        if request.anew or pid not in self._baselines:
+            self._baselines = dict(list(self._baselines.items())[1 - BASELINES_KEPT :])
+            self._baselines[pid] = scan
+        baseline = self._baselines[pid]
+        inspection.is_partial = not (scan.is_complete and baseline.is_complete)
+        inspection.since_s = None if baseline is scan else time.monotonic() - baseline.answered_at
+        variables = self._compare(scan, baseline)
+        grown = [row for row in scan.rows if _has_grown(variables[row])]
+        others = [row for row in scan.rows if row not in grown]
+        largest = sorted(others, key=lambda row: -row.entries)[:LARGEST_KEPT]
         inspection.variables = [
-            *(
-                msgspec.structs.replace(variables[row], lines=self._lines(pid, row, files, _gained(variables[row])))
-                for row in grown
-            ),
-            *(variables[row] for row in largest),
+            self._with_lines(variables[row], pid, row, scan.files) for row in _most_grown(grown, variables)
         ]
+        inspection.variables += [variables[row] for row in largest]
         return inspection
 
-    def _ask(self, pid: int, within_s: float) -> tuple[list[str], list[_Row], bool] | None:
+    def _ask_for_scan(self, pid: int, within_s: float) -> _Scan | None:
         self._serial += 1
         deadline = time.monotonic() + within_s
-        os.pwrite(self._table, _PAIR.pack(pid, self._serial), _REQUEST_AT)
+        os.pwrite(self._table, _REQUEST.pack(pid, self._serial), layout.SCAN_REQUEST_AT)
         try:
             while time.monotonic() < deadline:
                 time.sleep(CHECK_EVERY_S)
-                serial, length = _PAIR.unpack(os.pread(self._table, _PAIR.size, _ANSWER_AT))
+                header = os.pread(self._table, _ANSWER_HEADER.size, layout.SCAN_ANSWER_AT)
+                serial, length = _ANSWER_HEADER.unpack(header)
                 if serial == self._serial:
-                    text = os.pread(self._table, min(length, 1 << 18), _ANSWER_AT + _PAIR.size).decode()
-                    return msgspec.convert(ast.literal_eval(text), tuple[list[str], list[_Row], bool])
+                    text = os.pread(self._table, min(length, layout.SCAN_TEXT_MAX_BYTES), layout.SCAN_TEXT_AT)
+                    return _parse_scan(text.decode())
         finally:
-            os.pwrite(self._table, _PAIR.pack(0, 0), _REQUEST_AT)
+            os.pwrite(self._table, _REQUEST.pack(0, 0), layout.SCAN_REQUEST_AT)
         return None
 
-    def _holder(self, row: _Row, earlier: _Row | None) -> GrowingVariable:
-        earlier = earlier or row
-        more = row.entries - earlier.entries
-        is_container = bool(row.identity) or ("[...]" in row.path and row.entries > 0)
-        if is_container:  # by its new entries, since a sample's size varies
-            host, gpu = (each * more // row.entries for each in (row.host_bytes, row.gpu_bytes))
+    def _compare(self, scan: _Scan, baseline: _Scan) -> dict[_Row, GrowingVariable]:
+        """Returns what each row has gained. New rows join the baseline, so that they can be compared next time."""
+        # A container is matched by its identity first, since this scan may have reached it by another name.
+        by_identity = {row.identity: row for row in baseline.rows if row.identity}
+        by_name = {row.name: row for row in baseline.rows}
+        earlier = {row: by_identity.get(row.identity) or by_name.get(row.name) for row in scan.rows}
+        variables = {row: self._growth_of(row, earlier[row] or row) for row in scan.rows}
+        if len(baseline.rows) < BASELINE_ROWS_KEPT:
+            baseline.rows.extend([row for row in scan.rows if earlier[row] is None])
+        return variables
+
+    def _growth_of(self, row: _Row, earlier: _Row) -> GrowingVariable:
+        more_entries = row.entries - earlier.entries
+        is_container = bool(row.identity) or (layout.ANY_ENTRY in row.path and row.entries > 0)
+        if is_container:
+            # Its size is estimated from a sample and varies between scans, so the new entries give the growth.
+            more_host_bytes = row.host_bytes * more_entries // row.entries
+            more_gpu_bytes = row.gpu_bytes * more_entries // row.entries
         else:
-            host, gpu = row.host_bytes - earlier.host_bytes, row.gpu_bytes - earlier.gpu_bytes
-            more = max(more, int(row.entries >= MAX_CHAIN))
-        path = self._clean(row.path)
+            more_host_bytes = row.host_bytes - earlier.host_bytes
+            more_gpu_bytes = row.gpu_bytes - earlier.gpu_bytes
+            # A graph that is too long to follow to its end is taken to be still growing.
+            more_entries = max(more_entries, 1 if row.entries >= layout.MAX_GRAPH_CHAIN else 0)
         return GrowingVariable(
-            path, row.entries, row.host_bytes, more, host, gpu, row.has_graph, row.max_entries or None
+            path=self._redact(row.path),
+            entries=row.entries,
+            size_bytes=row.host_bytes,
+            more_entries=more_entries,
+            more_bytes=more_host_bytes,
+            more_gpu_bytes=more_gpu_bytes,
+            has_graph=row.has_graph,
+            max_entries=row.max_entries or None,
         )
 
-    def _lines(self, pid: int, row: _Row, files: list[str], gained: Weight) -> tuple[Frame, ...]:
+    def _with_lines(self, variable: GrowingVariable, pid: int, row: _Row, files: list[str]) -> GrowingVariable:
+        """Returns the variable with the lines that may add to it, from the first file that has any."""
         is_local = bool(row.function) and "." not in row.path
-        cwd = procfs.link(f"{pid}/cwd")  # before Python 3.9 the script's own path is relative
+        cwd = procfs.link(f"{pid}/cwd")  # Before Python 3.9 the script's own path is relative.
         for name in filter(None, dict.fromkeys([row.file] if is_local else [row.file, *files])):
             file = name if name.startswith("<") else os.path.normpath(os.path.join(cwd, name))
-            lines, _ = read_source(pid, file)
-            if len(lines) > MAX_PARSED_LINES:
+            source, _ = read_source(pid, file)
+            if len(source) > MAX_PARSED_LINES:
                 continue
-            if found := lines_that_add("\n".join(lines), row.path, row.function, gained):
-                return tuple(
-                    quoted(Frame(file, inside, line), lines, self._clean) for line, inside in found[:LINES_KEPT]
-                )
-        return ()
+            if sites := lines_that_add("\n".join(source), row.path, row.function, _weight_of_new_entries(variable)):
+                frames = (Frame(file, function, line) for line, function in sites[:LINES_KEPT])
+                lines = tuple(quoted(frame, source, self._redact) for frame in frames)
+                return msgspec.structs.replace(variable, lines=lines)
+        return variable
+
+
+def _parse_scan(text: str) -> _Scan:
+    files, tuples, is_complete = msgspec.convert(ast.literal_eval(text), tuple[list[str], list[list[Any]], bool])
+    rows = [msgspec.convert(dict(zip(layout.SCAN_ROW_FIELDS, values, strict=True)), _Row) for values in tuples]
+    return _Scan(files, rows, is_complete, time.monotonic())
+
+
+def _has_grown(variable: GrowingVariable) -> bool:
+    return variable.more_entries > 0 or _gain_bytes(variable) > 0
+
+
+def _most_grown(grown: list[_Row], variables: dict[_Row, GrowingVariable]) -> list[_Row]:
+    """Returns the rows that gained most, without those that grew only because their container did."""
+    causes = [row for row in grown if not any(_accounts_for(variables[other], variables[row]) for other in grown)]
+    return sorted(causes, key=lambda row: -_gain_bytes(variables[row]))[:GROWN_KEPT]
 
 
 def _accounts_for(outer: GrowingVariable, inner: GrowingVariable) -> bool:
-    """The parts of a container's entries grow in number with the entries."""
-    if not inner.path.startswith(f"{outer.path}[...]") or outer.more_entries <= 0:
+    """Decides whether `inner` is part of the entries of `outer`, and grew by at most twice the same fraction."""
+    if not inner.path.startswith(outer.path + layout.ANY_ENTRY) or outer.more_entries <= 0:
         return False
     return 2 * outer.more_entries * inner.entries >= inner.more_entries * outer.entries
 
 
-def _gained(variable: GrowingVariable) -> Weight:
-    """What its new entries were measured to hold, beyond plain numbers."""
-    gained = Weight.GRAPH if variable.has_graph else Weight.NONE
-    if variable.more_bytes + variable.more_gpu_bytes > PLAIN_ENTRY_BYTES * variable.more_entries > 0:
-        gained |= Weight.GPU_BYTES if variable.more_gpu_bytes > variable.more_bytes else Weight.HOST_BYTES
-    return gained
+def _weight_of_new_entries(variable: GrowingVariable) -> Weight:
+    """Returns what the new entries were measured to hold, beyond plain numbers."""
+    weight = Weight.GRAPH if variable.has_graph else Weight.NONE
+    more_bytes = variable.more_bytes + variable.more_gpu_bytes
+    if variable.more_entries > 0 and more_bytes > PLAIN_ENTRY_BYTES * variable.more_entries:
+        weight |= Weight.GPU_BYTES if variable.more_gpu_bytes > variable.more_bytes else Weight.HOST_BYTES
+    return weight
 
 
-def _gain(variable: GrowingVariable) -> int:
-    """A graph's size cannot be measured, and is seldom small."""
-    return variable.more_bytes + variable.more_gpu_bytes + variable.has_graph * variable.more_entries * 100_000
+def _gain_bytes(variable: GrowingVariable) -> int:
+    """Returns the memory that the variable gained, with a guess for each new autograd graph."""
+    graphs_bytes = variable.more_entries * GRAPH_WORTH_BYTES if variable.has_graph else 0
+    return variable.more_bytes + variable.more_gpu_bytes + graphs_bytes
