@@ -1,13 +1,13 @@
-"""The entry point."""
+"""Starts the `trainwatch` command."""
 
 import os
 import sys
 
 
 def main() -> None:
-    # PYTHONPATH is meant for the job, and may hold a click or a yaml of another Python's.
-    jobs = {os.path.abspath(each) for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each}
-    sys.path.sort(key=lambda each: each in jobs)
+    # PYTHONPATH is meant for the job, and may hold a click or a yaml of another Python's. So its folders go last.
+    jobs_folders = {os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
+    sys.path.sort(key=lambda folder: folder in jobs_folders)
     from trainwatch.cli import main as cli
 
     cli.main()

@@ -5,7 +5,7 @@ import os
 
 
 def write(data: bytes | memoryview) -> int:
-    """As os.write, but in a file always at its end.
+    """Writes as os.write does, but always at the end if stderr is a file.
 
     The job may have opened the same file again, as `>>/dev/stderr` and `>log 2>log` do. What it has written that way
     lies past our position, and would be overwritten.

@@ -1,4 +1,4 @@
-"""Starts the job and stands in for it: output, signals, exit status.
+"""Starts the job, and passes on its output, its signals and its exit status. These are the processes of a run:
 
     front         the process that the shell started; parent of the others
     ├─ job        with front's stdin and descriptors; in front's process group, or on a terminal in its own

@@ -13,16 +13,18 @@ import time
 from trainwatch.job.signals import STOPS
 from trainwatch.job.spawn import pass_terminal, start_script
 
-TERMINAL = 0  # the sender of a signal that the kernel sent for the terminal
-SENDER_MAY_LAG_S = 0.05  # a manager that signals each pid in turn
-DEPUTY_MAY_TAKE_S = 1.0
+TERMINAL = 0  # This is the sender's pid in a signal that the kernel sent for the terminal.
+SENDER_MAY_LAG_S = 0.05  # A manager may signal each pid in turn, so the job's copy can come after front's.
+DEPUTY_MAY_TAKE_S = 1.0  # Front waits this long for a report, and a report this recent is of the same signal.
+_SIGNALS_REMEMBERED = 100  # This bounds memory where new senders keep signalling the job.
+_READ_BYTES = 1 << 16  # This is all that a pipe holds by default, so no report is cut in two.
 _WANTS_TERMINAL = (signal.SIGTTIN, signal.SIGTTOU)
 
-Signal = tuple[int, int]  # its number and its sender
+Signal = tuple[int, int]  # It holds the signal's number and the sender's pid.
 
 
 def terminal_to_share() -> int | None:
-    """The controlling terminal, if the bare job would have led a group on it."""
+    """Opens the controlling terminal, if the bare job would have led a process group on it."""
     try:
         return os.open("/dev/tty", os.O_RDWR | os.O_NONBLOCK) if os.getpgrp() == os.getpid() else None
     except OSError:
@@ -30,9 +32,12 @@ def terminal_to_share() -> int | None:
 
 
 class OwnGroup:
+    """Connects the job's own process group to front's. The deputy in it reports the signals that it gets."""
+
     def __init__(self, job: int, terminal: int) -> None:
         self.deputy: int | None = None
-        self._job, self._terminal = job, terminal
+        self._job = job
+        self._terminal = terminal
         self._reports, self._their_reports = os.pipe()
         self._unread: list[Signal] = []
         self._came_at: dict[Signal, float] = {}
@@ -46,37 +51,38 @@ class OwnGroup:
             os.kill(self.deputy, signal.SIGKILL)
 
     def take_signals(self) -> list[Signal]:
-        """Those that the job's group has got since the last call, from anyone but front."""
-        self._read(0.0)
+        """Returns the signals that the job's group has got since the last call, from anyone but front."""
+        self._read_reports(0.0)
         signals, self._unread = self._unread, []
         return signals
 
     def pass_to_job(self, number: int, sender: int) -> None:
-        """Takes a signal that was sent to front's whole group."""
+        """Passes on a signal that was sent to front's whole group, unless its sender signalled the job's too."""
         if number == signal.SIGCONT:
             self.resume()
             return
-        self._read(SENDER_MAY_LAG_S)
+        self._read_reports(SENDER_MAY_LAG_S)
         came_at = self._came_at.pop((number, sender), None)
         if came_at is None or time.monotonic() - came_at > DEPUTY_MAY_TAKE_S:
             os.killpg(self._job, number)
 
     def pass_to_pipeline(self, number: int, sender: int) -> None:
-        """Takes a signal that came to the job's group. The pipeline is stopped only once the job has stopped."""
+        """Passes on a signal from the terminal. A stop is not passed on until the job itself has stopped."""
         if sender == TERMINAL and number not in STOPS:
             os.killpg(0, number)
 
     def resume(self) -> None:
+        """Continues the job after `fg` or `bg`, and after `fg` gives it the terminal."""
         pass_terminal(self._terminal, holder=os.getpgrp(), to=self._job)
         self._continue(self._job)
 
     def gets_terminal_for(self, number: int, sender: int) -> bool:
-        """The job wants the terminal while front's group has it, as after `fg` of a job that was running."""
+        """Gives the job the terminal if it asks while front's group has it, as after `fg` of a running job."""
         is_wanted = number in _WANTS_TERMINAL and sender == TERMINAL
         return is_wanted and self._hand_over(holder=os.getpgrp(), to=self._job)
 
     def lends_terminal_for(self, number: int, sender: int) -> bool:
-        """Another program of the pipeline wants the terminal while the job has it, as in `| less`."""
+        """Gives front's group the terminal if a program of the pipeline asks while the job has it, as `less` does."""
         is_wanted = number in _WANTS_TERMINAL and sender == TERMINAL
         return is_wanted and self._hand_over(holder=self._job, to=os.getpgrp())
 
@@ -85,8 +91,8 @@ class OwnGroup:
         pass_terminal(self._terminal, holder=self._job, to=os.getpgrp())
         os.close(self._their_reports)
         if self.deputy:
-            os.kill(self.deputy, signal.SIGRTMAX)  # of pending signals the highest comes last
-            while self._read(DEPUTY_MAY_TAKE_S):
+            os.kill(self.deputy, signal.SIGRTMAX)  # Of pending signals the highest is delivered last.
+            while self._read_reports(DEPUTY_MAY_TAKE_S):
                 continue
             self.end_deputy()
         return self.take_signals()
@@ -104,12 +110,14 @@ class OwnGroup:
         except OSError:
             pass
 
-    def _read(self, timeout_s: float) -> bool:
-        data = os.read(self._reports, 1 << 16) if select.select([self._reports], [], [], timeout_s)[0] else b""
+    def _read_reports(self, timeout_s: float) -> bool:
+        """Takes in what the deputy has reported, and returns whether there was anything."""
+        is_readable = select.select([self._reports], [], [], timeout_s)[0]
+        data = os.read(self._reports, _READ_BYTES) if is_readable else b""
         for line in data.splitlines():
             number, sender = map(int, line.split())
             self._unread.append((number, sender))
             self._came_at[number, sender] = time.monotonic()
-        if len(self._came_at) > 100:
+        if len(self._came_at) > _SIGNALS_REMEMBERED:
             del self._came_at[next(iter(self._came_at))]
         return bool(data)

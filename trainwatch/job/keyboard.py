@@ -4,8 +4,20 @@ import os
 import select
 import termios
 
-KEYS_EVERY_S = 0.02
+TYPE_CHECKING = False  # Importing typing would cost each relay time and memory.
+if TYPE_CHECKING:
+    from typing import Any
+
+# Nothing announces a change of modes, so the relay polls: slowly as a rule, and fast enough for typing once a program
+# has changed them.
 MODES_EVERY_S = 0.25
+KEYS_EVERY_S = 0.02
+KEYS_READ_BYTES = 1024
+
+# These are places in the list that termios.tcgetattr returns. It begins with four fields of flags.
+_FLAG_FIELDS = range(4)
+_OUTPUT_FLAGS = 1
+_SPECIAL_CHARACTERS = 6
 
 
 class Keyboard:
@@ -15,8 +27,11 @@ class Keyboard:
     """
 
     def __init__(self, ours: int, real: int, job: int, number: int, *first_flags: int) -> None:
-        """`first_flags` are those that ours was made with: a quick program may have changed them already."""
-        self.ours, self.real, self.job, self.front = ours, real, job, os.getppid()
+        """Takes the flags that our terminal was made with, since a quick program may have changed them already."""
+        self.ours = ours
+        self.real = real
+        self.job = job
+        self.front = os.getppid()
         self.path = f"/dev/pts/{number}"
         self.first_modes = self.modes = termios.tcgetattr(ours)
         self.first_modes[: len(first_flags)] = first_flags
@@ -26,44 +41,52 @@ class Keyboard:
         return MODES_EVERY_S if self.modes == self.first_modes else KEYS_EVERY_S
 
     def copy_modes(self) -> None:
-        """Copies only what has changed, since the job may also have set modes through its stdin."""
+        """Copies to the real terminal only what has changed, since the job may also set modes through its stdin."""
         try:
             modes = termios.tcgetattr(self.ours)
             if modes == self.modes == self.first_modes:
                 return
             if not self.is_in_foreground():
-                self.modes = self.first_modes  # the shell puts its own back, so all must be copied again after `fg`
+                self.modes = self.first_modes  # The shell restores its own, so all are copied again after `fg`.
                 return
             if modes == self.modes:
                 return
-            real = termios.tcgetattr(self.real)
-            for flags in range(4):
-                changed = modes[flags] ^ self.modes[flags]
-                if flags == 1:  # channels.py turned this off on purpose
-                    changed &= ~termios.OPOST
-                real[flags] = real[flags] & ~changed | modes[flags] & changed
-            real[6] = [
-                new if new != old else own for new, old, own in zip(modes[6], self.modes[6], real[6], strict=True)
-            ]
-            termios.tcsetattr(self.real, termios.TCSANOW, real)
+            self.apply_changes(modes)
             self.modes = modes
-        except (OSError, termios.error):  # the terminal has hung up
+        except (OSError, termios.error):  # The terminal has hung up.
             pass
 
+    def apply_changes(self, modes: list["Any"]) -> None:
+        """Sets on the real terminal whatever differs between these modes and the ones last seen."""
+        real = termios.tcgetattr(self.real)
+        for field in _FLAG_FIELDS:
+            changed = modes[field] ^ self.modes[field]
+            if field == _OUTPUT_FLAGS:  # channels.py turned OPOST off on purpose.
+                changed &= ~termios.OPOST
+            real[field] = (real[field] & ~changed) | (modes[field] & changed)
+        characters = zip(
+            modes[_SPECIAL_CHARACTERS], self.modes[_SPECIAL_CHARACTERS], real[_SPECIAL_CHARACTERS], strict=True
+        )
+        real[_SPECIAL_CHARACTERS] = [new if new != old else kept for new, old, kept in characters]
+        termios.tcsetattr(self.real, termios.TCSANOW, real)
+
     def copy_keys(self) -> None:
-        """Only to a read that is waiting. Other keys are for the job's stdin, or are typed ahead for the shell."""
+        """Copies keys only to a read that is waiting. Others are for the job's stdin, or typed ahead for the shell."""
         try:
             if select.select([self.real], [], [], 0)[0] and self.has_reader() and self.is_in_foreground():
                 keys = os.open(f"/proc/self/fd/{self.real}", os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
                 try:
-                    os.write(self.ours, os.read(keys, 1024))
+                    os.write(self.ours, os.read(keys, KEYS_READ_BYTES))
                 finally:
                     os.close(keys)
         except OSError:
             pass
 
     def has_reader(self) -> bool:
-        """A read that waits holds the terminal's read lock, and even an empty read then fails (n_tty_read)."""
+        """Decides whether a program is blocked reading our terminal.
+
+        Such a read holds the terminal's read lock, and even an empty read then fails (n_tty_read in the kernel).
+        """
         fd = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             os.read(fd, 0)
@@ -74,7 +97,8 @@ class Keyboard:
         return False
 
     def is_in_foreground(self) -> bool:
-        """tcgetpgrp answers only within the terminal's session, and the relay has its own."""
+        """Decides through /proc, since tcgetpgrp answers only in the terminal's session and the relay has its own."""
         with open(f"/proc/{self.front}/stat", "rb") as stat:
-            group, _, terminal, foreground = map(int, stat.read().rpartition(b") ")[2].split()[2:6])
+            fields = stat.read().rpartition(b") ")[2].split()
+        group, _session, terminal, foreground = map(int, fields[2:6])
         return terminal != os.fstat(self.real).st_rdev or foreground in (group, self.job)

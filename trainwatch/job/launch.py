@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from trainwatch import memfd
 from trainwatch.job.signals import HANDLED
-from trainwatch.job.spawn import PACKAGE, name_of, python_running
+from trainwatch.job.spawn import NOT_EXECUTABLE, NOT_FOUND, PACKAGE, name_of, python_running
 from trainwatch.model.errors import TrainwatchError
 
 # What these ignore, their children ignore too. Python, Node and fish ignore SIGPIPE for themselves alone.
@@ -18,33 +18,38 @@ _PASS_ON_IGNORED_SIGNALS = {"sh", "bash", "dash", "zsh", "ksh", "ash", "timeout"
 
 
 def check_command(command: Sequence[str]) -> None:
+    """Raises TrainwatchError, with a hint and a shell's exit status, unless the command can be run."""
     if not command:
-        raise TrainwatchError("no command to run", "Give it after --, as in: trainwatch run -- python train.py")
+        raise TrainwatchError("there is no command to run", "Put it after --, as in: trainwatch run -- python train.py")
     program = command[0]
     paths = [program] if "/" in program else [os.path.join(folder, program) for folder in os.get_exec_path()]
-    found = [path for path in paths if os.path.isfile(path) or ("/" in program and os.path.exists(path))]
-    if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in found):
+    existing = [path for path in paths if os.path.isfile(path) or ("/" in program and os.path.exists(path))]
+    if any(os.path.isfile(path) and os.access(path, os.X_OK) for path in existing):
         return
-    if spec := re.match(r"([A-Za-z_]\w*)=", program):
-        hint = f"Put it first: {spec[1]}=... trainwatch run -- COMMAND"
-        raise TrainwatchError(f"{spec[1]}=... sets a variable, and is not a command", hint, 127)
+    if assignment := re.match(r"([A-Za-z_]\w*)=", program):
+        variable = assignment[1]
+        hint = f"Put it first: {variable}=... trainwatch run -- COMMAND"
+        raise TrainwatchError(f"{variable}=... sets a variable, and is not a command", hint, NOT_FOUND)
+    hint = _how_to_run(program, existing)
+    if existing:
+        raise TrainwatchError(f"{program}: not executable", hint, NOT_EXECUTABLE)
+    raise TrainwatchError(f"{program}: command not found", hint, NOT_FOUND)
+
+
+def _how_to_run(program: str, existing: list[str]) -> str:
     if program.endswith(".py"):
-        hint = f"Name its interpreter: trainwatch run -- python {program}"
-    elif " " in program:
-        hint = "Leave out the quotes, or use a shell: trainwatch run -- sh -c '...'"
-    elif found:
-        hint = f"Give a program, or make it one: chmod +x {found[0]}"
-    else:
-        hint = "Check its spelling, and that its environment is active"
-    if found:
-        raise TrainwatchError(f"{program}: not executable", hint, 126)
-    raise TrainwatchError(f"{program}: command not found", hint, 127)
+        return f"Run it with Python: trainwatch run -- python {program}"
+    if " " in program:
+        return "Remove the quotes, or use a shell: trainwatch run -- sh -c '...'"
+    if existing:
+        return f"If it is a program, make it executable: chmod +x {existing[0]}"
+    return "Check the spelling, and that the right environment is activated"
 
 
 def become_front(
     command: Sequence[str], *, probe: bool, relay: bool, restarts: bool, analyser: str, spec: bytes
 ) -> NoReturn:
-    """`analyser` names the module whose main() watches, and `assignment` is handed to it unread."""
+    """Replaces this process by front. `analyser` names the module whose main() watches, and gets `spec` unread."""
     environment = _original_environment()
     plan = {
         "command": [os.fsencode(word) for word in command],
@@ -56,7 +61,7 @@ def become_front(
         "assignment": spec,
         "ignored": _ignored_at_start(),
         # From here on no signal is lost: it stays pending until the job is there to receive it.
-        "mask": [int(each) for each in signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)],
+        "mask": [int(number) for number in signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)],
     }
     plan_fd = memfd.create("trainwatch-plan", is_inherited=True)
     os.write(plan_fd, marshal.dumps(plan))
@@ -67,7 +72,10 @@ def become_front(
 
 
 def _ignored_at_start() -> list[int]:
-    """Python ignores SIGPIPE and SIGXFSZ before any code of ours runs, so only the parent still shows how they were."""
+    """Returns which of SIGCHLD, SIGPIPE and SIGXFSZ the bare job would have started with ignored.
+
+    Python ignores the last two before any code of ours runs, so only the parent still shows how they were.
+    """
     ignored = [int(signal.SIGCHLD)] if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN else []
     parent = os.getppid()
     try:
@@ -80,12 +88,12 @@ def _ignored_at_start() -> list[int]:
     is_passed_on = {name_of(parent), os.path.basename(program)} & _PASS_ON_IGNORED_SIGNALS
     # systemd is also the parent of orphans, which it did not start.
     if is_passed_on or os.environ.get("SYSTEMD_EXEC_PID") == str(os.getpid()):
-        ignored += [int(each) for each in (signal.SIGPIPE, signal.SIGXFSZ) if mask >> (each - 1) & 1]
+        ignored += [int(number) for number in (signal.SIGPIPE, signal.SIGXFSZ) if mask & (1 << (number - 1))]
     return ignored
 
 
 def _original_environment() -> dict[bytes, bytes]:
-    """In the C locale Python adds LC_CTYPE to its own environment, and the job must not inherit that."""
+    """Returns the environment without the LC_CTYPE that Python adds in the C locale, which the job must not get."""
     environment = dict(os.environb)
     try:
         with open("/proc/self/environ", "rb") as file:

@@ -1,4 +1,4 @@
-"""Copies one channel of the job's output to where it was going, then to the analyser. Run as a script.
+"""Copies one channel of the job's output to where it was going, then to the analyser. It runs as a script.
 
 The analyser can never hold up the job: what it does not take in time is dropped, all but the tail.
 """
@@ -10,98 +10,116 @@ import sys
 import time
 from collections import deque
 
-sys.path.append(os.path.dirname(os.path.dirname(os.getcwd())))  # the script runs isolated, in its own folder
+sys.path.append(os.path.dirname(os.path.dirname(os.getcwd())))  # The script runs isolated, in its own folder.
 from trainwatch.job.keyboard import Keyboard
 
-CHUNK_BYTES = 1 << 16
-TAIL_BYTES = 1 << 16
-TERMINAL_HOLDS_BYTES = 1 << 17
-RETRY_S = 0.05
+CHUNK_BYTES = 1 << 16  # This is all that a pipe holds by default.
+TAIL_BYTES = 1 << 16  # At least this much of the latest output is kept for the analyser: enough for a traceback.
+TERMINAL_HOLDS_BYTES = 1 << 17  # A pseudo-terminal cannot be asked for its capacity, so this is a generous bound.
+RETRY_S = 0.05  # A full tap is not tried again sooner, so that a flood costs few extra writes.
+GAP_MARK = b"\0\n"  # This tells the analyser that output was dropped here.
 
 
 class Relay:
+    """Copies from `source` to `target`, and keeps a backlog of what the tap to the analyser has not yet taken."""
+
     def __init__(self, source: int, target: int, tap: int, keyboard: Keyboard | None) -> None:
-        self.source, self.target, self.tap = source, target, tap
+        self.source = source
+        self.target = target
+        self.tap = tap
         self.keyboard = keyboard
-        self.owed: deque[bytes] = deque()
-        self.owed_bytes, self.has_gap, self.retry_at = 0, False, 0.0
+        self.backlog: deque[bytes] = deque()
+        self.backlog_bytes = 0
+        self.has_gap = False
+        self.retry_at = 0.0
 
     def run(self, job_alive: int, drained: int) -> None:
-        """Returns when all writers, or the reader, have gone. Once `job_alive` closes, catches up and says so."""
+        """Copies until all writers, or the reader, have gone. Once `job_alive` closes, it catches up and says so."""
         events = select.poll()
         events.register(self.source, select.POLLIN)
-        events.register(self.target, 0)  # errors only
+        events.register(self.target, 0)  # Only errors are reported, as when the reader has gone.
         events.register(job_alive, select.POLLIN)
         while True:
-            waits_s = [RETRY_S] if self.owed else []
-            waits_s += [self.keyboard.check_every_s] if self.keyboard else []
-            ready = dict(events.poll(1000 * min(waits_s) if waits_s else None))
+            ready = dict(events.poll(self.poll_timeout_ms()))
             if self.keyboard:
                 self.keyboard.copy_modes()
                 self.keyboard.copy_keys()
             if self.target in ready or (self.source in ready and not self.copy()):
-                self.pay_last()
+                self.send_last_backlog()
                 return
             if job_alive in ready:
                 events.unregister(job_alive)
                 self.catch_up()
-                self.keyboard = None  # the terminal is the shell's again
-                self.pay_last()
+                self.keyboard = None  # The terminal is the shell's again.
+                self.send_last_backlog()
                 os.close(drained)
-            if self.owed and not ready:
-                self.pay()
+            if self.backlog and not ready:
+                self.send_backlog()
+
+    def poll_timeout_ms(self) -> float | None:
+        waits_s = [RETRY_S] if self.backlog else []
+        if self.keyboard:
+            waits_s.append(self.keyboard.check_every_s)
+        return 1000 * min(waits_s) if waits_s else None
 
     def catch_up(self) -> None:
-        """No more than the channel holds: a daemon that the job left behind may write for ever."""
+        """Copies no more than the channel holds, since a daemon that the job left behind may write for ever."""
         left = TERMINAL_HOLDS_BYTES if os.isatty(self.source) else fcntl.fcntl(self.source, fcntl.F_GETPIPE_SZ)
-        while left > 0 and select.select([self.source], [], [], 0)[0] and (copied := self.copy()):
+        while left > 0 and select.select([self.source], [], [], 0)[0]:
+            copied = self.copy()
+            if not copied:
+                return
             left -= copied
 
     def copy(self) -> int:
+        """Copies one chunk and returns its length, or 0 if either end has gone."""
         try:
             chunk = os.read(self.source, CHUNK_BYTES)
             rest = memoryview(chunk)
             while rest:
                 try:
                     rest = rest[os.write(self.target, rest) :]
-                except BlockingIOError:  # another program made the shared terminal or pipe non-blocking
+                except BlockingIOError:  # Another program made the shared terminal or pipe non-blocking.
                     select.select([], [self.target], [])
         except OSError:
             return 0
-        self.offer(chunk)
+        self.queue_for_analyser(chunk)
         return len(chunk)
 
-    def offer(self, chunk: bytes) -> None:
-        """In a flood the tap is nearly always full, and this must then cost nothing."""
-        self.owed.append(chunk)
-        self.owed_bytes += len(chunk)
-        while self.owed_bytes - len(self.owed[0]) >= TAIL_BYTES:
-            self.owed_bytes -= len(self.owed.popleft())
+    def queue_for_analyser(self, chunk: bytes) -> None:
+        """Adds a chunk to the backlog. In a flood the tap is nearly always full, and this must then cost nothing."""
+        self.backlog.append(chunk)
+        self.backlog_bytes += len(chunk)
+        while self.backlog_bytes - len(self.backlog[0]) >= TAIL_BYTES:
+            self.backlog_bytes -= len(self.backlog.popleft())
             self.has_gap = True
         if time.monotonic() >= self.retry_at:
-            self.pay()
+            self.send_backlog()
 
-    def pay(self) -> None:
-        owed = b"".join(self.owed)
-        if self.has_gap:  # whole lines only: half of a secret would not be recognised as one
-            owed = b"\0\n" + owed.partition(b"\n")[2]
+    def send_backlog(self) -> None:
+        """Writes as much of the backlog as the tap takes without blocking."""
+        backlog = b"".join(self.backlog)
+        if self.has_gap:  # Only whole lines are sent, since half of a secret would not be recognised as one.
+            backlog = GAP_MARK + backlog.partition(b"\n")[2]
         try:
-            owed = owed[os.write(self.tap, owed) :]
+            backlog = backlog[os.write(self.tap, backlog) :]
         except BlockingIOError:
             pass
         except OSError:
-            owed = b""
-        self.owed, self.owed_bytes, self.has_gap = deque([owed] if owed else []), len(owed), False
-        self.retry_at = time.monotonic() + RETRY_S if owed else 0.0
+            backlog = b""
+        self.backlog = deque([backlog] if backlog else [])
+        self.backlog_bytes = len(backlog)
+        self.has_gap = False
+        self.retry_at = time.monotonic() + RETRY_S if backlog else 0.0
 
-    def pay_last(self) -> None:
-        """The job's last words explain its end, so the tap has kept room for them."""
-        if self.owed:
+    def send_last_backlog(self) -> None:
+        """Doubles the tap's size first, since the job's last lines explain its end and must get through."""
+        if self.backlog:
             try:
                 fcntl.fcntl(self.tap, fcntl.F_SETPIPE_SZ, 2 * fcntl.fcntl(self.tap, fcntl.F_GETPIPE_SZ))
             except OSError:
                 pass
-            self.pay()
+            self.send_backlog()
 
 
 if __name__ == "__main__":
@@ -111,4 +129,5 @@ if __name__ == "__main__":
     except OSError:
         pass
     source, target, tap, job_alive, drained, job, *terminal = map(int, sys.argv[1:])
-    Relay(source, target, tap, Keyboard(source, target, job, *terminal) if terminal else None).run(job_alive, drained)
+    keyboard = Keyboard(source, target, job, *terminal) if terminal else None
+    Relay(source, target, tap, keyboard).run(job_alive, drained)

@@ -1,4 +1,4 @@
-"""Starting the job, and trainwatch's own helpers."""
+"""Starts the job and trainwatch's own helper processes."""
 
 import ctypes
 import errno
@@ -9,18 +9,28 @@ import sys
 from trainwatch import stderr
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+
+# These exit statuses mean the same as those of env(1) and timeout(1).
+TRAINWATCH_FAILED = 125
+NOT_EXECUTABLE = 126
+NOT_FOUND = 127
+
+# The values are from <linux/prctl.h>.
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_PTRACER = 0x59616D61
 
 
 def python_running(module: str, label: str, path: list[str]) -> list[str]:
-    """Isolated, so that nothing in the job's folder or PYTHONPATH can stand in for a module of ours."""
+    """Returns the command that runs a module's main().
+
+    That Python is isolated, so nothing in the job's folder or PYTHONPATH can stand in for a module of ours.
+    """
     code = f"import sys; sys.path += {path!r}; from {module} import main; main()"
     return [sys.executable, "-I", "-S", "-c", code, f"trainwatch-{label}"]
 
 
 def name_this_process(name: str) -> None:
-    """Keeps `killall python` from reaching trainwatch as well as the job."""
+    """Sets the process's name, which keeps `killall python` from reaching trainwatch as well as the job."""
     try:
         with open("/proc/self/comm", "w") as comm:
             comm.write(name)
@@ -29,6 +39,7 @@ def name_this_process(name: str) -> None:
 
 
 def name_of(pid: int) -> str:
+    """Returns the process's name without whitespace, or an empty string if it has gone."""
     try:
         with open(f"/proc/{pid}/comm", errors="replace") as comm:
             return "".join(comm.read().split())
@@ -37,11 +48,15 @@ def name_of(pid: int) -> str:
 
 
 def adopt_orphans() -> None:
+    """Makes this process the parent of the job's orphans, so that they can still be found and stopped."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
 
 def children_so_far() -> list[str]:
-    """A shell that execs trainwatch leaves it its children, such as the tee of `> >(tee log)`. They are not the job."""
+    """Returns the pids of children that are not the job's.
+
+    A shell that execs trainwatch leaves it its children, such as the tee of `> >(tee log)`.
+    """
     try:
         with open(f"/proc/self/task/{os.getpid()}/children") as children:
             return children.read().split()
@@ -50,6 +65,7 @@ def children_so_far() -> list[str]:
 
 
 def say(text: str) -> None:
+    """Prints one line of trainwatch's own on stderr. It never raises."""
     try:
         stderr.write(f"trainwatch: {text}\n".encode(errors="replace"))
     except OSError:
@@ -64,40 +80,54 @@ def start_job(
     ignored: list[int],
     terminal: int | None,
 ) -> int:
-    """`ignored` are the signals that the job starts with ignored. With a `terminal`, the job leads its own group."""
+    """Starts the job and returns its pid.
+
+    `outputs` maps stdout and stderr to what replaces them. The job starts with the signals in `mask` blocked, and with
+    those in `ignored` ignored. With a `terminal`, it leads its own process group.
+    """
     front = os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if pid := os.fork():
         if terminal is not None:
             try:
-                os.setpgid(pid, pid)  # both sides do it, as in a shell, since either may run first
+                os.setpgid(pid, pid)  # Both sides do it, as in a shell, since either may run first.
             except OSError:
                 pass
         return pid
-    status = 126
+    status = NOT_EXECUTABLE
     try:
         if terminal is not None:
             os.setpgid(0, 0)
             pass_terminal(terminal, holder=front, to=os.getpid())
         for standard, ours in outputs.items():
             os.dup2(ours, standard)
-        _prctl(_PR_SET_PTRACER, front)  # Yama: lets front's descendants read the job's stacks
-        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD):
-            signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
-        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        try:
-            os.execvpe(command[0], command, environment)
-        except OSError as error:
-            if error.errno != errno.ENOEXEC:
-                raise
-            os.execve("/bin/sh", [b"sh", b"-c", b'"$0" "$@"', *command], environment)  # a script with no #! line
+        _prctl(_PR_SET_PTRACER, front)  # Under Yama, this lets front's descendants read the job's stacks.
+        _restore_signals(mask, ignored)
+        _execute(command, environment)
     except OSError as error:
-        status = 127 if error.errno == errno.ENOENT else 126
-        say(f"error: cannot run {os.fsdecode(command[0])}: {error.strerror}. Check the file, and its #! line")
+        status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
+        say(f"error: cannot run {os.fsdecode(command[0])}: {error.strerror}. Check the file and its #! line")
     finally:
         os._exit(status)
+
+
+def _restore_signals(mask: list[int], ignored: list[int]) -> None:
+    """Undoes what Python and front have changed, so that the job starts with the signal state that it has bare."""
+    for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGCHLD):
+        signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _execute(command: list[bytes], environment: dict[bytes, bytes]) -> None:
+    """Replaces this process by the command. A script with no #! line is given to sh, as a shell would do."""
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        os.execve("/bin/sh", [b"sh", b"-c", b'"$0" "$@"', *command], environment)
 
 
 def pass_terminal(terminal: int, holder: int, to: int) -> bool:
@@ -106,13 +136,13 @@ def pass_terminal(terminal: int, holder: int, to: int) -> bool:
         if os.tcgetpgrp(terminal) != holder:
             return False
         os.tcsetpgrp(terminal, to)
-    except OSError:  # the terminal has hung up, or the group has ended
+    except OSError:  # The terminal has hung up, or the group has ended.
         return False
     return True
 
 
 def start_helper(arguments: list[str], keep: list[int], group: int | None, folder: str | None = None) -> int:
-    """The helper joins that process group, or with None has a session of its own.
+    """Starts a helper in that process group, or with None in a session of its own, and returns its pid.
 
     It inherits front's blocked signals, and no descriptor but those in `keep`.
     """
@@ -125,22 +155,26 @@ def start_helper(arguments: list[str], keep: list[int], group: int | None, folde
             os.setpgid(0, group)
         if folder:
             os.chdir(folder)
-        nothing = os.open(os.devnull, os.O_RDWR)
+        devnull = os.open(os.devnull, os.O_RDWR)
         for standard in {0, 1, 2} - set(keep):
-            os.dup2(nothing, standard)
+            os.dup2(devnull, standard)
         for fd in keep:
             os.set_inheritable(fd, True)
+        # glibc would otherwise give threads their own heaps, which take more memory.
         os.execve(arguments[0], arguments, {**os.environ, "MALLOC_ARENA_MAX": "1"})
     finally:
-        os._exit(125)
+        os._exit(TRAINWATCH_FAILED)
 
 
 def start_script(name: str, fds: list[int], group: int | None, *numbers: int) -> int:
-    """No "trainwatch" in its command line, so that killing trainwatch by name leaves the output flowing."""
+    """Starts a script of this folder as a helper, with the descriptors and the numbers as its arguments.
+
+    Its command line has no "trainwatch" in it, so killing trainwatch by name leaves the output flowing.
+    """
     python = os.path.realpath(sys.executable)
     arguments = [python, "-I", "-S", name, *map(str, [*fds, *numbers])]
     return start_helper(arguments, fds, group, os.path.join(PACKAGE, "job"))
 
 
 def _prctl(option: int, value: int) -> None:
-    ctypes.CDLL(None).prctl(option, *(ctypes.c_ulong(each) for each in (value, 0, 0, 0)))
+    ctypes.CDLL(None).prctl(option, *(ctypes.c_ulong(argument) for argument in (value, 0, 0, 0)))

@@ -1,4 +1,4 @@
-"""Answers front's question "did you get this signal too?". Run as a script, with every signal blocked."""
+"""Answers front's question "did you get this signal too?". It runs as a script, with every signal blocked."""
 
 import os
 import select
@@ -6,12 +6,13 @@ import signal
 import sys
 import time
 
-SENDER_MAY_LAG_S = 0.05  # a manager that signals each pid in turn
-FORGET_AFTER_S = 5.0
-OUTLIVES_FRONT_S = 2.0  # if both go at once, deputy.py takes it that their whole group was killed
+SENDER_MAY_LAG_S = 0.05  # A manager may signal each pid in turn, so our copy can come after front's.
+FORGET_AFTER_S = 5.0  # A signal that front has not asked about after one or two of these periods is dropped.
+OUTLIVES_FRONT_S = 2.0  # If both end at once, deputy.py concludes that their whole group was killed.
 
 
 def main(questions: int, answers: int) -> None:
+    """Reads a byte with a signal's number, and answers with that byte and then 1 or 0."""
     unclaimed: set[int] = set()
     while True:
         if not select.select([questions], [], [], FORGET_AFTER_S)[0]:
@@ -21,12 +22,13 @@ def main(questions: int, answers: int) -> None:
             unclaimed = set(signal.sigpending())
             continue
         question = os.read(questions, 1)
-        if not question:
+        if not question:  # Front has ended.
             time.sleep(OUTLIVES_FRONT_S)
             return
-        unclaimed.discard(question[0])
-        got = signal.sigtimedwait([question[0]], SENDER_MAY_LAG_S) is not None
-        os.write(answers, question + bytes([got]))
+        number = question[0]
+        unclaimed.discard(number)
+        got_it_too = signal.sigtimedwait([number], SENDER_MAY_LAG_S) is not None
+        os.write(answers, bytes([number, got_it_too]))
 
 
 if __name__ == "__main__":
