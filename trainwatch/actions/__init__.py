@@ -1,1 +1,1 @@
-"""What trainwatch does to a job, and only when it was asked to."""
+"""Acts on an incident when the user has asked for it: stops the job, runs a command, or sends a notification."""

@@ -1,4 +1,4 @@
-"""Runs something that may hang or fail, for a limited time."""
+"""Runs a command that may hang or fail, for a limited time."""
 
 import contextlib
 import math
@@ -9,22 +9,27 @@ from collections.abc import Mapping, Sequence
 
 from trainwatch import memfd
 
-OUTPUT_KEPT_BYTES = 4000
+OUTPUT_KEPT_BYTES = 4000  # This is enough for an error message or a short traceback.
+_ALARM_MARGIN_S = 2  # The child's own alarm comes after the timeout, so that normally it is trainwatch that ends it.
+_MAX_ALARM_S = 2**30  # signal.alarm takes a C int.
+_KILL_TAKES_S = 1
 
 
 def run_bounded(
-    command: Sequence[str], given: bytes, timeout_s: float, variables: Mapping[str, str] | None = None
+    command: Sequence[str], stdin: bytes, timeout_s: float, variables: Mapping[str, str] | None = None
 ) -> tuple[int | None, str]:
-    """Its status, None if it ran out of time, and the end of its output. `given` is its stdin. Raises OSError."""
+    """Returns the command's exit status, or None if it ran out of time, and the end of its output. Raises OSError."""
 
-    def as_a_shell_would() -> None:
+    def prepare_child() -> None:
+        # The watcher blocks signals, and the child would inherit that.
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
-        signal.alarm(min(math.ceil(timeout_s) + 2, 2**30))  # in case trainwatch is gone by then
+        # The alarm ends the child even if trainwatch is gone by then.
+        signal.alarm(min(math.ceil(timeout_s) + _ALARM_MARGIN_S, _MAX_ALARM_S))
 
-    # Not pipes: something that it leaves running would hold them open.
+    # These are files and not pipes, since a process that the command leaves running would hold a pipe open.
     with open(memfd.create("input"), "w+b") as source, open(memfd.create("output"), "a+b") as output:
-        os.pwrite(source.fileno(), given, 0)
+        os.pwrite(source.fileno(), stdin, 0)
         environment = {**os.environ, **(variables or {})}
         child = subprocess.Popen(
             command,
@@ -33,7 +38,7 @@ def run_bounded(
             stderr=output,
             env=environment,
             start_new_session=True,
-            preexec_fn=as_a_shell_would,
+            preexec_fn=prepare_child,
         )
         try:
             status: int | None = child.wait(timeout_s)
@@ -41,6 +46,6 @@ def run_bounded(
             status = None
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 os.killpg(child.pid, signal.SIGKILL)
-                child.wait(1)
+                child.wait(_KILL_TAKES_S)
         start = max(0, os.fstat(output.fileno()).st_size - OUTPUT_KEPT_BYTES)
         return status, os.pread(output.fileno(), OUTPUT_KEPT_BYTES, start).decode(errors="replace")

@@ -10,58 +10,69 @@ import sys
 import urllib.error
 import urllib.parse
 import urllib.request
+from http import HTTPStatus
 from typing import Any
 
-MAY_WORK_LATER, WILL_NOT_WORK = 1, 2
+# These are the exit statuses.
+DELIVERED = 0
+MAY_WORK_LATER = 1
+WILL_NOT_WORK = 2
+
+_TEMPORARY_CLIENT_ERRORS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
-    """It would turn the POST into a GET, and look like a success."""
+    """Refuses redirects. Following one would turn the POST into a GET, and look like a success."""
 
     def redirect_request(self, *_: object) -> None:
         return None
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
-    report = os.dup(1)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # a library's own words may hold the secret
+    request = json.load(sys.stdin)
+    real_stdout = os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # What a library prints may contain the secret.
     os.dup2(1, 2)
     try:
-        deliver = _post if order["url"].lower().startswith(("http://", "https://")) else _through_apprise
-        status, why = deliver(order["url"], order["message"])
+        deliver = _post if request["url"].lower().startswith(("http://", "https://")) else _through_apprise
+        status, why = deliver(request["url"], request["message"])
     except Exception as error:
         status, why = MAY_WORK_LATER, type(error).__name__
-    os.write(report, why.encode())
+    os.write(real_stdout, why.encode())
     os._exit(status)
 
 
 def _post(url: str, message: dict[str, Any]) -> tuple[int, str]:
-    parts, headers = urllib.parse.urlsplit(url), {"Content-Type": "application/json", "User-Agent": "trainwatch"}
-    login, _, place = parts.netloc.rpartition("@")
+    """Posts the message as JSON. Returns the exit status, and the reason for a failure."""
+    parts = urllib.parse.urlsplit(url)
+    headers = {"Content-Type": "application/json", "User-Agent": "trainwatch"}
+    login, _, host = parts.netloc.rpartition("@")
     if login:
         headers["Authorization"] = "Basic " + base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()
-    request = urllib.request.Request(parts._replace(netloc=place).geturl(), json.dumps(message).encode(), headers)
+    request = urllib.request.Request(parts._replace(netloc=host).geturl(), json.dumps(message).encode(), headers)
     try:
         urllib.request.build_opener(_NoRedirect).open(request).close()
     except urllib.error.HTTPError as error:
-        return MAY_WORK_LATER if error.code >= 500 or error.code in (408, 429) else WILL_NOT_WORK, f"HTTP {error.code}"
+        is_temporary = error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code in _TEMPORARY_CLIENT_ERRORS
+        status = MAY_WORK_LATER if is_temporary else WILL_NOT_WORK
+        return status, f"HTTP {error.code}"
     except urllib.error.URLError as error:
-        is_certificate = type(error.reason).__name__.startswith("SSL")
-        why = getattr(error.reason, "strerror", None) or "no connection"
-        return MAY_WORK_LATER, "TLS failed" if is_certificate else why
-    return 0, ""
+        if type(error.reason).__name__.startswith("SSL"):
+            return MAY_WORK_LATER, "the TLS connection failed"
+        return MAY_WORK_LATER, getattr(error.reason, "strerror", None) or "the connection failed"
+    return DELIVERED, ""
 
 
 def _through_apprise(url: str, message: dict[str, Any] | None) -> tuple[int, str]:
+    """Sends the message with apprise. Returns the exit status, and the reason for a failure."""
     import apprise
 
     services = apprise.Apprise()
     if not services.add(url):
-        return WILL_NOT_WORK, "apprise does not understand it"
+        return WILL_NOT_WORK, "apprise does not understand this URL"
     if message is None:
-        return 0, ""
+        return DELIVERED, ""
     is_bad_news = message["event"] in ("opened", "gave_up")
     kind = apprise.NotifyType.FAILURE if is_bad_news else apprise.NotifyType.INFO
     sent = services.notify(message["body"], message["title"], kind, body_format=apprise.NotifyFormat.TEXT)
-    return (0, "") if sent else (MAY_WORK_LATER, "the service refused it, or could not be reached")
+    return (DELIVERED, "") if sent else (MAY_WORK_LATER, "the service refused the message, or could not be reached")

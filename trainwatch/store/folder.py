@@ -1,6 +1,7 @@
-"""Where a run lives, and finding it again."""
+"""Makes a run's folder, finds it again, and writes files that only the user can read."""
 
 import contextlib
+import errno
 import itertools
 import os
 import re
@@ -13,43 +14,49 @@ from trainwatch.parse.commands import script
 
 RUNS = Path("trainwatch-runs")
 PRIVATE_FOLDER = 0o700
-HANGS_AFTER_S = 20.0
+PRIVATE_FILE = 0o600
+HANGS_AFTER_S = 20.0  # A file system that does not answer for this long is taken to hang, as NFS can.
+# These keep a name well below the 255 bytes that file systems allow, and a run's name easy to type.
+_MAX_NAME_CHARS = 100
+_MAX_LABEL_CHARS = 40
 
 
 def create_run(out: Path | None, command: Sequence[str], job_id: str | None = None) -> Path:
-    """Raises OSError. A folder that is there already keeps what it holds, and its permissions."""
+    """Makes the run's folder and returns it. One that exists keeps its contents and permissions. Raises OSError."""
     run = out or _default_run(command, job_id)
     make_private(run / "incidents")
     make_private(run / "recording")
     if out is None:
         _point_latest_at(run)
     if not os.access(run / "incidents", os.W_OK):
-        raise PermissionError(13, "Permission denied")
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     return run
 
 
 def cannot_write(run: Path | None, error: OSError | None) -> str:
-    reason = error.strerror if error else "it does not answer"
+    """Returns the warning for a folder that cannot be written. With no error, the write has hung."""
+    reason = error.strerror if error else "the file system does not answer"
     return (
         f"warning: cannot write to {run or 'trainwatch-runs'} ({reason}). "
-        "The job is still watched, and verdicts are printed here. Choose another folder with --out DIR"
+        "The job is still watched, and incidents are printed here. Choose another folder with --out DIR"
     )
 
 
 def make_private(folder: Path) -> None:
+    """Makes the folder and any missing parents, for the user alone."""
     if not folder.is_dir():
         make_private(folder.parent)
         folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
 
 
 def open_private(path: Path, flags: int) -> int:
-    """Never through a link, which may lead to any file of the user's."""
-    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, 0o600)
+    """Opens or creates a file for the user alone. It follows no link, which may lead to any file of the user's."""
+    return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW | flags, PRIVATE_FILE)
 
 
 @contextlib.contextmanager
 def draft_of(data: bytes, folder: Path) -> Iterator[Path]:
-    """A file that is safely on the disk, to be renamed or linked into place."""
+    """Yields a temporary file that is safely on the disk, to be renamed or linked into place."""
     make_private(folder)
     draft = folder / f".draft-{os.urandom(4).hex()}"
     try:
@@ -63,34 +70,41 @@ def draft_of(data: bytes, folder: Path) -> Iterator[Path]:
 
 
 def replace_durably(path: Path, data: bytes) -> None:
+    """Replaces the file so that, even after a power failure, it has all of the old data or all of the new."""
     with draft_of(data, path.parent) as draft:
         draft.replace(path)
 
 
 def latest_run() -> Path:
+    """Returns the run in ./trainwatch-runs that `latest` points to, or else the last one by name."""
     latest = RUNS / "latest"
     if _looks_like_a_run(latest):
         return latest
-    runs = sorted(each.parent for each in RUNS.glob("*/incidents"))
+    runs = sorted(incidents.parent for incidents in RUNS.glob("*/incidents"))
     if not runs:
         raise TrainwatchError(f"there is no run in ./{RUNS}", "Name a run's folder or an incident file")
     return runs[-1]
 
 
 def as_file_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+|^\.", "_", text)[:100]
+    return re.sub(r"[^A-Za-z0-9_.-]+|^\.", "_", text)[:_MAX_NAME_CHARS]
 
 
 def _default_run(command: Sequence[str], job_id: str | None) -> Path:
     make_private(RUNS)
     with contextlib.suppress(FileExistsError), open(RUNS / ".gitignore", "x") as file:
         file.write("*\n")
-    return RUNS / as_file_name(f"job-{job_id}" if job_id == "latest" else job_id) if job_id else _new_run(command)
+    if not job_id:
+        return _new_run(command)
+    if job_id == "latest":  # The link has that name.
+        return RUNS / "job-latest"
+    return RUNS / as_file_name(job_id)
 
 
 def _point_latest_at(run: Path) -> None:
-    """Where there are no links, or the name is taken by something of the user's, latest_run() goes by name."""
-    latest, link = RUNS / "latest", RUNS / f".latest-{os.urandom(4).hex()}"
+    """Moves the link `latest`, unless the file system has no links or the user has something of that name."""
+    latest = RUNS / "latest"
+    link = RUNS / f".latest-{os.urandom(4).hex()}"
     with contextlib.suppress(OSError):
         if os.path.lexists(latest) and not _is_our_link(latest):
             return
@@ -102,7 +116,7 @@ def _point_latest_at(run: Path) -> None:
 
 
 def _is_our_link(path: Path) -> bool:
-    """It names a run beside it, or one that has been deleted."""
+    """Decides whether the path is a link to a run beside it, or to one that has been deleted."""
     if not path.is_symlink() or "/" in os.readlink(path):
         return False
     return _looks_like_a_run(path) or not os.path.exists(path)
@@ -113,7 +127,8 @@ def _looks_like_a_run(folder: Path) -> bool:
 
 
 def _new_run(command: Sequence[str]) -> Path:
-    label = as_file_name(script(command).removesuffix(".py"))[:40] or "job"
+    """Makes a folder that is named after the time and the script, and that no other run has."""
+    label = as_file_name(script(command).removesuffix(".py"))[:_MAX_LABEL_CHARS] or "job"
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
     for number in itertools.count(1):
         run = RUNS / (name if number == 1 else f"{name}-{number}")

@@ -1,7 +1,7 @@
-"""Which files trainwatch wrote. Only those are ever deleted or overwritten.
+"""Decides which files trainwatch wrote. Only those are ever deleted or overwritten.
 
 --out may name a folder where the job has a `recording/` or an `incidents/` of its own, so a name proves nothing by
-itself. A file is ours if it has one of our names and also begins as that sort of file does in every release. The
+itself. A file is ours if it has one of our names and also begins as that type of file does in every release. The
 beginning is enough to know a file that is cut off, and one of a later format.
 """
 
@@ -17,11 +17,14 @@ from typing import NamedTuple, get_args
 from trainwatch.model import records
 from trainwatch.model.kinds import KINDS
 
-HEAD_BYTES = 256
+HEAD_BYTES = 256  # This is more than any of the patterns below needs.
+_GZIP_MAGIC = b"\x1f\x8b"
 INCIDENT_NAME = re.compile(rf"[0-9]{{3,}}-(?:{'|'.join(KINDS)})\.json")
 
 
-class Sort(NamedTuple):
+class FileType(NamedTuple):
+    """Recognizes one type of trainwatch's files by its name and its first bytes."""
+
     name: re.Pattern[str]
     head: re.Pattern[bytes]
 
@@ -29,35 +32,38 @@ class Sort(NamedTuple):
         return bool(self.name.fullmatch(path.name) and self.head.match(head_of(path) or b""))
 
     def files_in(self, folder: Path) -> list[Path]:
-        return [each for each in entries_of(folder) if self.includes(each)]
+        return [path for path in entries_of(folder) if self.includes(path)]
 
 
-def _sort(name: str, head: bytes) -> Sort:
-    return Sort(re.compile(name), re.compile(head))
+def _file_type(name: str, head: bytes) -> FileType:
+    return FileType(re.compile(name), re.compile(head))
 
 
-_RECORD_TYPES = "|".join(each.__struct_config__.tag for each in get_args(records.Record)).encode()
+_RECORD_TYPES = "|".join(record_type.__struct_config__.tag for record_type in get_args(records.Record)).encode()
 _DRAFT = r"\.draft-[0-9a-f]{8}"
-INCIDENT = _sort(f"{INCIDENT_NAME.pattern}|{_DRAFT}", rb'\{\s*"format": ?\d+,\s*"kind":')
-JOURNAL = _sort(r"journal\.jsonl", rb'\{"type":"started","mode":"(?:run|attach)","pid":')
-SEGMENT = _sort(r"samples-(\d{6,})\.(?:jsonl|jsonl\.gz|draft)", rb'\n*\{"type":"(?:%s)",' % _RECORD_TYPES)
-MANIFEST = _sort(r"manifest\.json|\.manifest", rb'\{"last_segment":')
-SNAPSHOT = _sort(r"status\.json|\.status", rb'\{"format":\d+,"job":')
-REQUEST = _sort(r"\.request", rb"[0-9a-f]{8}(?:\+stacks)? +$")
-PEER_FILE = _sort(r".+\.digest|bulletin|stop", rb'\{"(?:host|merger)":"')
-SUMMARY = _sort(rf"\d{{14}}-[0-9a-f]{{6}}\.json|{_DRAFT}", rb'\{"(?:format":\d+,"unix_time|name)":')
+INCIDENT = _file_type(f"{INCIDENT_NAME.pattern}|{_DRAFT}", rb'\{\s*"format": ?\d+,\s*"kind":')
+JOURNAL = _file_type(r"journal\.jsonl", rb'\{"type":"started","mode":"(?:run|attach)","pid":')
+SEGMENT = _file_type(r"samples-(\d{6,})\.(?:jsonl|jsonl\.gz|draft)", rb'\n*\{"type":"(?:%s)",' % _RECORD_TYPES)
+MANIFEST = _file_type(r"manifest\.json|\.manifest", rb'\{"last_segment":')
+SNAPSHOT = _file_type(r"status\.json|\.status", rb'\{"format":\d+,"job":')
+REQUEST = _file_type(r"\.request", rb"[0-9a-f]{8}(?:\+stacks)? +$")
+PEER_FILE = _file_type(r".+\.digest|bulletin|stop", rb'\{"(?:host|merger)":"')
+SUMMARY = _file_type(rf"\d{{14}}-[0-9a-f]{{6}}\.json|{_DRAFT}", rb'\{"(?:format":\d+,"unix_time|name)":')
 
 IN_A_RECORDING = (JOURNAL, SEGMENT, MANIFEST, SNAPSHOT)
 
 
 def head_of(path: Path) -> bytes | None:
-    """Unpacked. None unless it is a regular file that can be read: to open a FIFO is to wait for ever."""
+    """Returns the file's first bytes, unpacked, or None unless it is a regular file that can be read.
+
+    Nothing else is opened, since opening a FIFO can wait for ever.
+    """
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
             return None
         with open(path, "rb") as file:
             head = file.read(HEAD_BYTES)
-            if not head.startswith(b"\x1f\x8b"):
+            if not head.startswith(_GZIP_MAGIC):
                 return head
             file.seek(0)
             with gzip.GzipFile(fileobj=file) as unpacked:
@@ -67,7 +73,7 @@ def head_of(path: Path) -> bytes | None:
 
 
 def entries_of(folder: Path) -> list[Path]:
-    """Sorted. Empty where there is no such folder, or it is another user's."""
+    """Returns the folder's entries, sorted, or none if it is missing or another user's."""
     try:
         return [folder / name for name in sorted(os.listdir(folder))]
     except (FileNotFoundError, NotADirectoryError, PermissionError):
@@ -75,12 +81,13 @@ def entries_of(folder: Path) -> list[Path]:
 
 
 def is_recording(folder: Path) -> bool:
-    return any(sort.includes(path) for path in entries_of(folder) for sort in IN_A_RECORDING)
+    """Decides whether the folder holds any file of a recording."""
+    return any(file_type.includes(path) for path in entries_of(folder) for file_type in IN_A_RECORDING)
 
 
-def claim(fd: int, sort: Sort, path: Path) -> None:
-    """Before a file is overwritten in place. Raises OSError unless it is ours, or holds nothing yet."""
+def claim(fd: int, file_type: FileType, path: Path) -> None:
+    """Checks a file before it is overwritten in place. Raises OSError unless it is ours, or holds nothing yet."""
     # While another machine writes the file, NFS may show its bytes as zeros.
     head = os.pread(fd, HEAD_BYTES, 0).lstrip(b"\0")
-    if head and not sort.head.match(head):
-        raise FileExistsError(errno.EEXIST, f"{path.name} there is not trainwatch's")
+    if head and not file_type.head.match(head):
+        raise FileExistsError(errno.EEXIST, f"{path.name} exists, and trainwatch did not write it")
