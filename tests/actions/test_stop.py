@@ -1,4 +1,4 @@
-"""--on stall=stop"""
+"""`--on stall=stop` ends the whole job gently, and only when it is certain to be stuck."""
 
 import shlex
 
@@ -23,7 +23,7 @@ def test_term_comes_first_then_kill_and_no_orphan_is_left(lab):
     watcher = lab.watch(lab.script(LEAVES_ORPHANS), "--on", "stall=stop")
     assert watcher.wait(80) == 124
     assert lab.read("out.log").count("saved a checkpoint") == 1
-    pids = [int(each) for each in lab.read("pids").split()]
+    pids = [int(pid) for pid in lab.read("pids").split()]
     assert len(pids) == 2
     assert not any(map(is_alive, pids))
     incident = lab.incident()
@@ -50,7 +50,7 @@ def test_a_child_that_the_shell_left_to_trainwatch_is_not_the_job(lab):
     assert is_alive(int(lab.read("pid")))
 
 
-def test_a_verdict_in_doubt_stops_nothing(lab):
+def test_an_incident_of_low_confidence_does_not_stop_the_job(lab):
     watcher = lab.watch(lab.script("train(); a, b = socket.socketpair(); a.recv(1)"), "--on", "any=stop")
     lab.wait_for("only on a confident verdict")
     lab.let_watch_for(STOP_AFTER_S, known_incidents=1)
@@ -64,7 +64,7 @@ def test_a_wait_that_may_yet_end_is_stopped_only_after_stop_after(lab):
     assert lab.recorded(records.Ended)[0].t >= STOP_AFTER_S
 
 
-def test_a_config_that_is_merely_found_may_not_stop_a_job(lab):
+def test_a_config_that_the_user_did_not_name_may_not_stop_a_job(lab):
     (lab.folder / "trainwatch.yaml").write_text("on:\n  stall: stop\n")
     lab.watch(lab.script("train(); threading.Event().wait()"))
     lab.wait_for("--on stall=stop would end it")
@@ -77,7 +77,7 @@ def test_attach_stops_a_job_too(lab):
     wait_until(lambda: job.poll() is not None)
 
 
-def test_the_threads_of_a_rich_progress_bar_do_not_put_a_deadlock_in_doubt(lab):
+def test_the_threads_of_a_rich_progress_bar_do_not_keep_a_deadlock_from_being_stopped(lab):
     job = lab.script("""
         from rich.progress import track
         lock = threading.Lock()

@@ -74,7 +74,7 @@ def test_ctrl_c_reaches_the_job_once(lab):
     assert terminal.screen.count("got SIGINT") == 1
 
 
-def test_ctrl_c_repeats_an_open_verdict_below_the_traceback(lab):
+def test_ctrl_c_repeats_an_open_incident_below_the_traceback(lab):
     terminal = Terminal(
         lab, lab.watching(lab.script("train(); print('bar', end='', flush=True); threading.Event().wait()"))
     )
@@ -139,12 +139,12 @@ def test_the_shells_job_control_reaches_the_job(lab):
 def test_a_signal_arrives_once_on_a_terminal_too(lab, to):
     terminal = Terminal(lab, lab.watching(lab.script(COUNTS_SIGNALS)))
     terminal.expect("ready")
-    front, others = terminal.process.pid, [lab.helper(each).pid for each in ("witness.py", "deputy.py", "job.py")]
+    front, others = terminal.process.pid, [lab.helper(name).pid for name in ("witness.py", "deputy.py", "job.py")]
     lab.let_watch_for(0.3)
     for pid in {"front": [front], "front's group": [-front], "every process": [*others, front]}[to]:
         os.kill(pid, signal.SIGTERM)
     terminal.expect("got SIGTERM")
-    terminal.process.send_signal(signal.SIGALRM)  # front passes signals on in turn, so a second copy would come first
+    terminal.process.send_signal(signal.SIGALRM)  # Front keeps the order, so a second copy would come first.
     terminal.expect("got SIGALRM")
     assert terminal.screen.count("got SIGTERM") == 1
 
@@ -182,7 +182,7 @@ def test_ctrl_z_stops_a_whole_pipeline(lab):
     terminal.expect("got yes")
 
 
-def test_ctrl_z_does_not_strand_a_job_that_has_no_shell(lab):
+def test_ctrl_z_does_not_leave_a_job_stopped_where_there_is_no_shell(lab):
     terminal = Terminal(lab, lab.watching(lab.script(SAYS_ITS_PID + "print('got', input())")))
     job_on(terminal)
     terminal.type("\x1ayes\n")
@@ -243,7 +243,8 @@ def test_as_a_containers_first_process_ctrl_c_reaches_the_job_once(lab):
     psutil.Process(outer.pid).children()[0].send_signal(signal.SIGALRM)
     lab.wait_for("ALRM", "out.log")
     assert lab.read("out.log").count("SIGINT") == 1
-    os.close(master), os.close(slave)
+    os.close(master)
+    os.close(slave)
 
 
 def test_curses_gets_single_keys_again_after_ctrl_z_and_fg(lab):

@@ -18,7 +18,7 @@ def test_the_same_bytes_go_in_and_come_out(lab, flags):
         sys.stdout.buffer.write(data * 2000); sys.stderr.buffer.write(data[::-1] + b"no end")
     """)
     data = bytes(range(256)) * 4
-    bare, watched = (lab.complete(each, input=data) for each in (job, lab.quietly(job, *flags)))
+    bare, watched = (lab.complete(command, input=data) for command in (job, lab.quietly(job, *flags)))
     assert (watched.returncode, watched.stdout, watched.stderr) == (0, bare.stdout, bare.stderr)
 
 
@@ -69,7 +69,9 @@ def test_the_job_has_the_same_descriptors_signal_state_and_environment(lab):
     job = ["sh", "-c", "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status; env | sort; umask"]
     with open(os.devnull) as extra:
         options = {"pass_fds": [extra.fileno()], "text": True, "env": lab.env | {"LANG": "C"}}
-        bare, watched = (set(lab.complete(each, **options).stdout.splitlines()) for each in (job, lab.quietly(job)))
+        bare, watched = (
+            set(lab.complete(command, **options).stdout.splitlines()) for command in (job, lab.quietly(job))
+        )
     assert bare <= watched
     assert {line.partition("=")[0] for line in watched - bare} == {"TRAINWATCH_PROBE"}
 
@@ -97,7 +99,7 @@ def test_a_signal_arrives_once(lab, name, send):
     lab.wait_for("ready", "out.log")
     send(watcher.pid, getattr(signal, f"SIG{name}"))
     lab.wait_for(name, "out.log")
-    watcher.send_signal(signal.SIGALRM)  # front passes signals on in turn, so a second copy would come before this
+    watcher.send_signal(signal.SIGALRM)  # Front keeps the order, so a second copy would come before this.
     lab.wait_for("ALRM", "out.log")
     lab.say_enough()
     assert watcher.wait(60) == 0
@@ -123,7 +125,7 @@ def test_it_works_as_pid_1(lab):
     outer = lab.start([*unshare, *lab.watching(job)])
     assert lab.incident()["cause"] == "deadlock"
     (front,) = psutil.Process(outer.pid).children()
-    assert psutil.STATUS_ZOMBIE not in [each.status() for each in front.children()]
+    assert psutil.STATUS_ZOMBIE not in [child.status() for child in front.children()]
     front.terminate()
     assert outer.wait(60) == 128 + signal.SIGTERM
 
@@ -160,7 +162,7 @@ def test_the_job_finishes_with_all_its_output_whatever_happens_to_the_watcher(la
     assert watcher.wait(60) == (-signal.SIGKILL if victim == "trainwatch-front" else 0)
 
 
-def test_a_full_disk_costs_neither_the_job_nor_the_verdict(lab):
+def test_on_a_full_disk_the_job_finishes_and_the_incident_is_printed(lab):
     unshare = ["unshare", "--user", "--map-root-user", "--mount"]
     if lab.complete([*unshare, "true"]).returncode:
         pytest.skip("this machine allows no mount namespace")
@@ -180,7 +182,7 @@ def test_a_run_folder_that_cannot_be_made_is_a_warning_and_the_job_is_still_watc
     assert "warning: cannot write" in lab.read("err.log")
 
 
-def test_files_in_memory_need_nothing_of_python_and_not_even_a_recent_c_library(lab):
+def test_memory_files_work_without_memfd_create_in_python_or_the_c_library(lab):
     job = lab.script("""
         import ctypes
         from trainwatch import memfd
@@ -204,7 +206,7 @@ def test_files_in_memory_need_nothing_of_python_and_not_even_a_recent_c_library(
 STREAMS = """
     for stream in (sys.stdout, sys.stderr):
         layers = [stream, stream.buffer, getattr(stream.buffer, "raw", stream.buffer)]
-        print(stream.line_buffering, stream.write_through, [(type(each), vars(each)) for each in layers])
+        print(stream.line_buffering, stream.write_through, [(type(layer), vars(layer)) for layer in layers])
     print("held back"); os.write(1, b"overtakes\\n")
 """
 
@@ -213,7 +215,7 @@ STREAMS = """
 def test_the_streams_keep_their_types_attributes_and_buffering(lab, flags, variables):
     lab.script(STREAMS)
     job = [sys.executable, *flags, "job.py"]
-    bare, watched = (lab.complete(each, env=lab.env | variables).stdout for each in (job, lab.quietly(job)))
+    bare, watched = (lab.complete(command, env=lab.env | variables).stdout for command in (job, lab.quietly(job)))
     assert bare.startswith(b"overtakes") == (not flags and not variables)
     assert watched == bare
 
@@ -236,7 +238,7 @@ def test_a_write_that_a_signal_cuts_short_loses_nothing(lab):
 def test_the_signals_that_a_shell_ignores_stay_ignored_and_no_others(lab, trap):
     job = ["grep", "SigIgn", "/proc/self/status"]
     bare, watched = (
-        lab.complete(["bash", "-c", f"{trap}; {shlex.join(each)}; :"]).stdout for each in (job, lab.quietly(job))
+        lab.complete(["bash", "-c", f"{trap}; {shlex.join(command)}; :"]).stdout for command in (job, lab.quietly(job))
     )
     assert bare.startswith(b"SigIgn")
     assert watched == bare

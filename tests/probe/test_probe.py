@@ -1,3 +1,5 @@
+"""The probe reports what the watcher needs, and the job cannot tell that it is there."""
+
 import os
 import subprocess
 import sys
@@ -18,10 +20,21 @@ TRAINS = """
 """
 
 
+def wait_for_step_count(lab, count, later_optimizers=0):
+    """Waits until the latest record of steps has this count, for the job's only process."""
+
+    def latest():
+        return [
+            (list(steps.counts.values()), sum(steps.later_optimizers.values())) for steps in lab.recorded(Steps)[-1:]
+        ]
+
+    wait_until(lambda: latest() == [([count], later_optimizers)], latest)
+
+
 def test_a_compiled_optimizer_step_gives_the_same_graphs_as_bare(lab):
     source = TRAINS.format(step="torch.compile(optimizer.step, backend=lambda graph, _: print(graph.code) or graph)")
     job = lab.script(source)
-    bare, watched = (lab.complete(each, input=b"\n") for each in (job, lab.watching(job)))
+    bare, watched = (lab.complete(command, input=b"\n") for command in (job, lab.watching(job)))
     assert b"def forward" in bare.stdout
     assert (watched.returncode, watched.stdout) == (0, bare.stdout)
 
@@ -29,12 +42,11 @@ def test_a_compiled_optimizer_step_gives_the_same_graphs_as_bare(lab):
 def test_optimizer_steps_are_counted(lab):
     lab.watch(lab.script(TRAINS.format(step="optimizer.step")), "--set", "stall.at_start=80s")
     lab.wait_for("trained", "out.log")
-    lab.let_watch_for(0.3)
-    assert max(count for each in lab.recorded(Steps) for count in each.counts.values()) == 7
+    wait_for_step_count(lab, 7)
 
 
 def test_steps_are_counted_where_torch_has_no_hooks(lab):
-    """As before torch 2.0, whose optimizers all derive from one class in this module."""
+    """The stand-in is like torch before 2.0, whose optimizers all derive from one class in this module."""
     package = lab.folder / "torch" / "optim"
     package.mkdir(parents=True)
     (package.parent / "__init__.py").write_text("from . import optim")
@@ -51,7 +63,7 @@ def test_steps_are_counted_where_torch_has_no_hooks(lab):
     """
     lab.watch(lab.script(job), "--set", "stall.at_start=80s")
     lab.wait_for("returned 14", "out.log")
-    wait_until(lambda: [list(each.counts.values()) for each in lab.recorded(Steps)][-1:] == [[7]])
+    wait_for_step_count(lab, 7)
 
 
 def test_the_probe_leaves_no_trace_and_the_users_sitecustomize_still_runs(lab):
@@ -59,7 +71,7 @@ def test_the_probe_leaves_no_trace_and_the_users_sitecustomize_still_runs(lab):
     (lab.folder / "site" / "sitecustomize.py").write_text("MARK = 'theirs'")
     job = lab.script("import sitecustomize; print(sitecustomize.MARK, sys.path, 'torch' in sys.modules)")
     env = lab.env | {"PYTHONPATH": str(lab.folder / "site")}
-    bare, watched = (lab.complete(each, env=env) for each in (job, lab.watching(job, "--quiet")))
+    bare, watched = (lab.complete(command, env=env) for command in (job, lab.watching(job, "--quiet")))
     assert b"theirs" in bare.stdout
     assert (watched.stdout, watched.stderr) == (bare.stdout, b"")
 
@@ -88,7 +100,7 @@ def test_the_job_may_use_any_python(lab, python):
 
 @pytest.mark.parametrize("python", other_pythons())
 def test_a_leak_and_a_crash_are_named_in_any_python(lab, python):
-    (lab.folder / "numpy.py").touch()  # beside NumPy the probe answers with no optimizer step
+    (lab.folder / "numpy.py").touch()  # With NumPy loaded, the probe answers without an optimizer step.
     lab.script("""
         import ctypes, numpy
         def main():
@@ -130,7 +142,7 @@ def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(lab):
     assert lab.complete(lab.watching(lab.script(job)), text=True).stdout == "lost 0\n"
 
 
-def test_optimizers_that_step_in_turn_are_one_step_and_a_later_one_is_other_work(lab):
+def test_alternating_optimizers_count_as_one_step_and_a_late_one_is_counted_separately(lab):
     job = """
         import torch
         first, second, third = (torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1) for _ in range(3))
@@ -140,11 +152,7 @@ def test_optimizers_that_step_in_turn_are_one_step_and_a_later_one_is_other_work
             time.sleep(0.05)
     """
     lab.watch(lab.script(job))
-    wait_until(
-        lambda: (
-            [(*each.counts.values(), *each.later_optimizers.values()) for each in lab.recorded(Steps)][-1:] == [(50, 1)]
-        )
-    )
+    wait_for_step_count(lab, 50, later_optimizers=1)
 
 
 def test_a_crash_writes_nothing_into_a_file_that_has_taken_a_descriptors_number(lab):
@@ -155,7 +163,7 @@ def test_a_crash_writes_nothing_into_a_file_that_has_taken_a_descriptors_number(
         ctypes.string_at(0)  # here
     """)
     assert lab.complete(lab.watching(job)).returncode == -11
-    assert [each.stat().st_size for each in lab.folder.glob("*.bin")] == [0] * 50
+    assert [shard.stat().st_size for shard in lab.folder.glob("*.bin")] == [0] * 50
     assert lab.incident()["culprit"]["line"] == lab.line_marked()
 
 
@@ -190,7 +198,7 @@ def test_the_fault_dump_is_off_before_a_known_runtime_starts(lab):
     assert lab.complete(lab.watching(job)).stdout == b"True\nFalse\n"
 
 
-def test_a_job_that_fakes_os_and_the_clock_is_not_called_by_the_probe(lab):
+def test_the_probe_calls_nothing_that_the_job_has_patched(lab):
     job = """
         import contextlib, torch
         from unittest import mock
@@ -201,12 +209,12 @@ def test_a_job_that_fakes_os_and_the_clock_is_not_called_by_the_probe(lab):
             fakes = [stack.enter_context(mock.patch(name, side_effect=PermissionError)) for name in names]
             for _ in range(7):
                 optimizer.step(); print("step", flush=True); time.sleep(0.1)
-        print("calls", sum(each.call_count for each in fakes), flush=True)
+        print("calls", sum(fake.call_count for fake in fakes), flush=True)
         wait_to_be_watched()
     """
     lab.watch(lab.script(job))
     lab.wait_for("calls 0", "out.log")
-    wait_until(lambda: [list(each.counts.values()) for each in lab.recorded(Steps)][-1:] == [[7]])
+    wait_for_step_count(lab, 7)
 
 
 def test_the_heap_scan_does_not_make_a_resize_fail_in_another_thread(lab):
@@ -231,7 +239,7 @@ def test_the_heap_scan_does_not_make_a_resize_fail_in_another_thread(lab):
 
 
 @pytest.mark.parametrize("python", other_pythons())
-def test_the_probes_thread_is_not_there_for_a_fork_to_warn_of(lab, python):
+def test_the_probes_thread_causes_no_warning_at_a_fork(lab, python):
     (lab.folder / "numpy.py").touch()
     lab.script("import numpy\nfor _ in range(20):\n    os.fork() or os._exit(0)\nprint(threading.active_count())")
     done = lab.complete(lab.quietly([python, "-W", "always", "job.py"]))
@@ -240,7 +248,7 @@ def test_the_probes_thread_is_not_there_for_a_fork_to_warn_of(lab, python):
 
 @pytest.fixture
 def separate_python():
-    """One that has no trainwatch installed, as when trainwatch came by pipx."""
+    """Returns a Python that has no trainwatch installed, as when trainwatch came by pipx."""
     if sys.prefix == sys.base_prefix:
         pytest.skip("needs the tests to run in a virtual environment")
     return os.path.realpath(sys.executable)
@@ -253,7 +261,7 @@ def test_a_script_that_builds_on_pythonpath_finds_the_same_modules(lab, separate
     line = f"PYTHONPATH={value} {separate_python} -c 'import sys; print(sys.path)'"
     job = ["sh", "-c", line] if starter == "a shell" else [separate_python, "-c", f"import os; os.system({line!r})"]
     env = lab.env | ({} if before is None else {"PYTHONPATH": before})
-    bare, watched = (lab.complete(each, env=env).stdout for each in (job, lab.quietly(job)))
+    bare, watched = (lab.complete(command, env=env).stdout for command in (job, lab.quietly(job)))
     assert bare.startswith(b"['")
     assert watched == bare
 
@@ -276,7 +284,7 @@ def test_a_python_hands_the_probe_to_the_pythons_that_it_starts(lab, python, bef
 
 
 @pytest.mark.parametrize("is_separate", [True, False])
-def test_a_script_that_drops_the_probe_is_told_once_what_is_lost(lab, separate_python, is_separate):
+def test_a_script_that_drops_the_probe_gets_one_warning(lab, separate_python, is_separate):
     lab.script("train(); wait_to_be_watched()")
     lab.watch(
         ["sh", "-c", f"PYTHONPATH=. {separate_python if is_separate else sys.executable} job.py"], "--set=mute=any"

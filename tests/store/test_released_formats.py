@@ -19,9 +19,9 @@ pytestmark = pytest.mark.parametrize("release", sorted((TESTS / "stored").iterdi
 
 
 def holds(read, stored):
-    """Fields may have been added since."""
+    """Decides whether all that was stored was also read. Fields may have been added since."""
     if isinstance(stored, dict):
-        return all(key in read and holds(read[key], each) for key, each in stored.items())
+        return all(key in read and holds(read[key], value) for key, value in stored.items())
     if isinstance(stored, list):
         return len(read) >= len(stored) and all(map(holds, read, stored))
     return read == stored
@@ -31,7 +31,7 @@ def is_whole(value, text):
     return holds(json.loads(codec.encode(value)), json.loads(text))
 
 
-def test_the_incident_and_the_snapshot(release, lab):
+def test_the_incident_and_the_snapshot_are_read_whole_and_can_be_reported(release, lab):
     (file,), (snapshot,) = incidents_of(release / "run"), snapshots_of(release / "run")
     assert is_whole(read_incident(file)[0], file.read_text())
     assert is_whole(snapshot, next(release.rglob("status.json")).read_text())
@@ -39,18 +39,18 @@ def test_the_incident_and_the_snapshot(release, lab):
         assert "pick_offsets" in lab.cli("report", "--format", form, release / "run").stdout
 
 
-def test_the_recording(release):
+def test_the_recording_is_read_whole_and_replays_to_its_incident(release):
     (folder,) = recordings_of(release / "run")
     lines = (folder / "journal.jsonl").read_bytes() + gzip.decompress(next(folder.glob("samples-*")).read_bytes())
-    assert all(is_whole(codec.decode_record(each), each) for each in lines.splitlines())
-    assert {each.incident.cause for each in replay(folder)} == {"busy_loop"}
+    assert all(is_whole(codec.decode_record(line), line) for line in lines.splitlines())
+    assert {effect.incident.cause for effect in replay(folder)} == {"busy_loop"}
 
 
-def test_the_config(release, lab):
+def test_the_config_keeps_its_values(release, lab):
     printed = lab.cli("config", "--config", release / "config.yaml").stdout
     assert holds(yaml.safe_load(printed), yaml.safe_load((release / "config.yaml").read_text()))
 
 
-def test_the_history(release):
+def test_the_run_history_is_read_whole(release):
     text = (release / "history.json").read_text()
     assert is_whole(msgspec.json.decode(text, type=RunSummary), text)

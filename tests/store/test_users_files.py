@@ -29,7 +29,7 @@ THEIRS = {
     "peers/7/stop": "never",
     "peers/7/paper.digest": "a summary",
     "peers/list/bulletin": "news",
-    ".request": "more cards, please",
+    ".request": "more GPUs, please",
     "model.pt": "weights",
 }
 
@@ -42,7 +42,7 @@ def put(folder, files):
 
 def files_in(folder):
     return {
-        str(each.relative_to(folder)): each.read_text(errors="replace") for each in folder.rglob("*") if each.is_file()
+        str(path.relative_to(folder)): path.read_text(errors="replace") for path in folder.rglob("*") if path.is_file()
     }
 
 
@@ -50,10 +50,10 @@ def remove_all(lab, folder="all"):
     for path in (lab.folder / folder).rglob("*"):
         os.utime(path, (0, 0), follow_symlinks=False)
     done = lab.cli("runs", "--remove-older-than", "30d", "--format", "json", folder)
-    return [each["run"] for each in json.loads(done.stdout)["removed"]]
+    return [removed["run"] for removed in json.loads(done.stdout)["removed"]]
 
 
-def test_a_run_goes_whole_whichever_release_stored_it(lab):
+def test_a_run_is_removed_completely_whichever_release_stored_it(lab):
     shutil.copytree(RELEASED, lab.folder / "trainwatch-runs/released")
     files = PeerFiles.of_job(lab.folder / "trainwatch-runs/released", "7")
     files.write_digest("a", Digest("a"))
@@ -102,7 +102,7 @@ def test_a_run_among_the_users_files_leaves_them_alone_and_every_command_reads_i
     assert files_in(lab.run_folder).items() >= THEIRS.items()
 
 
-def test_an_incident_that_is_damaged_is_still_said_to_be(lab):
+def test_a_damaged_incident_is_reported_as_damaged(lab):
     shutil.copytree(RELEASED, lab.run_folder)
     (lab.run_folder / "incidents/001-stall.json").write_text("\0\0")
     assert_one_line(lab.cli("report", "run"), 2, "damaged")
@@ -118,15 +118,15 @@ def test_the_watchers_of_a_job_write_over_their_own_files_only(tmp_path):
     ):
         with pytest.raises(OSError):
             write()
-    assert [(tmp_path / each).read_text() for each in ("peers/7/stop", "script")] == ["never", ""]
+    assert [(tmp_path / name).read_text() for name in ("peers/7/stop", "script")] == ["never", ""]
     assert jobs_in(tmp_path) == []
 
 
-@pytest.mark.parametrize("sort", ["file", "link", "folder"])
-def test_a_latest_of_the_users_stays_and_the_latest_run_is_found_all_the_same(lab, sort):
+@pytest.mark.parametrize("file_type", ["file", "link", "folder"])
+def test_the_users_own_latest_is_kept_and_the_latest_run_is_still_found(lab, file_type):
     put(lab.folder, {"trainwatch-runs/.gitignore": "mine\n", "trainwatch-runs/best/model.pt": "weights"})
     latest = lab.folder / "trainwatch-runs/latest"
-    {"file": latest.touch, "link": lambda: latest.symlink_to("best"), "folder": latest.mkdir}[sort]()
+    {"file": latest.touch, "link": lambda: latest.symlink_to("best"), "folder": latest.mkdir}[file_type]()
     before = latest.lstat().st_ino
     lab.cli("run", "--", "false")
     assert (latest.lstat().st_ino, lab.read("trainwatch-runs/.gitignore")) == (before, "mine\n")
@@ -134,7 +134,7 @@ def test_a_latest_of_the_users_stays_and_the_latest_run_is_found_all_the_same(la
     assert lab.cli("report").stdout.startswith("CRASH")
 
 
-def test_our_own_latest_moves_on(lab):
+def test_the_latest_link_moves_to_each_new_run(lab):
     for job in "ab":
         lab.cli("run", "--job-id", job, "--", "true")
     assert os.readlink(lab.folder / "trainwatch-runs/latest") == "b"
@@ -168,7 +168,7 @@ def test_metrics_do_not_replace_a_file_of_the_users(lab):
 @pytest.mark.parametrize(
     "output", ["train.py", "notes.md", "link", "other/incidents/001-stall.json", "run/recording/001-host/status.json"]
 )
-def test_a_report_is_not_written_over_what_is_no_report(lab, output):
+def test_a_report_is_not_written_over_a_file_that_is_not_a_report(lab, output):
     put(lab.folder, {"train.py": "import trainwatch\n", "notes.md": "## Notes\n", "a.log": "step 1 loss 0.5\n"})
     for name in ("run", "other"):
         shutil.copytree(RELEASED, lab.folder / name)

@@ -1,0 +1,31 @@
+"""The parts of the shared table fit together, and both sides agree on their fields."""
+
+import struct
+
+import pytest
+
+from trainwatch.probe import trainwatch_layout as layout
+from trainwatch.sensors import stdout_buffer
+
+
+@pytest.mark.parametrize(
+    ("form", "size"),
+    [
+        (layout.SCAN_REQUEST_FORMAT, layout.SCAN_REQUEST_BYTES),
+        (layout.SCAN_ANSWER_FORMAT, layout.SCAN_TEXT_AT - layout.SCAN_ANSWER_AT),
+        (layout.RANK_FORMAT, layout.RANK_SLOT_BYTES),
+        (layout.STDOUT_FORMAT, layout.STDOUT_SLOT_BYTES),
+        (layout.COLLECTIVES_HEADER_FORMAT, layout.COLLECTIVES_HEADER_BYTES),
+    ],
+)
+def test_a_format_has_the_size_that_is_set_aside_for_it(form, size):
+    assert struct.calcsize(form) == size
+
+
+def test_the_stdout_reader_finds_each_field_where_the_probe_puts_it(tmp_path):
+    pid = 5000
+    fields = {name: pid + index for index, name in enumerate(layout.STDOUT_FIELDS)}
+    with open(tmp_path / "table", "w+b", buffering=0) as table:
+        table.seek(layout.stdout_slot_at(pid))
+        table.write(struct.pack(layout.STDOUT_FORMAT, *fields.values()))
+        assert stdout_buffer.layout_in(table.fileno(), pid)._asdict() == fields
