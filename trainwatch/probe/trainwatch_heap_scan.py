@@ -66,7 +66,21 @@ _BUFFERS = (bytes, bytearray, str)
 _BUILT_IN_BASES = _SEQUENCES + _BUFFERS + (dict,)
 _LEAVES = (int, float, complex, type(None), types.ModuleType, types.BuiltinFunctionType, types.MethodType)
 _TORCH_MODULE_DICTS = ("_modules", "_parameters", "_buffers")  # Their keys are attribute names, and not data.
-_NOT_THE_USERS = (probe.STANDARD_LIBRARY, probe.HERE, "<frozen")
+# A framework may be installed from its source tree, and its folder then ends like this. parse/user_code.py knows the
+# same ones. "/src" tells some of them from a package of the user's with the same name.
+_FRAMEWORK_FOLDERS = (
+    "/torch",
+    "/tensorflow",
+    "/jax",
+    "/keras",
+    "/deepspeed",
+    "/pytorch_lightning",
+    "/src/lightning",
+    "/src/transformers",
+    "/src/accelerate",
+    "/src/diffusers",
+    "/src/datasets",
+)
 
 # These read a class or a module directly, so that no metaclass or __getattr__ of the job's runs.
 _mro_of = type.__dict__["__mro__"].__get__
@@ -105,16 +119,33 @@ def scan(frame):
             gc.enable()
 
 
-def _is_users(file):
-    # type: (Any) -> bool
-    return type(file) is str and not ("-packages/" in file or file.startswith(_NOT_THE_USERS))
-
-
 def _vars_of_module(name):
     # type: (Any) -> Any
     """Returns the variables of a module, or an empty dict if it is not loaded."""
     module = sys.modules.get(name) if type(name) is str else None
     return _module_dict_of(module) if issubclass(type(module), types.ModuleType) else {}
+
+
+def _folders_of_loaded_frameworks():
+    # type: () -> Any
+    folders = []
+    for ending in _FRAMEWORK_FOLDERS:
+        file = _vars_of_module(ending.rpartition("/")[2]).get("__file__")
+        if type(file) is str and file.endswith(ending + "/__init__.py"):
+            folders.append(file[: -len("__init__.py")])
+    return tuple(folders)
+
+
+# This file is loaded at the first scan, and by then the job has imported its frameworks.
+_NOT_THE_USERS = (probe.STANDARD_LIBRARY, probe.HERE, "<frozen") + _folders_of_loaded_frameworks()
+
+
+def _is_users(file):
+    # type: (Any) -> bool
+    """Decides whether a file is the user's code. It stands in for parse/user_code.py, which a job cannot import."""
+    if type(file) is not str or "/site-packages/" in file or "/dist-packages/" in file:
+        return False
+    return not file.startswith(_NOT_THE_USERS)
 
 
 def _file_of_class(cls):

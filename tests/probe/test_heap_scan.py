@@ -1,0 +1,37 @@
+"""The heap scan finds the user's variables, wherever the user's code and the frameworks lie."""
+
+import sys
+
+import pytest
+
+SCANS = """
+    import trainwatch_probe
+    files, rows, _ = trainwatch_probe.load("trainwatch_heap_scan").scan(sys._getframe())
+    print([os.path.basename(file) for file in files], "leak" in [path for path, *_ in rows])
+"""
+
+
+def put_module(lab, path, source=""):
+    (lab.folder / path).parent.mkdir(parents=True, exist_ok=True)
+    (lab.folder / path).write_text(source)
+
+
+def output_of(lab, name="job.py"):
+    return lab.complete(lab.quietly([sys.executable, name]), text=True).stdout
+
+
+def test_a_project_in_a_folder_named_like_site_packages_is_scanned(lab):
+    (lab.folder / "my-packages").mkdir()
+    lab.script("    leak = [[], []]" + SCANS, name="my-packages/job.py")
+    assert output_of(lab, "my-packages/job.py") == "['job.py'] True\n"
+
+
+@pytest.mark.parametrize(("tree", "framework"), [("pytorch", "torch"), ("checkout/src", "transformers")])
+def test_a_framework_that_runs_from_its_source_tree_does_not_crowd_out_the_users_modules(lab, tree, framework):
+    parts = [f"part{number}" for number in range(70)]
+    put_module(lab, f"{tree}/{framework}/__init__.py", f"from . import {', '.join(parts)}")
+    for part in parts:
+        put_module(lab, f"{tree}/{framework}/{part}.py")
+    put_module(lab, "datasets/__init__.py", "leak = [[], []]")  # The user's own package may have a framework's name.
+    lab.script(f"    sys.path.append(os.path.abspath({tree!r})); import {framework}, datasets" + SCANS)
+    assert output_of(lab) == "['job.py', '__init__.py'] True\n"
