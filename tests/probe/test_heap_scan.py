@@ -35,3 +35,20 @@ def test_a_framework_that_runs_from_its_source_tree_does_not_crowd_out_the_users
     put_module(lab, "datasets/__init__.py", "leak = [[], []]")  # The user's own package may have a framework's name.
     lab.script(f"    sys.path.append(os.path.abspath({tree!r})); import {framework}, datasets" + SCANS)
     assert output_of(lab) == "['job.py', '__init__.py'] True\n"
+
+
+def test_a_long_answer_is_cut_short_and_does_not_overwrite_the_rest_of_the_table(lab):
+    folder = "/".join(["a_long_name" * 20] * 3)
+    (lab.folder / folder).mkdir(parents=True)
+    job = """
+        import ast, struct, trainwatch_layout as layout, trainwatch_probe
+        globals().update({f"list{number}": [1, 2] for number in range(400)})
+        table = trainwatch_probe.open_table()
+        os.pwrite(table, struct.pack(layout.SCAN_REQUEST_FORMAT, os.getpid(), 1), layout.SCAN_REQUEST_AT)
+        trainwatch_probe.listener.listen()
+        _, length = struct.unpack(layout.SCAN_ANSWER_FORMAT, os.pread(table, 16, layout.SCAN_ANSWER_AT))
+        _, rows, is_complete = ast.literal_eval(os.pread(table, length, layout.SCAN_TEXT_AT).decode())
+        print(bool(rows), is_complete, any(os.pread(table, 8, layout.COLLECTIVES_REQUEST_AT)))
+    """
+    lab.script(job, name=f"{folder}/job.py")
+    assert output_of(lab, f"{folder}/job.py") == "True False False\n"

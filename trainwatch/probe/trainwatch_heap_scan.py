@@ -119,6 +119,15 @@ def scan(frame):
             gc.enable()
 
 
+def encode(files, rows, is_complete):
+    # type: (Any, Any, bool) -> bytes
+    """Returns a scan's result as the text of an answer, without the least important rows if they do not fit."""
+    text = ascii((files, rows, is_complete)).encode()
+    if len(text) <= layout.SCAN_TEXT_MAX_BYTES:
+        return text
+    return encode(files if rows else [], rows[: len(rows) // 2], False)
+
+
 def _vars_of_module(name):
     # type: (Any) -> Any
     """Returns the variables of a module, or an empty dict if it is not loaded."""

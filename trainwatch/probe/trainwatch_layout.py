@@ -38,7 +38,8 @@ SCAN_ANSWER_AT = SCAN_REQUEST_AT + SCAN_REQUEST_BYTES
 SCAN_ANSWER_FORMAT = "qq"  # serial number, length of the text
 # The text is a Python literal: (the user's files, the rows, whether the scan was complete).
 SCAN_TEXT_AT = SCAN_ANSWER_AT + 2 * NUMBER_BYTES
-SCAN_TEXT_MAX_BYTES = 1 << 18
+SCAN_ENDS_AT = 1 << 18
+SCAN_TEXT_MAX_BYTES = SCAN_ENDS_AT - SCAN_TEXT_AT
 # A row describes one variable, and is a tuple in this order. sensors/variables.py says what each field means.
 SCAN_ROW_FIELDS = (
     "path",
@@ -55,7 +56,7 @@ ANY_ENTRY = "[...]"  # In a row's path this stands for every entry of a containe
 MAX_GRAPH_CHAIN = 3000  # The scan follows an autograd graph no further, to bound its time.
 
 # The request for collectives is one number: a serial number, or COLLECTIVES_ARE_OFF.
-COLLECTIVES_REQUEST_AT = 1 << 18
+COLLECTIVES_REQUEST_AT = SCAN_ENDS_AT
 COLLECTIVES_REQUEST_FORMAT = "q"
 COLLECTIVES_ARE_OFF = -1
 

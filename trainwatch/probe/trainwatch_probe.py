@@ -260,7 +260,8 @@ class _Listener(object):
             return
         self.answered = request
         _, serial = _unpack(request)
-        text = ascii(load("trainwatch_heap_scan").scan(sys._getframe(1))).encode()
+        heap_scan = load("trainwatch_heap_scan")
+        text = heap_scan.encode(*heap_scan.scan(sys._getframe(1)))
         table = open_table()
         try:
             real.pwrite(table, text, layout.SCAN_TEXT_AT)
