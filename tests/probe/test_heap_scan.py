@@ -33,7 +33,7 @@ def test_a_framework_that_runs_from_its_source_tree_does_not_crowd_out_the_users
     for part in parts:
         put_module(lab, f"{tree}/{framework}/{part}.py")
     put_module(lab, "datasets/__init__.py", "leak = [[], []]")  # The user's own package may have a framework's name.
-    lab.script(f"    sys.path.append(os.path.abspath({tree!r})); import {framework}, datasets" + SCANS)
+    lab.script(f"    sys.path.insert(0, os.path.abspath({tree!r})); import {framework}, datasets" + SCANS)
     assert output_of(lab) == "['job.py', '__init__.py'] True\n"
 
 
