@@ -15,7 +15,7 @@ from trainwatch.store.recording import recordings_of
 from trainwatch.store.snapshots import snapshots_of
 from trainwatch.watch.replay import replay
 
-pytestmark = pytest.mark.parametrize("release", sorted((TESTS / "stored").iterdir()), ids=lambda each: each.name)
+pytestmark = pytest.mark.parametrize("release", sorted((TESTS / "stored").iterdir()), ids=lambda path: path.name)
 
 
 def holds(read, stored):

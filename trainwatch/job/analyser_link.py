@@ -24,7 +24,7 @@ _READ_BYTES = 1 << 16  # This is all that a pipe holds by default, so no line is
 
 
 class AnalyserLink:
-    """Holds front's side of the analyser. Nothing here blocks, whatever state the analyser is in."""
+    """Holds front's side of the analyser. It never waits for the analyser, which may be frozen."""
 
     def __init__(self) -> None:
         self.pid: int | None = None

@@ -310,7 +310,7 @@ class _ImportObserver(object):
                 if entry in self.waiting and is_jobs_exception():  # torch's code may fail while it is being hooked.
                     raise
 
-    find_module = find_spec  # Some libraries still call a finder by this older name.
+    find_module = find_spec  # This is the name of the same call in the older import protocol.
 
     def invalidate_caches(self):
         # type: () -> None

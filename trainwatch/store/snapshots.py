@@ -36,7 +36,7 @@ def snapshots_of(run: Path) -> list[Snapshot]:
 
 def latest_attempt(snapshots: list[Snapshot]) -> list[Snapshot]:
     """Returns the snapshots of the last watcher to start, and of those that watch the same job with it."""
-    # A watcher that has a job id but no attempt has not yet met the others, so it does not decide.
+    # A watcher that has a job id, but knows no attempt, cannot tell which start of the job it belongs to.
     deciding = [snapshot for snapshot in snapshots if snapshot.attempt or not snapshot.job.job_id]
     attempt = deciding[-1].attempt if deciding else ""
     first = [snapshot.attempt for snapshot in snapshots].index(attempt) if attempt else -1
