@@ -52,7 +52,7 @@ def test_a_child_that_the_shell_left_to_trainwatch_is_not_the_job(lab):
 
 def test_an_incident_of_low_confidence_does_not_stop_the_job(lab):
     watcher = lab.watch(lab.script("train(); a, b = socket.socketpair(); a.recv(1)"), "--on", "any=stop")
-    lab.wait_for("only on a confident verdict")
+    lab.wait_for("only if the confidence becomes high")
     lab.let_watch_for(STOP_AFTER_S, known_incidents=1)
     assert watcher.poll() is None
 
@@ -67,7 +67,7 @@ def test_a_wait_that_may_yet_end_is_stopped_only_after_stop_after(lab):
 def test_a_config_that_the_user_did_not_name_may_not_stop_a_job(lab):
     (lab.folder / "trainwatch.yaml").write_text("on:\n  stall: stop\n")
     lab.watch(lab.script("train(); threading.Event().wait()"))
-    lab.wait_for("--on stall=stop would end it")
+    lab.wait_for("--on stall=stop would stop it")
     assert "may only tune detection" in lab.read("err.log")
 
 
