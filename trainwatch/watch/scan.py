@@ -26,7 +26,7 @@ BLOCKS_READ_WHOLE = 2  # This many blocks at each end of a log are read in full.
 ONSETS_READ_WHOLE = 4  # So are this many blocks in which the loss becomes NaN, infinite or zero.
 LINES_PER_RECORD = 200  # Larger records are faster, but the engine then checks its rules less often.
 NOT_IN_A_LOG = (
-    "hangs, memory use, or a kill that printed nothing: a log that just stops looks like one still being written"
+    "a hang, memory use, or a kill that printed nothing: a log that just stops looks like one still being written"
 )
 SKIMMED = "short episodes, and the exact start of a divergence, in the middle of a large log, which was skimmed"
 
