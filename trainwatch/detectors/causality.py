@@ -63,9 +63,10 @@ def include_earlier(later: Incident, first: Incident, seconds_between: float) ->
         return
     earlier = f", reported {words.duration(seconds_between)} earlier" if seconds_between >= 1 else ""
     # The two are tied by their kinds and their order, which does not prove a cause.
-    later.evidence.insert(0, f"It probably follows from this{earlier}: {first.headline}.")
+    lines = [f"The likely cause is this incident{earlier}: {first.headline}."]
     if first.culprit and first.culprit.file:
         place = f"{first.culprit.file.rpartition('/')[2]}:{first.culprit.line}"
         source = f": `{first.culprit.source}`" if first.culprit.source else ""
-        later.evidence.insert(1, f"The line behind that is {place}{source}.")
+        lines.append(f"That incident's line is {place}{source}.")
+    later.evidence[:0] = later.marks.from_cause = lines
     later.advice = first.advice

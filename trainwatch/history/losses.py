@@ -25,6 +25,9 @@ TIMES_FIRST = 10.0
 TIMES_SIGNED = 1000.0
 # A model whose loss ends this far above where it began was diverging. Less than that is noise.
 TIMES_RISING = 2.0
+# The loss of a GAN or of reinforcement learning may rightly rise a thousandfold, as rewards are found. It is high
+# only this far above its first level, and above this value itself, since a sparse reward lets it start near 0.
+TIMES_ADVERSARIAL = 1e5
 SIGNS_TO_BELIEVE = 2  # One odd line does not make a GAN of the whole run.
 
 _IS_ABOUT_A_CHECKPOINT = re.compile(r"(?i)sav(?:e|ing)|checkpoint")
@@ -76,6 +79,7 @@ class Series:
     first_level: float | None = None
     best_level: float = math.inf
     adversarial_signs: int = 0
+    is_adversarial: bool = False
     lowest: float = math.inf
     first_since_count_began: float = 0.0
     decimal_comma: bool = False
@@ -131,8 +135,10 @@ class Series:
             self.first_since_count_began = point.value
         if reading.adversarial:
             self.adversarial_signs += 1
-        may_rise = reading.adversarial or self.adversarial_signs >= SIGNS_TO_BELIEVE
-        self.high = _extend(self.high, point, previous) if is_high and not may_rise else None
+        self.is_adversarial = reading.adversarial or self.adversarial_signs >= SIGNS_TO_BELIEVE
+        if is_high and self.is_adversarial:
+            is_high = point.value > TIMES_ADVERSARIAL * max(1.0, abs(self.first_level or 0.0))
+        self.high = _extend(self.high, point, previous) if is_high else None
         self.good_in_a_row = 0 if self.high else self.good_in_a_row + 1
 
     def _update_levels(self, point: Point) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trainwatch.model.kinds import StoredCause, StoredKind
 from trainwatch.model.stacks import Frame, Number
@@ -105,6 +105,14 @@ class Timeline(Struct):
     moments: list[Moment] = []
 
 
+class Marks(Struct, omit_defaults=True):
+    """Repeats those lines of an incident that some report shows, or leaves out, for what they are."""
+
+    background: list[str] = []  # This evidence is left out on the terminal, which must be short.
+    from_cause: list[str] = []  # This evidence restates the incident in `caused_by`.
+    major_unseen: list[str] = []  # These gaps weaken the diagnosis so much that even the terminal shows one.
+
+
 class Incident(Struct, kw_only=True):
     format: int = FORMAT
     kind: StoredKind
@@ -134,3 +142,14 @@ class Incident(Struct, kw_only=True):
     output: list[str] = []
     job: JobFacts | None = None
     timeline: Timeline | None = None
+    marks: Marks = field(default_factory=Marks)
+
+    def add_background(self, line: str) -> None:
+        """Adds a line of evidence that only a full report shows."""
+        self.evidence.append(line)
+        self.marks.background.append(line)
+
+    def add_major_unseen(self, line: str) -> None:
+        """Adds a gap in the evidence that the terminal shows too."""
+        self.unseen.append(line)
+        self.marks.major_unseen.append(line)

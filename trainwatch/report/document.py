@@ -36,10 +36,11 @@ class IncidentChain:
         seen: set[str] = set()
         shortened: list[Incident] = []
         for incident in self.incidents:
+            restated = incident.marks.from_cause if shortened else []
             shortened.append(
                 msgspec.structs.replace(
                     incident,
-                    evidence=_evidence_without_back_references(incident) if shortened else incident.evidence,
+                    evidence=[line for line in incident.evidence if line not in restated],
                     advice=[line for line in incident.advice if line not in seen],
                     unseen=[line for line in incident.unseen if line not in seen],
                     outcome=[line for line in incident.outcome if line not in seen],
@@ -48,12 +49,6 @@ class IncidentChain:
             )
             seen |= {incident.headline, *incident.advice, *incident.unseen, *incident.outcome}
         return shortened
-
-
-def _evidence_without_back_references(incident: Incident) -> list[str]:
-    """Returns the evidence without the lines that only restate the incident that caused this one."""
-    back_references = ("It follows from this", "The line behind it is")
-    return [line for line in incident.evidence if not line.startswith(back_references)]
 
 
 @dataclass

@@ -97,34 +97,16 @@ def variables_of(culprit: Culprit) -> list[str]:
 
 
 def _incident_text(incident: Incident, path: Path | None, job_note: str) -> str:
-    why = _main_evidence(incident)[:EVIDENCE_SHOWN]
+    why = [line for line in incident.evidence if line not in incident.marks.background][:EVIDENCE_SHOWN]
     if incident.confidence != "high":
         why.append(f"(Confidence: {incident.confidence}.)")
     rows = {
         "Why": " ".join(why),
-        "Not": _ruled_out_in_brief(incident),
-        "Unseen": _main_unseen(incident),
+        "": f"It is {'; '.join(incident.ruled_out)}." if incident.ruled_out else "",
+        "Unseen": next(iter(incident.marks.major_unseen), ""),
         "Next": " ".join([*incident.advice, job_note]).strip(),
         "More": report_command(path) if path else "",
     }
     lines = [f"trainwatch: {incident.kind.upper()}  {incident.headline}", *culprit_lines(incident.culprit)]
     lines += [f"  {label}".ljust(CONTINUATION_INDENT) + text for label, text in rows.items() if text]
     return as_lines(lines)
-
-
-def _main_evidence(incident: Incident) -> list[str]:
-    """Returns the evidence without the background, which only the full report shows."""
-    background = ("The way there", "The last progress", "It is loading", "The profile", "Its UUID")
-    return [line for line in incident.evidence if not line.startswith(background)]
-
-
-def _ruled_out_in_brief(incident: Incident) -> str:
-    """Returns each "not memory: flat at 243 MB" as "memory (flat at 243 MB)"."""
-    pairs = (line.removeprefix("not ").partition(": ") for line in incident.ruled_out)
-    return ", ".join(f"{cause} ({measurement})" for cause, _, measurement in pairs)
-
-
-def _main_unseen(incident: Incident) -> str:
-    """Returns the first gap in the evidence that weakens the diagnosis, or an empty string."""
-    important = ("the stacks", "the source", "the variables", "the profile")
-    return next((line for line in incident.unseen if line.startswith(important)), "")

@@ -12,6 +12,8 @@ HIGH_VALUES = 5
 VALUES_TO_RECOVER = 5
 # A job that prints this many bad values in a row has shown enough, however little time that took.
 VALUES_THAT_NEED_NO_HOLD = 500
+# A large reward that is found late lifts a value loss to a new level. One that runs away keeps growing from there.
+ADVERSARIAL_RUNS_AWAY_BY = 10
 
 
 class BadLoss(NamedTuple):
@@ -28,7 +30,7 @@ def bad_loss(history: History, at_end: bool) -> BadLoss | None:
         if series.non_finite and _stays_non_finite(history, series, series.non_finite, at_end):
             return BadLoss("non_finite", series, series.non_finite)
     for series in latest_first:
-        if series.high and not series.non_finite and _has_lasted(series.high, HIGH_VALUES, hold_s, at_end):
+        if series.high and not series.non_finite and _diverges(series, series.high, hold_s, at_end):
             return BadLoss("diverging", series, series.high)
     return None
 
@@ -44,6 +46,12 @@ def _stays_non_finite(history: History, series: Series, episode: Episode, at_end
         return True
     # Nothing recovers from NaN weights, so this needs less time than a divergence.
     return _has_lasted(episode, NON_FINITE_VALUES, history.settings.loss.hold_s / 2, at_end)
+
+
+def _diverges(series: Series, episode: Episode, hold_s: float, at_end: bool) -> bool:
+    if series.is_adversarial and episode.last.value < ADVERSARIAL_RUNS_AWAY_BY * episode.first.value:
+        return False
+    return _has_lasted(episode, HIGH_VALUES, hold_s, at_end)
 
 
 def _has_lasted(episode: Episode, values: int, seconds: float, at_end: bool) -> bool:
