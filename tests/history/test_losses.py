@@ -67,12 +67,12 @@ def test_a_nan_in_validation_shows_that_zeros_were_nan():
     ],
 )
 def test_a_loss_diverges_far_above_both_its_best_and_its_first_level(values, has_diverged):
-    assert bool(series_in(steps(values)).high) is has_diverged
+    assert bool(series_in(steps(values)).too_high) is has_diverged
 
 
 def test_the_loss_of_a_gan_may_rise():
-    assert series_in(steps([*FALLING, 500], name="g_loss")).high is None
-    assert series_in(steps([*FALLING, 500], name="cross_entropy_loss")).high
+    assert series_in(steps([*FALLING, 500], name="g_loss")).too_high is None
+    assert series_in(steps([*FALLING, 500], name="cross_entropy_loss")).too_high
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_the_loss_of_a_gan_may_rise():
     ],
 )
 def test_the_next_model_of_a_sweep_may_start_high(before, heading, next_step, has_diverged):
-    assert bool(series_in([*steps(before), heading, *steps([500], next_step)]).high) is has_diverged
+    assert bool(series_in([*steps(before), heading, *steps([500], next_step)]).too_high) is has_diverged
 
 
 def test_the_series_that_was_printed_least_recently_is_dropped():

@@ -65,8 +65,8 @@ def test_terminal():
     messages = [terminal.announce(Publish(1, incident, "opened", JOB_NOTE), INCIDENT_FILE) for incident in incidents]
     messages += [
         terminal.announce(Publish(1, incidents[1], "resolved"), INCIDENT_FILE),
-        terminal.told_elsewhere(incidents[0], INCIDENT_FILE),
-        terminal.where_everything_is(incidents[0].stacks),
+        terminal.reported_elsewhere(incidents[0], INCIDENT_FILE),
+        terminal.stack_summary(incidents[0].stacks),
         terminal.fault_dump(["Fatal Python error: Segmentation fault", '  File "/job/train.py", line 49 in main']),
     ]
     assert_golden("terminal.txt", "\n".join(messages))
@@ -76,7 +76,8 @@ def test_terminal():
 
 def test_notifications():
     notifications = [
-        f"{message.title(incident.kind.upper(), incident.job)}\n{message.verdict(incident, JOB_NOTE, INCIDENT_FILE)}\n"
+        f"{message.title(incident.kind.upper(), incident.job)}\n"
+        f"{message.incident_body(incident, JOB_NOTE, INCIDENT_FILE)}\n"
         for incident in incidents_in("stall", "chain")
     ]
     assert_golden("notifications.txt", "\n".join(notifications))

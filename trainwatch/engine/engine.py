@@ -76,7 +76,7 @@ class Engine:
         digest.is_training = history.progress.training
         return digest
 
-    def needs_word_of_peers(self, status: int | None) -> bool:
+    def should_wait_for_other_nodes(self, status: int | None) -> bool:
         """Says whether a job that ends with this status was only a victim, so that another node may know the cause."""
         return would_be_secondhand(self.history, self._tracker, status) and self.history.lost_node() is None
 

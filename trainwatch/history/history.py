@@ -42,7 +42,7 @@ class History:
         self.gpus = GpuHistories(
             2 * settings.speed.hold_s, settings.sample_interval_s, is_attached=started.mode == "attach"
         )
-        self.step_counters = StepCounters(restless_s=settings.speed.hold_s / 2)
+        self.step_counters = StepCounters(quick_s=settings.speed.hold_s / 2)
         self.resource_rates = ResourceRates(self.processes)
         self.step_times = StepTimes(settings, self.step_counters, self.resource_rates)
         self.earlier_runs: list[RunSummary] = []
@@ -249,9 +249,9 @@ class History:
         born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.trainers())
         if all_ended or (born and not (self.progress.training and self._trainers & trainers)):
             self.restarted_at = sample.t
-            self.progress.begin_again(sample.t)
-            self.step_counters.begin_again()
-            self.output.losses.begin_again(since=sample.t - 1.5 * self.settings.sample_interval_s)
+            self.progress.restart(sample.t)
+            self.step_counters.restart()
+            self.output.losses.restart(since=sample.t - 1.5 * self.settings.sample_interval_s)
         self.resource_rates.feed_sample()
         self.peers.feed_sample()
         if self.peers.has_ranks_elsewhere and (self.progress.training or self.peers.news):

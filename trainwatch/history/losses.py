@@ -72,7 +72,7 @@ class Series:
     earlier: Point | None = None
     non_finite: Episode | None = None
     longest_ended: Episode | None = None  # The longest run of non-finite values that a finite one followed.
-    high: Episode | None = None
+    too_high: Episode | None = None
     zeros: Episode | None = None
     good_in_a_row: int = 0
     first_value: float = math.inf
@@ -124,12 +124,12 @@ class Series:
         # Until a stream shows its decimal comma, `2,301` is read as 2301, and the levels are a thousand times off.
         if reading.decimal_comma != self.decimal_comma:
             self.decimal_comma = reading.decimal_comma
-            self.high = None
-            self.begin_again(since=point.t)
+            self.too_high = None
+            self.restart(since=point.t)
         starts_over = previous is not None and _count_starts_over(point, previous)
         is_high = self._is_high(point.value)
         if previous and is_high and self._is_next_model(point, previous, starts_over):
-            self.begin_again(since=point.t)
+            self.restart(since=point.t)
             is_high = False
         if starts_over and not is_high:
             self.first_since_count_began = point.value
@@ -138,8 +138,8 @@ class Series:
         self.is_adversarial = reading.adversarial or self.adversarial_signs >= SIGNS_TO_BELIEVE
         if is_high and self.is_adversarial:
             is_high = point.value > TIMES_ADVERSARIAL * max(1.0, abs(self.first_level or 0.0))
-        self.high = _extend(self.high, point, previous) if is_high else None
-        self.good_in_a_row = 0 if self.high else self.good_in_a_row + 1
+        self.too_high = _extend(self.too_high, point, previous) if is_high else None
+        self.good_in_a_row = 0 if self.too_high else self.good_in_a_row + 1
 
     def _update_levels(self, point: Point) -> None:
         if not self.recent:
@@ -152,11 +152,11 @@ class Series:
             self.first_level = self.first_level or max(level, self.recent[0])
             self.best_level = min(self.best_level, level)
 
-    def begin_again(self, since: float) -> None:
+    def restart(self, since: float) -> None:
         """Forgets the levels, since a new model may start far above the last. A loss that had diverged keeps them."""
-        if self.high and self.high.first.t < since:
+        if self.too_high and self.too_high.first.t < since:
             return
-        self.high = self.first_level = None
+        self.too_high = self.first_level = None
         self.best_level = self.lowest = math.inf
         self.first_since_count_began = 0.0
         self.recent.clear()
@@ -183,7 +183,7 @@ class Series:
 
         It is if the output names another model, or if the count starts over while the loss was not rising.
         """
-        if self.high:
+        if self.too_high:
             return False
         if point.heading != last.heading or model_named_in(point.line) != model_named_in(last.line):
             return True
@@ -227,9 +227,9 @@ class Losses:
         if (model := model_named_in(line)) and not _IS_ABOUT_A_CHECKPOINT.search(line):
             self._heading = model
 
-    def begin_again(self, since: float) -> None:
+    def restart(self, since: float) -> None:
         for series in self.series.values():
-            series.begin_again(since)
+            series.restart(since)
 
     def _series(self, source: str, reading: Reading) -> Series:
         name = reading.loss_name or self._last_name()

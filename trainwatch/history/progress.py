@@ -126,7 +126,7 @@ class Progress:
             self._settled_at = max(self._settled_at, self._motion[thread])
         self._motion = {thread: self._motion.get(thread, 0.0) if t is None else t for thread, t in moved_at.items()}
 
-    def begin_again(self, t: float) -> None:
+    def restart(self, t: float) -> None:
         """Starts afresh for another program of the job, which has its own start-up and its own step time."""
         self.training = self.midway = self.probe_counts = self._has_printed_loss = False
         self.excused_until = t

@@ -53,13 +53,13 @@ class _BarStart(NamedTuple):
 class StepCounters:
     """Follows every counter of the job. `best` is the one that step times are measured with."""
 
-    def __init__(self, restless_s: float) -> None:
+    def __init__(self, quick_s: float) -> None:
         """Announcements that are less than `restless_s` apart count as quick changes."""
         self.best: StepCounter | None = None
         self.work: dict[str, str] = {}  # The announced workload, such as the batch size.
         self.bar_ends_at: float | None = None  # When the latest progress bar will be full, whatever it counts.
         self._bar_start: _BarStart | None = None
-        self._quick_s = restless_s
+        self._quick_s = quick_s
         self._counters: BoundedDict[str, StepCounter] = BoundedDict(COUNTERS_KEPT)
         self._quick_changes: dict[str, tuple[float, int]] = {}
 
@@ -81,7 +81,7 @@ class StepCounters:
         if reading and (reading.step is not None or reading.epoch is not None or reading.loss is not None):
             self._count(t, reading, line)
 
-    def begin_again(self) -> None:
+    def restart(self) -> None:
         """Forgets the counters, because another program of the job has started."""
         self.best = None
         self._counters.clear()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainwatch.parse.stored_values import Weight, is_empty_container, name_of, weight_of_all
+from trainwatch.parse.stored_values import MemoryKind, is_empty_container, name_of, weight_of_all
 
 _ADDS = {"append", "appendleft", "extend", "add", "update", "insert", "setdefault", "put", "put_nowait", "heappush"}
 # These are containers inside libraries, with the calls that add to them.
@@ -26,11 +26,13 @@ class _Addition:
 
     line: int
     function: str
-    weight: Weight = Weight.ANY
+    weight: MemoryKind = MemoryKind.ANY
     only_sets_up: bool = False  # It may run only once, or make room for what another line adds.
 
 
-def lines_that_add(source: str, path: str, function: str = "", gained: Weight = Weight.NONE) -> list[tuple[int, str]]:
+def lines_that_add(
+    source: str, path: str, function: str = "", gained: MemoryKind = MemoryKind.NONE
+) -> list[tuple[int, str]]:
     """Returns the number and the function of each line that may add to a variable.
 
     `path` names the variable, as in `corpus.features[...]`, and `function` is where it was found. A line that cannot

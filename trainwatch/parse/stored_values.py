@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from enum import Flag, auto
 
 
-class Weight(Flag):
+class MemoryKind(Flag):
     """The kinds of memory that a value can keep alive. A value with none of them is a few plain numbers."""
 
     NONE = 0
@@ -20,16 +20,16 @@ _RETURN_HOST_DATA = {"numpy", "tolist", "str", "repr", "format"}
 _EMPTY_WITHOUT_ARGUMENTS = {"list", "dict", "set", "deque"}
 
 
-def weight_of(node: ast.expr, names: Mapping[str, ast.expr]) -> Weight:
+def weight_of(node: ast.expr, names: Mapping[str, ast.expr]) -> MemoryKind:
     """Returns what an expression can keep alive, which is anything if the expression is not understood.
 
     `names` has the value of each name that is assigned only once.
     """
     match node:
         case ast.Constant():
-            return Weight.NONE
+            return MemoryKind.NONE
         case ast.JoinedStr():
-            return Weight.HOST_BYTES
+            return MemoryKind.HOST_BYTES
         case ast.Name() if node.id in names:
             return weight_of(names[node.id], {name: value for name, value in names.items() if name != node.id})
         case ast.Tuple() | ast.List() | ast.Set():
@@ -40,14 +40,14 @@ def weight_of(node: ast.expr, names: Mapping[str, ast.expr]) -> Weight:
             weight = weight_of_all([node.left, node.right], names)
             # `[0] * 10**6` is made of nothing but constants.
             repeats = isinstance(node.op, ast.Mult) and any(map(_is_sequence, (node.left, node.right)))
-            return weight | Weight.HOST_BYTES if repeats else weight
+            return weight | MemoryKind.HOST_BYTES if repeats else weight
         case ast.Call():
             return _weight_of_call(node, names)
-    return Weight.ANY
+    return MemoryKind.ANY
 
 
-def weight_of_all(nodes: list[ast.expr], names: Mapping[str, ast.expr]) -> Weight:
-    weight = Weight.NONE
+def weight_of_all(nodes: list[ast.expr], names: Mapping[str, ast.expr]) -> MemoryKind:
+    weight = MemoryKind.NONE
     for node in nodes:
         weight |= weight_of(node, names)
     return weight
@@ -66,22 +66,22 @@ def name_of(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _weight_of_call(call: ast.Call, names: Mapping[str, ast.expr]) -> Weight:
+def _weight_of_call(call: ast.Call, names: Mapping[str, ast.expr]) -> MemoryKind:
     name = name_of(call.func)
     receiver = call.func.value if isinstance(call.func, ast.Attribute) else None
     if receiver and name in ("float", "int", "bool", "clone"):  # These methods of a tensor return a tensor.
         return weight_of(receiver, names)
     if name in _RETURN_NUMBERS or is_empty_container(call):
-        return Weight.NONE
+        return MemoryKind.NONE
     if name in _RETURN_HOST_DATA:
-        return Weight.HOST_BYTES
+        return MemoryKind.HOST_BYTES
     if name == "round" and receiver is None:
         return weight_of_all(call.args[:1], names)
     if receiver and name == "detach":
-        return weight_of(receiver, names) & ~Weight.GRAPH
+        return weight_of(receiver, names) & ~MemoryKind.GRAPH
     if receiver and name == "cpu":
-        return weight_of(receiver, names) & ~Weight.GPU_BYTES
-    return Weight.ANY
+        return weight_of(receiver, names) & ~MemoryKind.GPU_BYTES
+    return MemoryKind.ANY
 
 
 def _is_sequence(node: ast.expr) -> bool:

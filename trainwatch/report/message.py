@@ -21,7 +21,7 @@ def title(what: str, job: JobFacts | None) -> str:
     return as_text([f"trainwatch {what}{where}"])
 
 
-def verdict(incident: Incident, job_note: str, path: Path | None) -> str:
+def incident_body(incident: Incident, job_note: str, path: Path | None) -> str:
     """Returns the body of the notification for a new incident."""
     lines = [incident.headline]
     lines += [line.strip() for line in culprit_lines(incident.culprit)]

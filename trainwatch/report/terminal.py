@@ -31,7 +31,7 @@ def announce(event: Publish, path: Path | None) -> str:
     return _incident_text(incident, path, event.job_note)
 
 
-def told_elsewhere(incident: Incident, path: Path) -> str:
+def reported_elsewhere(incident: Incident, path: Path) -> str:
     """Returns the line for an incident that another watcher of the same job has already printed."""
     return notice(f"this node has the same {incident.kind} incident that another node reported: {report_command(path)}")
 
@@ -50,7 +50,7 @@ def fault_dump(lines: Sequence[str]) -> str:
     return notice("a Python process of the job crashed:") + as_lines(indented)
 
 
-def where_everything_is(stacks: Sequence[ThreadStack]) -> str:
+def stack_summary(stacks: Sequence[ThreadStack]) -> str:
     """Returns a line for each stack, with its innermost frame in the user's code."""
     lines = []
     for stack in stacks[:STACKS_SHOWN]:

@@ -15,7 +15,7 @@ from trainwatch.model.stacks import Frame
 from trainwatch.model.usage import GrowingVariable
 from trainwatch.parse.append_sites import lines_that_add
 from trainwatch.parse.source import MAX_PARSED_LINES
-from trainwatch.parse.stored_values import Weight
+from trainwatch.parse.stored_values import MemoryKind
 from trainwatch.probe import trainwatch_layout as layout
 from trainwatch.sensors import procfs
 from trainwatch.sensors.source import quoted, read_source
@@ -184,12 +184,12 @@ def _accounts_for(outer: GrowingVariable, inner: GrowingVariable) -> bool:
     return 2 * outer.more_entries * inner.entries >= inner.more_entries * outer.entries
 
 
-def _weight_of_new_entries(variable: GrowingVariable) -> Weight:
+def _weight_of_new_entries(variable: GrowingVariable) -> MemoryKind:
     """Returns what the new entries were measured to hold, beyond plain numbers."""
-    weight = Weight.GRAPH if variable.has_graph else Weight.NONE
+    weight = MemoryKind.GRAPH if variable.has_graph else MemoryKind.NONE
     more_bytes = variable.more_bytes + variable.more_gpu_bytes
     if variable.more_entries > 0 and more_bytes > PLAIN_ENTRY_BYTES * variable.more_entries:
-        weight |= Weight.GPU_BYTES if variable.more_gpu_bytes > variable.more_bytes else Weight.HOST_BYTES
+        weight |= MemoryKind.GPU_BYTES if variable.more_gpu_bytes > variable.more_bytes else MemoryKind.HOST_BYTES
     return weight
 
 

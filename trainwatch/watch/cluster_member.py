@@ -77,7 +77,7 @@ class ClusterMember:
         A broken connection says nothing about the cause. The node that broke it may report one, or fall silent.
         """
         exchange = self._exchange
-        if not (exchange and exchange.hears_other_ranks and self._engine.needs_word_of_peers(status)):
+        if not (exchange and exchange.hears_other_ranks and self._engine.should_wait_for_other_nodes(status)):
             return False
         if (
             "restart" in self._engine.history.settings.on.values()

@@ -87,7 +87,7 @@ class Notifier:
             self._say(f"this incident is not sent, because {MAX_INCIDENTS_PER_HOUR} were sent in the last hour")
             return
         self._sent_at.append(time.monotonic())
-        body = message.verdict(incident, event.job_note, path)
+        body = message.incident_body(incident, event.job_note, path)
         self.send("opened", incident.kind.upper(), body, incident.job, incident, path)
 
     def notify_resolved(self, incident: Incident, path: Path | None) -> None:

@@ -117,7 +117,7 @@ class Sinks:
             if filed is None or filed.is_ours:
                 self._print(terminal.announce(event, filed.path if filed else None))
             elif event.event == "opened" and not self._is_quiet:
-                self._print(terminal.told_elsewhere(event.incident, filed.path))
+                self._print(terminal.reported_elsewhere(event.incident, filed.path))
 
         self._incident_queue.add(write)
         self._screen.add(announce)

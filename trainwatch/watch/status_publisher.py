@@ -95,7 +95,7 @@ class _MetricsExporter:
     """Serves Prometheus metrics on a port, writes them to a file, or both."""
 
     def __init__(self, settings: Settings, notice: Callable[[str], None]) -> None:
-        from trainwatch.report.metrics import Metrics  # Most runs never need it.
+        from trainwatch.report.metrics import Metrics
 
         self._metrics = Metrics()
         self._file = settings.metrics.file

@@ -80,9 +80,11 @@ class Watcher:
 
     def next_spec(self) -> WatcherSpec:
         """Returns the spec for the watcher of the restarted job."""
-        unfiled = None if self.stopping.path else self.stopping.incident
+        unwritten_incident = None if self.stopping.path else self.stopping.incident
         pending = list(self._sinks.notifier.pending)
-        return replace(self._spec, earlier=self.stopping.attempt, unfiled=unfiled, pending=pending)
+        return replace(
+            self._spec, earlier=self.stopping.attempt, unwritten_incident=unwritten_incident, pending=pending
+        )
 
     def _gather_last_evidence(self, ended: records.Ended) -> None:
         """Collects all that may explain the end. This comes first, because the engine diagnoses a crash on `Ended`."""
@@ -187,7 +189,7 @@ class Watcher:
             case effects.Say():
                 self._sinks.notice(effect.text)
             case effects.ShowPlaces():
-                self._sinks.say(terminal.where_everything_is(effect.places))
+                self._sinks.say(terminal.stack_summary(effect.places))
             case effects.Failed():
                 self._sinks.report_bug(effect)
             case effects.StopJob():
@@ -212,7 +214,9 @@ class Watcher:
         earlier, self._earlier = self._earlier, None
         if earlier is None:
             return
-        if notifies and (unfiled := self._spec.unfiled):
-            self._sinks.notifier.notify_resolved(replace(unfiled, status="resolved", outcome=[outcome]), None)
+        if notifies and (unwritten_incident := self._spec.unwritten_incident):
+            self._sinks.notifier.notify_resolved(
+                replace(unwritten_incident, status="resolved", outcome=[outcome]), None
+            )
         else:
             self._sinks.resolve_earlier(earlier.open_files, outcome, self._history.date(self._history.now), notifies)

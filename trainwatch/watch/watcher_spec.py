@@ -29,7 +29,7 @@ class WatcherSpec(msgspec.Struct):
     is_one_job: bool = False
     is_later_task: bool = False
     earlier: Attempt | None = None
-    unfiled: Incident | None = None  # The job was restarted for this incident, which could not be written.
+    unwritten_incident: Incident | None = None  # The job was restarted for this incident, which could not be written.
     pending: list[tuple[str, dict[str, Any]]] = []  # The previous watcher could not deliver these messages.
     secrets: tuple[str, ...] = ()  # The watcher redacts these in the output.
     output_sizes: dict[int, int] = {}  # This maps each output file's inode to its size before the job began.

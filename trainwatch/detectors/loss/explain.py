@@ -78,8 +78,8 @@ def _describe_what_came_before(incident: Incident, series: Series, episode: Epis
     losses = [point.value for point in points]
     norms = [point.gradient_norm for point in points if point.gradient_norm and math.isfinite(point.gradient_norm)]
     rises = []
-    if series.high:
-        rises.append(f"Before that it had climbed from {_best(series):.3g} to {series.high.last.value:.3g}.")
+    if series.too_high:
+        rises.append(f"Before that it had climbed from {_best(series):.3g} to {series.too_high.last.value:.3g}.")
     elif rise := _rise(losses, LOSS_RISE):
         rises.append(f"Before that it had risen {rise}.")
     if rise := _rise(norms, GRADIENT_RISE):

@@ -30,8 +30,8 @@ def bad_loss(history: History, at_end: bool) -> BadLoss | None:
         if series.non_finite and _stays_non_finite(history, series, series.non_finite, at_end):
             return BadLoss("non_finite", series, series.non_finite)
     for series in latest_first:
-        if series.high and not series.non_finite and _diverges(series, series.high, hold_s, at_end):
-            return BadLoss("diverging", series, series.high)
+        if series.too_high and not series.non_finite and _diverges(series, series.too_high, hold_s, at_end):
+            return BadLoss("diverging", series, series.too_high)
     return None
 
 
@@ -41,7 +41,7 @@ def has_recovered(series: Series) -> bool:
 
 def _stays_non_finite(history: History, series: Series, episode: Episode, at_end: bool) -> bool:
     # At the job's end no more values will come, so any second sign has to do.
-    has_second_sign = episode.count > 1 or series.high is not None or bool(history.output.failures.unresolved)
+    has_second_sign = episode.count > 1 or series.too_high is not None or bool(history.output.failures.unresolved)
     if episode.confirmed or (at_end and has_second_sign):
         return True
     # Nothing recovers from NaN weights, so this needs less time than a divergence.

@@ -2,14 +2,7 @@
 
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Priority, ended_by_scheduler
-from trainwatch.ecosystem.software import (
-    AFTER_CLIENT,
-    IN_BATCH_SCRIPT,
-    JobIdVariables,
-    Layer,
-    RankVariables,
-    Software,
-)
+from trainwatch.ecosystem.software import AFTER_CLIENT, IN_BATCH_SCRIPT, JobIdVariables, Layer, RankVariables, Software
 from trainwatch.ecosystem.startup_names import SLURM_STEP_DAEMON
 
 JOB_ID_VARIABLE = "SLURM_JOB_ID"
