@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
-from trainwatch.detectors.growth.symptoms import Slowdown
 from trainwatch.detectors.slowdown import earlier_runs, straggler
 from trainwatch.detectors.slowdown.causes import Cause, cause_of
 from trainwatch.detectors.slowdown.comparison import (
@@ -14,6 +13,7 @@ from trainwatch.detectors.slowdown.comparison import (
     step_stats_of,
     waits_for_batches,
 )
+from trainwatch.detectors.slowdown.symptom import Slowdown
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, place_culprit

@@ -3,7 +3,7 @@
 import math
 from statistics import median_low
 
-from trainwatch.detectors.growth.symptoms import Slowdown
+from trainwatch.detectors.slowdown.symptom import Slowdown
 from trainwatch.history.history import History
 from trainwatch.history.step_times import BLOCKS_IN_A_HOLD, Block, Phase, step_time
 from trainwatch.model.step_stats import RunSummary

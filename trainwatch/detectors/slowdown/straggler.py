@@ -2,10 +2,10 @@
 
 import math
 
-from trainwatch.detectors.growth.symptoms import Slowdown
 from trainwatch.detectors.slowdown.causes import ACCOUNTS_FROM, cause_of
 from trainwatch.detectors.slowdown.comparison import Comparison, split, step_stats_of, waits_for_ranks
 from trainwatch.detectors.slowdown.earlier_runs import MAY_BE_MEANT
+from trainwatch.detectors.slowdown.symptom import Slowdown
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model.peers import RankTiming, Straggling
