@@ -2,7 +2,7 @@
 
 from trainwatch.detectors import causality
 from trainwatch.detectors.context import new_incident
-from trainwatch.history.gauges import limit_name
+from trainwatch.history.gauges import GaugeName, limit_name
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
@@ -37,7 +37,7 @@ def write_incident(history: History, machine_restarted: bool, earlier: list[tupl
 def _judge_memory(history: History, incident: Incident, machine_restarted: bool) -> None:
     if not history.gauges.headrooms:
         return
-    memory, used = history.gauges.headrooms[-1][1], history.gauges.get("used")
+    memory, used = history.gauges.headrooms[-1][1], history.gauges.get(GaugeName.USED_MEMORY)
     left = f"{words.size(memory.room_bytes)} of {limit_name(memory)} was left"
     trends = used.series.trends() if used else []
     falls_fast = any(

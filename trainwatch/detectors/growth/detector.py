@@ -8,7 +8,7 @@ from trainwatch.detectors.growth.plateau import Plateau
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.detectors.protocol import NOT_YET, Changed, Cleared, Firing, Signals, TrackedIncident
 from trainwatch.detectors.registry import Inputs
-from trainwatch.history.gauges import Gauge
+from trainwatch.history.gauges import Gauge, GaugeKey, GaugeName
 from trainwatch.model import records
 from trainwatch.model.effects import Inspect
 from trainwatch.model.incident import Incident
@@ -28,8 +28,6 @@ MOST_OF_TIME_LEFT = 1 / 8
 STEPS_TO_ANSWER = 3
 HOLD_SHARE_TO_ANSWER = 1 / 6
 SHORTEST_ANSWER_S = 1.5
-
-GaugeKey = tuple[str, str]
 
 
 @dataclass
@@ -53,7 +51,7 @@ class _Investigation:
 class GrowthDetector(ABC):
     observes = (records.JobUsage, records.Inspection)
     kind: Kind
-    gauge_names: tuple[str, ...]
+    gauge_names: tuple[GaugeName, ...]
 
     def __init__(self, inputs: Inputs) -> None:
         self._history, self._incidents = inputs.history, inputs.incidents

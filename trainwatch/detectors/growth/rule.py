@@ -3,7 +3,7 @@
 import math
 
 from trainwatch.detectors.growth.symptoms import OWN_SHARE, Growth, fills_reserve, is_copying
-from trainwatch.history.gauges import MEMORIES, SHM, Gauge, Shares
+from trainwatch.history.gauges import SHM, Breakdown, Gauge, GaugeName
 from trainwatch.history.history import History
 from trainwatch.history.trend import Trend
 
@@ -37,7 +37,7 @@ def concerns_the_job(history: History, growth: Growth, files_are_its_own: bool) 
     return growth.is_own or files_are_its_own or growth.left_s <= soon_s
 
 
-def grew_in_training(history: History, trend: Trend[Shares]) -> bool:
+def grew_in_training(history: History, trend: Trend[Breakdown]) -> bool:
     return history.trained_at >= trend.last.t - trend.span_s / 2
 
 
@@ -51,7 +51,7 @@ def has_levelled_off(growth: Growth, gauge: Gauge) -> bool:
     return rate is not None and rate < LEVEL_BELOW * trend.rate
 
 
-def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | None:
+def _judge(history: History, gauge: Gauge, trend: Trend[Breakdown]) -> Growth | None:
     settings, first, last = history.settings.growth, trend.first.detail, trend.last.detail
     rest = _bound(history, gauge, trend)
     # A spike, such as a checkpoint's, is not the level.
@@ -59,22 +59,20 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
     level = min(each.value + trend.rate * (history.now - each.t) for each in recent)
     room = gauge.room + recent[-1].value - level
     # The gauge follows one process, but the limit on threads is for all of them.
-    of_all = (last.supply - first.supply) / trend.span_s if gauge.name == "threads" else 0.0
+    of_all = (last.cross_check - first.cross_check) / trend.span_s if gauge.traits.has_joint_limit else 0.0
     left_s = math.inf if rest < room else max(0.0, room) / max(trend.rate, of_all)
-    is_own = gauge.name in ("private", "card", "processes", "descriptors", "threads") or (
-        last.supply - first.supply >= OWN_SHARE * trend.rise
-    )
-    if gauge.name == "shared" and not is_own:
+    is_own = gauge.traits.is_job_only or (last.cross_check - first.cross_check >= OWN_SHARE * trend.rise)
+    if gauge.name == GaugeName.SHARED_MEMORY and not is_own:
         return None  # it only touches what was there
-    if gauge.name == "private" and fills_reserve(trend) and left_s == math.inf:
+    if gauge.name == GaugeName.PRIVATE_MEMORY and fills_reserve(trend) and left_s == math.inf:
         return None  # a buffer that was allocated whole, and will fit
-    if gauge.name == "processes" and not history.is_training:
+    if gauge.name == GaugeName.PROCESSES and not history.is_training:
         return None
     if gauge.path and not (gauge.path == SHM and is_own) and left_s > settings.disk_horizon_s:
         return None  # disks are there to be written to
     trains = grew_in_training(history, trend)
     bar_ends_at = history.step_counters.bar_ends_at or -math.inf
-    if gauge.name in MEMORIES and not trains and -trend.span_s / 4 < bar_ends_at - history.now < left_s / 2:
+    if gauge.traits.is_memory and not trains and -trend.span_s / 4 < bar_ends_at - history.now < left_s / 2:
         return None  # an evaluation gathers its results, and will be over in time
     watched_s = left_s * (WATCHED_SHARE if trains else WATCHED_SHARE_WITHOUT_STEPS)
     if trend.rest < room:  # it is slowing, which earns it time but promises nothing
@@ -83,10 +81,10 @@ def _judge(history: History, gauge: Gauge, trend: Trend[Shares]) -> Growth | Non
     return Growth(gauge, trend, left_s, rest, is_own, trend.span_s / max(needed_s, 1e-3))
 
 
-def _bound(history: History, gauge: Gauge, trend: Trend[Shares]) -> float:
+def _bound(history: History, gauge: Gauge, trend: Trend[Breakdown]) -> float:
     """The most that can still come. The machine's memory in use has the bound of the job's, if that is what rises."""
-    is_private = gauge.name in ("private", "used")
-    is_private &= trend.last.detail.private - trend.first.detail.private >= OWN_SHARE * trend.rise
+    is_private = gauge.name in (GaugeName.PRIVATE_MEMORY, GaugeName.USED_MEMORY)
+    is_private &= trend.last.detail.private_bytes - trend.first.detail.private_bytes >= OWN_SHARE * trend.rise
     held = history.gauges.latest.processes if history.gauges.latest and is_private else []
     if held and is_copying(trend):
         return sum(each.inherited_bytes or 0 for each in held)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from trainwatch.history.gauges import Gauge, Shares
+from trainwatch.history.gauges import Breakdown, Gauge, GaugeName
 from trainwatch.history.step_times import Block, Phase
 from trainwatch.history.trend import Trend
 from trainwatch.model.step_stats import RunSummary
@@ -17,7 +17,7 @@ UNRESERVED_BELOW = 0.25
 @dataclass(frozen=True)
 class Growth:
     gauge: Gauge
-    trend: Trend[Shares]
+    trend: Trend[Breakdown]
     left_s: float  # infinite where it ends by itself, or no limit is known
     rest: float  # the most that can still come
     is_own: bool = True
@@ -29,7 +29,7 @@ class Growth:
 
     @property
     def fills_reserve(self) -> bool:
-        return self.gauge.name == "private" and fills_reserve(self.trend)
+        return self.gauge.name == GaugeName.PRIVATE_MEMORY and fills_reserve(self.trend)
 
     @cached_property
     def pid(self) -> int | None:
@@ -56,11 +56,11 @@ class Slowdown:
     earlier: RunSummary | None = None  # where it is that run, and not its own baseline, that it is slower than
 
 
-def is_copying(trend: Trend[Shares]) -> bool:
-    return trend.last.detail.copied - trend.first.detail.copied >= OWN_SHARE * trend.rise
+def is_copying(trend: Trend[Breakdown]) -> bool:
+    return trend.last.detail.copied_bytes - trend.first.detail.copied_bytes >= OWN_SHARE * trend.rise
 
 
-def fills_reserve(trend: Trend[Shares]) -> bool:
+def fills_reserve(trend: Trend[Breakdown]) -> bool:
     first, last = trend.first.detail, trend.last.detail
-    is_flat = abs(last.reserved - first.reserved) < UNRESERVED_BELOW * trend.rise
-    return is_flat and last.reserved > 0 and not is_copying(trend)
+    is_flat = abs(last.reserved_bytes - first.reserved_bytes) < UNRESERVED_BELOW * trend.rise
+    return is_flat and last.reserved_bytes > 0 and not is_copying(trend)

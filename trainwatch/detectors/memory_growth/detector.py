@@ -9,6 +9,7 @@ from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.detectors.memory_growth import explain, variables
 from trainwatch.detectors.protocol import Detector
 from trainwatch.detectors.registry import Inputs
+from trainwatch.history.gauges import GaugeName
 from trainwatch.model.incident import Incident
 from trainwatch.model.kinds import Cause
 from trainwatch.model.records import Inspection
@@ -21,7 +22,7 @@ def create(inputs: Inputs) -> list[Detector]:
 
 class MemoryGrowthDetector(GrowthDetector):
     kind = "memory_growth"
-    gauge_names = ("processes", "private", "shared", "card")
+    gauge_names = (GaugeName.PROCESSES, GaugeName.PRIVATE_MEMORY, GaugeName.SHARED_MEMORY, GaugeName.GPU_MEMORY)
 
     def cause_of(self, growth: Growth) -> Cause:
         return explain.cause_of(growth)

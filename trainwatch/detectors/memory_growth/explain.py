@@ -7,6 +7,7 @@ from trainwatch.detectors.context import culprit_of, name_gpu
 from trainwatch.detectors.growth.forecast import begin_incident
 from trainwatch.detectors.growth.symptoms import OWN_SHARE, Growth
 from trainwatch.detectors.memory_growth.variables import explaining, name_variables
+from trainwatch.history.gauges import GaugeName
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
@@ -21,17 +22,19 @@ MANY_OBJECTS = 10_000
 
 
 def cause_of(growth: Growth) -> MemoryGrowthCause:
-    if growth.gauge.name != "private":
-        by_gauge: dict[str, MemoryGrowthCause] = {
-            "shared": "shared_memory",
-            "processes": "process_count",
-            "card": "gpu_memory",
+    if growth.gauge.name != GaugeName.PRIVATE_MEMORY:
+        by_gauge: dict[GaugeName, MemoryGrowthCause] = {
+            GaugeName.SHARED_MEMORY: "shared_memory",
+            GaugeName.PROCESSES: "process_count",
+            GaugeName.GPU_MEMORY: "gpu_memory",
         }
         return by_gauge[growth.gauge.name]
     first, middle, last = growth.trend.first.detail, growth.trend.middle.detail, growth.trend.last.detail
     in_survivors = sum(size - first.by_pid[pid] for pid, size in last.by_pid.items() if pid in first.by_pid)
     # Workers that were started once, early in the window, are not ever more.
-    keep_coming = last.processes - first.processes >= MORE_PROCESSES and last.processes > middle.processes
+    keep_coming = (
+        last.process_count - first.process_count >= MORE_PROCESSES and last.process_count > middle.process_count
+    )
     if keep_coming and in_survivors < OWN_SHARE * growth.trend.rise:
         return "process_count"
     return "copy_on_write" if growth.is_copying else "heap"
@@ -119,7 +122,7 @@ def _ever_more_processes(history: History, growth: Growth) -> Incident:
     ).most_common(1)
     mostly = f"; {kinds[0][1]} of the {len(new)} new ones are {kinds[0][0]}" if kinds else ""
     incident.evidence.insert(
-        0, f"The job had {first.detail.processes} processes and now has {len(processes.live)}{mostly}."
+        0, f"The job had {first.detail.process_count} processes and now has {len(processes.live)}{mostly}."
     )
     incident.advice = [
         "Make the Pool, DataLoader or subprocess once, or close and join each one before making the next."

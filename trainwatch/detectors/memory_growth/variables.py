@@ -2,6 +2,7 @@
 
 from trainwatch.detectors.context import has_loader_workers
 from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.history.gauges import GaugeName
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident, place_culprit
@@ -19,13 +20,13 @@ _NATIVE = (
     "and try MALLOC_ARENA_MAX=2 or tcmalloc in case the heap is only fragmented."
 )
 _NEXT = {
-    "card": "Record torch.cuda.memory._record_memory_history() for a few steps, and compare two snapshots.",
-    "shared": "Look for SharedMemory, mmap or shared tensors that are never closed; `pmap PID` lists them.",
+    GaugeName.GPU_MEMORY: "Record torch.cuda.memory._record_memory_history() for some steps; compare two snapshots.",
+    GaugeName.SHARED_MEMORY: "Look for SharedMemory, mmap or shared tensors that are never closed (`pmap PID`).",
 }
 
 
 def gain(variable: GrowingVariable, growth: Growth) -> int:
-    return variable.more_gpu_bytes if growth.gauge.name == "card" else variable.more_bytes
+    return variable.more_gpu_bytes if growth.gauge.name == GaugeName.GPU_MEMORY else variable.more_bytes
 
 
 def explaining(growth: Growth, inspection: Inspection | None) -> list[GrowingVariable]:
@@ -120,9 +121,9 @@ def _advice(history: History, variable: GrowingVariable, growth: Growth) -> str:
         return "Register the hook once, or call remove() on its handle."
     if variable.max_entries:
         return f"`{variable.path}` may hold {variable.max_entries:,} entries: lower that."
-    if growth.gauge.name == "shared" and has_loader_workers(history):
+    if growth.gauge.name == GaugeName.SHARED_MEMORY and has_loader_workers(history):
         return f"Store .clone() in `{variable.path}`: even a slice of a batch keeps the whole batch, and a descriptor."
-    if growth.gauge.name == "card":
+    if growth.gauge.name == GaugeName.GPU_MEMORY:
         return f"Store .cpu() or .item() in `{variable.path}`, or clear it."
     return f"Limit `{variable.path}` or clear it; if all of it is needed, keep it on disk."
 

@@ -4,6 +4,7 @@ from trainwatch.detectors.protocol import NOT_YET, Cleared, Firing, Signals, Tra
 from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.resource import explain, rule
 from trainwatch.history.bursts import Burst
+from trainwatch.history.gauges import GaugeName
 from trainwatch.model import records
 from trainwatch.model.effects import Inspect
 from trainwatch.model.kinds import IncidentType
@@ -31,7 +32,7 @@ class CheckpointSpaceDetector:
             yield from self._inspect_a_full_disk()
 
     def _follow_up(self, tracked: TrackedIncident) -> Signals:
-        gauge = self._history.gauges.get("disk", self._reported_path)
+        gauge = self._history.gauges.get(GaugeName.DISK_SPACE, self._reported_path)
         if gauge and gauge.room >= CHECKPOINTS_TO_RECOVER * self._inspected[self._reported_path].size_bytes:
             yield Cleared(tracked, "There is room again.")
 
@@ -45,7 +46,7 @@ class CheckpointSpaceDetector:
 
     def _report(self, path: str, inspection: records.Inspection) -> Signals:
         history = self._history
-        gauge, burst = history.gauges.get("disk", path), self._inspected[path]
+        gauge, burst = history.gauges.get(GaugeName.DISK_SPACE, path), self._inspected[path]
         if gauge is None or rule.will_not_fit(history, path) != burst:
             return
         incident = explain.no_room_for(history, gauge, burst, inspection)

@@ -11,17 +11,17 @@ from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.resource import explain
 from trainwatch.detectors.resource.checkpoint_space import CheckpointSpaceDetector
 from trainwatch.detectors.resource.low_memory import LowMemoryDetector
-from trainwatch.history.gauges import SHM
+from trainwatch.history.gauges import SHM, GaugeName
 from trainwatch.model.incident import Incident
 from trainwatch.model.kinds import Cause
 from trainwatch.model.records import Inspection
 from trainwatch.model.usage import Topic
 
-_TOPIC_OF_GAUGE: dict[str, Topic] = {
-    "descriptors": "descriptors",
-    "threads": "threads",
-    "disk": "folders",
-    "inodes": "folders",
+_TOPIC_OF_GAUGE: dict[GaugeName, Topic] = {
+    GaugeName.DESCRIPTORS: "descriptors",
+    GaugeName.THREADS: "threads",
+    GaugeName.DISK_SPACE: "folders",
+    GaugeName.INODES: "folders",
 }
 
 
@@ -49,7 +49,7 @@ class ResourceGrowthDetector(GrowthDetector):
         if self.cause_of(growth) == "disk":
             return False  # Each disk gets an incident of its own.
         # Shared memory that the job keeps fills /dev/shm too. Until that is nearly full, it is a `memory_growth`.
-        shared = self._history.gauges.get("shared") if growth.gauge.path == SHM else None
+        shared = self._history.gauges.get(GaugeName.SHARED_MEMORY) if growth.gauge.path == SHM else None
         if shared and not self.is_limit_near(growth.gauge) and growth_rule.longest_observed(self._history, shared):
             return True
         return super().is_reported_already(growth)

@@ -6,7 +6,7 @@ from trainwatch.detectors.context import culprit_of, new_incident
 from trainwatch.detectors.growth.forecast import begin_incident
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.history.bursts import Burst
-from trainwatch.history.gauges import SHM, Gauge
+from trainwatch.history.gauges import SHM, Gauge, GaugeName
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident, place_culprit
@@ -21,7 +21,7 @@ FOUND_SHARE = 0.25  # of the growth, in the job's own folders
 
 
 def cause_of(gauge: Gauge) -> ResourceCause:
-    by_gauge: dict[str, ResourceCause] = {"descriptors": "file_descriptors", "threads": "threads"}
+    by_gauge: dict[GaugeName, ResourceCause] = {GaugeName.DESCRIPTORS: "file_descriptors", GaugeName.THREADS: "threads"}
     return by_gauge.get(gauge.name, "shm" if gauge.path == SHM else "disk")
 
 

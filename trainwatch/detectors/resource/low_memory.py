@@ -6,6 +6,7 @@ from trainwatch.detectors.protocol import Cleared, Firing, Signals
 from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.resource import rule
 from trainwatch.detectors.resource.explain_memory import write_incident
+from trainwatch.history.gauges import GaugeName
 from trainwatch.model import records, words
 
 _KEY = "memory"
@@ -27,7 +28,7 @@ class LowMemoryDetector:
 
     def _note_bounded_cache(self, scan: records.Inspection) -> None:
         """A cache with a size limit may come close to the memory limit, and then stop growing."""
-        private = self._history.gauges.get("private")
+        private = self._history.gauges.get(GaugeName.PRIVATE_MEMORY)
         if scan.topic != "variables" or not scan.since_s or private is None:
             return
         if growth := growth_rule.longest_observed(self._history, private):

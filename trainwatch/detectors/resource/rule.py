@@ -3,7 +3,7 @@
 from trainwatch.detectors.growth import rule as growth_rule
 from trainwatch.detectors.growth.symptoms import Emergency
 from trainwatch.history.bursts import Burst
-from trainwatch.history.gauges import HEADROOMS_KEPT
+from trainwatch.history.gauges import HEADROOMS_KEPT, GaugeName
 from trainwatch.history.history import History
 from trainwatch.model.usage import Headroom
 
@@ -27,7 +27,7 @@ def memory_emergency(history: History, room_when_full: float | None = None) -> E
     most_room = max(each.room_bytes for _, each in headrooms)
     climbs = [
         found
-        for name in ("private", "shared", "used")
+        for name in (GaugeName.PRIVATE_MEMORY, GaugeName.SHARED_MEMORY, GaugeName.USED_MEMORY)
         if (gauge := history.gauges.get(name))
         and gauge.room == last.room_bytes
         and (found := growth_rule.soonest(history, gauge))
@@ -64,7 +64,7 @@ def _rereading_s(first: Headroom, last: Headroom, seconds: float) -> float:
 
 def will_not_fit(history: History, path: str) -> Burst | None:
     """The last large write, if there is no room for its like."""
-    bursts, gauge = history.gauges.bursts[path], history.gauges.get("disk", path)
+    bursts, gauge = history.gauges.bursts[path], history.gauges.get(GaugeName.DISK_SPACE, path)
     if not (gauge and bursts.ended) or bursts.size_so_far:
         return None
     last = bursts.ended[-1]
