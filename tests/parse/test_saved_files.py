@@ -55,7 +55,7 @@ def plain(losses, nan="nan", **options):
 
 
 def grouped(losses, marks, nan="nan", **options):
-    """`marks` is the thousands separator and the decimal mark."""
+    """Returns a table whose numbers use `marks`: a thousands separator and a decimal mark."""
     rows = [(f"{step:,}", nan if math.isnan(loss) else f"{loss:,.2f}") for step, loss in numbered(losses)]
     marked = [[cell.translate(str.maketrans(",.", marks)) for cell in row] for row in rows]
     return table(["Step", "Training Loss"], marked, **options)
@@ -88,7 +88,9 @@ FORMS = {
     "a Mac's line ends": lambda losses: plain(losses, lineterminator="\r"),
     "gzipped": lambda losses: gzip.compress(plain(losses).encode()),
     "pandas": lambda losses: table(["", "step", "loss"], [(n, *row) for n, row in enumerate(numbered(losses, ""))]),
-    "pandas, printed": lambda losses: "   step  loss\n" + "".join(f"0  {s}  {x}\n" for s, x in numbered(losses)),
+    "pandas, printed": lambda losses: (
+        "   step  loss\n" + "".join(f"0  {step}  {loss}\n" for step, loss in numbered(losses))
+    ),
     "pandas' records": lambda losses: json.dumps(records(losses, None)),
     "pandas' lines": lambda losses: lines_of(records(losses, None)),
     "pandas' columns": lambda losses: json.dumps(columns(losses), indent=2),
@@ -99,7 +101,8 @@ FORMS = {
         ["note", "step", "loss"], [('a, "b"\nc', *row) for row in numbered(losses)]
     ),
     "validation rows": lambda losses: table(
-        ["phase", "step", "loss"], [row for s, x in numbered(losses) for row in [("train", s, x), ("val", s, 1.5)]]
+        ["phase", "step", "loss"],
+        [row for step, loss in numbered(losses) for row in [("train", step, loss), ("val", step, 1.5)]],
     ),
     "many columns": lambda losses: table(
         [*(f"val_ap_{n}" for n in range(400)), "globalStep", "trainLoss"],
@@ -126,9 +129,9 @@ FORMS = {
     "MLflow": lambda losses: table(
         ["run_id", "key", "value", "step", "timestamp"],
         [
-            ("ab", key, x if key == "loss" else 0.1, s, 17 * 10**11)
+            ("ab", key, loss if key == "loss" else 0.1, step, 17 * 10**11)
             for key in ("loss", "lr")
-            for s, x in numbered(losses)
+            for step, loss in numbered(losses)
         ],
     ),
     "the Trainer's state": lambda losses: json.dumps(
@@ -137,7 +140,7 @@ FORMS = {
     ),
     "JSON in a code fence": lambda losses: f"```json\n{json.dumps(records(losses, None), indent=1)}\n```\n",
     "nested JSON lines": lambda losses: lines_of(
-        {"_step": s, "train": {"loss": x}} for s, x in numbered(losses, "NaN")
+        {"_step": step, "train": {"loss": loss}} for step, loss in numbered(losses, "NaN")
     ),
     "JSON of lists": lambda losses: json.dumps({"step": [step for step, _ in numbered(losses)], "loss": losses}),
 }
@@ -147,11 +150,11 @@ FORMS = {
 def test_a_nan_is_found_at_its_step(scanned, form):
     result = scanned(FORMS[form](GOES_NAN))
     assert (bad_steps(result), result.step, doubts(result)) == ([("non_finite", 3500, 3000)], 5000, "")
-    assert "(812.5)" in result.incidents[0].headline
+    assert "was 812.5 at" in result.incidents[0].headline
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_the_same_form_of_a_healthy_run_raises_nothing(scanned, form):
+def test_the_same_form_of_a_healthy_run_has_no_incident(scanned, form):
     result = scanned(FORMS[form](HEALTHY))
     assert (result.incidents, result.step, result.loss, doubts(result)) == ([], 5000, 400.5, "")
 
@@ -201,7 +204,7 @@ def test_rows_that_log_something_else_have_no_loss_to_miss(scanned):
         ("step 1 loss 2,301\n", "thousands or decimals"),
     ],
 )
-def test_what_is_ambiguous_raises_nothing_and_is_named(scanned, content, cause):
+def test_what_is_ambiguous_has_no_incident_and_is_named(scanned, content, cause):
     result = scanned(content)
     assert result.incidents == []
     assert cause in doubts(result)
@@ -241,14 +244,14 @@ def test_json_that_is_cut_off_gives_its_whole_records(scanned):
 
 @pytest.mark.parametrize("form", ["csv", "pandas", "pandas' lines", "pandas' records", "the Trainer's state"])
 def test_a_large_file_is_skimmed_and_keeps_its_first_bad_step(scanned, monkeypatch, form):
-    monkeypatch.setattr(logfile, "BLOCK_BYTES", 10_000)
-    monkeypatch.setattr(json_rows, "MAX_LIST_CHARS", 15_000)
-    result = scanned(FORMS[form]([0.5] * 6543 + [math.nan] * 5000))
-    assert bad_steps(result) == [("non_finite", 6544 * 500, 6543 * 500)]
+    monkeypatch.setattr(logfile, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(json_rows, "MAX_LIST_CHARS", 7500)
+    result = scanned(FORMS[form]([0.5] * 1543 + [math.nan] * 1200))
+    assert bad_steps(result) == [("non_finite", 1544 * 500, 1543 * 500)]
     assert "skimmed" in doubts(result)
 
 
-def test_a_workbook_is_told_how_to_be_saved(scanned):
+def test_a_workbook_is_refused_with_advice_on_how_to_save_it(scanned):
     with pytest.raises(TrainwatchError, match="Save its sheet as CSV"):
         scanned(b"PK\x03\x04", "losses.xlsx")
 

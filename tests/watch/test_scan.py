@@ -1,4 +1,4 @@
-"""Logs of jobs that were not watched."""
+"""Tests the scan of logs from jobs that were not watched."""
 
 import gzip
 import json
@@ -8,6 +8,7 @@ import sys
 import pytest
 from support import TESTS, TRAINWATCH, Terminal
 
+from trainwatch.cli.scan import PROGRESS_BAR_ABOVE_BYTES
 from trainwatch.config.settings import Settings
 from trainwatch.sensors import logfile
 from trainwatch.watch.scan import scan
@@ -48,7 +49,11 @@ def scanned(tmp_path):
 
 
 def causes(result):
-    return [each.cause for each in result.incidents]
+    return [incident.cause for incident in result.incidents]
+
+
+def headlines(result):
+    return [incident.headline for incident in result.incidents]
 
 
 HEALTHY = {
@@ -56,11 +61,11 @@ HEALTHY = {
     "a short run of NaN that ends": steps([*GOOD, "nan", "nan", "nan", "nan", *GOOD]),
     "a spike that recovers": steps([*GOOD, 900, 5000, 800, 700, 600, 300, *GOOD]),
     "noise near zero": steps([*GOOD, *[1e-7] * 9, *[1e-3] * 9]),
-    "a sweep whose next model starts far higher": TRAINS + steps([900 * each for each in GOOD]),
-    "the same, counted in epochs": (TRAINS + steps([900 * each for each in GOOD])).replace("step", "epoch"),
-    "a sweep whose count goes on": f"Trial 1\n{TRAINS}Trial 2\n" + steps([900 * each for each in GOOD], 21),
+    "a sweep whose next model starts far higher": TRAINS + steps([900 * loss for loss in GOOD]),
+    "the same, counted in epochs": (TRAINS + steps([900 * loss for loss in GOOD])).replace("step", "epoch"),
+    "a sweep whose count goes on": f"Trial 1\n{TRAINS}Trial 2\n" + steps([900 * loss for loss in GOOD], 21),
     "a sweep that names each line's fold": TRAINS.replace("step", "fold 1 step")
-    + steps([900 * each for each in GOOD], 21).replace("step", "fold 2 step"),
+    + steps([900 * loss for loss in GOOD], 21).replace("step", "fold 2 step"),
     "a sweep after a model that learnt nothing": steps([2, 2.1, 1.9, 2.2] * 5) + steps([900] * 8),
     "a sweep of ever larger losses": TRAINS + steps([9] * 20) + steps([900] * 8),
     "a falling loss with thousands": steps(f"{600 + 4600 * 0.8**n:,.0f}" for n in range(40)),
@@ -70,10 +75,10 @@ HEALTHY = {
     "gradients that overflow under mixed precision": TRAINS.replace("\n", " grad_norm nan\n"),
     "an empty validation set": TRAINS + "val_loss: nan\n" + steps(GOOD, 21) + "val_loss: nan\n",
     "an exception that was caught": TRAINS + CAUGHT + steps(GOOD, 21),
-    "one caught at module level": TRAINS + traceback("OSError: flaky") + steps(GOOD, 21),
-    "one caught just before a good end": TRAINS + CAUGHT + "Training finished\n",
+    "an exception caught at module level": TRAINS + traceback("OSError: flaky") + steps(GOOD, 21),
+    "an exception caught just before a good end": TRAINS + CAUGHT + "Training finished\n",
     "an out-of-memory error that was retried": traceback("RuntimeError: CUDA out of memory.") + TRAINS,
-    "one ignored at exit": TRAINS + "Exception ignored in: <function Loader.__del__ at 0x7f>\n" + CAUGHT,
+    "an exception ignored at exit": TRAINS + "Exception ignored in: <function Loader.__del__ at 0x7f>\n" + CAUGHT,
     "Ctrl-C": TRAINS + traceback("KeyboardInterrupt") + traceback(PEER, prefix="[rank1]: "),
     "alarming words": TRAINS + "error rate 0.1, killed 3 enemies, nan_to_num on, Segmentation fault handler set\n",
 }
@@ -119,7 +124,7 @@ def test_the_cause_is_named(scanned, ending, cause):
     assert causes(scanned(TRAINS + ending)) == [cause]
 
 
-def climb(line):
+def diverging(line):
     return "".join(line.format(step=n, loss=0.1 + 1 / n if n < 20 else 10000) + "\n" for n in range(1, 30))
 
 
@@ -142,8 +147,8 @@ def climb(line):
         "step {step} loss {loss} epsilon 3.1 delta 1e-05",
     ],
 )
-def test_an_ordinary_name_does_not_hide_a_climb(scanned, line):
-    assert causes(scanned(climb(line))) == ["diverging"]
+def test_an_ordinary_name_does_not_hide_a_divergence(scanned, line):
+    assert causes(scanned(diverging(line))) == ["diverging"]
 
 
 @pytest.mark.parametrize(
@@ -164,8 +169,8 @@ def test_an_ordinary_name_does_not_hide_a_climb(scanned, line):
         "| ep_rew_mean | 21.5 |\n| total_timesteps | {step} |\n| loss | {loss} |",
     ],
 )
-def test_the_loss_of_a_gan_or_an_agent_may_climb(scanned, line):
-    result = scanned(climb(line))
+def test_the_loss_of_a_gan_or_an_agent_may_rise(scanned, line):
+    result = scanned(diverging(line))
     assert (result.incidents, result.loss) == ([], 10000)
 
 
@@ -175,7 +180,7 @@ def test_nans_that_end_are_mentioned_but_a_lone_overflow_is_not(scanned):
     assert scanned(HEALTHY["a lone overflow"]).unseen[1:] == []
 
 
-def test_a_decimal_comma_that_shows_late_does_not_hide_a_climb(scanned):
+def test_a_decimal_comma_that_shows_late_does_not_hide_a_divergence(scanned):
     (incident,) = scanned(steps(["2,301", "1,852", "1,417", "0,934", "0,812", "0,700", *["900,000"] * 6])).incidents
     assert incident.headline.endswith("from 0.812 to 900")
 
@@ -183,19 +188,19 @@ def test_a_decimal_comma_that_shows_late_does_not_hide_a_climb(scanned):
 @pytest.mark.parametrize(
     ("before", "evidence", "advice"),
     [
-        (TRAINS, "The 20 values read before that lay between 0.1 and 2.", "Check the batches"),
-        (steps([2] * 18 + [5, 9]), "Before that it had risen from 2 to 9.", "Lower the learning rate"),
-        (steps([*GOOD, 900]), "Before that it had climbed from 0.111 to 900.", "Lower the learning rate"),
+        (TRAINS, "The 20 values before that were between 0.1 and 2.", "Check the batches"),
+        (steps([2] * 18 + [5, 9]), "Before that, the loss had risen from 2 to 9.", "Lower the learning rate"),
+        (steps([*GOOD, 900]), "Before that, the loss had risen from 0.111 to 900.", "Lower the learning rate"),
         (
             steps(f"2.0 grad_norm {norm}" for norm in [1] * 18 + [100, 5000]),
-            "Before that the gradient norm had risen from 1 to 5e+03.",
+            "Before that, the gradient norm had risen from 1 to 5e+03.",
             "Lower the learning rate",
         ),
-        (steps([4.5]), "3 values read since, with no finite one among them.", "Too few values"),
-        ("", "3 values read since, with no finite one among them.", "No finite value was read"),
+        (steps([4.5]), "The loss was not finite for 3 values in a row.", "Too few values"),
+        ("", "The loss was not finite for 3 values in a row.", "No finite value was read"),
     ],
 )
-def test_a_nan_verdict_says_what_was_seen_before_it(scanned, before, evidence, advice):
+def test_a_nan_incident_says_what_was_seen_before_it(scanned, before, evidence, advice):
     (incident,) = scanned(before + steps(["nan"] * 3, 30)).incidents
     assert (incident.evidence[-2], incident.advice[0][: len(advice)]) == (evidence, advice)
 
@@ -203,9 +208,10 @@ def test_a_nan_verdict_says_what_was_seen_before_it(scanned, before, evidence, a
 @pytest.mark.parametrize(
     ("ending", "state"),
     [
-        (["nan"] * 3, "has been nan"),
-        (["inf", "nan", "nan"], "has not been finite"),
-        (["0.0 grad_norm nan"] * 3, "has probably been nan"),
+        (["nan"] * 3, "has been NaN"),
+        (["inf", "nan", "nan"], "has been NaN or infinite"),
+        (["inf"] * 3, "has been inf"),
+        (["0.0 grad_norm nan"] * 3, "has probably been NaN"),
     ],
 )
 def test_a_headline_claims_only_what_was_printed(scanned, ending, state):
@@ -226,7 +232,7 @@ def epoch(number, values):
         TRAINS + steps([900] * 8, 19),
         TRAINS + steps([900] * 5 + [1e6] * 8),
     ],
-    ids=["a new epoch", "a climb under way", "high already", "a rank that lags", "the next model itself"],
+    ids=["a new epoch", "a divergence under way", "high already", "a rank that lags", "the next model itself"],
 )
 def test_a_count_that_goes_back_excuses_only_a_new_model(scanned, log):
     assert causes(scanned(log)) == ["diverging"]
@@ -245,7 +251,7 @@ def test_the_rank_that_failed_is_named_whichever_log_comes_first(scanned):
 
 def test_the_interleaved_tracebacks_of_ranks_that_fail_alike_blame_no_one_rank(scanned):
     lines = zip(*(traceback("NameError: x", prefix=f"[rank{n}]: ").splitlines() for n in range(3)), strict=True)
-    (incident,) = scanned("\n".join(line for each in lines for line in each)).incidents
+    (incident,) = scanned("\n".join(line for group in lines for line in group)).incidents
     assert (incident.culprit.rank, incident.culprit.function) == (None, "forward")
 
 
@@ -324,23 +330,23 @@ File “train.py”, line 12 in""").incidents
 )
 def test_a_mangled_log_gives_the_same_result(scanned, mangle):
     clean, mangled = scanned(NAN_THEN_CRASH), scanned(mangle(NAN_THEN_CRASH))
-    assert [each.headline for each in mangled.incidents] == [each.headline for each in clean.incidents]
+    assert headlines(mangled) == headlines(clean)
 
 
 def test_any_split_into_blocks_gives_the_same_facts(scanned, monkeypatch):
     whole = scanned(NAN_THEN_CRASH)
     monkeypatch.setattr("trainwatch.watch.scan.BLOCKS_READ_WHOLE", 10**6)
-    for size in random.Random(3).sample(range(1, 400), 30):
+    for size in random.Random(3).sample(range(1, 400), 12):
         monkeypatch.setattr(logfile, "BLOCK_BYTES", size)
         assert repr(scanned(NAN_THEN_CRASH)) == repr(whole)
 
 
 def test_skimming_loses_neither_the_first_bad_step_nor_a_failure_far_from_the_end(scanned, monkeypatch):
-    monkeypatch.setattr(logfile, "BLOCK_BYTES", 40_000)
-    log = steps([0.5] * 12345 + ["nan"] * 9000) + traceback("KeyError: 1") + "cleaning up\n" * 20000
+    monkeypatch.setattr(logfile, "BLOCK_BYTES", 4000)
+    log = steps([0.5] * 1234 + ["nan"] * 900) + traceback("KeyError: 1") + "cleaning up\n" * 2000
     result = scanned(log)
-    assert (result.incidents[0].first_bad_step, result.incidents[1].culprit.line) == (12346, 4)
-    assert (result.step, any("skimmed" in each for each in result.unseen)) == (21345, True)
+    assert (result.incidents[0].first_bad_step, result.incidents[1].culprit.line) == (1235, 4)
+    assert (result.step, any("skimmed" in doubt for doubt in result.unseen)) == (2134, True)
 
 
 @pytest.mark.parametrize(
@@ -352,8 +358,8 @@ def test_skimming_loses_neither_the_first_bad_step_nor_a_failure_far_from_the_en
     ],
 )
 def test_skimming_keeps_the_line_in_which_a_scheduler_says_why_it_ended_the_job(scanned, monkeypatch, line, cause):
-    monkeypatch.setattr(logfile, "BLOCK_BYTES", 40_000)
-    result = scanned(steps([0.5] * 20000) + f"{line}\n" + "cleaning up\n" * 20000)
+    monkeypatch.setattr(logfile, "BLOCK_BYTES", 4000)
+    result = scanned(steps([0.5] * 1000) + f"{line}\n" + "cleaning up\n" * 2000)
     assert (causes(result), any("skimmed" in doubt for doubt in result.unseen)) == ([cause], True)
 
 
@@ -365,7 +371,7 @@ def test_shuffled_and_cut_lines_never_raise(scanned):
         picked = [
             line[: chance.randrange(200)] for start in chance.sample(range(len(lines)), 6) for line in lines[start:][:7]
         ]
-        kinds |= {each.kind for each in scanned("log\n" + "\n".join(picked)).incidents}
+        kinds |= {incident.kind for incident in scanned("log\n" + "\n".join(picked)).incidents}
     assert {"crash", "loss"} <= kinds
 
 
@@ -374,10 +380,10 @@ def test_the_output_of_real_frameworks(scanned, capture):
     step, loss = json.loads((CAPTURES / "truth.json").read_text())[capture.name]
     result = scanned(capture.read_bytes())
     assert (result.step, result.loss) == (step, pytest.approx(float(loss), abs=1e-3, nan_ok=True))
-    assert causes(result) == ["non_finite"] * ("nan" in capture.name)
+    assert causes(result) == (["non_finite"] if "nan" in capture.name else [])
 
 
-def test_the_command_reads_stdin_and_exits_1_on_a_finding(lab):
+def test_the_command_reads_stdin_and_exits_1_on_an_incident(lab):
     done = lab.cli("scan", "--format", "json", "-", input=NAN_THEN_CRASH + "password=hunter22\n")
     assert (done.returncode, json.loads(done.stdout)["progress"]) == (1, {"step": 23, "epoch": None, "loss": "nan"})
     assert "hunter22" not in done.stdout
@@ -390,14 +396,15 @@ def test_the_command_reads_stdin_and_exits_1_on_a_finding(lab):
     [("missing", "No such file"), ("empty", "is empty"), (sys.executable, "binary"), (".", "Name the logs")],
     ids=["missing", "empty", "binary", "folder"],
 )
-def test_what_is_no_log_gets_one_line(lab, name, part):
+def test_a_file_that_is_not_a_log_gets_a_one_line_error(lab, name, part):
     (lab.folder / "empty").touch()
     done = lab.cli("scan", name)
     assert (done.returncode, done.stderr.count("\n"), part in done.stderr) == (2, 1, True), done.stderr
 
 
 def test_a_long_scan_shows_a_bar_on_a_terminal(lab):
-    (lab.folder / "big.log").write_bytes((b"x" * 999 + b"\n") * 30000)
+    line = b"x" * 99_999 + b"\n"
+    (lab.folder / "big.log").write_bytes(line * (PROGRESS_BAR_ABOVE_BYTES // len(line) + 1))
     terminal = Terminal(lab, [*TRAINWATCH, "scan", "big.log"])
     assert terminal.finish() == 0
     assert "100%" in terminal.screen

@@ -1,7 +1,6 @@
-"""Which incident can cause which, and how the later one includes the earlier."""
+"""Says which incident can cause which, and how a later incident includes the earlier one."""
 
-import re
-
+from trainwatch.ecosystem.tags import Topic
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
 from trainwatch.model.kinds import IncidentType
@@ -39,34 +38,46 @@ _POSSIBLE_CAUSES: dict[IncidentType, tuple[IncidentType, ...]] = {
     IncidentType("resource", "file_descriptors"): (_SHARED_MEMORY_GROWS, _PROCESS_COUNT_GROWS),
     _OUT_OF_THREADS: (_PROCESS_COUNT_GROWS,),
 }
-_BEHIND_ERRORS = {
-    r"CUDA|CUBLAS|CUDNN|cuDNN|NCCL|\bECC\b|SIGABRT": GPU_ERRORS,
-    r"MemoryError|allocate memory|bad_alloc|not enough memory|Unable to allocate": HOST_MEMORY,
-    r"start new thread|pthread_create|BlockingIOError": (_OUT_OF_THREADS, _PROCESS_COUNT_GROWS),
+# A crash whose cause is not listed above goes by what its error is about.
+_CAUSES_BY_TOPIC: dict[Topic, tuple[IncidentType, ...]] = {
+    Topic.GPU: GPU_ERRORS,
+    Topic.HOST_MEMORY: HOST_MEMORY,
+    Topic.THREADS: (_OUT_OF_THREADS, _PROCESS_COUNT_GROWS),
 }
+# A bad loss or a stall can end in any error, so these come after every more direct cause.
+_CAUSES_OF_ANY_CRASH = (IncidentType("loss"), IncidentType("stall"))
+# Fixing one of these also fixes what followed from it. So a later incident repeats it, and takes over its advice.
+_INCLUDED_IN_LATER = (IncidentType("memory_growth"), IncidentType("resource"), *GPU_ERRORS)
+
+# Two incidents that open closer together than this are not described as earlier and later.
+SIMULTANEOUS_WITHIN_S = 1.0
 
 
-def possible_causes(incident: Incident) -> tuple[IncidentType, ...]:
-    """Returns the types of incident that would explain this one if they were open, the most direct first."""
-    listed = _POSSIBLE_CAUSES.get(IncidentType(incident.kind, incident.cause), ())
+def possible_causes(incident: Incident, topic: Topic | None = None) -> tuple[IncidentType, ...]:
+    """Returns the types of incident that would explain this one if they were open, the most direct first.
+
+    `topic` says what the error of a crashed job is about.
+    """
+    causes = _POSSIBLE_CAUSES.get(IncidentType(incident.kind, incident.cause), ())
     if incident.kind != "crash":
-        return listed
-    text = " ".join([incident.headline, *incident.evidence])
-    by_error = next((behind for error, behind in _BEHIND_ERRORS.items() if re.search(error, text)), ())
-    return (*(listed or by_error), IncidentType("loss"), IncidentType("stall"))
+        return causes
+    if topic and not causes:
+        causes = _CAUSES_BY_TOPIC[topic]
+    return (*causes, *_CAUSES_OF_ANY_CRASH)
 
 
 def include_earlier(later: Incident, first: Incident, seconds_between: float) -> None:
     """Adds the first incident of a chain to a later one, so that the later one can be read alone."""
-    is_gpu_error = any(error.matches(first) for error in GPU_ERRORS)
-    if first.kind not in ("memory_growth", "resource") and not is_gpu_error:
+    if not any(included.matches(first) for included in _INCLUDED_IN_LATER):
         return
-    earlier = f", reported {words.duration(seconds_between)} earlier" if seconds_between >= 1 else ""
+    is_earlier = seconds_between >= SIMULTANEOUS_WITHIN_S
+    when = f", reported {words.duration(seconds_between)} earlier" if is_earlier else ""
     # The two are tied by their kinds and their order, which does not prove a cause.
-    lines = [f"The likely cause is this incident{earlier}: {first.headline}."]
+    lines = [f"The likely cause is another incident{when}: {first.headline}."]
     if first.culprit and first.culprit.file:
         place = f"{first.culprit.file.rpartition('/')[2]}:{first.culprit.line}"
         source = f": `{first.culprit.source}`" if first.culprit.source else ""
-        lines.append(f"That incident's line is {place}{source}.")
-    later.evidence[:0] = later.marks.from_cause = lines
+        lines.append(f"That incident points to {place}{source}.")
+    later.evidence = [*lines, *later.evidence]
+    later.marks.from_cause = lines
     later.advice = first.advice

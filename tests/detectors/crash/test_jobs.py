@@ -1,24 +1,17 @@
-"""Real jobs that crash or go NaN, and their healthy look-alikes. `# here` marks the guilty line."""
+"""Tests real jobs that crash, and their healthy look-alikes. `# here` marks the line that should be named."""
 
 import json
 import shlex
 import signal
 
 import pytest
-from simulation import MAIN, Simulation, running
-from support import wait_until
-
-from trainwatch.config.settings import Settings
-from trainwatch.engine.engine import Engine
-from trainwatch.model import records
-from trainwatch.model.effects import Publish
 
 CRASHES = {
     "an exception in a library": ("exception", "main", """
         import json
         train(); json.loads("{")  # here
     """),
-    "one that was wrapped in another": ("exception", "main", """
+    "an exception that another one wraps": ("exception", "main", """
         def load():
             return {}["label"]  # here
         try:
@@ -26,7 +19,7 @@ CRASHES = {
         except KeyError as error:
             raise RuntimeError("the batch failed") from error
     """),
-    "one after another that was caught": ("exception", "main", """
+    "an exception after one that was caught": ("exception", "main", """
         import logging
         def sample():
             try:
@@ -35,12 +28,12 @@ CRASHES = {
                 logging.exception("skipping")
         train(); sample(); 1 / 0  # here
     """),
-    "one in a pool's worker": ("exception", "child", """
+    "an exception in a pool's worker": ("exception", "child", """
         def task(n):
             return 1 / n  # here
         train(); mp.get_context("fork").Pool(1).map(task, [0])
     """),
-    "one in a thread, which ends the job": ("exception", "main", """
+    "an exception in a thread that the job waits for": ("exception", "main", """
         def produce():
             raise ValueError("bad record")  # here
         train(); threading.Thread(target=produce).start()
@@ -78,7 +71,7 @@ def test_the_first_cause_and_its_line_are_named(lab, name):
 
 
 @pytest.mark.parametrize(("last_line", "is_at_exit"), [("pass", True), ("del kept", False)])
-def test_a_crash_while_python_shuts_down_is_told_from_one_in_the_script(lab, last_line, is_at_exit):
+def test_a_crash_while_python_shuts_down_is_distinguished_from_one_in_the_script(lab, last_line, is_at_exit):
     job = lab.script(f"""
         class Native:
             __del__ = staticmethod(os.abort)
@@ -96,7 +89,7 @@ def test_a_dump_of_one_thread_does_not_show_a_shutdown(lab):
     source = "import atexit, faulthandler as f, os; f.enable(2, False); atexit.register(os.abort)"
     incident = the_one_incident(lab, lab.watch(["python", "-c", source]))
     assert "<no Python frame>" in lab.read("err.log")
-    assert (incident["cause"], incident["evidence"]) == ("native_crash", ['Python said: "Aborted".'])
+    assert (incident["cause"], incident["evidence"]) == ("native_crash", ['Python reported "Aborted".'])
 
 
 def test_a_python_that_cannot_start_is_no_native_crash(lab):
@@ -112,7 +105,7 @@ def test_a_bare_exit_status_is_unknown(lab):
     incident = the_one_incident(lab, lab.watch(lab.script("train(); sys.exit(3)")))
     assert (incident["cause"], incident["culprit"]) == ("unknown", None)
     assert incident["headline"] == "The job exited with status 3"
-    assert incident["evidence"][0] == 'Its output ended with "step 5 loss 0.2".'
+    assert incident["evidence"][0] == 'The job\'s output ended with "step 5 loss 0.2".'
 
 
 @pytest.mark.parametrize(
@@ -157,7 +150,7 @@ def test_a_job_that_answers_ctrl_c_with_status_1_has_not_crashed(lab):
 
 
 @pytest.mark.parametrize("how", ["a thread", "a shell"])
-def test_a_job_that_lingers_after_its_failure_gets_its_verdict_and_can_be_stopped(lab, how):
+def test_a_job_that_lingers_after_its_failure_is_reported_and_can_be_stopped(lab, how):
     stays = "threading.Thread(target=time.sleep, args=[600]).start()" if how == "a thread" else "pass"
     job = lab.script(f"wait_to_be_watched(); {stays}; train(20); 1 / 0  # here")
     watcher = lab.watch(job if how == "a thread" else ["sh", "-c", "python job.py; sleep 600"], "--on", "crash=stop")
@@ -169,31 +162,6 @@ def test_a_job_that_lingers_after_its_failure_gets_its_verdict_and_can_be_stoppe
 def test_a_shell_that_hides_the_status_does_not_hide_the_crash(lab):
     lab.script("train(); 1 / 0")
     assert the_one_incident(lab, lab.watch(["sh", "-c", "python job.py; echo finished"]))["cause"] == "exception"
-
-
-@pytest.mark.parametrize(("program", "causes"), [("sh", ["exception"]), ("python", [])])
-@pytest.mark.parametrize("is_zombie", [False, True])
-def test_the_same_holds_for_a_job_that_is_over_before_the_first_sample(program, causes, is_zombie):
-    engine = Engine(records.Started("run", 100, [program, "job"], {}), Settings())
-    if is_zombie:
-        described = records.ProcessInfo(100, 1, 99, 100, program, (), False)
-        engine.feed(records.Sample([records.Usage(100, "Z", 0.1, 0, 1, 0)], [described]))
-    lines = ["Traceback (most recent call last):", '  File "/job/a.py", line 1, in <module>', "ValueError: x"]
-    engine.feed(records.Output("stderr", lines))
-    assert [each.incident.cause for each in engine.feed(records.Ended(0)) if isinstance(each, Publish)] == causes
-
-
-@pytest.mark.parametrize(("ends_at", "blamed"), [(2, None), (62, 1)])
-def test_an_error_with_no_rank_is_not_put_down_to_one_that_had_finished(ends_at, blamed):
-    engine = Engine(records.Started("run", 100, ["sh", "job"], {}), Settings())
-    ranks = [records.ProcessInfo(101 + n, 1, 100, 100, "python", ("python",), True, rank=n, world=2) for n in (0, 1)]
-    usages = [records.Usage(each.pid, "R", 0, 10**9, 1) for each in ranks]
-    lines = ["Traceback (most recent call last):", '  File "/job/a.py", line 1, in <module>', "ValueError: x"]
-    for t in range(0, 64, 2):
-        engine.feed(records.Sample(usages[: 1 if t >= ends_at else 2], ranks * (t == 0), t=t))
-    engine.feed(records.Output("stderr", lines, t=62))
-    (published,) = [each for each in engine.feed(records.Ended(1, t=63)) if isinstance(each, Publish)]
-    assert published.incident.culprit.rank == blamed
 
 
 @pytest.mark.parametrize("start_method", ["fork", "forkserver"])
@@ -225,7 +193,7 @@ def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_co
 
 
 @pytest.mark.parametrize(("fills", "cause"), [(True, "shm_full"), (False, "native_crash")])
-def test_a_bus_error_is_put_down_to_shared_memory_only_if_the_jobs_own_is_full(lab, fills, cause):
+def test_a_bus_error_is_attributed_to_shared_memory_only_if_the_jobs_own_is_full(lab, fills, cause):
     unshare = ["unshare", "--user", "--map-root-user", "--mount"]
     if lab.complete([*unshare, "true"]).returncode:
         pytest.skip("this machine allows no mount namespace")
@@ -240,43 +208,3 @@ def test_a_bus_error_is_put_down_to_shared_memory_only_if_the_jobs_own_is_full(l
     watcher = lab.watch([*unshare, "sh", "-c", f"mount -t tmpfs -o size=8m shm /dev/shm && exec {shlex.join(job)}"])
     lab.let_start()
     assert the_one_incident(lab, watcher)["cause"] == cause
-
-
-@pytest.mark.parametrize(("kills", "cause"), [((3, 3, 4), "oom_kill"), ((3, 4, 4), "killed"), ((3, 3, 3), "killed")])
-def test_a_kill_is_for_memory_only_if_the_kernel_counted_one_then(kills, cause):
-    simulation = Simulation()
-    for step, count in enumerate(kills):
-        simulation.passes(30, lambda: [running(MAIN)])
-        simulation.prints(f"step {step} loss 0.5")
-        simulation.feed(records.Resources(oom_kills=count, oom_kills_are_ours=True))
-    simulation.feed(records.Ended(-9))
-    assert [incident.cause for _, incident in simulation.opened] == [cause]
-
-
-GOES_NAN = """
-    for step in itertools.count(1):
-        loss = float("nan") if step >= 8 and going() else 1 / step
-        {report}
-        time.sleep(0.05)
-"""
-
-
-def test_a_nan_that_stays_is_reported_and_is_resolved_if_it_ends(lab):
-    lab.watch(lab.script(GOES_NAN.format(report="print(f'\\rSteps: {step} | Loss: {loss}', end='')")))
-    incident = lab.incident()
-    assert (incident["cause"], incident["first_bad_step"], incident["last_good_step"]) == ("non_finite", 8, 7)
-    lab.say_enough()
-    wait_until(lambda: lab.incident()["status"] == "resolved")
-
-
-def test_a_nan_can_stop_the_job_and_that_is_no_crash(lab):
-    watcher = lab.watch(lab.script(GOES_NAN.format(report="print('step', step, 'loss', loss)")), "--on", "loss=stop")
-    assert (the_one_incident(lab, watcher)["kind"], watcher.returncode) == ("loss", 124)
-
-
-def test_a_nan_that_only_tensorboard_gets_is_seen(lab):
-    setup = """
-    from tensorboard.summary import Writer
-    writer = Writer("logs/first")"""
-    lab.watch(lab.script(setup + GOES_NAN.format(report="writer.add_scalar('train/loss', loss, step); writer.flush()")))
-    assert lab.incident()["first_bad_step"] == 8

@@ -1,9 +1,16 @@
-"""A crash's verdict claims only what the records show."""
+"""Tests on simulated records that a crash's incident claims only what the records show."""
+
+import itertools
 
 import pytest
 from simulation import MAIN, Simulation, running
 
+from trainwatch.config.settings import Settings
+from trainwatch.detectors.crash.oom_victim import find_oom_victim
+from trainwatch.engine.engine import Engine
+from trainwatch.history.history import History
 from trainwatch.model import records
+from trainwatch.model.effects import Publish
 
 LOST_PEER = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.1]:{}"
 
@@ -14,7 +21,7 @@ def traceback(error, prefix=""):
 
 
 def crash_after(*events, status=1):
-    """Each event is a record, or lines of output."""
+    """Returns the one incident of a job that ends after these events. An event is a record, or lines of output."""
     simulation = Simulation()
     simulation.passes(4, lambda: [running(MAIN)])
     for event in events:
@@ -22,6 +29,10 @@ def crash_after(*events, status=1):
     simulation.feed(records.Ended(status))
     ((_, incident),) = simulation.opened
     return incident
+
+
+def published(effects):
+    return [effect.incident for effect in effects if isinstance(effect, Publish)]
 
 
 def child(name):
@@ -38,18 +49,18 @@ def test_an_error_message_that_the_job_outlived_is_not_given_as_the_reason(steps
 
 def test_an_error_message_does_not_hide_the_last_line():
     incident = crash_after(["run.sh: line 3: nvidia-smi: command not found", "the vocabulary is empty"])
-    assert incident.evidence == ['Its output ended with "the vocabulary is empty".']
+    assert incident.evidence == ['The job\'s output ended with "the vocabulary is empty".']
 
 
 def test_a_buffer_that_is_flushed_at_the_exit_does_not_hide_the_reason():
     steps = records.Output("stdout", [f"step {step} loss 0.5" for step in range(100)])
     assert crash_after(["the vocabulary is empty"], steps).evidence[0] == (
-        'Its output ended with "the vocabulary is empty", and in another stream with "step 99 loss 0.5".'
+        'The job\'s output ended with "the vocabulary is empty", and in another stream with "step 99 loss 0.5".'
     )
 
 
 def test_a_job_whose_output_was_not_seen_is_not_called_silent():
-    assert crash_after(status=3).evidence == ["None of its output was seen."]
+    assert crash_after(status=3).evidence == ["trainwatch saw no output from the job."]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +89,7 @@ def test_fewer_workers_are_advised_only_where_there_are_some(name, advised, erro
 
 
 @pytest.mark.parametrize(("error", "line"), [("EOFError: Ran out of input", 7), ("EOFError", None)])
-def test_a_file_that_ends_early_is_not_put_down_to_another_process(error, line):
+def test_a_file_that_ends_early_is_not_attributed_to_another_process(error, line):
     incident = crash_after(traceback(error))
     assert (incident.culprit and incident.culprit.line) == line
     assert ("connection" in incident.advice[0]) == (line is None)
@@ -89,7 +100,7 @@ def test_status_137_is_a_signal_only_if_it_may_be_a_childs(events, cause):
     assert crash_after(*events, status=137).cause == cause
 
 
-def test_only_a_lost_connection_is_said_to_come_of_another_ranks_failure():
+def test_only_a_lost_connection_is_attributed_to_another_ranks_failure():
     incident = crash_after(
         traceback("KeyError: 'label'", "[rank0]: "),
         traceback(LOST_PEER.format(1), "[rank1]: "),
@@ -97,7 +108,7 @@ def test_only_a_lost_connection_is_said_to_come_of_another_ranks_failure():
     )
     assert incident.evidence == [
         "The errors of rank 1 say only that a peer was lost.",
-        "Another error, which may have a cause of its own, came from rank 2.",
+        "A different error came from rank 2. It may have a cause of its own.",
     ]
 
 
@@ -112,3 +123,76 @@ def test_all_of_720_ranks_are_counted_although_their_lines_are_interleaved():
     tracebacks = [traceback("KeyError: 'label'", f"[rank{rank}]: ") for rank in range(720)]
     incident = crash_after([line for lines in zip(*tracebacks, strict=True) for line in lines])
     assert incident.headline.startswith("720 ranks failed")
+
+
+@pytest.mark.parametrize(("program", "causes"), [("sh", ["exception"]), ("python", [])])
+@pytest.mark.parametrize("is_zombie", [False, True])
+def test_a_shell_that_ends_before_the_first_sample_does_not_hide_the_crash(program, causes, is_zombie):
+    engine = Engine(records.Started("run", 100, [program, "job"], {}), Settings())
+    if is_zombie:
+        described = records.ProcessInfo(100, 1, 99, 100, program, (), False)
+        engine.feed(records.Sample([records.Usage(100, "Z", 0.1, 0, 1, 0)], [described]))
+    engine.feed(records.Output("stderr", traceback("ValueError: x")))
+    assert [incident.cause for incident in published(engine.feed(records.Ended(0)))] == causes
+
+
+@pytest.mark.parametrize(("ends_at", "blamed"), [(2, None), (62, 1)])
+def test_an_error_with_no_rank_is_not_attributed_to_a_rank_that_had_finished(ends_at, blamed):
+    engine = Engine(records.Started("run", 100, ["sh", "job"], {}), Settings())
+    ranks = [records.ProcessInfo(101 + n, 1, 100, 100, "python", ("python",), True, rank=n, world=2) for n in (0, 1)]
+    usages = [records.Usage(rank.pid, "R", 0, 10**9, 1) for rank in ranks]
+    for t in range(0, 64, 2):
+        engine.feed(records.Sample(usages[: 1 if t >= ends_at else 2], ranks if t == 0 else [], t=t))
+    engine.feed(records.Output("stderr", traceback("ValueError: x"), t=62))
+    (incident,) = published(engine.feed(records.Ended(1, t=63)))
+    assert incident.culprit.rank == blamed
+
+
+@pytest.mark.parametrize(("kills", "cause"), [((3, 3, 4), "oom_kill"), ((3, 4, 4), "killed"), ((3, 3, 3), "killed")])
+def test_a_kill_is_for_memory_only_if_the_kernel_counted_one_then(kills, cause):
+    simulation = Simulation()
+    for step, count in enumerate(kills):
+        simulation.passes(30, lambda: [running(MAIN)])
+        simulation.prints(f"step {step} loss 0.5")
+        simulation.feed(records.Resources(oom_kills=count, oom_kills_are_ours=True))
+    simulation.feed(records.Ended(-9))
+    assert [incident.cause for _, incident in simulation.opened] == [cause]
+
+
+ROOT_CAUSE = ["Root Cause (first observed failure):", "  rank      : 3 (local_rank: 3)", "  exitcode  : -11 (pid: 9)"]
+# Each of these explains a crash better than all the ones after it.
+BY_PRECEDENCE = {
+    "OOM kill": ["slurmstepd: error: Detected 1 oom-kill event(s)"],
+    "KeyError": traceback("KeyError: 'label'"),
+    "SIGKILL": traceback("RuntimeError: DataLoader worker (pid 55) is killed by signal: Killed."),
+    "SIGSEGV": ROOT_CAUSE,
+    "bad sample": [line.replace("<module>", "load") for line in traceback("ValueError: bad sample")],
+    "closed by peer": traceback(LOST_PEER.format(1)),
+    "with status": ["srun: error: n1: task 0: Exited with exit code 3"],
+}
+
+
+@pytest.mark.parametrize(("better", "worse"), list(itertools.pairwise(BY_PRECEDENCE)))
+def test_the_more_direct_failure_wins_although_it_is_printed_later(better, worse):
+    assert better in crash_after(BY_PRECEDENCE[worse], BY_PRECEDENCE[better]).headline
+
+
+def test_the_last_progress_is_background_and_a_missing_stack_is_a_major_gap():
+    incident = crash_after(["step 7 loss 0.5"], status=-11)
+    assert incident.marks.background == ["The last progress was: step 7"]
+    assert "PYTHONFAULTHANDLER" in incident.marks.major_unseen[0]
+
+
+@pytest.mark.parametrize(
+    ("worker_bytes", "dies_at", "is_victim"),
+    [(9 * 10**9, 20, True), (10**8, 20, False), (9 * 10**9, 4, False)],
+    ids=["large and dies then", "small", "died long before"],
+)
+def test_the_victim_of_an_oom_kill_is_a_large_process_that_died_at_that_time(worker_bytes, dies_at, is_victim):
+    history = History(records.Started("run", MAIN, ["python"], {}), Settings())
+    described = [records.ProcessInfo(pid, 1, MAIN, MAIN, "python", ("python",), True) for pid in (MAIN, MAIN + 1)]
+    main, worker = records.Usage(MAIN, "R", 0, 10**9, 1), records.Usage(MAIN + 1, "R", 0, worker_bytes, 1)
+    for t in range(0, 22, 2):
+        history.feed(records.Sample([main, worker] if t < dies_at else [main], described if t == 0 else [], t=t))
+        history.feed(records.Resources(oom_kills=1 if t == 20 else 0, t=t))
+    assert find_oom_victim(history) is (history.processes.known(MAIN + 1) if is_victim else None)

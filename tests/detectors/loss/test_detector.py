@@ -1,4 +1,4 @@
-"""When a loss is reported, fed as lines of output under the default preset."""
+"""Tests when a loss is reported, with simulated output and the default preset."""
 
 import pytest
 from simulation import Simulation

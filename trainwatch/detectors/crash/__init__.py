@@ -1,1 +1,5 @@
-"""Explains a crash by its first cause: `first` picks the failure, `cause` names it, `verdict` writes the incident."""
+"""The detector of `crash` incidents.
+
+`first_failure` decides whether the job failed, and which of the errors in its output came first. `cause` says why it
+failed, `culprit` says where, and `explain` writes the incident.
+"""

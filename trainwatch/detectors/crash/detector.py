@@ -4,15 +4,17 @@ It stays quiet for errors that the job survives, and for what follows Ctrl-C or 
 those of `crash`.
 """
 
+from trainwatch.detectors import causality
 from trainwatch.detectors.crash import oom_victim
 from trainwatch.detectors.crash.explain import write_incident
 from trainwatch.detectors.crash.first_failure import Crash, find_crash, is_secondhand
 from trainwatch.detectors.crash.stream_tails import StreamTails
+from trainwatch.detectors.crash.topic import crash_topic
 from trainwatch.detectors.protocol import Cleared, Detector, Firing, OpenIncidents, Signals, TrackedIncident
 from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.stall import rule as stall_rule
 from trainwatch.ecosystem.frames import passes_through
-from trainwatch.ecosystem.tags import Tag
+from trainwatch.ecosystem.tags import Tag, Topic
 from trainwatch.history.feedback import RecoveredFromCrash
 from trainwatch.history.history import History
 from trainwatch.model import records, words
@@ -66,7 +68,7 @@ class CrashDetector:
             self._recoveries += 1
             self._last_headline = tracked.incident.headline
             yield RecoveredFromCrash()
-            yield Cleared(tracked, "The job went on, or was started again.")
+            yield Cleared(tracked, "The job continued, or was restarted.")
         elif isinstance(record, records.Tick):
             yield Firing("crash", tracked.incident.cause, lambda: tracked.incident)
 
@@ -87,16 +89,17 @@ class CrashDetector:
     def _report_crash(self, crash: Crash, job_is_over: bool) -> Signals:
         history = self._history
         if not (self._was_stopped or _follows_ctrl_c(history, crash)):
-            crash.last_words = self._tails.latest(within_s=SLACK_SAMPLES * history.settings.sample_interval_s)
-            yield self._firing(write_incident(history, crash), job_is_over)
+            crash.last_lines = self._tails.latest(within_s=SLACK_SAMPLES * history.settings.sample_interval_s)
+            yield self._firing(write_incident(history, crash), job_is_over, crash_topic(history, crash))
 
-    def _firing(self, incident: Incident, job_is_over: bool) -> Firing:
+    def _firing(self, incident: Incident, job_is_over: bool, topic: Topic | None = None) -> Firing:
         if self._recoveries:
             is_same = self._last_headline == incident.headline
             last = "The last one was the same." if is_same else f"The last one was: {self._last_headline}."
             failures = words.count(self._recoveries, "earlier failure")
             incident.evidence.append(f"The job had recovered from {failures}. {last}")
-        return Firing("crash", incident.cause, lambda: incident, job_is_over=job_is_over)
+        causes = causality.possible_causes(incident, topic)
+        return Firing("crash", incident.cause, lambda: incident, job_is_over=job_is_over, possible_causes=causes)
 
     def _crash_before_restart(self) -> Crash | None:
         """An elastic launcher may have new ranks at work before a failure has settled."""
@@ -109,7 +112,7 @@ class CrashDetector:
             return None
         self._checked_restart_at = restarted_at
         crash = find_crash(history, None)
-        return crash if crash and crash.first and crash.certain and not is_secondhand(crash) else None
+        return crash if crash and crash.first and crash.is_certain and not is_secondhand(crash) else None
 
     def _unnoticed_oom_kill(self, job_is_over: bool) -> Incident | None:
         """Explains a kill that the job has neither died of nor printed an error about."""
@@ -119,17 +122,15 @@ class CrashDetector:
         if not job_is_over and history.now - killed_at < VICTIM_AFTER_SAMPLES * history.settings.sample_interval_s:
             return None
         self._checked_kill_at = killed_at
-        victim = history.oom_victim
+        victim = oom_victim.find_oom_victim(history)
         if victim is None or history.output.failures.unresolved:
             return None
         return oom_victim.write_incident(history, victim)
 
     def _crash_of_lingering_job(self) -> Crash | None:
-        history, failures, settle_s = (
-            self._history,
-            self._history.output.failures,
-            self._history.settings.crash.settle_s,
-        )
+        history = self._history
+        failures = history.output.failures
+        settle_s = history.settings.crash.settle_s
         if history.now - (history.progress.stepped_at or 0.0) < settle_s:
             return None
         diagnosis = self._waits.latest.root_cause if self._waits.latest else None
@@ -137,7 +138,7 @@ class CrashDetector:
         if diagnosis and diagnosis.cause == "worker_died" and diagnosis.place and has_settled:
             return Crash(None, failures.last_process_death if diagnosis.dead else failures.last_thread_death)
         crash = find_crash(history, None) if failures.unresolved else None
-        if not (crash and crash.first and crash.certain) or history.now - crash.first.t < settle_s:
+        if not (crash and crash.first and crash.is_certain) or history.now - crash.first.t < settle_s:
             return None
         if is_secondhand(crash) and history.peers.overview(history.now):
             return None  # The node where it began reports it, and the job's end settles the rest.

@@ -1,10 +1,11 @@
-"""Which of the failures in the output came first, and whether the job failed at all."""
+"""Decides whether the job failed, and which of the failures in its output came first."""
 
 from dataclasses import dataclass, field
 
-from trainwatch.ecosystem.errors import signal_in, signature_of
-from trainwatch.ecosystem.launchers import slurm, torchrun
-from trainwatch.ecosystem.signatures import Signature
+from trainwatch.detectors.crash.errors import ends_thread_or_process, is_specific, named_signal, role_of, signature_for
+from trainwatch.detectors.crash.precedence import is_near_the_end, most_likely_cause
+from trainwatch.ecosystem.errors import signal_in
+from trainwatch.ecosystem.launchers import slurm
 from trainwatch.ecosystem.startup_names import SHELLS
 from trainwatch.ecosystem.system.linux import OWN_FAULTS, SIGBUS, SIGINT, SIGKILL, SIGSEGV, SIGTERM
 from trainwatch.history.failures import SeenFailure
@@ -12,175 +13,177 @@ from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.parse import commands
 from trainwatch.parse.failures import Failure
-from trainwatch.parse.user_code import users_depth
 
-INTERRUPTED = (-2, 130)
-READER_LEFT = (-13, 141)
-NEAR_THE_END_LINES = 12
+# A shell reports a death by signal as this number plus the signal's.
+SHELL_SIGNAL_BASE = 128
+# With no exit status to go by, an ordinary caught exception counts only if it is among the very last lines of a log.
+LAST_LINES = 12
+
+_SIGPIPE = 13
+# The user pressed Ctrl-C, or the reader of the job's output has left, as with `| head`.
+_HARMLESS_STATUSES = (-SIGINT, SHELL_SIGNAL_BASE + SIGINT, -_SIGPIPE, SHELL_SIGNAL_BASE + _SIGPIPE)
+_CTRL_C_ERROR = "KeyboardInterrupt"
+_BROKEN_PIPE_ERROR = "BrokenPipeError"
+_SIGNS_OF_PRINTING = ("print(", "stdout", "stream.")
+# A rank does not get these signals merely because it lost the connection to another rank.
+_FIRSTHAND_SIGNALS = (SIGBUS, SIGKILL, SIGSEGV)
+# The status of waitpid(2) has the signal in its low 7 bits, and the exit status in its second byte.
+_WAIT_SIGNAL_MASK = 0x7F
+_WAIT_EXIT_SHIFT = 8
 
 
 @dataclass
 class Crash:
-    status: int | None  # negative for a signal
+    """What is known about how a job failed, before its cause is named."""
+
+    status: int | None  # It is negative for a signal.
     first: SeenFailure | None = None
     others: list[Failure] = field(default_factory=list)
-    certain: bool = True  # that the job failed, and did not just print this
-    silent_rank: Process | None = None  # it died first, and only the others printed anything
-    is_under_slurm: bool = False  # then the reason for a TERM may be known on another node
-    terminated_by: str | None = None  # whatever it printed after that is no cause
-    last_words: list[list[str]] = field(default_factory=list)  # the last lines of each stream
+    is_certain: bool = True  # The job did fail, and did not only print an error.
+    silent_rank: Process | None = None  # This rank died first, and only the others printed anything.
+    is_under_slurm: bool = False  # If so, the reason for a SIGTERM may be known on another node.
+    terminated_by: str | None = None  # This sent SIGTERM, so nothing that the job printed afterwards is a cause.
+    last_lines: list[list[str]] = field(default_factory=list)  # There is one list for each stream of output.
 
     @property
     def failure(self) -> Failure | None:
         return self.first.failure if self.first else None
 
-
-def telling_part(failure: Failure) -> Failure:
-    """Of a chain, the exception that says what went wrong."""
-    for each in failure.chain:
-        signature = signature_of(each.text)
-        is_specific = signature and signature.cause not in ("exception", "unknown")
-        if is_specific or signal_in(each.text):
-            return each
-    while failure.origin and failure.wraps and users_depth(failure.origin.frames) is not None:
-        failure = failure.origin
-    return failure
-
-
-def signature_for(failure: Failure) -> Signature | None:
-    part = telling_part(failure)
-    first_line, whole = signature_of(part.error), signature_of(part.text)
-    # Some frameworks give the reason only further down.
-    return whole if not first_line or (whole and whole.cause == "gpu_oom") else first_line
+    @property
+    def failures(self) -> list[Failure]:
+        return [self.first.failure, *self.others] if self.first else self.others
 
 
 def find_crash(history: History, status: int | None) -> Crash | None:
-    """`status` is None where it is not known: in a log, or while the job lingers."""
-    unresolved = history.output.failures.unresolved
-    if status in INTERRUPTED + READER_LEFT:
+    """Returns how the job failed, or None if it did not.
+
+    `status` is None where it is not known: in a log, or while part of the job is still running.
+    """
+    if status in _HARMLESS_STATUSES or (status == 0 and not may_hide_status(history)):
         return None
-    confirmed = bool(status) or any(each.failure.form != "exception" for each in unresolved)
-    counted = [each for each in unresolved if confirmed or _shows_failure(history, each, status)]
-    if status == 0:
-        if not may_hide_status(history):
-            return None
-        counted = [each for each in counted if each.failure.ends_program or each.failure.status]
-    if not counted and not status:
+    crash = _crash_in_output(history, status)
+    if crash is None:
         return None
-    first = min(counted, key=lambda each: _precedence(history, each), default=None)
-    crash = Crash(status, first, [each.failure for each in counted if each is not first])
-    crash.certain = confirmed or (status is None and first is not None and first.failure.ends_program)
-    crash.is_under_slurm = slurm.is_own_job_id(history.started.job_id)
-    if first and _is_stale(history, first, status):
-        crash.first, crash.others = None, []
-    if status and history.terminated and _follows_termination(history, crash, history.terminated.t):
+    if status and history.terminated and _follows_sigterm(history, crash, history.terminated.t):
         return Crash(-SIGTERM, is_under_slurm=crash.is_under_slurm, terminated_by=history.terminated.sender)
-    if crash.failure and _role(crash.failure) == "cascade" and is_secondhand(crash):
-        crash = _of_silent_rank(history, crash) or crash
-    return None if crash.failure and _is_no_fault(crash.failure, crash.others) else crash
+    if crash.failure and role_of(crash.failure) == "cascade" and is_secondhand(crash):
+        crash = _crash_of_silent_rank(history, crash) or crash
+    if crash.failure and (_is_ctrl_c(crash.failure, crash.others) or _is_closed_stdout(crash.failure)):
+        return None
+    return crash
 
 
 def may_hide_status(history: History) -> bool:
+    """Decides whether the job's command is a wrapper, such as a shell, whose status need not be the trainer's."""
     root = history.processes.known(history.processes.root)
     if root and root.info.command:
         return not root.info.python
-    # A short job may be gone at the first sample, or a zombie, which shows no program.
+    # A short job may be gone at the first sample, or be a zombie, which shows no command.
     return commands.program(history.started.command) in SHELLS
 
 
 def is_secondhand(crash: Crash) -> bool:
-    """It says only that the job was told to end, or that some other rank failed or never came."""
+    """Decides whether the crash shows only that the job was asked to end, or that another rank failed or never came."""
     if crash.failure is None:
         return crash.status == -SIGTERM and crash.is_under_slurm
-    signature, died_of = signature_for(crash.failure), signal_in(telling_part(crash.failure).text)
-    return signature is not None and signature.is_about_peer and died_of in (None, SIGTERM)
+    signature = signature_for(crash.failure)
+    return signature is not None and signature.is_about_peer and named_signal(crash.failure) in (None, SIGTERM)
 
 
-def _of_silent_rank(history: History, crash: Crash) -> Crash | None:
-    ranks = [each for each in history.processes.dead if history.peers.pids.get(each.own_rank or 0) == each.pid]
-    ranks.sort(key=lambda each: each.died_at or 0.0)
-    if not ranks or len(history.peers.pids) < 2 or any(each.died_at == ranks[0].died_at for each in ranks[1:]):
+def _crash_in_output(history: History, status: int | None) -> Crash | None:
+    """Returns the crash that the status and the printed failures show, with the likely cause first."""
+    candidates = history.output.failures.unresolved
+    is_confirmed = bool(status) or any(seen.failure.form != "exception" for seen in candidates)
+    if not is_confirmed:
+        candidates = [seen for seen in candidates if _proves_failure(history, seen)]
+    if status == 0:
+        candidates = [seen for seen in candidates if seen.failure.ends_program or seen.failure.status]
+    if not candidates and not status:
         return None
-    first, printed = ranks[0], {each.rank for each in [crash.failure, *crash.others] if each}
-    status = first.usage.wait_status
-    if status and status & 0x7F in (SIGBUS, SIGKILL, SIGSEGV):  # these do not come of a broken connection
-        return Crash(-(status & 0x7F), silent_rank=first)
-    if history.peers.has_ranks_elsewhere or first.own_rank in printed or printed == {None}:
-        return None
-    return Crash(status >> 8 if status else None, silent_rank=first)
+
+    first = most_likely_cause(history, candidates)
+    is_uncaught = first is not None and first.failure.ends_program
+    crash = Crash(
+        status,
+        is_certain=is_confirmed or (status is None and is_uncaught),
+        is_under_slurm=slurm.is_own_job_id(history.started.job_id),
+    )
+    if first and not _is_stale(history, first, status):
+        crash.first = first
+        crash.others = [seen.failure for seen in candidates if seen is not first]
+    return crash
 
 
-def _follows_termination(history: History, crash: Crash, at: float) -> bool:
-    if (history.progress.stepped_at or 0.0) - at >= history.settings.crash.window_s:
-        return False  # it trained on
-    if crash.first is None or crash.failure is None:
-        return crash.status is not None and -crash.status not in OWN_FAULTS
-    only_reacts = is_secondhand(crash) or SIGTERM in (signal_in(crash.failure.text), -(crash.failure.status or 0))
-    came_after = crash.first.t >= at - history.settings.sample_interval_s
-    return only_reacts and came_after and _role(crash.failure) != "kill_reason"
-
-
-def _shows_failure(history: History, seen_failure: SeenFailure, status: int | None) -> bool:
-    """With nothing else to say that the job failed."""
-    failure = seen_failure.failure
-    if failure.ends_program or failure.thread or failure.process:
+def _proves_failure(history: History, seen_failure: SeenFailure) -> bool:
+    """Decides whether an exception shows that the job failed, when nothing else says so."""
+    if ends_thread_or_process(seen_failure.failure):
         return True
     if history.started.mode != "scan":
         return False
-    signature = signature_for(failure)
-    ran_out = signature is not None and signature.cause not in ("exception", "unknown")
-    return (ran_out or len(history.output.streams) == 1) and _is_near_the_end(history, seen_failure, 1 + 9 * ran_out)
-
-
-def _is_near_the_end(history: History, seen_failure: SeenFailure, leeway: int = 1) -> bool:
-    stream = history.output.streams.get(seen_failure.source)
-    return not seen_failure.steps_since and (
-        stream is None or stream.lines - seen_failure.line <= NEAR_THE_END_LINES * leeway
-    )
+    if is_specific(signature_for(seen_failure.failure)):
+        return is_near_the_end(history, seen_failure)
+    return len(history.output.streams) == 1 and is_near_the_end(history, seen_failure, LAST_LINES)
 
 
 def _is_stale(history: History, seen_failure: SeenFailure, status: int | None) -> bool:
-    """An exception that was caught does not explain a signal, or an exit long after it."""
+    """Decides whether an exception is unrelated to the end. A caught one explains no signal, and no much later exit."""
     failure = seen_failure.failure
     if failure.form != "exception" or failure.thread or failure.process or history.started.mode == "scan":
         return False
-    if status is not None and status < 0 and _role(failure) != "cascade":
+    died_of_signal = status is not None and status < 0
+    if died_of_signal and role_of(failure) != "cascade":
         return not failure.ends_program or seen_failure.steps_since > 0
-    return not failure.ends_program and not _is_near_the_end(history, seen_failure, 10)
+    return not failure.ends_program and not is_near_the_end(history, seen_failure)
 
 
-def _role(failure: Failure) -> str:
-    signature = signature_for(failure)
-    return signature.role if signature else "root"
+def _follows_sigterm(history: History, crash: Crash, terminated_at: float) -> bool:
+    """Decides whether the SIGTERM that the job got explains its end."""
+    trained_on_s = (history.progress.stepped_at or 0.0) - terminated_at
+    if trained_on_s >= history.settings.crash.window_s:
+        return False
+    if crash.first is None:
+        return crash.status is not None and -crash.status not in OWN_FAULTS
+    failure = crash.first.failure
+    only_reacts = is_secondhand(crash) or signal_in(failure.text) == SIGTERM or failure.status == -SIGTERM
+    came_after = crash.first.t >= terminated_at - history.settings.sample_interval_s
+    return only_reacts and came_after and role_of(failure) != "kill_reason"
 
 
-def _precedence(history: History, seen_failure: SeenFailure) -> tuple[int, bool]:
-    """Among equals, the first to be printed wins."""
-    failure, role = seen_failure.failure, _role(seen_failure.failure)
-    died_of = signal_in(telling_part(failure).text) or -min(failure.status or 0, 0)
-    if role == "kill_reason":
-        signature = signature_for(failure)
-        return (0 if signature and signature.cause == "oom_kill" else 1), False
-    if failure.form == "report" and role == "root" and not failure.wraps:  # it only gives a status
-        return (3 if died_of not in (0, SIGTERM) else 7), failure.summary is None
-    if role == "cascade":
-        return (2 if died_of not in (0, SIGTERM) else 6), torchrun.SUMMARY_ERROR in failure.error
-    if role == "timeout":
-        return 1 if failure.form == "report" else 2, False
-    uncaught = (
-        failure.form != "exception" or failure.ends_program or failure.thread or failure.process or failure.summary
-    )
-    if not uncaught:
-        return 4, not _is_near_the_end(history, seen_failure, 10)
-    return 1, failure.summary == "other"
+def _crash_of_silent_rank(history: History, crash: Crash) -> Crash | None:
+    """Returns the crash of a rank that died without an error message, where the others report only a lost peer."""
+    process = _first_rank_to_die(history)
+    if process is None:
+        return None
+    wait_status = process.usage.wait_status or 0
+    signal = wait_status & _WAIT_SIGNAL_MASK
+    if signal in _FIRSTHAND_SIGNALS:
+        return Crash(-signal, silent_rank=process)
+    ranks_that_printed = {failure.rank for failure in crash.failures}
+    may_have_printed = process.own_rank in ranks_that_printed or ranks_that_printed == {None}
+    if may_have_printed or history.peers.has_ranks_elsewhere:
+        return None
+    return Crash(wait_status >> _WAIT_EXIT_SHIFT if wait_status else None, silent_rank=process)
 
 
-def _is_no_fault(failure: Failure, others: list[Failure]) -> bool:
-    """Ctrl-C, or `| head`."""
-    if any(each.error.startswith("KeyboardInterrupt") or signal_in(each.text) == SIGINT for each in failure.chain):
+def _first_rank_to_die(history: History) -> Process | None:
+    """Returns the rank on this node that died before all the others, unless two were found dead in the same sample."""
+    pids = history.peers.pids
+    dead_ranks = [process for process in history.processes.dead if pids.get(process.own_rank or 0) == process.pid]
+    if not dead_ranks or len(pids) < 2:
+        return None
+    first, *later = sorted(dead_ranks, key=lambda process: process.died_at or 0.0)
+    return None if any(process.died_at == first.died_at for process in later) else first
+
+
+def _is_ctrl_c(failure: Failure, others: list[Failure]) -> bool:
+    if any(link.error.startswith(_CTRL_C_ERROR) or signal_in(link.text) == SIGINT for link in failure.chain):
         return True
-    if _role(failure) == "cascade" and any("KeyboardInterrupt" in each.error for each in others):
-        return True
-    line = failure.frames[-1].text if failure.frames else ""
-    prints = any(each in line for each in ("print(", "stdout", "stream.")) or not line
-    return failure.error.startswith("BrokenPipeError") and prints and failure.rank is None
+    return role_of(failure) == "cascade" and any(_CTRL_C_ERROR in other.error for other in others)
+
+
+def _is_closed_stdout(failure: Failure) -> bool:
+    """Decides whether the job failed to print because the reader of its output had left, as with `| head`."""
+    if not failure.error.startswith(_BROKEN_PIPE_ERROR) or failure.rank is not None:
+        return False
+    source_line = failure.frames[-1].text if failure.frames else ""
+    return not source_line or any(sign in source_line for sign in _SIGNS_OF_PRINTING)

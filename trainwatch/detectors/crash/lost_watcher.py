@@ -1,53 +1,63 @@
-"""What the last readings say about a run that has no ending, because its watcher died too."""
+"""Writes the incident for a run whose end was never recorded, because trainwatch died too."""
 
 from trainwatch.detectors import causality
 from trainwatch.detectors.context import new_incident
+from trainwatch.detectors.crash.last_output import QUOTED_CHARS
 from trainwatch.history.gauges import GaugeName, limit_name
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
 
-TIGHT_SHARE = 0.05
-DUE_WITHIN_SAMPLES = 16  # the last readings may not have reached the disk
+# With less than this share of its limit free, one ordinary allocation may have used up the memory.
+LOW_MEMORY_SHARE = 0.05
+# The last measurements may not have reached the disk, so memory may have run out this long after the last one that did.
+DUE_WITHIN_SAMPLES = 16
+
+_AFTER_REBOOT = (
+    "Read the end of the previous boot's log (journalctl -b -1 -e). If the log stops with no error, check the power "
+    "supply and the cooling."
+)
+_AFTER_KILL = "Look in dmesg, or ask the scheduler (sacct -j JOB -o state,maxrss), to see what killed trainwatch."
+_AFTER_LOW_MEMORY = "Use less memory, or ask for more. With --on resource=stop, the job can save its work first."
 
 
 def write_incident(history: History, machine_restarted: bool, earlier: list[tuple[str, Incident]]) -> Incident:
-    """`earlier` has the run's open incidents, by name."""
+    """Returns what the last measurements say about the end. `earlier` has the run's open incidents, by name."""
     ending = "the machine went down" if machine_restarted else "trainwatch died, perhaps with the job"
-    headline = f"The run has no ending: after {words.duration(history.now)}, {ending}"
+    headline = f"The recording stops after {words.duration(history.now)}: {ending}"
     incident = new_incident(history, "crash", "unknown", headline)
     incident.confidence = "low"
+    incident.advice = [_AFTER_REBOOT if machine_restarted else _AFTER_KILL]
+    incident.unseen.append("what happened after the last measurement")
     progress = history.progress
-    if last := progress.last_line or progress.last_step:
+    if last_step := progress.last_line or progress.last_step:
         before = words.duration(history.now - (progress.stepped_at or 0.0))
-        incident.evidence.append(f"The last step came {before} before the last reading: {last[:300]}")
-    incident.advice = [
-        "See the end of the previous boot's log (journalctl -b -1 -e). If it just stops, suspect the power or the heat."
-        if machine_restarted
-        else "Ask the scheduler (sacct -j JOB -o state,maxrss) or dmesg who killed it."
-    ]
-    _judge_memory(history, incident, machine_restarted)
-    behind = causality.possible_causes(incident)
-    names = [name for cause in behind for name, other in earlier if cause.matches(other)]
-    incident.caused_by = next(iter(names), None)
-    incident.unseen.append("what happened after the last reading")
+        incident.evidence.append(f"The last step was {before} before the last measurement: {last_step[:QUOTED_CHARS]}")
+    _check_memory(history, incident, machine_restarted)
+    causes = causality.possible_causes(incident)
+    incident.caused_by = next((name for cause in causes for name, other in earlier if cause.matches(other)), None)
     return incident
 
 
-def _judge_memory(history: History, incident: Incident, machine_restarted: bool) -> None:
+def _check_memory(history: History, incident: Incident, machine_restarted: bool) -> None:
+    """Adds how much memory was left, and makes that the cause if it was running out."""
     if not history.gauges.headrooms:
         return
-    memory, used = history.gauges.headrooms[-1][1], history.gauges.get(GaugeName.USED_MEMORY)
-    left = f"{words.size(memory.room_bytes)} of {limit_name(memory)} was left"
+    _, memory = history.gauges.headrooms[-1]
+    used = history.gauges.get(GaugeName.USED_MEMORY)
     trends = used.series.trends() if used else []
-    falls_fast = any(
-        memory.room_bytes / each.rate <= DUE_WITHIN_SAMPLES * history.settings.sample_interval_s for each in trends
-    )
-    if not (falls_fast or memory.room_bytes < TIGHT_SHARE * memory.limit_bytes):
-        incident.evidence.append(f"At the last reading {left}, and memory was not running out.")
+    due_within_s = DUE_WITHIN_SAMPLES * history.settings.sample_interval_s
+    is_running_out = any(memory.room_bytes / trend.rate <= due_within_s for trend in trends)
+    is_low = memory.room_bytes < LOW_MEMORY_SHARE * memory.limit_bytes
+    left = f"{words.size(memory.room_bytes)} of {limit_name(memory)} was left"
+    if not (is_running_out or is_low):
+        incident.evidence.append(f"At the last measurement, {left}, and memory was not running out.")
         return
-    rate = f", and it fell by {words.size(60 * trends[0].rate)} a minute" if trends else ""
-    incident.evidence.insert(0, f"At the last reading only {left}{rate}.")
-    incident.headline += ", as memory was running out" if falls_fast else ", with little memory left"
-    incident.cause, incident.confidence = "unknown" if machine_restarted else "oom_kill", "medium"
-    incident.advice = ["Keep less in memory, or ask for more. With --on resource=stop the job can save its work first."]
+
+    growth = f", and usage was growing by {words.size(words.MINUTE_S * trends[0].rate)}/min" if trends else ""
+    incident.evidence.insert(0, f"At the last measurement, only {left}{growth}.")
+    incident.headline += ", while memory was running out" if is_running_out else ", with little memory left"
+    incident.confidence = "medium"
+    incident.advice = [_AFTER_LOW_MEMORY]
+    if not machine_restarted:
+        incident.cause = "oom_kill"

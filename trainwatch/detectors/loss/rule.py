@@ -9,6 +9,7 @@ from trainwatch.model.kinds import LossCause
 # Mixed precision overflows for a step or two and goes on, and a hard batch gives a spike of a few values.
 NON_FINITE_VALUES = 3
 HIGH_VALUES = 5
+# One good value may be luck, and would open and resolve the same incident again and again.
 VALUES_TO_RECOVER = 5
 # A job that prints this many bad values in a row has shown enough, however little time that took.
 VALUES_THAT_NEED_NO_HOLD = 500
@@ -17,6 +18,8 @@ ADVERSARIAL_RUNS_AWAY_BY = 10
 
 
 class BadLoss(NamedTuple):
+    """A loss to report, with the run of bad values that shows it."""
+
     cause: LossCause
     series: Series
     episode: Episode

@@ -1,0 +1,32 @@
+"""Tests real jobs whose loss becomes NaN."""
+
+from support import wait_until
+
+GOES_NAN = """
+    for step in itertools.count(1):
+        loss = float("nan") if step >= 8 and going() else 1 / step
+        {report}
+        time.sleep(0.05)
+"""
+
+
+def test_a_nan_that_stays_is_reported_and_is_resolved_if_it_ends(lab):
+    lab.watch(lab.script(GOES_NAN.format(report="print(f'\\rSteps: {step} | Loss: {loss}', end='')")))
+    incident = lab.incident()
+    assert (incident["cause"], incident["first_bad_step"], incident["last_good_step"]) == ("non_finite", 8, 7)
+    lab.say_enough()
+    wait_until(lambda: lab.incident()["status"] == "resolved")
+
+
+def test_a_nan_can_stop_the_job_and_that_is_no_crash(lab):
+    watcher = lab.watch(lab.script(GOES_NAN.format(report="print('step', step, 'loss', loss)")), "--on", "loss=stop")
+    assert watcher.wait(80) == 124
+    assert [incident["kind"] for incident in lab.incidents()] == ["loss"]
+
+
+def test_a_nan_that_only_tensorboard_gets_is_seen(lab):
+    setup = """
+    from tensorboard.summary import Writer
+    writer = Writer("logs/first")"""
+    lab.watch(lab.script(setup + GOES_NAN.format(report="writer.add_scalar('train/loss', loss, step); writer.flush()")))
+    assert lab.incident()["first_bad_step"] == 8
