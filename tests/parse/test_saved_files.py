@@ -11,7 +11,7 @@ import pytest
 from trainwatch.config.load import with_overrides
 from trainwatch.config.settings import Settings
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.parse import json_rows
+from trainwatch.parse import json_rows, skim
 from trainwatch.sensors import logfile
 from trainwatch.watch.scan import scan
 
@@ -244,10 +244,12 @@ def test_json_that_is_cut_off_gives_its_whole_records(scanned):
 
 @pytest.mark.parametrize("form", ["csv", "pandas", "pandas' lines", "pandas' records", "the Trainer's state"])
 def test_a_large_file_is_skimmed_and_keeps_its_first_bad_step(scanned, monkeypatch, form):
-    monkeypatch.setattr(logfile, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(json_rows, "MAX_LIST_CHARS", 7500)
-    result = scanned(FORMS[form]([0.5] * 1543 + [math.nan] * 1200))
-    assert bad_steps(result) == [("non_finite", 1544 * 500, 1543 * 500)]
+    monkeypatch.setattr(logfile, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(skim, "TAIL_BYTES", 300)
+    monkeypatch.setattr(json_rows, "SKIM_KEEPS_BYTES", 400)
+    monkeypatch.setattr(json_rows, "MAX_LIST_CHARS", 3000)
+    result = scanned(FORMS[form]([0.5] * 843 + [math.nan] * 600))
+    assert bad_steps(result) == [("non_finite", 844 * 500, 843 * 500)]
     assert "skimmed" in doubts(result)
 
 

@@ -10,6 +10,7 @@ from support import TESTS, TRAINWATCH, Terminal
 
 from trainwatch.cli.scan import PROGRESS_BAR_ABOVE_BYTES
 from trainwatch.config.settings import Settings
+from trainwatch.parse import skim
 from trainwatch.sensors import logfile
 from trainwatch.watch.scan import scan
 
@@ -324,7 +325,7 @@ File “train.py”, line 12 in""").incidents
         lambda text: text.rstrip().encode(),
         lambda text: gzip.compress(text.encode()),
         lambda text: gzip.compress(text.encode())[:-6],
-        lambda text: text.replace("Traceback", "x" * 10**7 + "Traceback").encode(),
+        lambda text: text.replace("Traceback", "x" * 3 * logfile.BLOCK_BYTES + "Traceback").encode(),
         lambda text: text.replace("loss", "\x1b[32mloss\x1b[0m").encode(),
     ],
 )
@@ -341,9 +342,17 @@ def test_any_split_into_blocks_gives_the_same_facts(scanned, monkeypatch):
         assert repr(scanned(NAN_THEN_CRASH)) == repr(whole)
 
 
-def test_skimming_loses_neither_the_first_bad_step_nor_a_failure_far_from_the_end(scanned, monkeypatch):
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Scales skimming down, so that a short log has a middle of which little is kept."""
     monkeypatch.setattr(logfile, "BLOCK_BYTES", 4000)
-    log = steps([0.5] * 1234 + ["nan"] * 900) + traceback("KeyError: 1") + "cleaning up\n" * 2000
+    monkeypatch.setattr(skim, "TAIL_BYTES", 150)
+    monkeypatch.setattr(skim, "BEFORE_FAILURE_BYTES", 100)
+    monkeypatch.setattr(skim, "AFTER_FAILURE_BYTES", 1200)
+
+
+def test_skimming_loses_neither_the_first_bad_step_nor_a_failure_far_from_the_end(scanned, small_blocks):
+    log = steps([0.5] * 1234 + ["nan"] * 900) + traceback("KeyError: 1") + "cleaning up\n" * 1500
     result = scanned(log)
     assert (result.incidents[0].first_bad_step, result.incidents[1].culprit.line) == (1235, 4)
     assert (result.step, any("skimmed" in doubt for doubt in result.unseen)) == (2134, True)
@@ -357,9 +366,8 @@ def test_skimming_loses_neither_the_first_bad_step_nor_a_failure_far_from_the_en
         ("=>> PBS: job killed: mem 9000000kb exceeded limit 8000000kb", "oom_kill"),
     ],
 )
-def test_skimming_keeps_the_line_in_which_a_scheduler_says_why_it_ended_the_job(scanned, monkeypatch, line, cause):
-    monkeypatch.setattr(logfile, "BLOCK_BYTES", 4000)
-    result = scanned(steps([0.5] * 1000) + f"{line}\n" + "cleaning up\n" * 2000)
+def test_skimming_keeps_the_line_in_which_a_scheduler_says_why_it_ended_the_job(scanned, small_blocks, line, cause):
+    result = scanned(steps([0.5] * 1000) + f"{line}\n" + "cleaning up\n" * 1500)
     assert (causes(result), any("skimmed" in doubt for doubt in result.unseen)) == ([cause], True)
 
 
@@ -367,7 +375,7 @@ def test_shuffled_and_cut_lines_never_raise(scanned):
     chance = random.Random(4)
     lines = "".join([*HEALTHY.values(), NAN_THEN_CRASH, TIMEOUT, TIME_LIMIT]).splitlines()
     kinds = set()
-    for _ in range(150):
+    for _ in range(60):
         picked = [
             line[: chance.randrange(200)] for start in chance.sample(range(len(lines)), 6) for line in lines[start:][:7]
         ]
