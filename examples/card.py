@@ -1,4 +1,4 @@
-"""Plays a graphics card through the NVML stand-in, so that the examples need no GPU."""
+"""Simulates a GPU through the NVML stand-in, so that the examples need no GPU."""
 
 import os
 import random

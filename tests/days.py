@@ -72,7 +72,7 @@ class Machine(Simulation):
     def _read(self):
         private, used = int(self.memory(self.t)), int(self.disk(self.t))
         self._written, self._used = self._written + max(0, used - self._used), used
-        self.feed(records.Sample([records.Usage(MAIN, "R", self.t, private, 1)]))  # it spins while it waits for a card
+        self.feed(records.Sample([records.Usage(MAIN, "R", self.t, private, 1)]))  # it spins while it waits for a GPU
         self.feed(records.Resources([records.Space("/job", 2000 * GB - used, 2000 * GB)]))
         room = max(0, self.total - private - int(self.neighbour(self.t)))
         held = ProcessUsage(
@@ -114,7 +114,7 @@ def healthy_steps(rng, usual_s=None, unevenness=None):
 
 
 def healthy_day(seed):
-    """Those steps, on a card at its power limit; and in memory noise, a cache, a drift, teeth, spikes and a jump."""
+    """Those steps, on a power-capped GPU. Memory has noise, a cache, a drift, a sawtooth, spikes and a jump."""
     rng = random.Random(seed)
 
     def between(low, high):
@@ -140,7 +140,7 @@ def healthy_day(seed):
         return 200 * GB + checkpoint * min(t // checkpoint_s, kept + (t % checkpoint_s < spike_s)) + 2000 * t
 
     def gpu(t):
-        reserved = 6 * GB + GB * sum(t > each for each in (10, 30, checkpoint_s, jump_at))
+        reserved = 6 * GB + GB * sum(t > rose_at for rose_at in (10, 30, checkpoint_s, jump_at))
         busy = 0 if t % checkpoint_s < spike_s else rng.randint(70, 100)
         flicker = 0x8 if rng.random() < 0.01 else POWER_CAP
         return rtx_3090(

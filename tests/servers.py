@@ -47,7 +47,7 @@ class Webhook:
 
     @property
     def events(self):
-        return [each["event"] for each in self.taken]
+        return [message["event"] for message in self.taken]
 
     def close(self):
         self._closing.set()

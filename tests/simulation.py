@@ -68,7 +68,7 @@ class Simulation:
                 case effects.TakeStackDump():
                     self.looks += 1
                     self.feed(
-                        records.StackDump([self._look(each) for each in self._threads if each.key in effect.pids])
+                        records.StackDump([self._look(thread) for thread in self._threads if thread.key in effect.pids])
                     )
                 case effects.TakeNativeStack():
                     self.pauses += 1

@@ -107,7 +107,7 @@ def alarm(incident):
 
 
 def settings(*assignments):
-    return [word for each in assignments for word in ("--set", each)]
+    return [word for assignment in assignments for word in ("--set", assignment)]
 
 
 def assert_one_line(done, status, *parts):
@@ -190,11 +190,15 @@ class Lab:
         return wait_until(self.incidents, lambda: f"an incident. {self.read('err.log')[-2000:]}")[0]
 
     def recorded(self, kind):
-        journals = [each for each in sorted(self.run_folder.glob("recording/*/journal.jsonl")) if each.stat().st_size]
-        return [each for each in read_recording(journals[0].parent)[1] if isinstance(each, kind)] if journals else []
+        journals = [
+            journal for journal in sorted(self.run_folder.glob("recording/*/journal.jsonl")) if journal.stat().st_size
+        ]
+        return (
+            [record for record in read_recording(journals[0].parent)[1] if isinstance(record, kind)] if journals else []
+        )
 
     def lines_read(self):
-        return [line for each in self.recorded(records.Output) for line in each.lines]
+        return [line for record in self.recorded(records.Output) for line in record.lines]
 
     def let_watch_for(self, seconds, known_incidents=0):
         """Until the watcher's own record shows that it has watched that much longer, or a new incident opens."""
@@ -229,7 +233,7 @@ class Lab:
 
         def find():
             with contextlib.suppress(psutil.Error):
-                return [each for each in self.processes() if word in each.cmdline()]
+                return [process for process in self.processes() if word in process.cmdline()]
 
         return wait_until(find, word)[0]
 

@@ -24,6 +24,6 @@ CHECKPOINT = f"{SITE}/torch/distributed/checkpoint/filesystem.py"
     ],
 )
 def test_a_stack_means_the_same_in_a_look_and_in_a_profile(files, activity):
-    frames = [Frame("/job/train.py", "<module>", 1), *(Frame(each, "call", 1) for each in files)]
-    (hotspot,) = hotspots_in(";".join(f"{each.function} ({each.file}:1)" for each in frames) + " 100", "/job")
+    frames = [Frame("/job/train.py", "<module>", 1), *(Frame(file, "call", 1) for file in files)]
+    (hotspot,) = hotspots_in(";".join(f"{frame.function} ({frame.file}:1)" for frame in frames) + " 100", "/job")
     assert (hotspot.activity, is_in_collective(frames)) == (activity, activity == "collective")

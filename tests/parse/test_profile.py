@@ -15,7 +15,7 @@ ENCODE = f"encode ({LIBRARY}/json/encoder.py:200);iterencode ({LIBRARY}/json/enc
 
 def shares(*lines):
     hotspots = hotspots_in("\n".join(lines), "/job")
-    return {(each.place.name, each.place.line, each.in_main_thread): each.share for each in hotspots}
+    return {(hotspot.place.name, hotspot.place.line, hotspot.in_main_thread): hotspot.share for hotspot in hotspots}
 
 
 @pytest.mark.parametrize("whole", [f"{DUMPS};{ENCODE}", DUMPS], ids=["the same function", "the same package"])
