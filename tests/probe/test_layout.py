@@ -1,4 +1,4 @@
-"""The parts of the shared table fit together, and both sides agree on their fields."""
+"""The parts of the shared table fit together."""
 
 import itertools
 import struct
@@ -6,7 +6,6 @@ import struct
 import pytest
 
 from trainwatch.probe import trainwatch_layout as layout
-from trainwatch.sensors import stdout_buffer
 
 
 @pytest.mark.parametrize(
@@ -37,12 +36,3 @@ def test_no_part_overlaps_the_next():
     ]
     for (start, size), (next_start, _) in itertools.pairwise(starts_and_sizes):
         assert start + size <= next_start
-
-
-def test_the_stdout_reader_finds_each_field_where_the_probe_puts_it(tmp_path):
-    pid = 5000
-    fields = {name: pid + index for index, name in enumerate(layout.STDOUT_FIELDS)}
-    with open(tmp_path / "table", "w+b", buffering=0) as table:
-        table.seek(layout.stdout_slot_at(pid))
-        table.write(struct.pack(layout.STDOUT_FORMAT, *fields.values()))
-        assert stdout_buffer.layout_in(table.fileno(), pid)._asdict() == fields

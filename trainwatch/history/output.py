@@ -4,6 +4,7 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
+from trainwatch.ecosystem.libraries import deepspeed
 from trainwatch.history.bounded import BoundedDict
 from trainwatch.history.failures import Failures, SeenFailure
 from trainwatch.history.losses import Losses
@@ -18,7 +19,7 @@ SOURCES_KEPT = 1024  # This bounds memory for a job that keeps opening new log f
 QUOTED_SCALARS_CHARS = 2000  # A step may log hundreds of scalars, and an incident quotes it as one line.
 
 _ENDED_WELL = re.compile(
-    r"(?i)exits successfully|training (?:is |has )?(?:complete|finished|done)|(?:done|finished) training"
+    rf"(?i){deepspeed.SUCCESS_MESSAGE}|training (?:is |has )?(?:complete|finished|done)|(?:done|finished) training"
 )
 
 

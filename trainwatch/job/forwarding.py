@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+from trainwatch.ecosystem.startup_names import SLURM_STEP_DAEMON
 from trainwatch.job import spawn
 from trainwatch.job.analyser_link import AnalyserLink
 from trainwatch.job.channels import Channel
@@ -64,7 +65,7 @@ class SignalForwarder:
         self._note_signal(number, sender)
         if job_has_ended:
             # Slurm sends TERM and then allows some time before KILL, so there is no need to hurry.
-            self.is_hurried |= number in ENDS and spawn.name_of(sender) != "slurmstepd"
+            self.is_hurried |= number in ENDS and spawn.name_of(sender) != SLURM_STEP_DAEMON
             return
         was_sent_to_group = self._was_sent_to_group(number)
         try:

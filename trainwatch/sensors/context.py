@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from trainwatch.ecosystem.gpus import nvidia
+from trainwatch.ecosystem.packages import reported_packages
 from trainwatch.model.records import Context
 from trainwatch.sensors import imports, procfs
 from trainwatch.sensors.files import read_text_file
@@ -16,10 +18,6 @@ from trainwatch.sensors.packages import SITE_PACKAGES
 from trainwatch.sensors.sensor import Sensor
 from trainwatch.sensors.watched_job import WatchedJob
 
-FRAMEWORKS = set(
-    "torch torchvision torchaudio triton tensorflow keras jax jaxlib numpy datasets lightning pytorch_lightning "
-    "transformers accelerate deepspeed flash_attn megatron_core".split()
-)
 NAMED_FILES_DIGESTED = 8  # Version 0.1 used this number, and its digests must stay comparable.
 
 
@@ -55,14 +53,14 @@ class ContextSensor(Sensor):
         packages = self._job.packages
         packages.locate(cwd, [*python_path, *SITE_PACKAGES.findall(maps), *beside_program])
         python_version = re.search(r"python(\d\.\d+)", f"{procfs.link(f'{pid}/exe')} {maps}")
-        driver = re.search(rb"Module.*?(\d+\.\d+(?:\.\d+)?)", procfs.read("driver/nvidia/version"))
+        driver = re.search(nvidia.DRIVER_VERSION, procfs.read(nvidia.DRIVER_VERSION_FILE))
         clean = self._job.redactor.text
         digests = imports.digests(cwd, command, python_path, read_text_file)
         # A file that was edited after the process began, as may be the case under `attach`, is not what it runs.
         edited_after = procfs.latest_start_time(pid)
         return Context(
             python=clean(f"{python_version[1] if python_version else ''} {program}".strip()),
-            packages={name: version for name, version in packages.versions().items() if name in FRAMEWORKS},
+            packages={name: version for name, version in packages.versions().items() if name in reported_packages()},
             driver=driver[1].decode() if driver else None,
             git_commit=_git_commit(Path(cwd)),
             script_digest=_digest_of_named_files(cwd, command),

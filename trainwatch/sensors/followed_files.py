@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from trainwatch.ecosystem.processes import is_loader_worker
+from trainwatch.ecosystem.system.shell import OUTPUT_COPIERS
 from trainwatch.model.records import Output, ProcessInfo
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors import procfs
@@ -24,7 +26,6 @@ EAGER_SEARCHES = 12
 _LOG_NAME = re.compile(
     r"(?i)(?:\.(?:log|out|err)(?:\.\d+)?|(?:log|progress|metrics)[^/]*\.(?:txt|jsonl?|csv)|/log|tfevents.*)$"
 )
-_COPIERS = ("tee", "cat", "ts", "multilog", "rotatelogs")
 
 
 class _Followed(NamedTuple):
@@ -78,10 +79,10 @@ class LogFiles:
         if pythons and (self._searches <= EAGER_SEARCHES or is_power_of_two):
             for path in event_files_of(pythons, procfs.link(f"{pythons[0]}/cwd")):
                 self.follow(path, path)
-        for process in self._in_turn([process for process in processes if process.name != "pt_data_worker"]):
+        for process in self._in_turn([process for process in processes if not is_loader_worker(process.name)]):
             for file in procfs.open_files(process.pid):
                 is_written_file = file.writes and file.position is not None
-                is_output = file.fd in (1, 2) or process.name in _COPIERS
+                is_output = file.fd in (1, 2) or process.name in OUTPUT_COPIERS
                 if is_written_file and (is_output or _LOG_NAME.search(file.target)):
                     self.follow(f"/proc/{process.pid}/fd/{file.fd}", file.target)
 
@@ -91,7 +92,11 @@ class LogFiles:
         tee log`.
         """
         for pid in procfs.numbers_in("") if pipes else []:
-            if procfs.link(f"{pid}/fd/0") in pipes and (reader := procfs.stat_of(pid)) and reader.name in _COPIERS:
+            if (
+                procfs.link(f"{pid}/fd/0") in pipes
+                and (reader := procfs.stat_of(pid))
+                and reader.name in OUTPUT_COPIERS
+            ):
                 for file in procfs.open_files(pid):
                     if file.writes:
                         self.follow(f"/proc/{pid}/fd/{file.fd}", file.target)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from trainwatch.ecosystem.gpus import nvidia
 from trainwatch.model.records import GpuReadings, ProcessInfo
 from trainwatch.sensors import procfs
 from trainwatch.sensors.sensor import Schedule, Sensor
@@ -49,7 +50,7 @@ class NvmlClient:
         self.is_usable = True  # It becomes false when there is nothing to read, or no way to read it.
         self._reader: subprocess.Popen[bytes] | None = None
         self._starts = self._reads = 0
-        self._visible_devices: str | None = os.environ.get("CUDA_VISIBLE_DEVICES")
+        self._visible_devices: str | None = os.environ.get(nvidia.VISIBLE_DEVICES_VARIABLE)
         self._has_cuda = False
 
     def read(self, processes: Sequence[ProcessInfo]) -> GpuReadings:
@@ -74,7 +75,7 @@ class NvmlClient:
         pythons = [process for process in unforked if process.python]
         pids = [process.pid for process in (pythons or unforked)[-MAX_PROCESSES_CHECKED:]]
         environments = filter(None, map(procfs.environment_of, pids))
-        values = [environment.get("CUDA_VISIBLE_DEVICES") for environment in environments]
+        values = [environment.get(nvidia.VISIBLE_DEVICES_VARIABLE) for environment in environments]
         if values:
             self._visible_devices = None if None in values else ",".join(dict.fromkeys(filter(None, values)))
         self._has_cuda = self._has_cuda or any(map(_has_cuda_context, pids))
@@ -108,5 +109,5 @@ class NvmlClient:
 def _has_cuda_context(pid: int) -> bool:
     """Decides by the memory map: asking whether CUDA is available opens this device too, but only a context maps it."""
     fds = procfs.numbers_in(f"{pid}/fd")[:MAX_FDS_CHECKED]
-    has_device = any(procfs.link(f"{pid}/fd/{fd}") == "/dev/nvidia-uvm" for fd in fds)
-    return has_device and b"/dev/nvidia-uvm" in procfs.read(f"{pid}/maps", procfs.MAX_MAPS_BYTES)
+    has_device = any(procfs.link(f"{pid}/fd/{fd}") == nvidia.CONTEXT_DEVICE for fd in fds)
+    return has_device and nvidia.CONTEXT_DEVICE.encode() in procfs.read(f"{pid}/maps", procfs.MAX_MAPS_BYTES)

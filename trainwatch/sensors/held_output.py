@@ -7,6 +7,7 @@ last lines. What is read early goes to the source that the block will come throu
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trainwatch.ecosystem.processes import is_loader_worker
 from trainwatch.model.records import Output, ProcessInfo
 from trainwatch.sensors import procfs
 from trainwatch.sensors.followed_files import LogFiles
@@ -34,7 +35,7 @@ class HeldOutput:
 
     def read(self, processes: Sequence[ProcessInfo]) -> list[Output]:
         """Returns the new buffered lines. Call it after reading the sources, so that earlier output comes first."""
-        pythons = [process for process in processes if process.python and process.name != "pt_data_worker"]
+        pythons = [process for process in processes if process.python and not is_loader_worker(process.name)]
         self._buffers = {process.pid: self._buffers[process.pid] for process in pythons if process.pid in self._buffers}
         holding_pids = {pid for pid, state in self._buffers.items() if state.held}
         holding = [process for process in pythons if process.pid in holding_pids]

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from trainwatch.ecosystem.libraries.torch import SHARED_TENSOR_PREFIX
 from trainwatch.model.stacks import Frame, ProcessDump
 from trainwatch.model.usage import SHARED_TENSORS, Group
 from trainwatch.parse.user_code import place_of
@@ -25,7 +26,7 @@ NATIVE_THREADS_ALLOWED = 16  # This allows for the thread pools of compiled libr
 STAT_BLOCK_BYTES = 512  # This is the unit of st_blocks.
 WEIGHT_PER_FILE_BYTES = 4096  # With this, a folder of empty files that use up the inodes still ranks high.
 
-_KINDS = {"socket:": "sockets", "pipe:": "pipes", "/dev/shm/torch_": SHARED_TENSORS}
+_KINDS = {"socket:": "sockets", "pipe:": "pipes", SHARED_TENSOR_PREFIX: SHARED_TENSORS}
 
 
 def descriptors(pid: int, clean: Callable[[str], str]) -> list[Group]:

@@ -2,6 +2,7 @@
 
 import os
 
+from trainwatch.ecosystem.launchers import docker
 from trainwatch.sensors import procfs
 
 
@@ -11,7 +12,7 @@ def yama_scope() -> str:
 
 
 def is_in_container() -> bool:
-    return os.path.exists("/.dockerenv") or os.path.exists("/run/.containerenv")
+    return any(os.path.exists(path) for path in docker.CONTAINER_FILES)
 
 
 def fix_for_denial(pid: int, attached: bool) -> str:

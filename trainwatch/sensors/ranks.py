@@ -8,6 +8,10 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
+from trainwatch.ecosystem.environment import rank_variables, task_variables
+from trainwatch.ecosystem.libraries.python import MULTIPROCESSING_COMMAND
+from trainwatch.ecosystem.processes import is_loader_worker, talks_to_ranks
+from trainwatch.ecosystem.software import RankVariables
 from trainwatch.model.peers import Calls
 from trainwatch.model.records import Collectives, ProcessInfo, Ranks
 from trainwatch.probe import trainwatch_layout as layout
@@ -20,8 +24,6 @@ _CHECK_EVERY_S = 0.1
 _RANK = struct.Struct(layout.RANK_FORMAT)
 _REQUEST = struct.Struct(layout.COLLECTIVES_REQUEST_FORMAT)
 _ANSWER_HEADER = struct.Struct(layout.COLLECTIVES_HEADER_FORMAT)
-_VARIABLES = [("RANK", "WORLD_SIZE"), ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"), ("PMI_RANK", "PMI_SIZE")]
-_COMMUNICATION_THREAD = re.compile(r"gloo|nccl|NCCL")
 _NUMBER = re.compile(r"[0-9]{1,7}")
 
 
@@ -40,7 +42,7 @@ class RankTable:
         candidates = {
             (process.pid, process.start_ticks)
             for process in processes
-            if process.python and process.name != "pt_data_worker"
+            if process.python and not is_loader_worker(process.name)
         }
         self._reported &= candidates
         joined = {}
@@ -75,34 +77,32 @@ class RankTable:
 
 def rank_by_launcher(environment: Mapping[str, str]) -> tuple[int, int] | None:
     """Returns the rank and the world size that a launcher has put in the environment."""
-    # Lightning gives only the local rank, which on the first node is the global one.
-    on_first_node = [("LOCAL_RANK", "WORLD_SIZE")] if environment.get("NODE_RANK", "0") == "0" else []
-    for rank_name, world_size_name in _VARIABLES + on_first_node:
-        if numbers := _rank_and_world_size(environment, rank_name, world_size_name):
-            return numbers
-    return None
+    return _rank_and_world_size(environment, rank_variables(environment))
 
 
 def rank_of_task(process: ProcessInfo) -> tuple[int, int] | None:
-    """Returns the rank and the world size of a Slurm task.
+    """Returns the rank and the world size of a scheduler's task.
 
-    The tasks may be a sweep of separate jobs, so a task counts as a rank only once it has a thread of gloo or NCCL.
+    The tasks may be a sweep of separate jobs, so a task counts as a rank only once it has a communication thread.
     """
     pid = process.pid
-    if any("multiprocessing" in word for word in process.command):
+    if any(MULTIPROCESSING_COMMAND in word for word in process.command):
         return None
     thread_names = (
         procfs.read(f"{pid}/task/{tid}/comm").decode(errors="replace") for tid in procfs.numbers_in(f"{pid}/task")
     )
-    if not any(map(_COMMUNICATION_THREAD.search, thread_names)):
+    if not any(map(talks_to_ranks, thread_names)):
         return None
-    return _rank_and_world_size(procfs.environment_of(pid), "SLURM_PROCID", "SLURM_NTASKS")
+    environment = procfs.environment_of(pid)
+    return _rank_and_world_size(environment, task_variables(environment))
 
 
-def _rank_and_world_size(environment: Mapping[str, str], rank_name: str, size_name: str) -> tuple[int, int] | None:
-    rank, world_size = environment.get(rank_name, ""), environment.get(size_name, "")
-    if _NUMBER.fullmatch(rank) and _NUMBER.fullmatch(world_size) and _is_one_of_several(int(rank), int(world_size)):
-        return int(rank), int(world_size)
+def _rank_and_world_size(environment: Mapping[str, str], candidates: Iterable[RankVariables]) -> tuple[int, int] | None:
+    """Returns the values of the first pair of variables that make sense together."""
+    for variables in candidates:
+        rank, world_size = environment.get(variables.rank, ""), environment.get(variables.world_size, "")
+        if _NUMBER.fullmatch(rank) and _NUMBER.fullmatch(world_size) and _is_one_of_several(int(rank), int(world_size)):
+            return int(rank), int(world_size)
     return None
 
 

@@ -10,12 +10,12 @@ import os
 import struct
 from typing import NamedTuple
 
-STREAMS_AT = 1 << 19
-SLOTS = 4096
+from trainwatch.probe.trainwatch_layout import STDOUT_FORMAT, stdout_slot_at
+
 MAX_BUFFER_BYTES = 1 << 18  # Python 3.14 buffers 128 kB, so a larger length is a misreading.
 MIN_CACHED_STRINGS = 32  # A shorter list is read again, because after a flush it may get the same addresses.
 
-_SLOT = struct.Struct("7Q")
+_SLOT = struct.Struct(STDOUT_FORMAT)
 _WRAPPER = struct.Struct("Q16xQ96xQq")  # The fields are the type, buffer, pending_bytes and pending_bytes_count.
 _WRITER = struct.Struct("40xQ24xqq")  # The fields are buffer, write_pos and write_end.
 _OBJECT = struct.Struct("QqQ")  # The fields are the type, the length and a list's items.
@@ -24,7 +24,7 @@ _WRITER_TYPE = b"_io.BufferedWriter"
 
 
 class Layout(NamedTuple):
-    """The addresses and sizes that the probe has published for one process."""
+    """The addresses and sizes that the probe has published for one process, in the order of STDOUT_FIELDS."""
 
     pid: int
     stream: int
@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 def layout_in(table: int, pid: int) -> Layout | None:
     """Returns the process's entry in the probe's table, or None if it has none."""
-    slot = os.pread(table, _SLOT.size, STREAMS_AT + pid % SLOTS * _SLOT.size)
+    slot = os.pread(table, _SLOT.size, stdout_slot_at(pid))
     layout = Layout(*_SLOT.unpack(slot)) if len(slot) == _SLOT.size else None
     return layout if layout and layout.pid == pid else None
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from trainwatch.ecosystem.environment import task_variables
+from trainwatch.ecosystem.packages import framework_in
 from trainwatch.model.records import ProcessInfo, Sample, Usage
 from trainwatch.parse.commands import program
 from trainwatch.parse.redact import Redactor
@@ -24,7 +26,6 @@ EARLY_SAMPLES = 512
 EARLY_RANK_CHECK_EVERY_SAMPLES = 8
 
 _PYTHON = re.compile(r"python[\d.]*[mtdw]*( \(deleted\))?$")
-_FRAMEWORKS = {b"/libtorch": "torch", b"tensorflow_": "tensorflow", b"/jaxlib/": "jax"}
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Tree:
         self._unsampled = [root]
         self._known: dict[int, _Known] = {}
         self._new_pids = NewPids()
-        self._is_task = "SLURM_PROCID" in procfs.environment_of(root) or "SLURM_PROCID" in os.environ
+        self._is_task = bool(task_variables(procfs.environment_of(root)) or task_variables(os.environ))
         # The file exists only if the kernel was built with CONFIG_PROC_CHILDREN.
         self._lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
 
@@ -163,5 +164,4 @@ def _rounded(size_bytes: int) -> int:
 
 
 def _framework_of(pid: int) -> str | None:
-    maps = procfs.read(f"{pid}/maps")
-    return next((name for sign, name in _FRAMEWORKS.items() if sign in maps), None)
+    return framework_in(procfs.read(f"{pid}/maps"))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from trainwatch.ecosystem.processes import is_loader_worker
 from trainwatch.model.records import JobUsage, ProcessInfo
 from trainwatch.model.usage import Headroom, ProcessUsage
 from trainwatch.sensors import procfs
@@ -117,7 +118,7 @@ class UsageReader:
 
 
 def is_worker(process: ProcessInfo) -> bool:
-    return process.forked or process.name == "pt_data_worker"
+    return process.forked or is_loader_worker(process.name)
 
 
 def _workers_per_read(workers: int) -> int:

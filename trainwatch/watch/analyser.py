@@ -1,4 +1,4 @@
-"""The watcher's process under `run`. Front starts it, and job/front.py lists the messages that they exchange."""
+"""The watcher's process under `run`. Front starts it, and job/analyser_link.py lists their messages."""
 
 import os
 import sys
@@ -27,7 +27,7 @@ def main() -> None:
         spawn.name_this_process("trainwatch")
         _watch(*sys.argv[2:])
     except Exception as error:
-        spawn.say(f"the watcher failed ({error!r}). The job keeps running, unwatched")
+        spawn.say(f"the watcher failed ({error!r}). The job keeps running, but is not watched")
     os._exit(0)  # A normal exit could hang, because a sensor's thread may be stuck.
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 from collections.abc import Sequence
 
+from trainwatch.ecosystem.libraries.python import SPAWNED_WORKER_ARGUMENT
 from trainwatch.model import records
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse import commands
@@ -45,7 +46,7 @@ def _is_python_worker(pid: int, parent: int) -> bool:
     command = procfs.command_of(pid)
     if not commands.program(command).startswith("python"):
         return False
-    is_forked_or_spawned = command == procfs.command_of(parent) or "--multiprocessing-fork" in command
+    is_forked_or_spawned = command == procfs.command_of(parent) or SPAWNED_WORKER_ARGUMENT in command
     return is_forked_or_spawned and "python" in procfs.link(f"{parent}/exe")
 
 

@@ -1,4 +1,4 @@
-"""The watcher's end of the pipes to and from front, the job's parent. job/front.py lists the messages."""
+"""The watcher's end of the pipes to and from front, the job's parent. job/analyser_link.py lists the messages."""
 
 import contextlib
 import os

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from trainwatch.ecosystem.launchers import slurm
 from trainwatch.engine import restarts
 from trainwatch.engine.engine import Engine
 from trainwatch.model import effects, records
 from trainwatch.model.incident import Incident
 from trainwatch.report import terminal
-from trainwatch.sensors.scheduler import BatchLog
+from trainwatch.sensors.batch_log import BatchLog
 from trainwatch.sensors.sensor import READ_WITHIN_S
 from trainwatch.sensors.watched_job import WatchedJob
 from trainwatch.watch.baseline_cache import BaselineCache
@@ -45,7 +46,7 @@ class Watcher:
         self._member = ClusterMember(spec.run_folder, self._engine, self._sinks, self.deliver)
         self._status = StatusPublisher(self._engine, status_requests, self._sinks)
         self.stopping = Stopping(self._history, job.tree, self._sinks, self._member, parent, self.deliver)
-        self._batch_log = BatchLog(os.environ.get("SLURM_JOB_ID") if started.mode == "run" else None)
+        self._batch_log = BatchLog(os.environ.get(slurm.JOB_ID_VARIABLE) if started.mode == "run" else None)
 
         self._began = self._next_sample_at = time.monotonic()
         self._t = 0.0
@@ -138,7 +139,7 @@ class Watcher:
 
     def _read_scheduler_reason(self) -> None:
         if line := self._batch_log.cancellation(READ_WITHIN_S):
-            self.deliver(records.Output("slurm", [line]))
+            self.deliver(records.Output(slurm.SOFTWARE.name, [line]))
 
     def _wait_for_peers_reason(self, status: int) -> None:
         """Keeps the loop running for a limited time, while another node may still say why the job ended."""

@@ -4,6 +4,7 @@ import os
 import resource
 import tempfile
 
+from trainwatch.ecosystem.launchers import kubernetes
 from trainwatch.history.gauges import SHM, limit_name
 from trainwatch.model import words
 from trainwatch.model.checkup import Check
@@ -69,7 +70,7 @@ def _room_in(path: str) -> Check:
 def _fix_for_shm(total_bytes: int) -> str:
     if total_bytes >= 2 * MIN_SHM_BYTES:
         return f"Delete the files that earlier jobs left: ls -lS {SHM}"
-    if is_in_container() or "KUBERNETES_PORT" in os.environ:
+    if is_in_container() or kubernetes.POD_VARIABLE in os.environ:
         return "Start the container with --shm-size=8g, or a memory-backed emptyDir"
     return f"sudo mount -o remount,size=8G {SHM}"
 
