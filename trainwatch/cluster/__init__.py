@@ -1,5 +1,8 @@
-"""What only all ranks together can show. It works on digests, so one machine and many are judged alike.
+"""Works out what only all ranks together can show. It reads digests, so one node and many are treated alike.
 
-`merge` makes the overview, with `mismatch` for ranks in different collectives. `waiting` says what an overview means,
-and `sameness` which of several watchers' incidents have one root cause.
+merger      decides which watcher merges the digests, and which watchers have stopped responding
+merge       combines the digests into one overview, with the help of `roster` and `mismatch`
+waiting     explains an overview in which the ranks only wait
+lost_node   decides whether a node that stopped responding is why the job stopped
+dedupe      decides whether the incidents of two watchers have the same root cause
 """

@@ -1,4 +1,4 @@
-"""What it means that ranks wait, when none that can be seen is stuck in anything of its own."""
+"""Explains a stall in which every rank that can be seen only waits for other ranks."""
 
 from dataclasses import dataclass, field
 
@@ -7,18 +7,27 @@ from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence, Culprit, RankPlace, place_culprit
 from trainwatch.model.kinds import StallCause
-from trainwatch.model.peers import Overview, RankGroup, RankSet, RankState, Silence
+from trainwatch.model.peers import Mismatch, Overview, RankGroup, RankSet, RankState, Silence, State
 from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_standard, where
 
-RANK_GROUPS_TOLD = 4
+RANK_GROUPS_DESCRIBED = 4  # More would not fit in a line of evidence. The incident's `ranks` lists the rest.
+
+_SINGULAR_AND_PLURAL: dict[State, tuple[str, str]] = {
+    "works": ("is working", "are working"),
+    "stuck": ("is stuck", "are stuck"),
+    "ended": ("has ended", "have ended"),
+}
 
 
 @dataclass
 class RankDiagnosis:
+    """The parts of a stall incident that follow from all ranks together."""
+
     cause: StallCause
     subject: str
-    what: str  # {for} becomes the duration
+    what: str
+    """The headline after its subject. `{for}` stands for the stall's duration."""
     why: list[str]
     advice: str
     confidence: Confidence = "high"
@@ -29,118 +38,143 @@ class RankDiagnosis:
 
 
 def diagnose_waiting_ranks(overview: Overview, lost: Silence | None) -> RankDiagnosis:
-    """`lost` is a node that fell silent just as the job stopped getting further."""
-    waiting = [each.rank_state for each in overview.rank_groups if each.rank_state.is_waiting]
-    may_be_at_work = any(each.state == "may_wait" and each.part != "step" for each in waiting)
-    if not may_be_at_work:
-        if lost:
-            return _lost(lost)
-        if ended := next((each.rank_set for each in overview.rank_groups if each.rank_state.state == "ended"), None):
-            return _ended(ended)
-    if mismatch := overview.mismatch:
-        what = "have been in different collectives for {for}"
-        rank_diagnosis = RankDiagnosis("rank_mismatch", "the ranks", what, [mismatch.why], mismatch.advice)
-        rank_diagnosis.confidence = "high" if mismatch.is_sure else "medium"
-        if leavers := mismatch.leavers:
-            rank_set, rank_state = leavers.rank_set, leavers.rank_state
-            rank_diagnosis.subject, rank_diagnosis.culprit = _with_host(rank_set, overview), culprit_of(rank_set)
-            rank_diagnosis.what = "left the common order of collectives, and the job has waited {for} since"
-            place_culprit(rank_diagnosis.culprit, rank_state.place)
-        return rank_diagnosis
-    rank_diagnosis = RankDiagnosis(
-        "unknown", "the job", "has made no progress for {for}", [], "", "low", Patience.NEW_WORK
-    )
-    if unseen := overview.unseen:
-        rank_diagnosis.why = [
-            f"The ranks that can be seen only wait. The cause lies with {unseen.name}, or in the network."
-        ]
-        rank_diagnosis.advice = (
-            "Check that they have started. If so, give every node's watcher the same --job-id and a shared --out, "
-            "or copy the nodes' folders to one place and run: trainwatch report DIR..."
-        )
-        rank_diagnosis.patience, rank_diagnosis.is_secondhand = Patience.START_UP, True
-        rank_diagnosis.unseen = [f"the stacks of {unseen.name}: no watcher tells of them"]
-        for each in overview.silent[:1]:
-            rank_diagnosis.why.append(
-                f"The watcher on {each.rank_set.host} fell silent {words.duration(each.seconds)} ago, "
-                "which is not when the job stopped, so that node need not be dead."
-            )
-            rank_diagnosis.advice = f"Look at the ranks on {each.rank_set.host}: trainwatch attach {each.rank_set.pid}."
-        return rank_diagnosis
-    rank_diagnosis.why = ["Every rank waits, and none is known to have left the common order."]
-    rank_diagnosis.advice = nvidia.HUNG_COLLECTIVE_ADVICE
-    if all(each.part == "step" for each in waiting):
-        rank_diagnosis.confidence, rank_diagnosis.patience = "medium", Patience.USUAL
-    return rank_diagnosis
+    """Returns why the ranks wait. `lost` is what `find_lost_node` has found."""
+    waiting = [group.rank_state for group in overview.rank_groups if group.rank_state.is_waiting]
+    ended = [group.rank_set for group in overview.rank_groups if group.rank_state.state == "ended"]
+    # A rank that waits for its GPU in a place where no step does may be doing long work that needs no other rank.
+    may_be_working = any(rank_state.state == "may_wait" and rank_state.part != "step" for rank_state in waiting)
+    if lost and not may_be_working:
+        return _node_is_lost(lost)
+    if ended and not may_be_working:
+        return _ranks_have_ended(ended[0])
+    if overview.mismatch:
+        return _collectives_differ(overview.mismatch, overview)
+    if overview.unseen:
+        return _ranks_are_unseen(overview.unseen, overview)
+    why = "Every rank is waiting, and no rank is known to have called a different collective."
+    diagnosis = _unknown_cause([why], nvidia.HUNG_COLLECTIVE_ADVICE, Patience.NEW_WORK)
+    if all(rank_state.part == "step" for rank_state in waiting):
+        diagnosis.confidence = "medium"
+        diagnosis.patience = Patience.USUAL
+    return diagnosis
 
 
 def culprit_of(rank_set: RankSet) -> Culprit:
+    """Returns the first of the ranks as a culprit."""
     return Culprit(rank_set.host or None, rank_set.pid, "rank", rank_set.first)
 
 
 def who_is_where(overview: Overview, but: int | None = None) -> str:
-    """As in "Ranks 0-2, 4-7 wait in all_reduce at ...; rank 3 is ...". `but` is a rank that is told of elsewhere."""
-    told = [each for each in overview.rank_groups if (each.rank_set.first, each.rank_set.count) != (but, 1)]
-    parts = [_doing(each, _spans_hosts(overview)) for each in told[:RANK_GROUPS_TOLD]]
-    text = "; ".join(parts) + ("; and more" if len(told) > RANK_GROUPS_TOLD else "")
-    return f"{text[0].upper()}{text[1:]}." if text else ""
+    """Returns a sentence such as "Ranks 0-2 wait in all_reduce at ...; rank 3 is stuck at ...".
+
+    The rank `but` is left out if it is in a group of its own, because the incident describes it elsewhere.
+    """
+    groups = [group for group in overview.rank_groups if (group.rank_set.first, group.rank_set.count) != (but, 1)]
+    clauses = [_describe(group, _spans_hosts(overview)) for group in groups[:RANK_GROUPS_DESCRIBED]]
+    if len(groups) > RANK_GROUPS_DESCRIBED:
+        clauses.append("other ranks are elsewhere")
+    return sentence(f"{'; '.join(clauses)}.") if clauses else ""
 
 
 def rank_places(overview: Overview) -> list[RankPlace]:
-    places = [
-        RankPlace(
-            each.rank_set.ranks, each.rank_set.hosts, _verb(each.rank_state)[0], list(reversed(each.rank_state.path))
-        )
-        for each in overview.rank_groups
-    ]
+    """Returns the rows of an incident's table of ranks."""
+    places = []
+    for group in overview.rank_groups:
+        doing, _ = _verbs(group.rank_state)
+        innermost_first = list(reversed(group.rank_state.path))
+        places.append(RankPlace(group.rank_set.ranks, group.rank_set.hosts, doing, innermost_first))
     if overview.unseen:
         places.append(RankPlace(overview.unseen.ranks, overview.unseen.hosts, "cannot be seen"))
     return places
 
 
 def advice_on(lost: Silence) -> str:
+    """Returns what to do about a node or a task that has stopped responding."""
     host = lost.rank_set.host
-    if not lost.is_whole_node:
-        return f"Ask dmesg on {host}, or the scheduler, who killed it."
-    return f"Check whether {host} is up (sinfo -R, its console), and resume without it."
+    if lost.is_whole_node:
+        return f"Check whether node {host} is up (with sinfo -R, or on its console). If not, resume the job without it."
+    return f"Check dmesg on node {host}, or the scheduler's log, to see what killed the task."
 
 
-def _lost(lost: Silence) -> RankDiagnosis:
-    rank_set = lost.rank_set
-    what = f"has fallen silent, and the job has waited {{for}} for {rank_set.name}"
-    why = ["Its watcher stopped writing when the job stopped getting further: it is down, frozen or cut off."]
-    rank_diagnosis = RankDiagnosis("worker_died", lost.subject, what, why, advice_on(lost))
-    rank_diagnosis.culprit = culprit_of(rank_set)
-    return rank_diagnosis
+def _node_is_lost(lost: Silence) -> RankDiagnosis:
+    what = f"has stopped responding, and the job has waited {{for}} for {lost.rank_set.name}"
+    why = (
+        "The watcher there stopped reporting at the time when the job stopped making progress. "
+        f"So the {'node' if lost.is_whole_node else 'task'} is down, frozen or disconnected."
+    )
+    return RankDiagnosis("worker_died", lost.subject, what, [why], advice_on(lost), culprit=culprit_of(lost.rank_set))
 
 
-def _ended(rank_set: RankSet) -> RankDiagnosis:
-    subject = f"{rank_set.name} (on {rank_set.hosts})"
-    what = f"{'have' if rank_set.count > 1 else 'has'} ended, and the others have waited {{for}}"
-    advice = "Find why it ended early, in its own output. Every rank must make every collective call."
-    why = [sentence(f"{rank_set.verb('is', 'are')} gone, and a collective needs every rank.")]
-    return RankDiagnosis("worker_died", subject, what, why, advice, culprit=culprit_of(rank_set), is_secondhand=True)
+def _ranks_have_ended(ended: RankSet) -> RankDiagnosis:
+    return RankDiagnosis(
+        cause="worker_died",
+        subject=f"{ended.name} (on {ended.hosts})",
+        what=f"{'have' if ended.count > 1 else 'has'} ended, and the other ranks have waited for {{for}}",
+        why=[f"A collective needs every rank, so it cannot finish without {ended.name}."],
+        advice=f"Read the output of {ended.name} to see the reason for the early exit. "
+        "Every rank must make every collective call.",
+        culprit=culprit_of(ended),
+        is_secondhand=True,
+    )
+
+
+def _collectives_differ(mismatch: Mismatch, overview: Overview) -> RankDiagnosis:
+    what = "have been stuck in different collectives for {for}"
+    diagnosis = RankDiagnosis("rank_mismatch", "the ranks", what, [mismatch.why], mismatch.advice)
+    diagnosis.confidence = "high" if mismatch.is_sure else "medium"
+    if culprits := mismatch.culprits:
+        diagnosis.subject = _with_pid_and_host(culprits.rank_set, overview)
+        diagnosis.what = "did not call the same collectives as the other ranks, and the job has been stuck for {for}"
+        diagnosis.culprit = culprit_of(culprits.rank_set)
+        place_culprit(diagnosis.culprit, culprits.rank_state.place)
+    return diagnosis
+
+
+def _ranks_are_unseen(unseen: RankSet, overview: Overview) -> RankDiagnosis:
+    why = [f"All ranks that trainwatch can see are only waiting. The cause is in {unseen.name}, or in the network."]
+    advice = (
+        f"Check that {unseen.verb('has', 'have')} started. If so, run trainwatch on every node with the same --job-id "
+        "and a shared --out. Or copy the nodes' folders to one place, and run: trainwatch report DIR..."
+    )
+    if overview.silent:
+        silence = overview.silent[0]
+        host = silence.rank_set.host
+        why.append(
+            f"The watcher on node {host} stopped reporting {words.duration(silence.seconds)} ago. "
+            "The job did not stop at that time, so the node may still be up."
+        )
+        advice = f"To see what the ranks on node {host} are doing, run there: trainwatch attach {silence.rank_set.pid}"
+    diagnosis = _unknown_cause(why, advice, Patience.START_UP)
+    diagnosis.is_secondhand = True
+    diagnosis.unseen = [f"the stacks of {unseen.name}: no watcher has reported them"]
+    return diagnosis
+
+
+def _unknown_cause(why: list[str], advice: str, patience: Patience) -> RankDiagnosis:
+    return RankDiagnosis("unknown", "the job", "has made no progress for {for}", why, advice, "low", patience)
 
 
 def _spans_hosts(overview: Overview) -> bool:
-    return len({each.rank_set.hosts for each in overview.rank_groups}) > 1 or overview.running > 1
+    return len({group.rank_set.hosts for group in overview.rank_groups}) > 1 or overview.running > 1
 
 
-def _with_host(rank_set: RankSet, overview: Overview) -> str:
-    on = f" on {rank_set.hosts}" if _spans_hosts(overview) else ""
-    return f"{rank_set.name}{on}" if rank_set.count > 1 else f"{rank_set.name} (pid {rank_set.pid}{on})"
+def _with_pid_and_host(rank_set: RankSet, overview: Overview) -> str:
+    on_hosts = f" on {rank_set.hosts}" if _spans_hosts(overview) else ""
+    if rank_set.count > 1:
+        return f"{rank_set.name}{on_hosts}"
+    return f"{rank_set.name} (pid {rank_set.pid}{on_hosts})"
 
 
-def _doing(rank_group: RankGroup, with_hosts: bool) -> str:
-    rank_set, rank_state = rank_group.rank_set, rank_group.rank_state
-    at = f" at {where(rank_state.place)}" if rank_state.place and not is_standard(rank_state.place.file) else ""
-    return rank_set.verb(*_verb(rank_state)) + at + (f" (on {rank_set.hosts})" if with_hosts else "")
+def _describe(group: RankGroup, with_hosts: bool) -> str:
+    place = group.rank_state.place
+    at = f" at {where(place)}" if place and not is_standard(place.file) else ""
+    on_hosts = f" (on {group.rank_set.hosts})" if with_hosts else ""
+    return group.rank_set.verb(*_verbs(group.rank_state)) + at + on_hosts
 
 
-def _verb(rank_state: RankState) -> tuple[str, str]:
-    if rank_state.is_waiting:
-        how = f"in {rank_state.operation}" if rank_state.operation else "for the card"
-        return f"waits {how}", f"wait {how}"
-    return {"stuck": ("is stuck", "are stuck"), "ended": ("has ended", "have ended")}.get(
-        rank_state.state, ("works", "work")
-    )
+def _verbs(rank_state: RankState) -> tuple[str, str]:
+    """Returns what a rank in this state does, in the singular and in the plural."""
+    if not rank_state.is_waiting:
+        return _SINGULAR_AND_PLURAL[rank_state.state]
+    for_what = f"in {rank_state.operation}" if rank_state.operation else "for the GPU"
+    return f"waits {for_what}", f"wait {for_what}"

@@ -1,4 +1,4 @@
-"""Sums up the history, for whoever asks what the job is doing."""
+"""Summarizes the history as a snapshot, which says what the job is doing now."""
 
 from collections.abc import Iterable
 from statistics import median
@@ -7,39 +7,48 @@ from trainwatch.detectors.context import job_facts, timeline_of
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import words
+from trainwatch.model.gpus import Gpu
 from trainwatch.model.incident import Incident
 from trainwatch.model.snapshot import GpuNow, OpenIncident, ProcessNow, Snapshot, TimeSpent
 from trainwatch.parse import commands
 from trainwatch.parse.user_code import where
 
+# A snapshot is written again and again, so its lists are kept short.
 PROCESSES_LISTED = 100
-PLACES_LISTED = 6
-PACE_OVER = 15  # readings
-FEWEST_FOR_A_TREND = 12
-_DOING = {
-    "loader": "getting batches",
+HOTSPOTS_LISTED = 6
+# More samples would give steadier figures, which would follow a change later.
+STEP_TIME_SAMPLES = 15
+CPU_SAMPLES = 4
+MIN_SAMPLES_FOR_TREND = 12
+
+_ACTIVITIES = {
+    "loader": "data loading",
     "queue": "waiting on a queue",
     "collective": "in a collective",
     "saving": "saving",
-    "card": "waiting for the card",
+    "card": "waiting for the GPU",
 }
 
 
 def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapshot:
-    position, count, timeline = history.output.losses.position, history.step_counters.best, history.timeline
-    processes = sorted(history.processes.live.values(), key=lambda each: history.processes.role(each) == "child")
-    step_times = [each.step_s for each in timeline.recent if each.step_s]
+    """Returns the job's current state. The watcher adds what only it knows, such as how the job ended."""
+    position = history.output.losses.position
+    counter = history.step_counters.best
+    timeline = history.timeline
+    # Trainers and loader workers come first, so that they are listed even if there are too many processes.
+    processes = sorted(history.processes.live.values(), key=lambda process: history.processes.role(process) == "child")
+    step_times = [figures.step_s for figures in timeline.recent if figures.step_s]
     return Snapshot(
         job=job_facts(history),
         started_at=history.date(0.0),
         unix_time=history.unix_time,
         elapsed_s=round(history.now, 2),
         restarts=history.started.earlier.number if history.started.earlier else 0,
-        step=count.value if count and position.step is None and count.unit == "step" else position.step,
+        step=counter.value if counter and position.step is None and counter.unit == "step" else position.step,
         epoch=position.epoch,
         loss=words.json_number(position.loss),
-        step_s=median(step_times[-PACE_OVER:]) if step_times else history.step_s,
-        step_unit=count.unit if count else "step",
+        step_s=median(step_times[-STEP_TIME_SAMPLES:]) if step_times else history.step_s,
+        step_unit=counter.unit if counter else "step",
         start_up_s=history.training_since,
         quiet_s=round(history.now - history.progress.last_at, 2),
         memory_bytes=timeline.recent[-1].memory_bytes if timeline.recent else None,
@@ -47,13 +56,10 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
         memory_bytes_per_minute=_memory_trend(history),
         free_memory_bytes=history.gauges.headrooms[-1][1].room_bytes if history.gauges.headrooms else None,
         mean_gpu_percent=timeline.mean_gpu_percent(),
-        gpus=[
-            GpuNow(c.title, c.uuid, c.busy_percent, c.used_bytes, c.total_bytes, c.temperature_c, c.power_w)
-            for c in (each.last for each in history.gpus.ours)
-        ],
+        gpus=[_gpu_now(gpu.last) for gpu in history.gpus.ours],
         process_count=len(processes),
-        processes=[_process_now(history, each) for each in processes[:PROCESSES_LISTED]],
-        open_incidents=[OpenIncident(each.kind, each.cause, each.headline) for each in open_incidents],
+        processes=[_process_now(history, process) for process in processes[:PROCESSES_LISTED]],
+        open_incidents=[OpenIncident(incident.kind, incident.cause, incident.headline) for incident in open_incidents],
         failing_sensors=_failing_sensors(history),
         time_spent=_time_spent(history),
         timeline=timeline_of(history),
@@ -62,23 +68,37 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
     )
 
 
+def _gpu_now(gpu: Gpu) -> GpuNow:
+    return GpuNow(
+        gpu.title, gpu.uuid, gpu.busy_percent, gpu.used_bytes, gpu.total_bytes, gpu.temperature_c, gpu.power_w
+    )
+
+
 def _process_now(history: History, process: Process) -> ProcessNow:
-    processes, usage = history.processes, process.usage
-    name = commands.script(process.info.command) or process.info.name
-    cpu_percent = round(100 * process.cpu_share(history.now - 4 * history.settings.sample_interval_s), 1)
+    cpu_share = process.cpu_share(since=history.now - CPU_SAMPLES * history.settings.sample_interval_s)
     return ProcessNow(
-        process.pid, processes.role(process), processes.rank(process), name, usage.state, cpu_percent, usage.rss_bytes
+        pid=process.pid,
+        role=history.processes.role(process),
+        rank=history.processes.rank(process),
+        name=commands.script(process.info.command) or process.info.name,
+        state=process.usage.state,
+        cpu_percent=round(100 * cpu_share, 1),
+        memory_bytes=process.usage.rss_bytes,
     )
 
 
 def _memory_trend(history: History) -> float | None:
+    """Returns the growth in bytes per minute, from the medians of the first and the last third of recent samples."""
     since = history.training_since or 0.0
-    sizes = [(each.t, each.memory_bytes) for each in history.timeline.recent if each.memory_bytes and each.t >= since]
-    if len(sizes) < FEWEST_FOR_A_TREND:
+    recent = history.timeline.recent
+    samples = [(figures.t, figures.memory_bytes) for figures in recent if figures.memory_bytes and figures.t >= since]
+    if len(samples) < MIN_SAMPLES_FOR_TREND:
         return None
-    third = len(sizes) // 3
-    (t0, first), (t1, last) = (map(median, zip(*part, strict=True)) for part in (sizes[:third], sizes[-third:]))
-    return round(60 * float(last - first) / float(t1 - t0)) if t1 > t0 else None
+    third = len(samples) // 3
+    early, late = samples[:third], samples[-third:]
+    elapsed_s = median(t for t, _ in late) - median(t for t, _ in early)
+    growth_bytes = median(size for _, size in late) - median(size for _, size in early)
+    return round(words.MINUTE_S * growth_bytes / elapsed_s) if elapsed_s > 0 else None
 
 
 def _failing_sensors(history: History) -> dict[str, str]:
@@ -91,7 +111,8 @@ def _failing_sensors(history: History) -> dict[str, str]:
 
 
 def _time_spent(history: History) -> list[TimeSpent]:
-    hotspots = [each for each in history.step_times.last_hotspots if each.in_main_thread]
+    hotspots = [hotspot for hotspot in history.step_times.last_hotspots if hotspot.in_main_thread]
     return [
-        TimeSpent(where(each.place), each.share, _DOING.get(each.activity, "")) for each in hotspots[:PLACES_LISTED]
+        TimeSpent(where(hotspot.place), hotspot.share, _ACTIVITIES.get(hotspot.activity, ""))
+        for hotspot in hotspots[:HOTSPOTS_LISTED]
     ]

@@ -1,9 +1,11 @@
-"""Sorts each record into the state that it belongs to."""
+"""Holds the state that all detectors share, and passes each record to the part that it belongs to."""
 
 from collections import deque
 from datetime import datetime, timezone
 
 from trainwatch.config.settings import Settings
+from trainwatch.ecosystem.frames import has_tag
+from trainwatch.ecosystem.tags import Tag
 from trainwatch.history import feedback
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.gpus import GpuHistories
@@ -19,19 +21,28 @@ from trainwatch.history.threads import ThreadHistories, own_frames
 from trainwatch.history.timeline import Figures, Timeline
 from trainwatch.model import records
 from trainwatch.model.peers import Silence
-from trainwatch.model.stacks import Thread
+from trainwatch.model.stacks import EndpointKind, Frame, Thread
 from trainwatch.model.step_stats import RunSummary
 
-RESOURCES_KEPT = 6  # what ran out may be given back as the job dies
-CRASH_LINES_KEPT = 1000
-# A longer gap between ticks means that the watcher stood still: the machine slept, or the whole job was frozen.
+RESOURCES_KEPT = 6  # A resource that ran out may be freed as the job dies, so the last reading is not enough.
+CRASH_LINES_KEPT = 1000  # This bounds memory for a job that prints tracebacks for ever.
+STACKS_KEPT_BETWEEN_STEPS = 4  # These wait for the next step. A job that stalls must not pile them up.
+STEP_TIME_BLOCKS = 12  # More blocks would give a steadier step time, which would follow a change later.
+# An event shows in the next sample, which comes within one interval, or a little later on a busy machine.
+SAMPLE_LAG_INTERVALS = 1.5
+# A step is on time if it comes within this many usual steps, or sample intervals if those are longer.
+ON_TIME_STEPS = 2.5
+# A longer gap between records means that the watcher stood still: the machine slept, or the whole job was frozen.
 MISSED_TICKS = 4
 SHORTEST_GAP_S = 2.0
 
 
 class History:
+    """Everything that is known about the job so far. Detectors read it, and change it only through `apply`."""
+
     def __init__(self, started: records.Started, settings: Settings) -> None:
-        self.started, self.settings = started, settings
+        self.started = started
+        self.settings = settings
         self.now = started.t
         self.processes = Processes(started.pid)
         self.peers = Peers(started.host, self.processes)
@@ -59,20 +70,25 @@ class History:
         self.stacks_denied: str | None = None
         self.interrupted_at: float | None = None
         self.terminated: records.Terminated | None = None
-        self.restarted_at: float | None = None  # the training processes were replaced
+        self.restarted_at: float | None = None  # The trainers were last replaced by new processes at this time.
         self.failing_sensors: dict[str, str] = {}
         self.available_bytes: int | None = None
         # These say what the latest record has brought.
         self.has_new_usage = False
         self.has_new_step_block = False
         self._clock_offset = started.unix_time - started.t
-        self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=4)
-        self._trainers: set[int] = set()
-        self._losses_drawn = 0
+        self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=STACKS_KEPT_BETWEEN_STEPS)
+        self._trainer_pids: set[int] = set()
+        self._losses_plotted = 0
 
     @property
     def is_training(self) -> bool:
         return self.progress.training or self.step_counters.best is not None
+
+    @property
+    def sample_lag_s(self) -> float:
+        """Returns how long after an event the sample that shows it may come."""
+        return SAMPLE_LAG_INTERVALS * self.settings.sample_interval_s
 
     @property
     def unix_time(self) -> float:
@@ -80,17 +96,16 @@ class History:
 
     @property
     def trained_at(self) -> float:
-        """The last step that was one of training."""
+        """Returns the time of the last training step, or -1 if there has been none."""
         return self.step_counters.best.at if self.step_counters.best else -1.0
 
     @property
     def step_s(self) -> float | None:
+        """Returns the current step time, or None if it is not known yet."""
         phase = self.step_times.phase
-        return (
-            step_time(list(phase.blocks)[-12:])
-            if phase and phase.blocks and phase.unit == "step"
-            else self.progress.usual_step_s
-        )
+        if phase and phase.blocks and phase.unit == "step":
+            return step_time(list(phase.blocks)[-STEP_TIME_BLOCKS:])
+        return self.progress.usual_step_s
 
     @property
     def oom_victim(self) -> Process | None:
@@ -119,76 +134,15 @@ class History:
         )
 
     def feed(self, record: records.Record) -> None:
+        """Takes in one record. The engine calls this before any detector sees the record."""
         if record.t - self.now > max(MISSED_TICKS * self.settings.sample_interval_s, SHORTEST_GAP_S):
             self._excuse(record.t)
         self.now = record.t
         self.has_new_usage = self.has_new_step_block = False
-        stepped_at = self.progress.stepped_at
-        match record:
-            case records.Tick():
-                self._clock_offset = record.unix_time - record.t
-                self.has_new_step_block = self.step_times.tick(self.progress.excused_until)
-                self.training_since = (self.training_since or record.t) if self.is_training else None
-                self._add_to_timeline()
-            case records.Sample():
-                self._feed_sample(record)
-            case records.Steps():
-                for pid, steps in record.counts.items():
-                    self.most_optimizer_steps = max(self.most_optimizer_steps, steps)
-                    self.processes.count_steps(pid, steps)
-                    self.progress.count_optimizer_steps(record.t, pid, steps)
-                    self.step_counters.count_optimizer_steps(record.t, pid, steps, record.later_optimizers.get(pid, 0))
-            case records.Ranks():
-                for pid, (rank, world) in record.joined.items():
-                    self.processes.note_joining(pid, rank, world)
-            case records.Collectives():
-                self.peers.collectives = record
-            case records.Peers():
-                self.peers.news = record
-                if (quiet_s := self.peers.others_quiet_s()) is not None:
-                    self.progress.elsewhere_at = record.t - quiet_s
-                    self.progress.trains_elsewhere = record.overview.is_training
-            case records.Interrupted():
-                self.interrupted_at = record.t
-            case records.Terminated():
-                self.terminated = record
-            case records.Output():
-                self.output.feed(record)
-            case records.Resources():
-                if self.resources and (record.oom_kills or 0) > (self.resources[-1].oom_kills or 0):
-                    self.oom_killed_at = record.t
-                self.resources.append(record)
-            case records.JobUsage():
-                self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.is_training)
-                self.has_new_usage = self.gauges.latest is record
-            case records.GpuReadings():
-                self._feed_gpus(record)
-            case records.Delays():
-                self.resource_rates.feed_delays(record)
-            case records.EarlierRuns():
-                self.earlier_runs = record.runs
-            case records.Context():
-                self.context = record
-            case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
-                self.crash_lines |= {(each.file, each.line): each for each in record.lines}
-            case records.StackDump():
-                self._feed_dump(record)
-            case records.SensorState(failure=None):
-                self.failing_sensors.pop(record.sensor, None)
-            case records.SensorState(failure=str(failure)):
-                self.failing_sensors[record.sensor] = failure
-        if self.progress.stepped_at != stepped_at:
-            is_block = isinstance(record, records.Output) and record.is_block and not self.progress.probe_counts
-            self.progress.block_gap_s = record.t - (stepped_at or 0.0) if is_block else 0.0
-            self.threads.clear()
-            self.peers.rank_states, self.peers.collectives = {}, None
-            self.output.failures.job_went_on(lambda each: record.t - each.t > 1.5 * self.settings.sample_interval_s)
-            # What was seen between two steps belongs to a step only if the second came on time.
-            on_time_s = 2.5 * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
-            if stepped_at is not None and record.t - stepped_at <= on_time_s:
-                for pid, thread in self._between_steps:
-                    self._learn_step_frames(pid, thread, stepped_at)
-            self._between_steps.clear()
+        previous_step_at = self.progress.stepped_at
+        self._route(record)
+        if self.progress.stepped_at != previous_step_at:
+            self._note_step(record, previous_step_at)
 
     def apply(self, learned: feedback.Feedback) -> None:
         """Takes in what a detector has worked out, where others depend on it."""
@@ -215,28 +169,104 @@ class History:
                 self.output.failures.unresolved.clear()
 
     def date(self, t: float) -> str | None:
+        """Returns a record's time in ISO 8601, or None in the scan of a log, which has no clock."""
         if self.started.mode == "scan":
             return None
         return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
 
-    def _add_to_timeline(self) -> None:
-        gpus = [each.last for each in self.gpus.ours]
-        busy = [each.busy_percent for each in gpus if each.busy_percent is not None]
-        clock = min((each.clock_mhz for each in gpus if each.clock_mhz), default=None)
-        losses = self.output.losses
-        loss, self._losses_drawn = losses.position.loss if losses.count != self._losses_drawn else None, losses.count
-        memory = sum(self.gauges.own_bytes.values()) or None
-        step_s = self.timeline.step_time(self.step_counters.best)
-        self.timeline.add(Figures(self.now, step_s, loss, memory, sum(busy) / len(busy) if busy else None, clock))
+    def _route(self, record: records.Record) -> None:
+        """Passes on the records that come at every sample."""
+        match record:
+            case records.Output():
+                self.output.feed(record)
+            case records.Tick():
+                self._feed_tick(record)
+            case records.Sample():
+                self._feed_sample(record)
+            case records.Steps():
+                self._feed_steps(record)
+            case records.Resources():
+                self._feed_resources(record)
+            case records.JobUsage():
+                self.gauges.feed(record, self.resources[-1].spaces if self.resources else [], self.is_training)
+                self.has_new_usage = self.gauges.latest is record
+            case records.GpuReadings():
+                self._feed_gpus(record)
+            case records.Delays():
+                self.resource_rates.feed_delays(record)
+            case _:
+                self._route_occasional(record)
+
+    def _route_occasional(self, record: records.Record) -> None:
+        match record:
+            case records.StackDump():
+                self._feed_dump(record)
+            case records.Ranks() | records.Collectives() | records.Peers():
+                self._feed_peers(record)
+            case records.Interrupted():
+                self.interrupted_at = record.t
+            case records.Terminated():
+                self.terminated = record
+            case records.EarlierRuns():
+                self.earlier_runs = record.runs
+            case records.Context():
+                self.context = record
+            case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
+                self.crash_lines |= {(line.file, line.line): line for line in record.lines}
+            case records.SensorState(failure=None):
+                self.failing_sensors.pop(record.sensor, None)
+            case records.SensorState(failure=str(failure)):
+                self.failing_sensors[record.sensor] = failure
 
     def _excuse(self, t: float) -> None:
+        """Keeps the time up to `t` from counting towards a stall."""
         self.progress.excused_until = t
         self.threads.clear()
 
-    def _learn_step_frames(self, pid: int, main: Thread, last_step_at: float) -> None:
-        self.step_frames.saw_healthy(own_frames(main.frames or ())[0])
-        if main.wait and (main.wait.call == "child" or "/dev/ptmx" in main.wait.targets):
-            self.processes.saw_waiting_for_child(pid, last_step_at)
+    def _note_step(self, record: records.Record, previous_step_at: float | None) -> None:
+        """Forgets what was gathered about a possible stall or crash, because this record shows a step."""
+        progress = self.progress
+        is_buffered = isinstance(record, records.Output) and record.is_block and not progress.probe_counts
+        progress.block_gap_s = record.t - (previous_step_at or 0.0) if is_buffered else 0.0
+        self.threads.clear()
+        self.peers.rank_states = {}
+        self.peers.collectives = None
+        self.output.failures.job_went_on(lambda failure: record.t - failure.t > self.sample_lag_s)
+        # A stack from between two steps is part of a healthy step only if the second step came on time.
+        on_time_s = ON_TIME_STEPS * max(self.settings.sample_interval_s, progress.usual_step_s or 0.0)
+        if previous_step_at is not None and record.t - previous_step_at <= on_time_s:
+            for pid, main_thread in self._between_steps:
+                self._learn_from_healthy_stack(pid, main_thread, previous_step_at)
+        self._between_steps.clear()
+
+    def _learn_from_healthy_stack(self, pid: int, main_thread: Thread, previous_step_at: float) -> None:
+        frames, _ = own_frames(main_thread.frames or ())
+        self.step_frames.saw_healthy(frames)
+        wait = main_thread.wait
+        if wait and (wait.call == "child" or wait.is_on(EndpointKind.PTY_MASTER)):
+            self.processes.saw_waiting_for_child(pid, previous_step_at)
+
+    def _feed_tick(self, tick: records.Tick) -> None:
+        self._clock_offset = tick.unix_time - tick.t
+        self.has_new_step_block = self.step_times.tick(self.progress.excused_until)
+        self.training_since = (self.training_since or tick.t) if self.is_training else None
+        self._add_to_timeline()
+
+    def _add_to_timeline(self) -> None:
+        readings = [gpu.last for gpu in self.gpus.ours]
+        utilizations = [reading.busy_percent for reading in readings if reading.busy_percent is not None]
+        losses = self.output.losses
+        has_new_loss = losses.count != self._losses_plotted
+        self._losses_plotted = losses.count
+        figures = Figures(
+            t=self.now,
+            step_s=self.timeline.step_time(self.step_counters.best),
+            loss=losses.position.loss if has_new_loss else None,
+            memory_bytes=sum(self.gauges.own_bytes.values()) or None,
+            gpu_percent=sum(utilizations) / len(utilizations) if utilizations else None,
+            gpu_mhz=min((reading.clock_mhz for reading in readings if reading.clock_mhz), default=None),
+        )
+        self.timeline.add(figures)
 
     def _feed_sample(self, sample: records.Sample) -> None:
         self.processes.feed(sample)
@@ -244,49 +274,86 @@ class History:
         self.threads.keep_only(set(self.processes.live))
         if self.processes.paused:
             self._excuse(sample.t)
-        trainers = {each.pid for each in self.processes.trainers()}
-        all_ended = self._trainers and trainers and self._trainers.isdisjoint(self.processes.live)
-        born = any(each.born_while_watched and each.first_seen == sample.t for each in self.processes.trainers())
-        if all_ended or (born and not (self.progress.training and self._trainers & trainers)):
+        trainers = self.processes.trainers()
+        if self._were_trainers_replaced(trainers, sample.t):
             self.restarted_at = sample.t
             self.progress.restart(sample.t)
             self.step_counters.restart()
-            self.output.losses.restart(since=sample.t - 1.5 * self.settings.sample_interval_s)
+            self.output.losses.restart(since=sample.t - self.sample_lag_s)
         self.resource_rates.feed_sample()
         self.peers.feed_sample()
-        if self.peers.has_ranks_elsewhere and (self.progress.training or self.peers.news):
-            self.processes.where = f" on {self.started.host}"
-        else:
-            self.processes.where = ""
-        self._trainers = trainers
-        for each in self.processes.trainers():
-            each.was_trainer = each.info.python
+        # During start-up, ranks that seem to be elsewhere may just not have started yet.
+        names_host = self.peers.has_ranks_elsewhere and (self.progress.training or self.peers.news)
+        self.processes.where = f" on {self.started.host}" if names_host else ""
+        self._trainer_pids = {trainer.pid for trainer in trainers}
+        for trainer in trainers:
+            trainer.was_trainer = trainer.info.python
 
-    def _feed_gpus(self, readings_now: records.GpuReadings) -> None:
-        trained_s = readings_now.t - (self.training_since or readings_now.t) if self.is_training else None
-        self.gpus.feed(readings_now, self.processes.live, trained_s, has_printed=bool(self.output.last_lines))
+    def _were_trainers_replaced(self, trainers: list[Process], sampled_at: float) -> bool:
+        """Decides whether training starts over in new processes, as it does after an elastic restart."""
+        earlier_pids = self._trainer_pids
+        if earlier_pids and trainers and earlier_pids.isdisjoint(self.processes.live):
+            return True
+        has_new_trainer = any(trainer.born_while_watched and trainer.first_seen == sampled_at for trainer in trainers)
+        training_goes_on = self.progress.training and any(trainer.pid in earlier_pids for trainer in trainers)
+        return has_new_trainer and not training_goes_on
+
+    def _feed_steps(self, steps: records.Steps) -> None:
+        for pid, count in steps.counts.items():
+            self.most_optimizer_steps = max(self.most_optimizer_steps, count)
+            self.processes.count_steps(pid, count)
+            self.progress.count_optimizer_steps(steps.t, pid, count)
+            self.step_counters.count_optimizer_steps(steps.t, pid, count, steps.later_optimizers.get(pid, 0))
+
+    def _feed_resources(self, resources: records.Resources) -> None:
+        if self.resources and (resources.oom_kills or 0) > (self.resources[-1].oom_kills or 0):
+            self.oom_killed_at = resources.t
+        self.resources.append(resources)
+
+    def _feed_gpus(self, readings: records.GpuReadings) -> None:
+        trained_s = readings.t - (self.training_since or readings.t) if self.is_training else None
+        self.gpus.feed(readings, self.processes.live, trained_s, has_printed=bool(self.output.last_lines))
         self.resource_rates.feed_gpus(self.gpus)
         if self.is_training:
-            self.gauges.feed_gpus(readings_now.t, self.gpus.ours)
+            self.gauges.feed_gpus(readings.t, self.gpus.ours)
+
+    def _feed_peers(self, record: records.Ranks | records.Collectives | records.Peers) -> None:
+        match record:
+            case records.Ranks():
+                for pid, (rank, world) in record.joined.items():
+                    self.processes.note_joining(pid, rank, world)
+            case records.Collectives():
+                self.peers.collectives = record
+            case records.Peers():
+                self.peers.news = record
+                if (quiet_s := self.peers.others_quiet_s()) is not None:
+                    self.progress.elsewhere_at = record.t - quiet_s
+                    self.progress.trains_elsewhere = record.overview.is_training
 
     def _feed_dump(self, dump: records.StackDump) -> None:
         self.threads.feed(dump)
         stepped_at = self.progress.stepped_at
-        healthy = stepped_at is not None and dump.t - stepped_at <= 1.5 * self.settings.sample_interval_s
-        self.step_frames.dumps += healthy
-        for seen in dump.processes:
-            self.stacks_denied = f"{seen.no_stacks}. {seen.fix}" if seen.fix else self.stacks_denied
-            process = self.processes.live.get(seen.pid)
-            main = next((each for each in seen.threads if each.key == seen.pid), None)
-            if process is None or main is None:
+        if stepped_at is not None and dump.t - stepped_at <= self.sample_lag_s:
+            self.step_frames.dumps += 1
+        for dumped in dump.processes:
+            if dumped.fix:
+                self.stacks_denied = f"{dumped.no_stacks}. {dumped.fix}"
+            process = self.processes.live.get(dumped.pid)
+            main_thread = next((thread for thread in dumped.threads if thread.key == dumped.pid), None)
+            if process is None or main_thread is None:
                 continue
-            frames, _ = own_frames(main.frames or ())
             if self.progress.training or self.progress.midway:
-                self._between_steps.append((seen.pid, main))
+                self._between_steps.append((dumped.pid, main_thread))
+            frames, _ = own_frames(main_thread.frames or ())
             for frame in frames:
-                if frame.name == "_worker_loop" and "/utils/data/" in frame.file:
-                    process.loader_worker = True
-                    process.worker_id = int(frame.numbers["worker_id"]) if "worker_id" in frame.numbers else None
-                elif frame.name == "_wrap" and frame.file.endswith("multiprocessing/spawn.py") and "i" in frame.numbers:
-                    process.spawned_rank = int(frame.numbers["i"])
+                _learn_role(process, frame)
         self.processes.reconsider_roles()
+
+
+def _learn_role(process: Process, frame: Frame) -> None:
+    """Notes it if a frame of the main thread shows that the process is a loader's worker, or a spawned rank."""
+    if has_tag(frame, Tag.LOADER_WORKER):
+        process.loader_worker = True
+        process.worker_id = int(frame.numbers["worker_id"]) if "worker_id" in frame.numbers else None
+    elif has_tag(frame, Tag.SPAWNED_RANK) and "i" in frame.numbers:
+        process.spawned_rank = int(frame.numbers["i"])

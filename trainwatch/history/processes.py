@@ -1,4 +1,4 @@
-"""The job's processes, living and dead, and the role of each."""
+"""Keeps the job's processes, living and dead, and works out the role of each."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -6,32 +6,37 @@ from dataclasses import dataclass, field
 
 from trainwatch.ecosystem.libraries import python
 from trainwatch.ecosystem.processes import is_loader_worker
+from trainwatch.model.incident import Role
 from trainwatch.model.records import ProcessInfo, Sample, Usage
 from trainwatch.parse import commands, roles
 
+# These bound memory in a long run. A loader that replaces its workers adds deaths in every epoch.
 DEATHS_KEPT = 128
 USAGES_KEPT = 64
+LAST_SIZE_SAMPLES = 3  # A process that is sampled while it exits shows no memory, so one sample is not enough.
 
 
 @dataclass
 class Process:
+    """One process of the job, with its recent samples and what has been learned about its role."""
+
     info: ProcessInfo
     usage: Usage
     first_seen: float
     born_while_watched: bool
-    parent: int  # the first one seen: an orphan is adopted
+    parent: int  # This is its first known parent. `info.parent` changes when an orphan is adopted.
     recent: deque[tuple[float, Usage]] = field(default_factory=lambda: deque(maxlen=USAGES_KEPT))
     died_at: float | None = None
     stopped_since: float | None = None
     most_threads: int = 0
-    steps: int | None = None  # None: no probe in it
+    steps: int | None = None  # These are its optimizer steps. It is None if the probe is not loaded in it.
     loader_worker: bool = False
     was_trainer: bool = False
-    left_behind: bool = False  # a worker that has outlived the training process, whose rank it inherited
-    launcher: bool = False  # steps were made while it only waited for its child
+    left_behind: bool = False  # It is a worker that has outlived its trainer, whose rank variables it has inherited.
+    launcher: bool = False  # Steps were made while it only waited for its child.
     worker_id: int | None = None
     spawned_rank: int | None = None
-    joined: tuple[int, int] | None = None  # its rank and the number of ranks, as it told the probe
+    joined: tuple[int, int] | None = None  # These are its rank and the world size, as the probe has reported them.
 
     @property
     def pid(self) -> int:
@@ -39,6 +44,7 @@ class Process:
 
     @property
     def own_rank(self) -> int | None:
+        """Returns the rank that the process itself shows, which it may only have inherited. See `Processes.rank`."""
         if self.joined:
             return self.joined[0]
         return self.spawned_rank if self.info.rank is None else self.info.rank
@@ -49,222 +55,281 @@ class Process:
 
     @property
     def was_traced(self) -> bool:
+        """Says whether a tracer had stopped the process at its latest sample in `recent`."""
         return bool(self.recent) and self.recent[-1][1].state == "t"
 
     @property
     def last_rss_bytes(self) -> int:
-        """One that is caught as it ends shows none."""
-        return max((usage.rss_bytes for _, usage in list(self.recent)[-3:]), default=0)
+        """Returns its resident memory shortly before now, or before it died."""
+        return max((usage.rss_bytes for _, usage in list(self.recent)[-LAST_SIZE_SAMPLES:]), default=0)
 
     def cpu_share(self, since: float) -> float:
-        """Of one core."""
-        t, usage = next((each for each in self.recent if each[0] >= since), self.recent[-1])
-        elapsed = self.recent[-1][0] - t
-        return (self.usage.cpu_s - usage.cpu_s) / elapsed if elapsed > 0 else 0.0
+        """Returns its CPU utilization since that time, where 1 is one core."""
+        first_at, first_usage = next(((t, usage) for t, usage in self.recent if t >= since), self.recent[-1])
+        elapsed_s = self.recent[-1][0] - first_at
+        return (self.usage.cpu_s - first_usage.cpu_s) / elapsed_s if elapsed_s > 0 else 0.0
 
 
 class Processes:
+    """The job's process tree. Roles are worked out on request, and cached until something changes."""
+
     def __init__(self, root: int) -> None:
         self.root = root
         self.live: dict[int, Process] = {}
         self.dead: deque[Process] = deque(maxlen=DEATHS_KEPT)
-        self.where = ""  # " on HOST", where the job has ranks elsewhere too
-        self._sampled = False
+        self.where = ""  # This is " on HOST" if the job has ranks on other nodes too.
+        self._has_sampled = False
         self._trainers: list[Process] | None = None
         self._ranks: dict[int, Process] | None = None
         self._children: dict[int, list[Process]] | None = None
-        self._trainers_go_by_cpu = False
+        self._trainer_was_picked_by_cpu = False
 
     def feed(self, sample: Sample) -> None:
         described = {info.pid: info for info in sample.described}
-        before, self.live, self._children = self.live, {}, None
+        before = self.live
+        self.live = {}
+        self._children = None
         for usage in sample.processes:
-            process, info = before.get(usage.pid), described.get(usage.pid)
-            if info and not (process and process.info.start_ticks == info.start_ticks):
-                process = Process(info, usage, sample.t, self._sampled, info.parent)
-                if usage.state == "Z" and usage.threads <= 1:  # it died unseen, and is never new again
-                    process.died_at, process.loader_worker = sample.t, is_loader_worker(info.name)
-                    self.dead.append(process)
-                    continue
+            process = before.get(usage.pid)
+            # A zombie with several threads is alive. Only its main thread has ended.
+            has_ended = usage.state == "Z" and usage.threads <= 1
+            if info := described.get(usage.pid):
+                process = self._apply_description(process, info, usage, sample.t, has_ended)
             if process is None:
                 continue
-            process.info, process.usage = info or process.info, usage
-            if usage.state == "Z" and usage.threads <= 1:
+            process.usage = usage
+            if has_ended:
                 continue
-            # A profiler's pause is over by the next sample.
-            stopped = usage.state == "T" or (usage.state == "t" and process.was_traced)
+            # A tracer's stop counts only at the second sample, because a profiler's pause is over by then.
+            is_stopped = usage.state == "T" or (usage.state == "t" and process.was_traced)
+            process.stopped_since = (process.stopped_since or sample.t) if is_stopped else None
             process.recent.append((sample.t, usage))
             if usage.threads > process.most_threads:
                 process.most_threads = usage.threads
             process.loader_worker |= is_loader_worker(process.info.name)
-            process.stopped_since = (process.stopped_since or sample.t) if stopped else None
             self.live[usage.pid] = process
         has_changed = bool(described) or len(before) != len(self.live)
-        for pid, process in before.items() if has_changed else ():
-            if self.live.get(pid) is not process:
-                process.died_at = sample.t
-                self.dead.append(process)
-                if process.was_trainer:
-                    self._note_orphans_of(process)
-        if has_changed or self._trainers_go_by_cpu:
+        if has_changed:
+            self._note_deaths(before, sample.t)
+        if has_changed or self._trainer_was_picked_by_cpu:
             self.reconsider_roles()
-        self._sampled = True
+        self._has_sampled = True
 
     def reconsider_roles(self) -> None:
-        self._trainers, self._ranks, self._trainers_go_by_cpu = None, None, False
+        """Drops the cached roles. Call it after changing anything that they depend on."""
+        self._trainers = self._ranks = None
+        self._trainer_was_picked_by_cpu = False
 
     def count_steps(self, pid: int, steps: int) -> None:
         if process := self.live.get(pid):
             if bool(steps) != bool(process.steps):
                 self.reconsider_roles()
-                process.most_threads = 0  # the probe's own thread ends at the first step
+                process.most_threads = 0  # The probe's own thread ends at the first step, which is no dead worker.
             process.steps = steps
 
     def note_joining(self, pid: int, rank: int, world: int) -> None:
+        """Notes that a process has joined a process group."""
         if process := self.live.get(pid):
             process.joined = (rank, world)
             self.reconsider_roles()
 
     def saw_waiting_for_child(self, pid: int, since: float) -> None:
-        below = [each for each in self.descendants(pid) if each.info.python and each.first_seen < since]
-        if pid in self.live and any(not self.is_python_worker(each) for each in below):
+        """Marks a process that waited for a child during a step as a launcher, if that child may be the trainer."""
+        pythons = [process for process in self.descendants(pid) if process.info.python and process.first_seen < since]
+        if pid in self.live and not all(map(self.is_python_worker, pythons)):
             self.live[pid].launcher = True
             self.reconsider_roles()
 
     def known(self, pid: int) -> Process | None:
-        return self.live.get(pid) or next((each for each in reversed(self.dead) if each.pid == pid), None)
+        """Returns the latest process with this pid, living or dead."""
+        return self.live.get(pid) or next((process for process in reversed(self.dead) if process.pid == pid), None)
 
     def latest_trainer_pid(self, rank: int | None) -> int | None:
-        """The pid of the latest process that ran the training loop, living or not."""
-        trainers = [each for each in [*self.dead, *self.live.values()] if each.was_trainer and each.own_rank == rank]
-        return max(trainers, key=lambda each: each.info.start_ticks).pid if trainers else None
+        """Returns the pid of the latest process that ran the training loop as this rank, living or dead."""
+        processes = [*self.dead, *self.live.values()]
+        trainers = [process for process in processes if process.was_trainer and process.own_rank == rank]
+        return max(trainers, key=lambda trainer: trainer.info.start_ticks).pid if trainers else None
 
     def children(self, pid: int) -> list[Process]:
         if self._children is None:
             self._children = {}
-            for each in self.live.values():
-                self._children.setdefault(each.info.parent, []).append(each)
-        return [each for each in self._children.get(pid, []) if each.pid != pid]
+            for process in self.live.values():
+                self._children.setdefault(process.info.parent, []).append(process)
+        return [child for child in self._children.get(pid, []) if child.pid != pid]
 
     def descendants(self, pid: int) -> list[Process]:
-        return [each for each in self.live.values() if any(above.pid == pid for above in self.ancestors(each))]
+        return [process for process in self.live.values() if any(above.pid == pid for above in self.ancestors(process))]
 
     def ancestors(self, process: Process) -> Iterator[Process]:
-        for _ in self.live:  # bounded, since reused pids could make a ring
+        """Yields the living ancestors within the job, the nearest first."""
+        for _ in self.live:  # The loop is bounded, because reused pids could form a cycle.
             parent = self.live.get(process.info.parent) or self.live.get(process.parent)
             if parent is None:
                 return
-            yield (process := parent)
+            yield parent
+            process = parent
 
     @property
     def paused(self) -> bool:
-        """Ctrl-Z stops the whole process group."""
+        """Says whether the job's whole process group is stopped, as it is after Ctrl-Z."""
         root = self.live.get(self.root)
         if root is None or root.stopped_since is None:
             return False
-        return all(each.stopped_since for each in self.live.values() if each.info.group == root.info.group)
+        return all(process.stopped_since for process in self.live.values() if process.info.group == root.info.group)
 
     def trainers(self) -> list[Process]:
-        """The processes that run the training loop: one, or one for each rank."""
+        """Returns the processes that run the training loop. There is usually one, or one for each rank."""
         if self._trainers is None:
             self._trainers = self._find_trainers()
         return self._trainers
 
     def rank(self, process: Process) -> int | None:
-        line = [process, *self.ancestors(process)]
-        # A variable is inherited, and a launcher's may give the node's number.
-        for each in line:
-            if each.joined:
-                return each.joined[0]
-            parent = self.live.get(each.parent)
-            if each.own_rank is not None and not (parent and parent.info.rank == each.own_rank):
-                return each.own_rank
+        """Returns the rank that a process is, or that it works for."""
+        for candidate in [process, *self.ancestors(process)]:
+            if candidate.joined:
+                return candidate.joined[0]
+            # An inherited variable does not count, because a launcher's may hold the number of the node.
+            parent = self.live.get(candidate.parent)
+            is_inherited = parent is not None and parent.info.rank == candidate.own_rank
+            if candidate.own_rank is not None and not is_inherited:
+                return candidate.own_rank
         return None
 
     def ranks(self) -> dict[int, Process]:
+        """Returns the trainer of each living rank on this node."""
         if self._ranks is None:
-            self._ranks = {rank: each for each in self.trainers() if (rank := self.rank(each)) is not None}
+            self._ranks = {rank: trainer for trainer in self.trainers() if (rank := self.rank(trainer)) is not None}
         return self._ranks
 
-    def role(self, process: Process) -> str:
+    def role(self, process: Process) -> Role:
         if process.loader_worker:
             return "dataloader_worker"
-        if any(each is process for each in self.trainers()):
+        if any(trainer is process for trainer in self.trainers()):
             return "main" if self.rank(process) is None else "rank"
         return "child"
 
     def name(self, process: Process) -> str:
+        """Returns what an incident calls the process, such as "DataLoader worker 0 of rank 1 (pid 4312)"."""
         role, rank = self.role(process), self.rank(process)
+        if role == "main":
+            return f"the main process (pid {process.pid})"
+        pid = f"(pid {process.pid}{self.where})"
         if role == "rank":
-            return f"rank {rank} (pid {process.pid}{self.where})"
+            return f"rank {rank} {pid}"
         of_rank = "" if rank is None else f" of rank {rank}"
         if role == "dataloader_worker":
             number = "" if process.worker_id is None else f" {process.worker_id}"
-            return f"DataLoader worker{number}{of_rank} (pid {process.pid}{self.where})"
-        if role == "main":
-            return f"the main process (pid {process.pid})"
+            return f"DataLoader worker{number}{of_rank} {pid}"
         if self.is_python_worker(process):
-            return f"a worker process{of_rank} (pid {process.pid}{self.where})"
-        return f"{commands.script(process.info.command) or process.info.name}{of_rank} (pid {process.pid}{self.where})"
+            return f"a worker process{of_rank} {pid}"
+        return f"{commands.script(process.info.command) or process.info.name}{of_rank} {pid}"
 
     def is_python_worker(self, process: Process) -> bool:
-        """Forked from a Python of the job, or started by multiprocessing."""
+        """Decides whether a process was forked from one of the job's Pythons, or started by `multiprocessing`."""
         parent, info = self.live.get(process.parent), process.info
-        # One that was first seen dead shows no command.
-        if parent and parent.info.python and (info.command == parent.info.command if info.command else info.forked):
-            return True
+        if parent and parent.info.python:
+            # A process that was already dead when it was first seen shows no command.
+            is_fork = info.command == parent.info.command if info.command else info.forked
+            if is_fork:
+                return True
         return any(python.MULTIPROCESSING_COMMAND in word for word in info.command[1:])
 
+    def _apply_description(
+        self, known: Process | None, info: ProcessInfo, usage: Usage, t: float, has_ended: bool
+    ) -> Process | None:
+        """Returns the process that `info` describes, or None if it ended before it was first seen."""
+        if known and known.info.start_ticks == info.start_ticks:
+            known.info = info
+            return known
+        process = Process(info, usage, first_seen=t, born_while_watched=self._has_sampled, parent=info.parent)
+        if not has_ended:
+            return process
+        process.died_at = t
+        process.loader_worker = is_loader_worker(info.name)
+        self.dead.append(process)
+        return None
+
+    def _note_deaths(self, before: dict[int, Process], t: float) -> None:
+        for pid, process in before.items():
+            if self.live.get(pid) is not process:
+                process.died_at = t
+                self.dead.append(process)
+                if process.was_trainer:
+                    self._note_orphans_of(process)
+
     def _note_orphans_of(self, trainer: Process) -> None:
-        for child in [each for each in self.live.values() if each.parent == trainer.pid]:
-            is_forked_rank = child.info.forked and child.info.rank is not None
-            if is_forked_rank or (child.spawned_rank is None and self.is_python_worker(child)):
-                for each in [child, *self.descendants(child.pid)]:
-                    each.left_behind = True
+        """Marks the workers of a trainer that has died, so that none of them is taken for the next trainer."""
+        for child in [process for process in self.live.values() if process.parent == trainer.pid]:
+            has_inherited_rank = child.info.forked and child.info.rank is not None
+            if has_inherited_rank or (child.spawned_rank is None and self.is_python_worker(child)):
+                for orphan in [child, *self.descendants(child.pid)]:
+                    orphan.left_behind = True
 
     def _find_trainers(self) -> list[Process]:
-        stepping = [each for each in self.live.values() if each.steps and not each.loader_worker]
-        if stepping and all(each.own_rank is None for each in stepping):
+        """Goes by optimizer steps, then by ranks, and otherwise guesses from the process tree."""
+        stepping = [process for process in self.live.values() if process.steps and not process.loader_worker]
+        if stepping and all(process.own_rank is None for process in stepping):
             return stepping
-        pythons = [
-            each
-            for each in self.live.values()
-            if each.info.python
-            and not (each.loader_worker or each.launcher)
-            and not (each.left_behind and not (each.steps or each.joined))
-            and not (roles.is_launcher(each.info.command) or roles.is_sidecar(each.info.command))
-        ]
+        pythons = [process for process in self.live.values() if _may_be_trainer(process)]
         if ranks := self._find_ranks(pythons):
-            return [*ranks, *(each for each in stepping if self.rank(each) is None)]
-        candidates = [each for each in pythons if each.info.framework] or pythons
-        pids = {each.pid for each in candidates}
-        topmost = [each for each in candidates if not any(above.pid in pids for above in self.ancestors(each))]
-        if topmost and topmost[0].info.framework:
+            return [*ranks, *(process for process in stepping if self.rank(process) is None)]
+        topmost = self._topmost([process for process in pythons if process.info.framework] or pythons)
+        if not topmost:
+            return [self.live[self.root]] if self.root in self.live else []
+        if topmost[0].info.framework:
             return topmost
-        if topmost:
-            self._trainers_go_by_cpu = len(topmost) > 1
-            return [max(topmost, key=lambda each: each.usage.cpu_s)]
-        return [self.live[self.root]] if self.root in self.live else []
+        self._trainer_was_picked_by_cpu = len(topmost) > 1
+        return [max(topmost, key=lambda process: process.usage.cpu_s)]
+
+    def _topmost(self, processes: list[Process]) -> list[Process]:
+        """Returns those of the processes that do not descend from another of them."""
+        pids = {process.pid for process in processes}
+        return [process for process in processes if not any(above.pid in pids for above in self.ancestors(process))]
 
     def _find_ranks(self, pythons: list[Process]) -> list[Process]:
-        """For each rank, the process that is surest to be it. Lightning's rank 0 is the parent of the others."""
-        candidates = [each for each in pythons if each.own_rank is not None]
-        if all(each.own_rank != 0 for each in candidates):
-            for parent in (each for each in pythons if any(_relaunched(each, child) for child in candidates)):
-                parent.spawned_rank = 0
-                return self._find_ranks(pythons)
-        sure = [each for each in candidates if each.joined or each.spawned_rank is not None]
-        launchers = {above.pid for each in sure for above in self.ancestors(each)} - {each.pid for each in sure}
+        """Returns, for each rank, the process that is most likely to be it."""
+        _mark_parent_as_rank_0(pythons)
+        candidates = [process for process in pythons if process.own_rank is not None]
+        proven = [process for process in candidates if process.joined or process.spawned_rank is not None]
+        launcher_pids = {above.pid for process in proven for above in self.ancestors(process)}
+        launcher_pids -= {process.pid for process in proven}
+        # The most likely process of each rank comes last, and so replaces the others.
+        by_rank = {
+            self.rank(process): process
+            for process in sorted(candidates, key=_likelihood_of_being_rank)
+            if process.pid not in launcher_pids
+        }
+        return sorted(by_rank.values(), key=lambda process: self.rank(process) or 0)
 
-        def sureness(each: Process) -> tuple[object, ...]:
-            return bool(each.joined), bool(each.steps), bool(each.info.framework), -each.info.start_ticks, -each.pid
 
-        by_rank = {self.rank(each): each for each in sorted(candidates, key=sureness) if each.pid not in launchers}
-        return sorted(by_rank.values(), key=lambda each: self.rank(each) or 0)
+def _may_be_trainer(process: Process) -> bool:
+    if not process.info.python or process.loader_worker or process.launcher:
+        return False
+    if process.left_behind and not (process.steps or process.joined):
+        return False
+    return not (roles.is_launcher(process.info.command) or roles.is_sidecar(process.info.command))
 
 
-def _relaunched(parent: Process, child: Process) -> bool:
-    is_same_script = commands.script(parent.info.command) == commands.script(child.info.command)
+def _likelihood_of_being_rank(process: Process) -> tuple[int, ...]:
+    """Returns a key that is larger for a more likely process. In a tie the oldest wins, since the others inherited."""
+    info = process.info
+    return bool(process.joined), bool(process.steps), bool(info.framework), -info.start_ticks, -info.pid
+
+
+def _mark_parent_as_rank_0(pythons: list[Process]) -> None:
+    """Finds a rank 0 that has no rank variables, because it started the other ranks itself, as Lightning's does."""
+    ranks = [process for process in pythons if process.own_rank is not None]
+    if any(process.own_rank == 0 for process in ranks):
+        return
+    for parent in pythons:
+        if any(_has_started_rank_1(parent, child) for child in ranks):
+            parent.spawned_rank = 0
+            return
+
+
+def _has_started_rank_1(parent: Process, child: Process) -> bool:
+    # On a later node the first child has a higher rank, and its parent is only a launcher.
+    if child.own_rank != 1 or parent.own_rank is not None or not parent.info.framework:
+        return False
     is_plain_child = child.parent == parent.pid and not (child.info.forked or child.joined or child.spawned_rank)
-    is_next = child.own_rank == 1 and parent.own_rank is None  # on a later node, the parent is only a launcher
-    return is_plain_child and is_same_script and is_next and bool(parent.info.framework)
+    return is_plain_child and commands.script(parent.info.command) == commands.script(child.info.command)

@@ -1,5 +1,5 @@
-"""Records, stacks, effects and the incident: the only on-disk contract.
+"""Defines the data that all other packages share, including every format that is stored on disk.
 
 Fields are only ever added, with defaults, so that what an earlier release wrote still opens.
-What could not be read is None, never 0.
+A value that could not be read is None, never 0.
 """

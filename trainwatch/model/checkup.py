@@ -1,4 +1,4 @@
-"""What `doctor` finds."""
+"""Defines the results of `trainwatch doctor`."""
 
 from typing import Literal
 
@@ -6,7 +6,9 @@ from msgspec import Struct
 
 
 class Check(Struct):
+    """The result of one check."""
+
     topic: str
-    status: Literal["ok", "note", "problem"]  # a note costs nothing as things stand
+    status: Literal["ok", "note", "problem"]  # A note is worth knowing, but needs no action now.
     text: str
     fix: str | None = None

@@ -1,45 +1,52 @@
-"""What the engine asks of the world. Results come back as records."""
+"""Defines what the engine can ask the watcher to do. Results come back as records."""
 
 from typing import Literal
 
 from msgspec import Struct
 
 from trainwatch.model.incident import Incident, ThreadStack
+from trainwatch.model.kinds import Kind
 from trainwatch.model.step_stats import RunSummary
 from trainwatch.model.usage import Topic
 
 
 class TakeStackDump(Struct, frozen=True):
+    """Asks for the Python stacks of these processes, and for what their threads wait on."""
+
     pids: tuple[int, ...]
 
 
 class TakeNativeStack(Struct, frozen=True):
-    """The one request that pauses a process."""
+    """Asks for a thread's native stack. This is the only request that pauses a process."""
 
     pid: int
     thread: int
 
 
 class Inspect(Struct, frozen=True):
-    """What lies behind something that grows."""
+    """Asks what a growing resource consists of, such as which variables hold the memory."""
 
     topic: Topic
-    subject: int | str  # a pid, or a path on the file system
+    subject: int | str  # This is a pid, or a path on a file system.
     within_s: float
-    anew: bool = False  # forget the earlier walk
+    anew: bool = False  # The earlier heap scan is forgotten, and not compared with.
 
 
 class TakeProfile(Struct, frozen=True):
+    """Asks where these processes spend their time."""
+
     pids: tuple[int, ...]
     seconds: int
 
 
 class ReadCollectives(Struct, frozen=True):
-    ranks: dict[int, int]  # by pid
+    """Asks the ranks for their last collectives."""
+
+    ranks: dict[int, int]  # The key is the pid.
 
 
 class Quote(Struct, frozen=True):
-    """The source around a line, if that still reads `text`."""
+    """Asks for the source around a line, provided that the line still reads `text`."""
 
     file: str
     line: int
@@ -47,33 +54,43 @@ class Quote(Struct, frozen=True):
 
 
 class Remember(Struct, frozen=True):
+    """Saves the run's summary, as a baseline for later runs."""
+
     summary: RunSummary
 
 
 class Publish(Struct, frozen=True):
-    number: int  # within this watching; the store numbers the files
+    """Writes an incident, and reports it to the user."""
+
+    number: int  # This counts the incidents of one watcher. The store numbers the files by itself.
     incident: Incident
     event: Literal["opened", "changed", "resolved", "repeated"]
-    job_note: str = ""  # what becomes of the job
+    job_note: str = ""  # This says what happens to the job.
 
 
 class Say(Struct, frozen=True):
+    """Prints a message that is not an incident."""
+
     text: str
 
 
 class ShowPlaces(Struct, frozen=True):
+    """Prints where the job's threads are now."""
+
     places: list[ThreadStack]
 
 
 class StopJob(Struct, frozen=True):
-    incident: int  # 0: on another watcher's order
-    kind: str = ""
-    job_is_over: bool = False  # here; it may hang on other nodes
+    """Stops the job because of an incident."""
+
+    incident: int  # This is the incident's number, or 0 if another watcher has ordered the stop.
+    kind: Kind
+    job_is_over: bool = False  # The job has ended on this node, but may hang on others.
     may_restart: bool = True
 
 
 class Failed(Struct, frozen=True):
-    """A bug in one part of the engine. The other parts have had the record all the same."""
+    """Reports a bug in one part of the engine. The other parts have still received the record."""
 
     part: str
     error: Exception

@@ -1,6 +1,6 @@
-"""The incident. It holds all that its report shows, so the one file can be sent to someone."""
+"""Defines the incident. It holds everything that its report shows, so its file is enough to send to someone."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, field
 
@@ -12,16 +12,26 @@ FORMAT = 1
 Confidence = Literal["high", "medium", "low"]
 Role = Literal["main", "rank", "dataloader_worker", "child"]
 
+# A file from a later release may name a role that this one does not know, and must still open.
+if TYPE_CHECKING:
+    StoredRole = Role
+else:
+    StoredRole = str
+
 
 class Excerpt(Struct):
+    """Some consecutive lines of source."""
+
     first_line: int
     lines: list[str]
 
 
 class Culprit(Struct):
+    """The process, line of code or GPU that is at fault. What is not known is None."""
+
     host: str | None = None
     pid: int | None = None
-    role: str | None = None
+    role: StoredRole | None = None
     rank: int | None = None
     file: str | None = None
     function: str | None = None
@@ -36,41 +46,48 @@ class Culprit(Struct):
     variable: str | None = None
     gpu: str | None = None
     gpu_uuid: str | None = None
-    excerpt: Excerpt | None = None  # the source around the line
+    excerpt: Excerpt | None = None  # This is the source around the line.
 
 
 def place_culprit(culprit: Culprit, place: Frame | None) -> None:
+    """Sets the culprit's file, function, line and source from a stack frame."""
     if place:
         culprit.file, culprit.function, culprit.line = place.file, place.name, place.line
         culprit.source = place.text or None
 
 
 class Forecast(Struct):
-    unit: str  # "bytes", "descriptors", "threads", "processes" or "inodes"
+    """How fast a resource grows, and when it will reach its limit."""
+
+    unit: str  # This is "bytes", "descriptors", "threads", "processes" or "inodes".
     per_minute: float
     per_step: float | None = None
-    limit: str | None = None  # which one applies, in words
+    limit: str | None = None  # This describes the limit that applies.
     room: float | None = None
-    seconds_left: float | None = None  # None: it ends by itself, or no limit is known
+    seconds_left: float | None = None  # This is None if the growth will end by itself, or no limit is known.
     full_at: str | None = None
 
 
 class ThreadStack(Struct):
-    """Where one thread was; or several, where they were all in the same place."""
+    """The stack of one thread, or of several that were all in the same place."""
 
     who: list[str]
     doing: str
-    frames: list[str] = []  # innermost first
+    frames: list[str] = []  # The innermost comes first.
 
 
 class RankPlace(Struct):
-    ranks: str  # "0-2, 4-7"
+    """The stack of some ranks that were all in the same place."""
+
+    ranks: str  # This reads like "0-2, 4-7".
     hosts: str
     doing: str
-    frames: list[str] = []  # innermost first
+    frames: list[str] = []  # The innermost comes first.
 
 
 class JobFacts(Struct):
+    """What was run, where, and with which software."""
+
     command: list[str] = []
     cwd: str = ""
     host: str = ""
@@ -84,23 +101,27 @@ class JobFacts(Struct):
     git_commit: str | None = None
     job_id: str | None = None
     ranks: int | None = None
-    ranks_here: str = ""  # "8-15"
-    has_ranks_elsewhere: bool = False  # under other watchers
+    ranks_here: str = ""  # This reads like "8-15".
+    has_ranks_elsewhere: bool = False  # Other watchers have the rest of the ranks.
     watcher: str = ""
     user: str = ""
     home: str = ""
 
 
 class Moment(Struct, frozen=True, array_like=True):
-    t: float  # seconds since `started_at`
+    """One point of a timeline."""
+
+    t: float  # This is in seconds since `started_at`.
     step_s: float | None = None
-    loss: float | str | None = None  # "nan", "inf" or "-inf" where it is not finite
+    loss: float | str | None = None  # A loss that is not finite is "nan", "inf" or "-inf".
     memory_bytes: int | None = None
     gpu_percent: float | None = None
     gpu_mhz: float | None = None
 
 
 class Timeline(Struct):
+    """The figures that a report plots."""
+
     started_at: str
     moments: list[Moment] = []
 
@@ -114,13 +135,15 @@ class Marks(Struct, omit_defaults=True):
 
 
 class Incident(Struct, kw_only=True):
+    """One fault of a job: what happened, where, the evidence, and what to do."""
+
     format: int = FORMAT
     kind: StoredKind
     cause: StoredCause
     confidence: Confidence
     status: Literal["open", "resolved"] = "open"
     caused_by: str | None = None
-    is_secondhand: bool = False  # it saw only the effect of something in another part of the job
+    is_secondhand: bool = False  # The watcher saw only the effect of a fault in another part of the job.
     headline: str
     culprit: Culprit | None = None
     evidence: list[str] = []
@@ -135,8 +158,8 @@ class Incident(Struct, kw_only=True):
     forecast: Forecast | None = None
     usual_step_s: float | None = None
     step_s: float | None = None
-    outcome: list[str] = []  # what happened afterwards
-    waits: list[str] = []  # each waits for the next, and the last is the culprit
+    outcome: list[str] = []  # These say what happened afterwards.
+    waits: list[str] = []  # Each one waits for the next, and the last is the culprit.
     ranks: list[RankPlace] = []
     stacks: list[ThreadStack] = []
     output: list[str] = []

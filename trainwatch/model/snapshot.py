@@ -1,14 +1,16 @@
-"""What a watcher knows of its job at one moment. `status` shows the latest, and `report` sums up a run by the last."""
+"""Defines the snapshot, from which `status` shows a running job and `report` summarizes a finished one."""
 
 from msgspec import Struct
 
-from trainwatch.model.incident import JobFacts, ThreadStack, Timeline
+from trainwatch.model.incident import JobFacts, StoredRole, ThreadStack, Timeline
 from trainwatch.model.kinds import StoredCause, StoredKind
 
 FORMAT = 1
 
 
 class GpuNow(Struct):
+    """The latest readings of one of the job's GPUs."""
+
     name: str
     uuid: str
     busy_percent: float | None = None
@@ -19,8 +21,10 @@ class GpuNow(Struct):
 
 
 class ProcessNow(Struct):
+    """The latest readings of one of the job's processes."""
+
     pid: int
-    role: str
+    role: StoredRole
     rank: int | None
     name: str
     state: str
@@ -29,34 +33,40 @@ class ProcessNow(Struct):
 
 
 class OpenIncident(Struct):
+    """An incident that is not resolved, in brief."""
+
     kind: StoredKind
     cause: StoredCause
     headline: str
 
 
 class TimeSpent(Struct):
+    """A line of code, and its share of the time in the last profile of the healthy job."""
+
     place: str
     share: float
     doing: str = ""
 
 
 class Snapshot(Struct, kw_only=True):
+    """What a watcher knows about its job at one moment."""
+
     format: int = FORMAT
     job: JobFacts
     started_at: str | None = None
     unix_time: float = 0.0
     elapsed_s: float = 0.0
-    ending: str | None = None  # in words. None while it runs, or if its watcher died
-    exit_status: int | None = None  # negative for a signal
+    ending: str | None = None  # This says how the job ended. It is None while it runs, or if its watcher died.
+    exit_status: int | None = None  # A negative status is a signal.
     restarts: int = 0
     is_restarting: bool = False
     step: float | None = None
     epoch: float | None = None
-    loss: float | str | None = None  # "nan", "inf" or "-inf" where it is not finite
+    loss: float | str | None = None  # A loss that is not finite is "nan", "inf" or "-inf".
     step_s: float | None = None
     step_unit: str = "step"
     start_up_s: float | None = None
-    quiet_s: float = 0.0  # since it last got further
+    quiet_s: float = 0.0  # The job last made progress this long ago.
     memory_bytes: int | None = None
     peak_memory_bytes: int | None = None
     memory_bytes_per_minute: float | None = None
@@ -68,9 +78,9 @@ class Snapshot(Struct, kw_only=True):
     open_incidents: list[OpenIncident] = []
     failing_sensors: dict[str, str] = {}
     time_spent: list[TimeSpent] = []
-    stacks: list[ThreadStack] = []  # only on request
+    stacks: list[ThreadStack] = []  # These are filled in only on request.
     timeline: Timeline | None = None
-    watcher: tuple[str, int, int] | None = None  # as in Started
+    watcher: tuple[str, int, int] | None = None  # This is the same as in `records.Started`.
     sample_interval_s: float = 0.0
-    attempt: str = ""  # the same for the watchers of one start of a job
-    answers: str = ""  # the request
+    attempt: str = ""  # All watchers of one start of a job have the same value.
+    answers: str = ""  # This names the request that the snapshot answers.

@@ -1,7 +1,7 @@
-"""Incident files: numbered in the order in which they open, and replaced atomically.
+"""Writes and reads incident files. They are numbered in the order in which they open, and replaced atomically.
 
-The watchers of one job share them. Each looks for its incident's root cause among the open ones before it adds a
-file, and replaces another's only if it can tell it better.
+All watchers of a job share the files. Before a watcher adds one, it looks for an open incident with the same root
+cause. It replaces another watcher's incident only if its own explains the fault better.
 """
 
 import os
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from trainwatch.cluster.dedupe import have_one_root, only_echoes, tells_better
+from trainwatch.cluster.dedupe import have_same_root_cause, is_consequence_of, tells_better
 from trainwatch.detectors import causality
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
@@ -23,34 +23,42 @@ from trainwatch.store.folder import draft_of
 
 
 class Filed(NamedTuple):
+    """Says where an incident is stored."""
+
     path: Path
-    is_ours: bool = True  # False: another watcher has told it
-    begins_chain: bool = False  # the file is new, and follows from no other
+    is_ours: bool = True  # This is False if the file holds another watcher's account of the same fault.
+    begins_chain: bool = False  # The file is new, and no other incident has caused this one.
 
 
 class IncidentFiles:
-    """Its methods raise OSError, and then leave the earlier version of a file whole."""
+    """One watcher's access to the incidents of a run. A write that raises OSError leaves the earlier version whole."""
 
     def __init__(self, run: Path, job_id: str | None = None) -> None:
-        self.silent_watchers: Collection[str] = ()  # what they left open, nobody will resolve
-        self._folder, self._job_id = run / "incidents", job_id
+        # Nobody will resolve the incidents that these have left open, so a new incident is not merged into them.
+        self.silent_watchers: Collection[str] = ()
+        self._folder = run / "incidents"
+        self._job_id = job_id
+        # The key of these two is the engine's number for an incident, which may differ from the number of its file.
         self._paths: dict[int, Path] = {}
         self._follows: dict[int, str] = {}
-        self._last_before = 0
+        self._last_of_earlier_attempts = 0
 
     def note_earlier_attempts(self) -> None:
-        self._last_before = max(map(_number, self._listed()), default=0)
+        """Notes that the files so far are from earlier starts of the job, so that nothing is merged into them."""
+        self._last_of_earlier_attempts = _highest_number(self._listed())
 
     def of_this_attempt(self) -> dict[Path, Incident]:
+        """Returns the incidents of all watchers of this start of the job. A job without an id has none."""
         return self._of_the_job(self._listed())
 
     def path_of(self, number: int) -> Path | None:
         return self._paths.get(number)
 
     def resolve(self, name: str, outcome: str, at: str | None) -> tuple[Incident, Path] | None:
-        """One that an earlier start of the job left open."""
+        """Resolves an incident that an earlier start of the job left open. Returns None if it cannot be read."""
+        path = self._folder / name
         try:
-            incident = read_incident(path := self._folder / name)[0]
+            incident, _ = read_incident(path)
         except TrainwatchError:
             return None
         incident = replace(incident, status="resolved", resolved_at=at, outcome=[*incident.outcome, outcome])
@@ -58,76 +66,82 @@ class IncidentFiles:
         return incident, path
 
     def write(self, number: int, incident: Incident, follows: str | None = None) -> Filed:
-        """`follows` is the file of an earlier start's incident, which has come back."""
+        """Stores an incident, or its new version. `follows` names the file of the same fault in an earlier start."""
         if follows:
             self._follows[number] = Path(follows).stem
-        if incident.caused_by and (earlier := self._paths.get(_number(Path(incident.caused_by)))):
-            incident = replace(incident, caused_by=earlier.stem)  # the folder's numbers may be further on
-        incident = replace(incident, caused_by=self._follows.get(number, incident.caused_by))
-        while True:
+        incident = replace(incident, caused_by=self._follows.get(number, self._file_of_cause(incident)))
+        while True:  # This repeats only if another watcher takes the next number first.
             listed = [self._paths[number]] if number in self._paths else self._listed()
             shared = self._of_the_job(listed)
-            path = self._paths.get(number) or self._telling_the_same(incident, shared)
+            path = self._paths.get(number) or self._file_of_same_fault(incident, shared)
             if path:
                 self._paths[number] = path
                 return self._replace(path, incident, shared.get(path))
-            path = self._folder / f"{max(map(_number, listed), default=0) + 1:03}-{incident.kind}.json"
+            path = self._folder / f"{_highest_number(listed) + 1:03}-{incident.kind}.json"
             linked = _with_cause_among(shared, incident)
             if self._create(path, linked):
                 self._paths[number] = path
                 return Filed(path, begins_chain=not linked.caused_by)
 
+    def _file_of_cause(self, incident: Incident) -> str | None:
+        """Returns `caused_by` with the number of the cause's file in place of the engine's number."""
+        path = self._paths.get(_number(Path(incident.caused_by))) if incident.caused_by else None
+        return path.stem if path else incident.caused_by
+
     def _listed(self) -> list[Path]:
-        """Any file with such a name takes its number, so that it is never written over."""
-        return [each for each in ownership.entries_of(self._folder) if ownership.INCIDENT_NAME.fullmatch(each.name)]
+        """Returns every file that is named like an incident. Even a user's file counts, so it is never overwritten."""
+        return [path for path in ownership.entries_of(self._folder) if ownership.INCIDENT_NAME.fullmatch(path.name)]
 
     def _of_the_job(self, paths: list[Path]) -> dict[Path, Incident]:
-        found = {}
-        for path in sorted(each for each in paths if self._job_id and _number(each) > self._last_before):
+        if not self._job_id:
+            return {}
+        incidents = {}
+        for path in sorted(path for path in paths if _number(path) > self._last_of_earlier_attempts):
             try:
-                incident = read_incident(path)[0]
+                incident, _ = read_incident(path)
             except TrainwatchError:
                 continue
             if incident.job and incident.job.job_id == self._job_id:
-                found[path] = incident
-        return found
+                incidents[path] = incident
+        return incidents
 
-    def _telling_the_same(self, incident: Incident, shared: dict[Path, Incident]) -> Path | None:
+    def _file_of_same_fault(self, incident: Incident, shared: dict[Path, Incident]) -> Path | None:
+        """Returns the file of another watcher's open incident that already covers this one."""
         for path, other in shared.items():
-            if other.status != "open":
+            if other.status != "open" or _watcher(other) == _watcher(incident):
                 continue
-            is_anothers = _watcher(other) not in (_watcher(incident), *self.silent_watchers)
-            if (is_anothers and have_one_root(incident, other)) or (
-                _watcher(other) != _watcher(incident) and only_echoes(incident, other)
-            ):
+            is_abandoned = _watcher(other) in self.silent_watchers
+            if is_consequence_of(incident, other) or (not is_abandoned and have_same_root_cause(incident, other)):
                 return path
         return None
 
-    def _replace(self, path: Path, incident: Incident, there: Incident | None) -> Filed:
-        if there and _watcher(there) != _watcher(incident) and not _may_replace(incident, there):
+    def _replace(self, path: Path, incident: Incident, stored: Incident | None) -> Filed:
+        if stored and not _may_replace(incident, stored):
             return Filed(path, is_ours=False)
-        if there and there.caused_by and not incident.caused_by:
-            incident = replace(incident, caused_by=there.caused_by)
+        if stored and stored.caused_by and not incident.caused_by:
+            incident = replace(incident, caused_by=stored.caused_by)
         with draft_of(codec.encode_pretty(incident), self._folder) as draft:
             draft.replace(path)
         return Filed(path)
 
     def _create(self, path: Path, incident: Incident) -> bool:
-        """False if another watcher was quicker: link() never overwrites."""
+        """Creates the file, and returns False if another watcher was faster. Unlike rename(), link() never replaces."""
         with draft_of(codec.encode_pretty(incident), self._folder) as draft:
             try:
                 os.link(draft, path)
             except FileExistsError:
                 return False
-            except OSError:  # a file system without hard links
+            except OSError:  # The file system has no hard links.
                 if os.path.lexists(path):
                     return False
                 draft.rename(path)
         return True
 
 
-def _may_replace(incident: Incident, anothers: Incident) -> bool:
-    return anothers.status == "open" and anothers.kind == incident.kind and tells_better(incident, anothers)
+def _may_replace(incident: Incident, stored: Incident) -> bool:
+    if _watcher(stored) == _watcher(incident):
+        return True
+    return stored.status == "open" and stored.kind == incident.kind and tells_better(incident, stored)
 
 
 def _watcher(incident: Incident) -> str:
@@ -135,33 +149,34 @@ def _watcher(incident: Incident) -> str:
 
 
 def _with_cause_among(shared: dict[Path, Incident], incident: Incident) -> Incident:
-    """A stall on one node lies behind the job's end on all."""
-    is_part = incident.job and incident.job.has_ranks_elsewhere
-    kinds = [cause.kind for cause in causality.possible_causes(incident) if is_part and cause.cause is None]
-    behind = (path.stem for path, each in shared.items() if each.status == "open" and each.kind in kinds)
-    return replace(incident, caused_by=incident.caused_by or next(behind, None))
+    """Links the incident to an open one from another node, as when a stall there makes the job crash here."""
+    if incident.caused_by or not (incident.job and incident.job.has_ranks_elsewhere):
+        return incident
+    kinds = [cause.kind for cause in causality.possible_causes(incident) if cause.cause is None]
+    causes = (path.stem for path, other in shared.items() if other.status == "open" and other.kind in kinds)
+    return replace(incident, caused_by=next(causes, None))
 
 
 def incidents_of(run: Path) -> list[Path]:
+    """Returns the incident files of a run, in the order in which they opened."""
     folder = run if run.name == "incidents" else run / "incidents"
     if not (os.path.isdir(folder) or os.path.isdir(run / "recording")):
-        hint = "Name a folder that --out was given, or one in trainwatch-runs/"
         if os.path.isdir(run) and not os.access(run, os.X_OK):
-            raise TrainwatchError(
-                f"cannot read {run}: Permission denied", "A run is private to its owner; ask for a copy"
-            )
+            hint = "A run's folder is private to its owner. Ask them for a copy"
+            raise TrainwatchError(f"cannot read {run}: Permission denied", hint)
+        hint = "Name a folder in trainwatch-runs/, or one that you gave to --out"
         raise TrainwatchError(f"{run} is not a run's folder", hint)
-    found = [each for each in ownership.entries_of(folder) if each.suffix == ".json" and _is_incident(each)]
-    return sorted(found, key=lambda path: (_number(path), path.name))
+    paths = [path for path in ownership.entries_of(folder) if path.suffix == ".json" and _is_incident(path)]
+    return sorted(paths, key=lambda path: (_number(path), path.name))
 
 
 def _is_incident(path: Path) -> bool:
-    """A file of the user's is none. One of ours that is damaged counts, so that its reader hears of the damage."""
+    """Tells an incident from a user's own file. A damaged incident counts, so that the damage is reported."""
     if not os.path.isfile(path):
         return False
     if ownership.INCIDENT.head.match(ownership.head_of(path) or b""):
         return True
-    try:  # it may have been saved again by an editor, or by jq
+    try:  # An editor or jq may have saved it with another layout.
         with open(path, "rb") as file:
             document = msgspec.json.decode(codec.decode_text(file.read(codec.MAX_INCIDENT_BYTES)))
     except (OSError, msgspec.DecodeError, UnicodeError, RecursionError):
@@ -170,6 +185,7 @@ def _is_incident(path: Path) -> bool:
 
 
 def read_incident(path: Path) -> tuple[Incident, dict[str, Any]]:
+    """Returns the incident and its plain JSON. Any problem with the file raises TrainwatchError."""
     try:
         with open(path, "rb") as file:
             return codec.decode_incident(file.read(codec.MAX_INCIDENT_BYTES + 1), str(path))
@@ -177,6 +193,10 @@ def read_incident(path: Path) -> tuple[Incident, dict[str, Any]]:
         raise TrainwatchError(
             f"cannot read {path}: {error.strerror}", "Name an incident file or a run's folder"
         ) from None
+
+
+def _highest_number(paths: list[Path]) -> int:
+    return max(map(_number, paths), default=0)
 
 
 def _number(path: Path) -> int:

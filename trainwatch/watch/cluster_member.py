@@ -6,8 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trainwatch.cluster.dedupe import explains_an_end
+from trainwatch.cluster.dedupe import explains_job_end
 from trainwatch.engine.engine import Engine
+from trainwatch.model.kinds import Kind
 from trainwatch.model.peers import Digest
 from trainwatch.store.peers import PeerFiles
 from trainwatch.watch.exchange import Exchange
@@ -61,7 +62,7 @@ class ClusterMember:
     def note_job_ended(self) -> None:
         self._has_ended = True
 
-    def order_stop(self, kind: str, restarts: bool) -> None:
+    def order_stop(self, kind: Kind, restarts: bool) -> None:
         """Tells the other watchers to stop their part of the job."""
         if self._exchange:
             self._exchange.send_order(self._started.host, kind, restarts, FOLDER_WITHIN_S)
@@ -86,7 +87,7 @@ class ClusterMember:
         if self._checked_for == exchange.due_at:  # The folder is read only once for each digest.
             return True
         self._checked_for = exchange.due_at
-        return not any(map(explains_an_end, self._sinks.shared_incidents(FOLDER_WITHIN_S)))
+        return not any(map(explains_job_end, self._sinks.shared_incidents(FOLDER_WITHIN_S)))
 
     def leave(self, for_good: bool) -> None:
         """Writes the last digest. `for_good` says that this node's part of the job will not come back."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from trainwatch.cluster.merger import DIGESTS_PER_S, Merger
 from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.model import peers, records
+from trainwatch.model.kinds import Kind
 from trainwatch.model.peers import ClusterSummary, Digest, Overview, StopOrder
 from trainwatch.store.peers import PeerFiles
 from trainwatch.watch.inbox import Deliver
@@ -56,7 +57,7 @@ class Exchange:
     def exchange_soon(self) -> None:
         self.due_at = 0.0
 
-    def send_order(self, host: str, kind: str, restarts: bool, within_s: float) -> None:
+    def send_order(self, host: str, kind: Kind, restarts: bool, within_s: float) -> None:
         """Writes a stop order. Any thread may call it. If that fails now, the order goes with the next digest."""
         self._unsent = StopOrder(host, kind, os.urandom(8).hex(), restarts)
         self.check_for_stop_order(within_s)
@@ -76,12 +77,12 @@ class Exchange:
         files.write_digest(self._name, replace(digest, beat=self._beat, attempt=merger.attempt, format=peers.FORMAT))
         self._pass_orders()
         cluster_summary = files.cluster_summary()
-        if merger.hears(cluster_summary, time.monotonic()) and cluster_summary:
+        if merger.receive(cluster_summary, time.monotonic()) and cluster_summary:
             self._deliver_summary(cluster_summary)
-        if merger.misses_merger(time.monotonic()):
+        if merger.should_take_over(time.monotonic()):
             # The watchers take over in the order of their names, so that they do not all do so at once.
             position = sum(name < self._name for name in files.names())
-            if merger.misses_merger(time.monotonic(), position):
+            if merger.should_take_over(time.monotonic(), position):
                 merger.take_over(time.monotonic())
         if merger.is_merging:
             cluster_summary = replace(merger.merge(files.digests(), time.monotonic()), is_last=is_last)

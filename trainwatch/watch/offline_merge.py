@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trainwatch.cluster.dedupe import have_one_root, only_echoes, tells_better
+from trainwatch.cluster.dedupe import have_same_root_cause, is_consequence_of, tells_better
 from trainwatch.cluster.merge import merge
 from trainwatch.cluster.waiting import diagnose_waiting_ranks, rank_places, who_is_where
 from trainwatch.model import words
@@ -67,10 +67,10 @@ def _is_duplicate(incident: Incident, kept: Incident) -> bool:
     is_same_watcher = bool(watcher) and kept.job is not None and kept.job.watcher == watcher
     if incident.status != kept.status or is_same_watcher:
         return False
-    if only_echoes(incident, kept):
+    if is_consequence_of(incident, kept):
         return True
     # The nodes' clocks cannot show that two resolved incidents overlapped, so their causes must agree.
-    return have_one_root(incident, kept) and (kept.status == "open" or incident.cause == kept.cause)
+    return have_same_root_cause(incident, kept) and (kept.status == "open" or incident.cause == kept.cause)
 
 
 def _mismatch(overview: Overview, quiet_s: float, others: Sequence[Incident]) -> Incident:
