@@ -1,7 +1,11 @@
-"""A job of several ranks. A test makes its last rank go wrong by writing a fault's name into the file `fault`."""
+"""A DDP job. A test makes its last rank go wrong by writing a fault's name into the file `fault`.
+
+It is started by a launcher, or with `--fork`, which imports torch only once for two ranks and so is much cheaper.
+"""
 
 import os
 import signal
+import sys
 import time
 
 import torch
@@ -46,10 +50,8 @@ def validate():
             return
 
 
-def main():
-    if "RANK" not in os.environ:
-        os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"])
-    dist.init_process_group("gloo")
+def main(**group):
+    dist.init_process_group("gloo", **group)
     rank, is_last = dist.get_rank(), dist.get_rank() == dist.get_world_size() - 1
     model = DistributedDataParallel(torch.nn.Linear(4, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
@@ -74,10 +76,27 @@ def main():
         dist.broadcast(is_over, 0)
         if is_over:
             break
-    # Not a normal exit: there a gloo thread may still want the GIL, and torch then hangs or aborts now and then.
+    # In a normal exit a gloo thread may still want the GIL, and torch then sometimes hangs or aborts.
     os._exit(0)
 
 
+def fork_two_ranks():
+    import torch._dynamo  # The optimizer would import this in each rank.
+
+    group = {"init_method": f"file://{os.path.abspath('rendezvous')}", "world_size": 2}
+    fork = torch.multiprocessing.get_context("fork")
+    ranks = [fork.Process(target=main, kwargs={"rank": rank, **group}) for rank in range(2)]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join()
+
+
 if __name__ == "__main__":
-    torch.multiprocessing.set_start_method(os.environ.get("START_METHOD", "fork"))
-    main()
+    torch.multiprocessing.set_start_method("fork")
+    if "--fork" in sys.argv:
+        fork_two_ranks()
+    else:
+        if "RANK" not in os.environ:
+            os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"])
+        main()

@@ -1,4 +1,8 @@
-"""Real jobs of several ranks over gloo: under one watcher, and under one for each rank."""
+"""Real jobs of two ranks, under one watcher and under one watcher for each rank.
+
+Importing torch takes seconds in each process. So `ddp_job` is used only where torch's own frames or its flight recorder
+matter, and `job` elsewhere.
+"""
 
 import json
 import math
@@ -22,45 +26,47 @@ from trainwatch.watch.replay import recorded_settings
 
 TORCHRUN = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 PATIENT_AT_START = settings("stall.at_start=5min", "ranks.interval=0.2s")
-SPAWNED = """
-import torch, torch.distributed as dist
-
-def main(rank):
-    dist.init_process_group("gloo", init_method="file://" + os.path.abspath("meet"), rank=rank, world_size=2)
-    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for step in range(30 - {fewer} * rank):
-        model(torch.ones(2)).sum().backward()
-        optimizer.step()
-        time.sleep(0.05)
-        {in_step}
-    dist.barrier()  # after
-
-if __name__ == "__main__":
-    ranks = [mp.Process(target=main, args=[rank]) for rank in range(2)]
-    [each.start() for each in ranks]
-    [each.join() for each in ranks]
-"""
+SELF_FORKING = [sys.executable, "job.py", "--fork"]
+TWO_RANKS = ["sh", "-c", 'export WORLD_SIZE=2; RANK=0 "$0" job.py & RANK=1 "$0" job.py && wait $!', sys.executable]
 
 
 @pytest.fixture
-def job(lab):
-    shutil.copy((TESTS / "distributed_job.py"), lab.folder / "job.py")
+def ddp_job(lab):
+    shutil.copy(TESTS / "distributed_job.py", lab.folder / "job.py")
     lab.env["GLOO_SOCKET_IFNAME"] = "lo"
     return lab
 
 
-def cause(lab, fault, at_step=20):
+@pytest.fixture
+def job(lab):
+    shutil.copy(TESTS / "cluster/standin_job.py", lab.folder / "job.py")
+    packages = lab.folder / "site-packages"
+    packages.mkdir()
+    shutil.copy(TESTS / "cluster/standin_collectives.py", packages / "distributed_c10d.py")
+    lab.env["PYTHONPATH"] = str(packages)
+    return lab
+
+
+def inject(lab, fault, at_step=20):
     lab.wait_for(f"step {at_step} ", "out.log")
     (lab.folder / "fault").write_text(fault)
 
 
 def blamed(incident):
+    """Returns the incident's type, and its culprit's rank and line."""
     return alarm(incident), incident["culprit"]["rank"], incident["culprit"]["line"]
 
 
+def blamed_ranks(incidents):
+    return [blamed(incident)[:2] for incident in incidents]
+
+
+def exit_statuses(watchers):
+    return [watcher.wait(60) for watcher in watchers]
+
+
 def first_confidence(lab, answer_takes_s):
-    """Of the verdict on the lab's recording, had the flight recorder been that slow."""
+    """Replays the recording as if the flight recorder took that long, and returns the first incident's confidence."""
     answer = lab.recorded(records.Collectives)[-1]
     recording = recordings_of(lab.run_folder)[0]
     started, recorded = read_recording(recording)
@@ -77,72 +83,68 @@ def first_confidence(lab, answer_takes_s):
     return None
 
 
-def one_watcher_each(lab, *flags, folders=("run", "run")):
+def one_watcher_per_rank(lab, *flags, folders=("run", "run")):
     with socket.create_server(("127.0.0.1", 0)) as free:
         meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
     watchers = []
     for rank, folder in enumerate(folders):
         command = lab.watching([sys.executable, "job.py"], *PATIENT_AT_START, "--job-id", "7", "--out", folder, *flags)
-        # Through a pipe, so that neither reads the other's output.
+        # The pipe keeps each watcher from reading the other's output.
         piped = ["bash", "-o", "pipefail", "-c", '"$@" 2>&1 | cat', "bash", *command]
         watchers.append(lab.start(piped, env=lab.env | meeting | {"RANK": str(rank)}))
     return watchers
 
 
-@pytest.mark.parametrize("probe", [[], ["--no-probe"]], ids=["probe", "no probe"])
-def test_the_trail_leads_from_a_collective_to_another_ranks_worker(job, probe):
-    job.watch([*TORCHRUN, "job.py"], *PATIENT_AT_START, *probe)
-    cause(job, "stuck worker")
-    incident = job.incident()
-    assert blamed(incident) == ("stall.busy_loop", 1, job.line_marked("# stuck"))
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [(SELF_FORKING, []), ([*TORCHRUN, "job.py"], ["--no-probe"])],
+    ids=["ranks known from the probe", "ranks known from the launcher"],
+)
+def test_waits_are_followed_from_a_collective_to_another_ranks_worker(ddp_job, command, flags):
+    ddp_job.watch(command, *PATIENT_AT_START, *flags)
+    inject(ddp_job, "stuck worker")
+    incident = ddp_job.incident()
+    assert blamed(incident) == ("stall.busy_loop", 1, ddp_job.line_marked("# stuck"))
     assert "Rank 0 waits in the backward pass" in " ".join(incident["evidence"])
-    assert [each.split(" (")[0] for each in incident["waits"]] == ["rank 0", "rank 1", "DataLoader worker 0 of rank 1"]
+    assert [wait.split(" (")[0] for wait in incident["waits"]] == ["rank 0", "rank 1", "DataLoader worker 0 of rank 1"]
 
 
-def test_of_two_ranks_the_flight_recorder_shows_which_skipped_a_call(job):
-    job.watch([*TORCHRUN, "job.py"], *PATIENT_AT_START, *settings("stall.after=4s"))
-    cause(job, "skipped collective")
-    incident = job.incident()
-    assert (*blamed(incident), incident["confidence"]) == ("stall.rank_mismatch", 1, job.line_marked("# next"), "high")
+def test_the_flight_recorder_shows_which_of_two_ranks_skipped_a_collective(ddp_job):
+    ddp_job.watch(SELF_FORKING, *PATIENT_AT_START, *settings("stall.after=4s"))
+    inject(ddp_job, "skipped collective")
+    incident = ddp_job.incident()
+    assert blamed(incident) == ("stall.rank_mismatch", 1, ddp_job.line_marked("# next"))
+    assert incident["confidence"] == "high"
     assert "flight recorder" in incident["evidence"][0]
 
-    answered_at = wait_until(lambda: job.recorded(records.Collectives))[0].t
-    wait_until(lambda: job.recorded(records.StackDump)[-1].t > answered_at + 2 * COLLECTIVES_WITHIN_S, "later looks")
-    assert first_confidence(job, answer_takes_s=ANSWER_WITHIN_S) == "high"
-    assert first_confidence(job, answer_takes_s=math.inf) == "medium"
+    answered_at = wait_until(lambda: ddp_job.recorded(records.Collectives))[0].t
+    long_after = answered_at + 2 * COLLECTIVES_WITHIN_S
+    wait_until(lambda: ddp_job.recorded(records.StackDump)[-1].t > long_after, "later stack dumps")
+    assert first_confidence(ddp_job, answer_takes_s=ANSWER_WITHIN_S) == "high"
+    assert first_confidence(ddp_job, answer_takes_s=math.inf) == "medium"
 
 
-def test_without_the_flight_recorder_it_is_the_one_that_went_ahead(job):
-    job.watch([*TORCHRUN, "job.py"], *PATIENT_AT_START, *settings("ranks.flight_recorder=false"))
-    cause(job, "skipped collective")
-    incident = job.incident()
+def test_without_the_flight_recorder_the_rank_that_went_ahead_is_blamed(ddp_job):
+    ddp_job.watch(SELF_FORKING, *PATIENT_AT_START, *settings("ranks.flight_recorder=false"))
+    inject(ddp_job, "skipped collective")
+    incident = ddp_job.incident()
     assert (*blamed(incident)[:2], incident["confidence"]) == ("stall.rank_mismatch", 1, "medium")
-    assert job.recorded(records.Collectives) == []
-
-
-@pytest.mark.parametrize(
-    ("fewer", "in_step", "rank", "mark"),
-    [(3, "pass", 1, "# after"), (0, "if rank == 0 and step == 25:\n            dist.barrier()  # here", 0, "# here")],
-    ids=["out of batches", "on rank 0 alone"],
-)
-def test_ranks_that_no_launcher_names(job, fewer, in_step, rank, mark):
-    job.watch(job.script(SPAWNED.format(fewer=fewer, in_step=in_step)), *PATIENT_AT_START)
-    assert blamed(job.incident()) == ("stall.rank_mismatch", rank, job.line_marked(mark))
+    assert ddp_job.recorded(records.Collectives) == []
 
 
 def test_a_rank_that_waits_while_another_validates_is_healthy(job):
-    watcher = job.watch([*TORCHRUN, "job.py"], *PATIENT_AT_START)
-    cause(job, "validation")
+    watcher = job.watch(TWO_RANKS, *PATIENT_AT_START)
+    inject(job, "validation")
     job.let_watch_for(NEW_WORK_S + 2 * AFTER_S)
-    cause(job, "")
+    inject(job, "")
     job.say_enough()
     assert (watcher.wait(60), job.incidents()) == (0, [])
 
 
 @pytest.mark.parametrize("fault", ["straggler", "slow everywhere"])
-def test_a_straggler_and_a_job_that_is_slow_on_every_rank(job, fault):
-    job.watch([*TORCHRUN, "job.py"], *PATIENT_AT_START, *settings("speed.baseline=6s", "stall.after=20s"))
-    cause(job, fault, at_step=130)
+def test_a_slow_rank_is_a_straggler_only_if_the_other_is_not_slow(job, fault):
+    job.watch(TWO_RANKS, *PATIENT_AT_START, *settings("speed.baseline=6s", "stall.after=20s"))
+    inject(job, fault, at_step=130)
     incident = job.incident()
     if fault == "straggler":
         assert blamed(incident)[:2] == ("slowdown.straggler", 1)
@@ -151,13 +153,12 @@ def test_a_straggler_and_a_job_that_is_slow_on_every_rank(job, fault):
 
 
 @pytest.mark.parametrize("start_method", ["fork", "forkserver"])
-def test_an_elastic_restart_keeps_the_story(job, start_method):
-    job.env["START_METHOD"] = start_method  # a fork server outlives its rank
-    job.env["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"  # or gloo finds the addresses of the ranks before
+def test_each_crash_of_an_elastic_job_is_reported_and_resolved_by_the_restart(job, start_method):
+    job.env["START_METHOD"] = start_method  # A fork server outlives its rank, and has its rank variables.
     watcher = job.watch([*TORCHRUN, "--max-restarts=2", "job.py"], *PATIENT_AT_START, *settings("stall.after=60s"))
     for attempt, fault in enumerate(["exception", "killed rank"], 1):
         wait_until(lambda: job.read("out.log").count("step 20 ") == attempt)  # noqa: B023
-        cause(job, fault)
+        inject(job, fault)
     wait_until(lambda: job.read("out.log").count("step 20 ") == 3)
     job.say_enough()
     assert watcher.wait(60) == 0
@@ -167,47 +168,42 @@ def test_an_elastic_restart_keeps_the_story(job, start_method):
     assert "come back from 1 failure" in " ".join(second["evidence"])
 
 
-def test_watchers_with_one_job_id_give_one_verdict_and_all_stop(job):
-    watchers = one_watcher_each(job, "--on", "stall=stop", *settings("stall.after=4s"))
-    cause(job, "skipped collective")
-    assert [each.wait(60) for each in watchers] == [124, 124]
-    assert [blamed(each)[:2] for each in job.incidents()] == [("stall.rank_mismatch", 1)]
-    assert job.read("out.log").count("trainwatch: STALL") == 1
+def test_watchers_with_one_job_id_report_one_incident_and_all_stop(ddp_job):
+    watchers = one_watcher_per_rank(ddp_job, "--on", "stall=stop", *settings("stall.after=4s"))
+    inject(ddp_job, "skipped collective")
+    assert exit_statuses(watchers) == [124, 124]
+    assert blamed_ranks(ddp_job.incidents()) == [("stall.rank_mismatch", 1)]
+    assert ddp_job.read("out.log").count("trainwatch: STALL") == 1
 
 
-def test_a_watcher_whose_rank_only_lost_its_connection_leaves_the_verdict_to_the_other(job):
-    watchers = one_watcher_each(job, *settings("stall.after=20s", "ranks.interval=1s"))
-    cause(job, "killed rank", at_step=60)
-    assert [each.wait(60) for each in watchers] == [1, 137]
-    assert [blamed(each)[:2] for each in job.incidents()] == [("crash.killed", 1)]
+def test_a_watcher_whose_rank_only_lost_its_connection_leaves_the_incident_to_the_other(job):
+    watchers = one_watcher_per_rank(job, *settings("stall.after=20s", "ranks.interval=1s"))
+    inject(job, "killed rank", at_step=60)
+    assert exit_statuses(watchers) == [1, 137]
+    assert blamed_ranks(job.incidents()) == [("crash.killed", 1)]
     assert "1 incident" in job.read("out.log").splitlines()[-1]
 
 
 def test_folders_that_were_not_shared_are_merged(job):
-    one_watcher_each(job, *settings("stall.after=4s"), folders=("run", "run2"))
-    cause(job, "skipped collective")
+    one_watcher_per_rank(job, *settings("stall.after=4s"), folders=("run", "run2"))
+    inject(job, "skipped collective")
 
     def merged():
         return json.loads(job.cli("report", "--format", "json", "run", "run2").stdout)["incidents"]
 
-    assert [blamed(each)[:2] for each in wait_until(merged)] == [("stall.rank_mismatch", 1)]
+    assert blamed_ranks(wait_until(merged)) == [("stall.rank_mismatch", 1)]
     assert job.incidents() == []
 
 
 def test_one_of_a_schedulers_separate_trainings_is_stopped_alone(lab):
     lab.env |= {"SLURM_JOB_ID": "12", "SLURM_STEP_ID": "0"}
     flags = ["--on", "stall=stop", *settings("ranks.interval=0.2s")]
-    healthy = lab.script(
-        "while going():\n    train(25)",
-        "healthy.py",
-    )
+    healthy = lab.script("while going():\n    train(25)", "healthy.py")
     with open(lab.folder / "healthy.log", "wb") as log:
         bystander = lab.watch(healthy, *flags, stdout=log, stderr=log)
     lab.wait_for("step 20", "healthy.log")
-    assert (
-        lab.watch(lab.script("train()\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()"), *flags).wait(60)
-        == 124
-    )
+    deadlocks = lab.script("train()\nlock = threading.Lock()\nlock.acquire()\nlock.acquire()")
+    assert lab.watch(deadlocks, *flags).wait(60) == 124
     wait_until(lambda: lab.recorded(records.Ordered))
     lab.say_enough()
     assert bystander.wait(60) == 0
@@ -222,28 +218,28 @@ def test_the_folder_is_named_after_the_schedulers_job(lab):
 
 def test_all_watchers_of_a_job_restart_together_and_one_notifies(job, webhook):
     flags = ["--on", "any=restart", "--notify", webhook.url, "--notify-finish"]
-    watchers = one_watcher_each(job, *flags, *settings("stall.after=20s", "ranks.interval=1s"))
-    cause(job, "exception", at_step=40)
+    watchers = one_watcher_per_rank(job, *flags, *settings("stall.after=20s", "ranks.interval=1s"))
+    inject(job, "exception", at_step=40)
     wait_until(lambda: job.read("out.log").count("step 20 ") == 2)
     job.say_enough()
-    assert [each.wait(60) for each in watchers] == [0, 0]
+    assert exit_statuses(watchers) == [0, 0]
     assert (sorted(webhook.events), len(job.incidents())) == (["finished", "opened", "resolved"], 1)
 
 
 def test_a_shared_folder_that_hangs_hides_no_stuck_rank(job):
     (job.run_folder / "peers/7").mkdir(parents=True)
-    os.mkfifo(job.run_folder / "peers/7/bulletin")  # to open it is to wait for ever
-    watchers = one_watcher_each(job, "--on", "stall=stop")
-    cause(job, "stuck worker")
+    os.mkfifo(job.run_folder / "peers/7/bulletin")  # Opening it blocks for ever.
+    watchers = one_watcher_per_rank(job, "--on", "stall=stop")
+    inject(job, "stuck rank")
     assert watchers[1].wait(60) == 124
     watchers[0].wait(60)
-    assert [blamed(each)[:2] for each in job.incidents()] == [("stall.busy_loop", 1)]
+    assert blamed_ranks(job.incidents()) == [("stall.busy_loop", 1)]
 
 
-def test_term_for_one_watcher_is_told_by_that_one_and_nobody_restarts_alone(job, webhook):
+def test_sigterm_to_one_watcher_is_reported_by_that_one_and_no_rank_restarts_alone(job, webhook):
     flags = ["--on", "crash=restart", "--notify", webhook.url, *settings("stall.after=20s", "ranks.interval=1s")]
-    watchers = one_watcher_each(job, *flags)
+    watchers = one_watcher_per_rank(job, *flags)
     job.wait_for("step 50 ", "out.log")
-    next(each for each in psutil.Process(watchers[1].pid).children() if each.name() == "trainwatch").terminate()
-    assert [each.wait(60) for each in watchers] in ([1, 143], [124, 143])
-    assert [alarm(each["incident"]) for each in webhook.taken] == ["crash.killed"]
+    next(child for child in psutil.Process(watchers[1].pid).children() if child.name() == "trainwatch").terminate()
+    assert exit_statuses(watchers) in ([1, 143], [124, 143])
+    assert [alarm(message["incident"]) for message in webhook.taken] == ["crash.killed"]

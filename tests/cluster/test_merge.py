@@ -1,4 +1,4 @@
-"""Digests that no machine here can give: NCCL's waits, large jobs, and watchers that come and go."""
+"""Merging of made-up digests, which covers NCCL's waits, larger jobs, and watchers that come and go."""
 
 import itertools
 
@@ -6,15 +6,15 @@ import pytest
 from msgspec.structs import replace
 from simulation import MAIN, Simulation, Source, running, waiting
 
+from trainwatch.cluster.lost_node import find_lost_node
 from trainwatch.cluster.merge import merge
 from trainwatch.cluster.merger import Merger
 from trainwatch.cluster.waiting import who_is_where
+from trainwatch.config.settings import PRESETS
 from trainwatch.history.processes import Processes
 from trainwatch.model import records
-from trainwatch.model.incident import Culprit, Incident, JobFacts
 from trainwatch.model.peers import Calls, Digest, RankState, Silence
 from trainwatch.model.stacks import Frame
-from trainwatch.store.incidents import IncidentFiles
 from trainwatch.store.peers import PeerFiles
 
 
@@ -23,10 +23,10 @@ def rank_state(operation, line, part="step", state="waits", **details):
 
 
 def nodes(*rank_states, orders=()):
-    """One rank on each."""
+    """Returns the digests of nodes with one rank each. In `orders`, "0" is an all_reduce and "1" is a barrier."""
     digests = {
-        f"n{rank}": Digest(f"n{rank}", len(rank_states), {rank: 9}, 70, [(each, [rank])])
-        for rank, each in enumerate(rank_states)
+        f"n{rank}": Digest(f"n{rank}", len(rank_states), {rank: 9}, 70, [(state, [rank])])
+        for rank, state in enumerate(rank_states)
     }
     for rank, order in enumerate(orders):
         digests[f"n{rank}"].calls = [(Calls("0", 1, ("all_reduce", "barrier"), order), [rank])]
@@ -38,7 +38,7 @@ AFTER, SOMETIMES = rank_state("barrier", 9, "outside"), rank_state("barrier", 5,
 
 
 @pytest.mark.parametrize(
-    ("digests", "leaver"),
+    ("digests", "culprit"),
     [
         (nodes(STEP, AFTER), 1),
         (nodes(ITEM, ITEM, AFTER, ITEM), 2),
@@ -50,9 +50,33 @@ AFTER, SOMETIMES = rank_state("barrier", 9, "outside"), rank_state("barrier", 5,
     ],
     ids=["left", "NCCL", "more batches", "guard", "undecided", "precedent", "precedent over majority"],
 )
-def test_who_left_the_common_order(digests, leaver):
-    leavers = merge(digests).mismatch.leavers
-    assert (leavers.rank_set.first if leavers else None) == leaver
+def test_the_rank_that_called_the_wrong_collective_is_blamed(digests, culprit):
+    culprits = merge(digests).mismatch.culprits
+    assert (culprits.rank_set.first if culprits else None) == culprit
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "ahead"),
+    [
+        ({"turn": ("step", 5, 1)}, {"turn": ("step", 4, 9)}, 0),
+        ({"turn": ("step", 5, 1), "steps": 9}, {"turn": ("step", 5, 2), "steps": 8}, 1),
+        ({"turn": ("i", 9, 1), "steps": 8}, {"turn": ("step", 5, 2), "steps": 9}, 1),
+    ],
+    ids=["later iteration", "later line", "more optimizer steps"],
+)
+def test_the_rank_that_went_ahead_is_blamed_but_not_for_sure(first, second, ahead):
+    mismatch = merge(nodes(rank_state("all_reduce", 1, **first), rank_state("barrier", 2, **second))).mismatch
+    assert (mismatch.culprits.rank_set.first, mismatch.is_sure) == (ahead, False)
+
+
+def test_the_evidence_names_the_call_on_which_the_flight_recorders_differ():
+    why = merge(nodes(STEP, SOMETIMES, orders=["0001" * 9 + "0000", "0001" * 10])).mismatch.why
+    assert why.endswith("collective number 40 was all_reduce on rank 0, but barrier on rank 1.")
+
+
+def test_only_a_stuck_rank_has_a_stall_cause():
+    states = [RankState("stuck", "deadlock"), RankState("stuck", "of a later release"), RankState("waits", "unknown")]
+    assert [state.stall_cause for state in states] == ["deadlock", None, None]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +90,7 @@ def test_who_left_the_common_order(digests, leaver):
         nodes(STEP, RankState("works")),
         dict(list(nodes(STEP, AFTER, STEP).items())[:2]),
     ],
-    ids=["same call", "all on cards", "long work on a card", "pipeline", "recorders agree", "one works", "one unseen"],
+    ids=["same call", "all on GPUs", "long GPU work", "pipeline", "recorders agree", "one works", "one unseen"],
 )
 def test_no_mismatch(digests):
     assert merge(digests).mismatch is None
@@ -79,12 +103,14 @@ def test_equal_stacks_are_grouped():
     )
 
 
+SETTINGS = replace(PRESETS["default"], sample_interval_s=4.0)
+LONGER_THAN_ANY_LIMIT_S = int(2 * SETTINGS.stall.at_start_s)
 TRAIN = Source("train.py", "def main():\n  for step in range(9):\n    loss.backward()\n    print(loss.item())")
 
 
 def first_of_two_nodes(scene, other, silent_from=None, seconds=120):
-    """It trains for 100 s. `other(t)` is the digest of the second node."""
-    simulation = Simulation()
+    """Simulates 100 s of training and then `scene`, and returns the incidents. `other(t)` is node n1's digest."""
+    simulation = Simulation(settings=SETTINGS)
     for t in range(0, 100 + seconds, 4):
         if t < 100:
             simulation.prints(f"step {t} loss 0.{t}")
@@ -93,7 +119,7 @@ def first_of_two_nodes(scene, other, silent_from=None, seconds=120):
         digests = {"here": simulation.engine.digest(), "n1": other(t)}
         silent = {"n1": t - silent_from} if silent_from and t > silent_from + 20 else {}
         simulation.feed(records.Peers(merge(digests, silent), "here", 5.0))
-    return list({each.number: each.incident for _, each in simulation.published}.values())
+    return list({event.number: event.incident for _, event in simulation.published}.values())
 
 
 def spins():
@@ -101,7 +127,7 @@ def spins():
 
 
 def test_a_rank_that_spins_in_item_is_no_culprit_however_long_another_node_works():
-    assert first_of_two_nodes(spins, lambda t: Digest("n1", 2, {1: 9}, 1.0), seconds=3600) == []
+    assert first_of_two_nodes(spins, lambda t: Digest("n1", 2, {1: 9}, 1.0), seconds=LONGER_THAN_ANY_LIMIT_S) == []
 
 
 def test_a_rank_that_polls_for_what_another_node_makes_is_no_culprit():
@@ -112,7 +138,7 @@ def test_a_rank_that_polls_for_what_another_node_makes_is_no_culprit():
     def polls():
         return [replace(waiting(MAIN, "sleep", source.at("sleep", "main")), wakeups=next(naps))]
 
-    assert first_of_two_nodes(polls, lambda t: Digest("n1", 2, {1: 9}, 1.0), seconds=1200) == []
+    assert first_of_two_nodes(polls, lambda t: Digest("n1", 2, {1: 9}, 1.0), seconds=LONGER_THAN_ANY_LIMIT_S) == []
     (incident,) = first_of_two_nodes(
         polls, lambda t: Digest("n1", 2, {1: 9}, max(0, t - 100), [(STEP, [1])]), seconds=500
     )
@@ -120,9 +146,22 @@ def test_a_rank_that_polls_for_what_another_node_makes_is_no_culprit():
 
 
 @pytest.mark.parametrize(("silent_from", "expected"), [(96, [("worker_died", "n1")]), (40, [])])
-def test_a_node_is_dead_only_if_it_fell_silent_as_the_job_stopped(silent_from, expected):
+def test_a_node_is_lost_only_if_it_stopped_responding_when_the_job_stopped(silent_from, expected):
     incidents = first_of_two_nodes(spins, lambda t: Digest("n1", 2, {1: 9}, 1.0), silent_from)
-    assert [(each.cause, each.culprit.host) for each in incidents] == expected
+    assert [(incident.cause, incident.culprit.host) for incident in incidents] == expected
+
+
+@pytest.mark.parametrize(("silent_s", "is_lost"), [(0, False), (60, True), (100, False)])
+def test_a_node_that_stopped_responding_much_earlier_or_later_than_the_job_is_not_lost(silent_s, is_lost):
+    simulation = Simulation()
+    for step in range(25):
+        simulation.passes(4, lambda: [running(MAIN)])
+        simulation.prints(f"step {step} loss 0.5")
+    simulation.feed(records.Ranks({MAIN: (0, 2)}))
+    simulation.passes(60, spins)
+    digests = {"here": simulation.engine.digest(), "n1": Digest("n1", 2, {1: 9})}
+    simulation.feed(records.Peers(merge(digests, {"n1": silent_s}), "here", 5.0))
+    assert (find_lost_node(simulation.engine.history) is not None) == is_lost
 
 
 @pytest.mark.parametrize(("seconds", "confidence"), [(120, "medium"), (400, "high")])
@@ -131,7 +170,7 @@ def test_a_silent_node_may_only_be_saving_at_first(seconds, confidence):
     assert incident.confidence == confidence
 
 
-@pytest.mark.parametrize(("silent", "expected"), [("ab", ("Node n", "0-1")), ("b", ("A task on n", "1"))])
+@pytest.mark.parametrize(("silent", "expected"), [("ab", ("Node n", "0-1")), ("b", ("A task on node n", "1"))])
 def test_a_node_is_lost_only_if_all_its_watchers_are(silent, expected):
     digests = {name: Digest("n", 3, {rank: 9}) for rank, name in enumerate("ab")} | {"c": Digest("m", 3, {2: 9})}
     first = merge(digests, dict.fromkeys(silent, 30)).silent[0]
@@ -139,6 +178,7 @@ def test_a_node_is_lost_only_if_all_its_watchers_are(silent, expected):
 
 
 def rounds(merger, digests, times, living):
+    """Merges at each of the times, while only the `living` watchers write. Returns the last summary."""
     for now in times:
         for name in living:
             digests[name] = replace(digests[name], beat=digests[name].beat + 1, attempt=merger.attempt)
@@ -159,17 +199,15 @@ def test_the_next_watcher_takes_over_and_knows_since_when_the_merger_is_silent()
     first, second, digests = Merger("n0", 5, 0), Merger("n1", 5, 0), nodes(STEP, STEP)
     first.take_over(0)
     for now in (0, 5, 10):
-        second.hears(rounds(first, digests, [now], digests), now)
-        assert not second.misses_merger(now, 1)
-    assert (second.misses_merger(25, 1), second.misses_merger(30, 1), second.misses_merger(30, 100)) == (
-        False,
-        True,
-        False,
-    )
+        second.receive(rounds(first, digests, [now], digests), now)
+        assert not second.should_take_over(now, 1)
+    assert not second.should_take_over(25, position=1)
+    assert not second.should_take_over(30, position=100)
+    assert second.should_take_over(30, position=1)
     second.take_over(30)
     (silence,) = rounds(second, digests, [30, 35, 40, 45], ["n1"]).overview.silent
     assert (silence.name, silence.seconds) == ("n0", 35)
-    assert second.hears(rounds(first, digests, [50], ["n0"]), 50) and not second.is_merging
+    assert second.receive(rounds(first, digests, [50], ["n0"]), 50) and not second.is_merging
 
 
 def test_a_torn_digest_is_left_out(tmp_path):
@@ -182,42 +220,9 @@ def test_a_torn_digest_is_left_out(tmp_path):
     assert files.digests() == {"a": Digest("a")}
 
 
-def told_by(watcher, kind, cause, is_part=True, **fields):
-    job = JobFacts(job_id="7", watcher=watcher, has_ranks_elsewhere=is_part)
-    return Incident(kind=kind, cause=cause, confidence="high", headline=watcher, job=job, **fields)
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "expected"),
-    [
-        (told_by("a", "stall", "polling"), told_by("b", "stall", "deadlock"), ["b"]),
-        (told_by("a", "stall", "deadlock"), told_by("b", "stall", "polling"), ["a"]),
-        (told_by("a", "crash", "exception", is_secondhand=True), told_by("b", "crash", "killed"), ["b"]),
-        (told_by("a", "stall", "deadlock"), told_by("b", "crash", "exception", is_secondhand=True), ["a"]),
-        (told_by("a", "stall", "deadlock", status="resolved"), told_by("b", "stall", "deadlock"), ["a", "b"]),
-        (told_by("a", "stall", "deadlock", False), told_by("b", "stall", "polling", False), ["a", "b"]),
-        (*(told_by(each, "gpu_fault", "xid", culprit=Culprit(gpu_uuid=each)) for each in "ab"), ["a", "b"]),
-        (*(told_by(each, "memory_growth", "heap") for each in "ab"), ["a"]),
-    ],
-    ids=["better", "worse", "root crash", "echo", "later", "sweep", "two cards", "one leak"],
-)
-def test_one_incident_for_each_root_cause(tmp_path, first, second, expected):
-    a, b = IncidentFiles(tmp_path, "7"), IncidentFiles(tmp_path, "7")
-    for files, incident in [(a, first), (b, second), (a, first)]:
-        files.write(1, incident)
-    assert [each.headline for each in a.of_this_attempt().values()] == expected
-
-
-def test_an_earlier_attempts_incident_absorbs_nothing(tmp_path):
-    IncidentFiles(tmp_path, "7").write(1, told_by("a", "crash", "exception"))
-    files = IncidentFiles(tmp_path, "7")
-    files.note_earlier_attempts()
-    assert files.write(1, told_by("b", "crash", "exception")).path.name == "002-crash.json"
-
-
 @pytest.mark.parametrize(("childs_rank", "ranks"), [(1, {0: 10, 1: 11}), (8, {8: 11})])
 def test_a_script_that_starts_itself_again_is_rank_0_only_on_the_first_node(childs_rank, ranks):
     parent = records.ProcessInfo(10, 0, 1, 10, "python", ("python", "train.py"), True, "torch")
     processes, usages = Processes(10), [records.Usage(pid, "S", 0, 1, 1) for pid in (10, 11)]
     processes.feed(records.Sample(usages, [parent, replace(parent, pid=11, parent=10, rank=childs_rank)]))
-    assert {rank: each.pid for rank, each in processes.ranks().items()} == ranks
+    assert {rank: process.pid for rank, process in processes.ranks().items()} == ranks

@@ -17,7 +17,7 @@ class Model(lightning.LightningModule):
     def training_step(self, batch, index):
         time.sleep(0.05)
         LOCK.acquire()  # here
-        if not (self.global_rank == {forgetful} and index == 30):
+        if not (self.global_rank == {deadlocked_rank} and index == 30):
             LOCK.release()
         return self.layer(batch).sum()
 
@@ -29,14 +29,14 @@ trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(120, 2)))
 """
 
 
-def start(lab, forgetful):
+def start(lab, deadlocked_rank):
     lab.env["GLOO_SOCKET_IFNAME"] = "lo"
-    return lab.watch(lab.script(JOB.format(forgetful=forgetful)), *FLAGS)
+    return lab.watch(lab.script(JOB.format(deadlocked_rank=deadlocked_rank)), *FLAGS)
 
 
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_deadlocked_rank_is_named_and_the_job_stopped(lab, rank):
-    job = start(lab, forgetful=rank)
+    job = start(lab, deadlocked_rank=rank)
     incident = wait_until(lab.incidents, deadline_s=180)[0]
     assert (alarm(incident), incident["confidence"]) == ("stall.deadlock", "high")
     assert (incident["culprit"]["rank"], incident["culprit"]["line"]) == (rank, lab.line_marked())
@@ -44,5 +44,5 @@ def test_a_deadlocked_rank_is_named_and_the_job_stopped(lab, rank):
 
 
 def test_a_healthy_job_is_left_to_finish(lab):
-    assert start(lab, forgetful=None).wait(180) == 0
+    assert start(lab, deadlocked_rank=None).wait(180) == 0
     assert lab.incidents() == []

@@ -6,26 +6,20 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import TRAINWATCH, Lab
+from support import TRAINWATCH, Lab, settings
 
 AS_USER = ["setpriv", "--reuid", "1000", "--regid", "1000", "--clear-groups"]
-# An emulated processor is slow.
+# An emulated processor is slow, and its speed is uneven. The tests of slowdowns set their own baseline.
 PRESET = [
     "--preset",
     "quick",
-    "--set",
-    "sample_interval=0.5s",
-    "--set",
-    "stall.at_start=5min",
-    "--set",
-    "stall.after=20s",
+    *settings("sample_interval=0.5s", "stall.at_start=5min", "stall.after=20s", "speed.baseline=1h"),
 ]
 
 
-PRESET += ["--set", "speed.baseline=1h"]  # and uneven. The tests on speed set their own
-
-
 class Guest(Lab):
+    """A lab whose processes run as an ordinary user, in a cgroup of their own."""
+
     def __init__(self, folder):
         super().__init__(folder)
         self.env |= {"PYTHONPATH": os.environ["PYTHONPATH"], "HOME": str(folder)}

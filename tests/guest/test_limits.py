@@ -18,17 +18,17 @@ def main(work=leak):
 """
 
 
-def alarms(incidents):
-    return [alarm(each) for each in incidents]
+def types_of(incidents):
+    return [alarm(incident) for incident in incidents]
 
 
-def test_a_leak_is_forecast_to_the_parents_limit_and_its_kill_ends_the_story(lab):
+def test_a_leak_is_forecast_to_the_parents_limit_and_named_as_the_cause_of_the_oom_kill(lab):
     lab.limit("memory.max", LIMIT)
     assert lab.watch(lab.script(LEAK + "import numpy\nmain()")).wait() == -signal.SIGKILL
-    growth, emergency, crash = lab.incidents()
-    assert alarms([growth, emergency, crash]) == ["memory_growth.heap", "resource.memory", "crash.oom_kill"]
+    growth, shortage, crash = lab.incidents()
+    assert types_of([growth, shortage, crash]) == ["memory_growth.heap", "resource.memory", "crash.oom_kill"]
     assert growth["forecast"]["limit"] == f"the 419 MB limit of cgroup /{lab.cgroup.name}"
-    assert (emergency["caused_by"], crash["caused_by"]) == ("001-memory_growth", "002-resource")
+    assert (shortage["caused_by"], crash["caused_by"]) == ("001-memory_growth", "002-resource")
     assert f"job.py:{lab.line_marked()}" in " ".join(crash["evidence"])
 
 
@@ -45,24 +45,26 @@ def test_the_stop_leaves_time_to_save(lab):
 def test_a_worker_that_is_killed_for_memory_while_the_job_waits(lab):
     lab.limit("memory.max", LIMIT)
     lab.watch(lab.script(LEAK + "pool = mp.Pool(1)\nmain(lambda step: pool.apply(leak, [step]))"))
-    crash = wait_until(lambda: [each for each in lab.incidents() if each["kind"] == "crash"], lab.incidents)[0]
+    crash = wait_until(
+        lambda: [incident for incident in lab.incidents() if incident["kind"] == "crash"], lab.incidents
+    )[0]
     assert (crash["cause"], crash["culprit"]["role"], crash["caused_by"]) == ("oom_kill", "child", "002-resource")
 
 
-def test_report_tells_of_a_whole_group_that_was_killed(lab):
+def test_report_explains_an_oom_kill_of_the_whole_cgroup(lab):
     lab.limit("memory.max", LIMIT)
     lab.limit("memory.oom.group", 1)
     lab.watch(lab.script(LEAK + "main()")).wait()
     wait_until(lambda: not lab.processes())
     incidents = json.loads(lab.cli("report", "--format", "json", lab.run_folder).stdout)["incidents"]
-    assert alarms(incidents) == ["memory_growth.heap", "resource.memory", "crash.oom_kill"]
+    assert types_of(incidents) == ["memory_growth.heap", "resource.memory", "crash.oom_kill"]
     assert ("has no ending" in incidents[-1]["headline"], incidents[-1]["caused_by"]) == (True, "002-resource")
 
 
 def test_kill_9_under_a_limit_is_not_for_memory(lab):
     lab.limit("memory.max", LIMIT)
     lab.watch(lab.script("train(100)\nos.kill(os.getpid(), 9)")).wait()
-    assert alarms(lab.incidents()) == ["crash.killed"]
+    assert types_of(lab.incidents()) == ["crash.killed"]
 
 
 def test_a_page_cache_that_fills_the_limit_is_no_shortage(lab):
@@ -79,7 +81,7 @@ def test_a_job_that_thrashes_is_stopped(lab):
     lab.limit("io.max", "254:0 rbps=4000000")
     thrashes = f"""
 def used():
-    return int(next(each for each in open("{lab.cgroup}/memory.stat") if each.startswith("anon ")).split()[1])
+    return int(next(line for line in open("{lab.cgroup}/memory.stat") if line.startswith("anon ")).split()[1])
 import mmap
 ballast = b"x" * ({LIMIT} - used() - 30_000_000)
 data = mmap.mmap(os.open("/dev/vda", os.O_RDONLY), 60_000_000, access=mmap.ACCESS_READ)

@@ -15,10 +15,13 @@ def main(work):
 
 
 def cause_after(lab, job, *limits):
+    """Lets the job reach its baseline, sets the cgroup limits, and returns the incident's kind and cause."""
     lab.watch(
         lab.script(LOOP + job), "--set", "speed.baseline=12s", "--set", "speed.hold=12s", "--set", "speed.slower_by=0.6"
     )
-    wait_until(lambda: any(each.hotspots for each in lab.recorded(records.Profile)), "a profile of the healthy job")
+    wait_until(
+        lambda: any(profile.hotspots for profile in lab.recorded(records.Profile)), "a profile of the healthy job"
+    )
     lab.let_watch_for(12)
     for name, value in limits:
         lab.limit(name, value)

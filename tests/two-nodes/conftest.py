@@ -1,3 +1,5 @@
+"""Fixtures for the tests that `scripts/cluster` runs."""
+
 import pytest
 from nodes import Node, make_network
 
@@ -12,5 +14,5 @@ def nodes(network, lab):
     lab.env["GLOO_SOCKET_IFNAME"] = "eth0"
     nodes = [Node(lab, "node1"), Node(lab, "node2")]
     yield nodes
-    for each in nodes:
-        each.unplug()
+    for node in nodes:
+        node.unplug()

@@ -44,7 +44,7 @@ def run(command):
 
 
 def make_network(folder):
-    """In the namespaces that scripts/cluster has made."""
+    """Sets up the head node and its bridge, inside the namespaces that scripts/cluster has made."""
     assert os.getppid() == 1, "Start these tests with scripts/cluster"
     (folder / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{ip} {name}\n" for name, ip in ADDRESSES.items()))
     run(f"mount --bind {folder}/hosts /etc/hosts && mount -t tmpfs none /sys/fs/cgroup && hostname head")
@@ -53,6 +53,7 @@ def make_network(folder):
 
 
 def wrong_clock(lab):
+    """Returns a library for LD_PRELOAD that sets the clock back by three hours."""
     library = lab.folder / "clock.so"
     if not library.exists():
         subprocess.run(
@@ -62,6 +63,8 @@ def wrong_clock(lab):
 
 
 class Node:
+    """A set of namespaces that stands in for one machine."""
+
     def __init__(self, lab, name):
         self.name, self._lab = name, lab
         namespaces = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -80,19 +83,19 @@ class Node:
 
     def processes(self, word):
         namespace = os.readlink(f"/proc/{self._init.pid}/ns/pid")
-        found = []
-        for each in psutil.process_iter(["cmdline"]):
-            if word in (each.info["cmdline"] or []) and os.readlink(f"/proc/{each.pid}/ns/pid") == namespace:
-                found.append(each)
-        return found
+        return [
+            process
+            for process in psutil.process_iter(["cmdline"])
+            if word in (process.info["cmdline"] or []) and os.readlink(f"/proc/{process.pid}/ns/pid") == namespace
+        ]
 
     def lose_power(self):
-        """Its connections are not even closed."""
+        """Kills the node without closing its connections."""
         run(f"ip link set {self._link} down")
         self.kill_all()
 
     def unplug(self):
-        """Its network outlives it for as long as a connection lingers, and the next node has the same address."""
+        """Removes the node's link, which an open connection would keep, so that the next node can have its address."""
         subprocess.run(["ip", "link", "delete", self._link], capture_output=True)
 
     def kill_all(self):

@@ -20,6 +20,8 @@ srun trainwatch run -- python train.py
 
 
 class Job:
+    """A job of four ranks on two nodes, started by one of the launchers."""
+
     def __init__(self, lab, nodes, launcher):
         self.lab, self.nodes, self.launcher = lab, nodes, launcher
         shutil.copy(ROOT / "tests/distributed_job.py", lab.folder / "train.py")
@@ -53,25 +55,26 @@ class Job:
         return int(["0", *re.findall(r"step (\d+) loss", self.lab.read(self.log))][-1])
 
     @property
-    def said(self):
-        return "".join(self.lab.read(each) for each in ("node1.log", "node2.log", "slurm-1.out"))
+    def output(self):
+        return "".join(self.lab.read(log) for log in ("node1.log", "node2.log", "slurm-1.out"))
 
     def trains_until(self, step):
-        wait_until(lambda: self.step >= step, lambda: self.said[-3000:], 150)
+        wait_until(lambda: self.step >= step, lambda: self.output[-3000:], 150)
 
-    def cause(self, fault):
+    def inject(self, fault):
         (self.lab.folder / "fault").write_text(fault)
 
     def ends(self):
         if self.launcher == "torchrun":
-            return [each.wait(90) for each in self.watchers]
+            return [watcher.wait(90) for watcher in self.watchers]
         wait_until(lambda: not self.lab.complete(["squeue", "--noheader"]).stdout, "a free allocation", 180)
         return None
 
-    def verdict(self):
+    def only_incident(self):
+        """Returns the incident, after checking that only one was stored and only one was printed."""
         (incident,) = self.lab.incidents()
-        print(*re.findall(r"(?m)^(?:trainwatch|  (?!File)\S).*", self.said), sep="\n")
-        assert len(re.findall(r"trainwatch: [A-Z]+  ", self.said)) == 1
+        print(*re.findall(r"(?m)^(?:trainwatch|  (?!File)\S).*", self.output), sep="\n")
+        assert len(re.findall(r"trainwatch: [A-Z]+  ", self.output)) == 1
         return incident
 
     def place(self, mark):
@@ -88,16 +91,19 @@ under_torchrun = pytest.mark.parametrize("job", ["torchrun"], indirect=True)
 
 
 def blamed(incident, *fields):
-    return tuple(incident["culprit"][each] for each in ("host", "rank", *fields))
+    return tuple(incident["culprit"][field] for field in ("host", "rank", *fields))
 
 
 def test_a_healthy_job_with_a_long_validation_on_one_node(job):
     job.start(stops=True)
-    job.cause("validation")
+    job.inject("validation")
     job.lab.let_watch_for(35)
     watchers = json.loads(job.lab.cli("status", "--format", "json", job.lab.run_folder).stdout)["watchers"]
-    assert {(each["job"]["host"], each["state"]) for each in watchers} == {("node1", "running"), ("node2", "running")}
-    job.cause("")
+    assert {(watcher["job"]["host"], watcher["state"]) for watcher in watchers} == {
+        ("node1", "running"),
+        ("node2", "running"),
+    }
+    job.inject("")
     job.trains_until(job.step + 20)
     job.lab.say_enough()
     assert job.ends() in (None, [0, 0])
@@ -106,9 +112,9 @@ def test_a_healthy_job_with_a_long_validation_on_one_node(job):
 
 def test_a_stuck_worker(job):
     job.start(stops=True)
-    job.cause("stuck worker")
+    job.inject("stuck worker")
     assert job.ends() in (None, [124, 124])
-    incident = job.verdict()
+    incident = job.only_incident()
     assert alarm(incident) == "stall.busy_loop"
     assert blamed(incident, "role", "line") == ("node2", 3, "dataloader_worker", job.place("# stuck"))
     assert "Ranks 0-2 wait" in " ".join(incident["evidence"])
@@ -116,9 +122,9 @@ def test_a_stuck_worker(job):
 
 def test_a_skipped_collective(job):
     job.start(stops=True)
-    job.cause("skipped collective")
+    job.inject("skipped collective")
     assert job.ends() in (None, [124, 124])
-    incident = job.verdict()
+    incident = job.only_incident()
     assert (alarm(incident), blamed(incident, "line")) == (
         "stall.rank_mismatch",
         ("node2", 3, job.place("# next step")),
@@ -128,9 +134,9 @@ def test_a_skipped_collective(job):
 @pytest.mark.parametrize(("fault", "expected"), [("killed rank", "crash.killed"), ("exception", "crash.exception")])
 def test_a_rank_that_fails(job, fault, expected):
     job.start()
-    job.cause(fault)
+    job.inject(fault)
     job.ends()
-    assert (alarm(job.verdict()), blamed(job.verdict())) == (expected, ("node2", 3))
+    assert (alarm(job.only_incident()), blamed(job.only_incident())) == (expected, ("node2", 3))
 
 
 @pytest.mark.parametrize("lost", [0, 1], ids=["the merger's", "the other"])
@@ -141,24 +147,27 @@ def test_a_node_that_loses_power(job, lost):
     job.nodes[lost].lose_power()
     job.lab.incident()
     wait_until(lambda: not job.nodes[1 - lost].processes("trainwatch-front"), "the end of the other node's part")
-    assert (alarm(job.verdict()), blamed(job.verdict())) == ("stall.worker_died", (f"node{lost + 1}", 2 * lost))
+    assert (alarm(job.only_incident()), blamed(job.only_incident())) == (
+        "stall.worker_died",
+        (f"node{lost + 1}", 2 * lost),
+    )
 
 
 def test_a_node_on_which_everything_is_killed(job):
     job.start()
     job.nodes[1].kill_all()
     wait_until(lambda: not job.nodes[0].processes("trainwatch-front"), "the end of the other node's part")
-    assert (alarm(job.verdict()), blamed(job.verdict())[0]) == ("crash.killed", "node2")
-    assert job.verdict()["headline"] == "Node node2 was lost, with ranks 2-3"
+    assert (alarm(job.only_incident()), blamed(job.only_incident())[0]) == ("crash.killed", "node2")
+    assert job.only_incident()["headline"] == "Node node2 was lost, with ranks 2-3"
 
 
 def test_a_straggler(job):
     job.start()
     job.trains_until(150)
-    job.cause("straggler")
+    job.inject("straggler")
     job.lab.incident()
     job.trains_until(job.step + 50)
-    incident = job.verdict()
+    incident = job.only_incident()
     assert (alarm(incident), blamed(incident, "line")) == ("slowdown.straggler", ("node2", 3, job.place("# slow")))
 
 
@@ -167,27 +176,27 @@ def test_scancel(job):
     job.start()
     job.lab.complete(["scancel", "1"])
     job.ends()
-    assert (alarm(job.verdict()), job.verdict()["culprit"]) == ("crash.killed", None)
-    assert "it was cancelled" in job.verdict()["headline"]
+    assert (alarm(job.only_incident()), job.only_incident()["culprit"]) == ("crash.killed", None)
+    assert "it was cancelled" in job.only_incident()["headline"]
 
 
 @under_slurm
 def test_the_time_limit(job):
     job.start(sbatch=["--time=1"])
     job.ends()
-    assert (alarm(job.verdict()), job.verdict()["culprit"]) == ("crash.killed", None)
-    assert "time limit" in job.verdict()["headline"]
+    assert (alarm(job.only_incident()), job.only_incident()["culprit"]) == ("crash.killed", None)
+    assert "time limit" in job.only_incident()["headline"]
 
 
 @under_torchrun
-def test_a_dead_watcher_is_no_dead_node(job):
+def test_a_dead_watcher_is_not_taken_for_a_lost_node(job):
     job.start(stops=True)
     job.nodes[0].processes("trainwatch-analyser")[0].kill()
     job.trains_until(job.step + 80)
     assert job.lab.incidents() == []
-    job.cause("stuck worker")
+    job.inject("stuck worker")
     assert job.watchers[1].wait(90) == 124
-    assert (alarm(job.verdict()), blamed(job.verdict())) == ("stall.busy_loop", ("node2", 3))
+    assert (alarm(job.only_incident()), blamed(job.only_incident())) == ("stall.busy_loop", ("node2", 3))
 
 
 @under_torchrun
@@ -196,16 +205,16 @@ def test_a_folder_that_is_gone_for_a_while(job):
     job.lab.run_folder.rename(job.lab.folder / "away")
     job.trains_until(job.step + 80)
     (job.lab.folder / "away").rename(job.lab.run_folder)
-    job.cause("skipped collective")
+    job.inject("skipped collective")
     assert job.ends() == [124, 124]
-    assert (alarm(job.verdict()), blamed(job.verdict())) == ("stall.rank_mismatch", ("node2", 3))
+    assert (alarm(job.only_incident()), blamed(job.only_incident())) == ("stall.rank_mismatch", ("node2", 3))
 
 
 @under_torchrun
 @pytest.mark.parametrize(("fault", "cause"), [("skipped collective", "rank_mismatch"), ("stuck worker", "busy_loop")])
 def test_folders_that_are_not_shared_are_merged_afterwards(job, fault, cause):
     job.start(folders=("run", "run2"))
-    job.cause(fault)
+    job.inject(fault)
     own = wait_until(job.lab.incidents, deadline_s=150)[0]
     assert (alarm(own), own["culprit"]) == ("stall.unknown", None)
     (incident,) = json.loads(job.lab.cli("report", "--format", "json", "run", "run2").stdout)["incidents"]
