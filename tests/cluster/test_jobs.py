@@ -165,7 +165,7 @@ def test_each_crash_of_an_elastic_job_is_reported_and_resolved_by_the_restart(jo
     first, second = job.incidents()
     assert (*blamed(first), first["status"]) == ("crash.exception", 1, job.line_marked("# raises"), "resolved")
     assert (*blamed(second)[:2], second["status"]) == ("crash.killed", 1, "resolved")
-    assert "come back from 1 failure" in " ".join(second["evidence"])
+    assert "recovered from 1 earlier failure" in " ".join(second["evidence"])
 
 
 def test_watchers_with_one_job_id_report_one_incident_and_all_stop(ddp_job):

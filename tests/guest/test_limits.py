@@ -58,7 +58,7 @@ def test_report_explains_an_oom_kill_of_the_whole_cgroup(lab):
     wait_until(lambda: not lab.processes())
     incidents = json.loads(lab.cli("report", "--format", "json", lab.run_folder).stdout)["incidents"]
     assert types_of(incidents) == ["memory_growth.heap", "resource.memory", "crash.oom_kill"]
-    assert ("has no ending" in incidents[-1]["headline"], incidents[-1]["caused_by"]) == (True, "002-resource")
+    assert ("The recording stops" in incidents[-1]["headline"], incidents[-1]["caused_by"]) == (True, "002-resource")
 
 
 def test_kill_9_under_a_limit_is_not_for_memory(lab):
