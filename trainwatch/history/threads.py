@@ -1,7 +1,8 @@
-"""Each thread as it was seen in the looks since the last step."""
+"""Keeps the samples of each thread from the stack dumps since the last step."""
 
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from trainwatch.ecosystem.frames import has_tag
@@ -9,62 +10,83 @@ from trainwatch.ecosystem.tags import Tag
 from trainwatch.model.records import StackDump
 from trainwatch.model.stacks import Frame, ProcessDump, Thread
 
+# This is our choice. More would show slower loops, but each stack dump compares all the samples again.
 SAMPLES_KEPT = 24
+# Stack dumps of a busy process fail at random, so a stack is taken from any of this many latest samples.
+SAMPLES_SEARCHED_FOR_STACK = 5
 
 
 class ThreadSample(NamedTuple):
+    """One thread in one stack dump."""
+
     t: float
     thread: Thread
-    frames: tuple[Frame, ...]  # the thread's own: empty without a dump
+    frames: tuple[Frame, ...]  # Those inherited through a fork are left out. It is empty if there was no stack.
     process: ProcessDump
 
 
 @dataclass(eq=False)
 class ThreadHistory:
+    """The latest samples of one thread, and what must be remembered of earlier ones."""
+
     pid: int
     key: int
-    forked: bool = False
-    has_forgotten: bool = False
-    ran_python: bool = False
-    has_no_python: bool = False  # in the last dump that showed it, no thread of the process had a frame
+    forked: bool = False  # Its stack showed that its process was forked.
+    has_dropped_samples: bool = False
+    ran_python: bool = False  # It had a Python frame in some sample.
+    has_no_python: bool = False  # In the last stack dump that could read it, no thread of its process had a frame.
     samples: deque[ThreadSample] = field(default_factory=lambda: deque(maxlen=SAMPLES_KEPT))
 
     @property
     def last(self) -> ThreadSample:
-        """The last sight with a stack, if a recent one has it: dumps of a busy process fail at random."""
-        return next((each for each in list(self.samples)[:-6:-1] if each.frames), self.samples[-1])
+        """Returns the latest sample that has a stack, or the latest of all if no recent one has."""
+        for sample in islice(reversed(self.samples), SAMPLES_SEARCHED_FOR_STACK):
+            if sample.frames:
+                return sample
+        return self.samples[-1]
 
     @property
     def is_main(self) -> bool:
         return self.key == self.pid
 
+    def name_in(self, process_name: str) -> str:
+        """Returns the thread's name for the user. A main thread has the name of its process."""
+        return process_name if self.is_main else f"thread {self.last.thread.name or self.key} of {process_name}"
+
+    def add(self, t: float, thread: Thread, process: ProcessDump) -> None:
+        frames, forked = own_frames(thread.frames or ())
+        self.forked |= forked
+        self.ran_python |= bool(frames)
+        if thread.frames is not None:
+            self.has_no_python = not any(sibling.frames for sibling in process.threads)
+        self.has_dropped_samples |= len(self.samples) == SAMPLES_KEPT
+        self.samples.append(ThreadSample(t, thread, frames, process))
+
 
 class ThreadHistories:
+    """The history of every thread of every process that has been in a stack dump."""
+
     def __init__(self) -> None:
         self.dumps = 0
-        self.latest: dict[int, ProcessDump] = {}
-        self._threads: dict[int, dict[int, ThreadHistory]] = {}
+        self.latest: dict[int, ProcessDump] = {}  # By pid.
+        self._threads: dict[int, dict[int, ThreadHistory]] = {}  # By pid, and then by thread key.
 
     def feed(self, dump: StackDump) -> None:
+        """Adds a sample for each thread, and forgets the threads that a dumped process no longer has."""
         self.dumps += 1
         for process in dump.processes:
             self.latest[process.pid] = process
-            before = self._threads.get(process.pid, {})
-            now = self._threads[process.pid] = {}
+            known = self._threads.get(process.pid, {})
+            current = self._threads[process.pid] = {}
             for thread in process.threads:
-                thread_history = now[thread.key] = before.get(thread.key) or ThreadHistory(process.pid, thread.key)
-                frames, forked = own_frames(thread.frames or ())
-                thread_history.forked |= forked
-                thread_history.ran_python |= bool(frames)
-                if thread.frames is not None:
-                    thread_history.has_no_python = not any(each.frames for each in process.threads)
-                thread_history.has_forgotten |= len(thread_history.samples) == SAMPLES_KEPT
-                thread_history.samples.append(ThreadSample(dump.t, thread, frames, process))
+                current[thread.key] = known.get(thread.key) or ThreadHistory(process.pid, thread.key)
+                current[thread.key].add(dump.t, thread, process)
 
     def of(self, pid: int) -> list[ThreadHistory]:
         return list(self._threads.get(pid, {}).values())
 
     def main_of(self, pid: int) -> ThreadHistory | None:
+        """Returns the main thread, or the first thread if none has the process's id."""
         threads = self._threads.get(pid, {})
         return threads.get(pid) or next(iter(threads.values()), None)
 
@@ -78,8 +100,9 @@ class ThreadHistories:
 
 
 def own_frames(frames: tuple[Frame, ...]) -> tuple[tuple[Frame, ...], bool]:
-    """A forked worker's stack holds its parent's frames. Returns those below the fork, and whether there was one."""
+    """Returns the stack without the frames that a worker inherited from its parent, and whether it was forked."""
     for depth in reversed(range(len(frames))):
         if has_tag(frames[depth], Tag.PROCESS_START):
-            return frames[depth:], depth > 0 and has_tag(frames[depth - 1], Tag.FORK)
+            was_forked = depth > 0 and has_tag(frames[depth - 1], Tag.FORK)
+            return frames[depth:], was_forked
     return frames, False

@@ -1,4 +1,4 @@
-"""The nearest healthy look-alikes of the stalls. Each stays quiet for well over the limit, and must raise no alarm."""
+"""Runs healthy jobs that look like stalls. Each makes no step for well over the limit, and must open no incident."""
 
 import os
 import signal
@@ -6,8 +6,6 @@ import subprocess
 
 import pytest
 from support import AFTER_S, NEW_WORK_S, wait_until
-
-from trainwatch.model.records import Output
 
 QUIET_WORK = {
     "validation in a for loop": """
@@ -169,7 +167,7 @@ def assert_ends_quietly(lab, watcher):
 
 
 @pytest.mark.parametrize("name", QUIET_WORK)
-def test_quiet_work_is_no_stall(lab, name):
+def test_quiet_work_is_not_a_stall(lab, name):
     watcher = lab.watch(lab.script(QUIET_WORK[name]))
     lab.wait_for("step 5", "out.log")
     lab.let_watch_for(NEW_WORK_S + 1)
@@ -208,7 +206,7 @@ def test_a_wait_that_a_timer_or_a_sleepy_worker_may_end_gets_more_time(lab, wait
     assert lab.incidents() == []
 
 
-def test_a_slow_shutdown_is_no_stall(lab):
+def test_a_slow_shutdown_is_not_a_stall(lab):
     """A finalizer in compiled code runs after the last Python frame, as torch's do."""
     (lab.folder / "slow.c").write_text(COMPUTES_UNTIL_ENOUGH)
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", "slow.so", "slow.c"], cwd=lab.folder, check=True)
@@ -226,19 +224,19 @@ def test_a_slow_shutdown_is_no_stall(lab):
     assert lab.read("err.log").count("\n") == 2
 
 
-def test_a_slow_start_is_no_stall(lab):
+def test_a_slow_start_is_not_a_stall(lab):
     watcher = lab.watch(lab.script("while going():\n    time.sleep(0.1)\ntrain()"), "--set", "stall.at_start=80s")
     lab.let_watch_for(NEW_WORK_S + 1)
     assert_ends_quietly(lab, watcher)
 
 
-def test_a_start_that_never_ends_is_one(lab):
+def test_a_start_that_never_ends_is_a_stall(lab):
     lab.watch(lab.script("while going():\n    time.sleep(0.1)\ntrain()"), "--set", "stall.at_start=3s")
     assert "no training step was seen" in lab.incident()["headline"]
 
 
 @pytest.mark.parametrize("floods", ["print('x' * 10**7)", "threading.Thread(target=print, args=['x' * 10**7]).start()"])
-def test_a_slow_reader_of_the_output_is_no_stall(lab, floods):
+def test_a_slow_reader_of_the_output_is_not_a_stall(lab, floods):
     watcher = lab.watch(lab.script(f"train(); {floods}; train()"), stdout=subprocess.PIPE)
     lab.let_watch_for(NEW_WORK_S + 1)
     assert watcher.poll() is None
@@ -264,7 +262,7 @@ def test_time_spent_suspended_does_not_count(lab, who):
     assert_ends_quietly(lab, watcher)
 
 
-def test_a_client_is_never_blamed_and_the_user_is_told_where_trainwatch_belongs(lab):
+def test_a_client_is_never_blamed_and_a_notice_says_where_trainwatch_belongs(lab):
     client = lab.folder / "srun"
     client.symlink_to("/bin/cat")
     watcher = lab.watch([str(client)], "--set", "stall.at_start=1s")
@@ -281,23 +279,23 @@ def test_progress_in_a_log_file_is_seen(lab):
                 train(1000)
     """)
     lab.watch(job)
-    wait_until(lambda: any("step" in line for each in lab.recorded(Output) for line in each.lines), "the log")
+    wait_until(lambda: any("step" in line for line in lab.lines_read()), "the log")
 
 
-@pytest.mark.parametrize(("is_new_program", "alarms"), [(True, []), (False, ["diverging"])])
-def test_the_next_programs_loss_may_start_far_higher(lab, is_new_program, alarms):
+@pytest.mark.parametrize(("is_new_program", "causes"), [(True, []), (False, ["diverging"])])
+def test_the_next_programs_loss_may_start_far_higher(lab, is_new_program, causes):
     lab.script("""
         for level in map(float, sys.argv[1:]):
-            for step in range(40):  # the count goes on, so only the change of process tells
+            for step in range(40):  # the count goes on, so only the change of process shows it
                 print("step", step + 40 * (level > 1), "loss", level / (1 + step / 40))
                 time.sleep(0.05)
     """)
     command = "python job.py 0.01; sleep 1; python job.py 50" if is_new_program else "python job.py 0.01 50"
     assert lab.watch(["sh", "-c", command + "; true"]).wait(60) == 0
-    assert [each["cause"] for each in lab.incidents()] == alarms
+    assert [incident["cause"] for incident in lab.incidents()] == causes
 
 
-def test_a_job_in_a_folder_whose_name_is_not_utf8_raises_no_alarm(lab):
+def test_a_job_in_a_folder_whose_name_is_not_utf8_opens_no_incident(lab):
     folder = os.fsdecode(b"donn\xe9es")
     (lab.folder / folder).mkdir()
     job = lab.script("train(); wait_to_be_watched()", f"{folder}/job.py")

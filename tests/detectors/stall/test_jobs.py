@@ -1,9 +1,11 @@
-"""Real jobs that hang, under the real py-spy. `# here` marks the guilty line. test_healthy.py has the look-alikes."""
+"""Runs real jobs that hang, with the real py-spy. test_healthy_jobs.py has their healthy look-alikes."""
 
 import json
 
 import pytest
 
+# Each case has the cause, the culprit's role, a phrase that the incident must contain, and the job.
+# In a job, `# here` marks the line that must be blamed.
 STALLS = {
     "a loop that cannot end": ("busy_loop", "main", "gap=90", """
         def draw(gap):
@@ -12,7 +14,7 @@ STALLS = {
                 a, b = random.randint(0, 20), random.randint(0, 20)
         train(); draw(90)
     """),
-    "a loop at module level": ("busy_loop", "main", "no way out", """
+    "a loop at module level": ("busy_loop", "main", "Only an exception can end this loop", """
         train()
         while True:  # here
             x = random.random()
@@ -62,7 +64,7 @@ STALLS = {
         threading.Thread(target=wait_to_be_watched).start()
         train(); queue.Queue().get()  # here
     """),
-    "a stuck producer among a hundred idle threads": ("busy_loop", "main", "only waits for it", """
+    "a stuck producer among a hundred idle threads": ("busy_loop", "main", "is only waiting for it", """
         def produce():
             while items:  # here
                 pass
@@ -101,7 +103,7 @@ STALLS = {
         train()
         threading.Event().wait()  # here
     """),
-    "a lock whose holder is blocked": ("blocked_io", "main", "only waits for it", """
+    "a lock whose holder is blocked": ("blocked_io", "main", "is only waiting for it", """
         lock, has_it = threading.Lock(), threading.Event()
         server = socket.create_server(("127.0.0.1", 0))
         def upload():
@@ -129,7 +131,7 @@ STALLS = {
         threading.Thread(target=produce).start()
         train(); items.get()
     """),
-    "a task in a thread pool": ("busy_loop", "main", "only waits for it", """
+    "a task in a thread pool": ("busy_loop", "main", "is only waiting for it", """
         from concurrent.futures import ThreadPoolExecutor
         def task(n):
             while n == 2:  # here
@@ -227,7 +229,7 @@ STALLS = {
             await reader.readline()
         train(); asyncio.run(ask())  # here
     """),
-    "a hang in the middle of a bare progress bar": ("polling", "main", "a step usually takes", """
+    "a hang in the middle of a bare progress bar": ("polling", "main", "usual step time", """
         from tqdm import trange
         for index in trange(100):
             time.sleep(0.1)
@@ -257,7 +259,7 @@ STALLS = {
         threading.Thread(target=monitor).start()
         train(); threading.Thread(target=produce).start(); items.get()
     """),
-    "a log handler that hangs in another thread": ("blocked_io", "main", "only waits for it", """
+    "a log handler that hangs in another thread": ("blocked_io", "main", "is only waiting for it", """
         import logging
         ours, theirs = socket.socketpair()
         entered = threading.Event()
@@ -336,7 +338,7 @@ def test_the_cause_and_the_line_are_named(lab, name):
         lab.let_start()
     lab.wait_for("-stall.json")
     *crashes, incident = lab.incidents()
-    assert [each["kind"] for each in crashes] == ["crash"] * ("Traceback" in lab.read("err.log"))
+    assert [crash["kind"] for crash in crashes] == ["crash"] * ("Traceback" in lab.read("err.log"))
     assert incident["caused_by"] == ("001-crash" if crashes else None)
     culprit = incident["culprit"]
     assert (incident["kind"], incident["cause"], culprit["role"]) == ("stall", cause, role), lab.read("err.log")
@@ -345,8 +347,9 @@ def test_the_cause_and_the_line_are_named(lab, name):
         assert (culprit["file"], culprit["line"]) == (str(lab.folder / "job.py"), lab.line_marked())
 
 
-@pytest.mark.parametrize("start_method", ["fork", "spawn", "forkserver"])
-def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method):
+@pytest.mark.parametrize(("start_method", "workers"), [("fork", 2), ("spawn", 1), ("forkserver", 1)])
+def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method, workers):
+    """Only the forked job has an idle second worker, because any other worker imports torch again."""
     job = lab.script(f"""
         import torch
         class Clips(torch.utils.data.Dataset):
@@ -360,8 +363,8 @@ def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method):
         if __name__ == "__main__":
             model = torch.nn.Linear(2, 1)
             optimizer = torch.optim.SGD(model.parameters(), 0.1)
-            loader = torch.utils.data.DataLoader(Clips(), 4, num_workers=2, multiprocessing_context={start_method!r})
-            for batch in loader:
+            options = dict(num_workers={workers}, multiprocessing_context={start_method!r})
+            for batch in torch.utils.data.DataLoader(Clips(), 4, **options):
                 model(batch).sum().backward(); optimizer.step()
     """)
     lab.watch(job, "--set", "stall.at_start=80s")
@@ -374,7 +377,7 @@ def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method):
     )
     assert (culprit["sample_index"], culprit["locals"]["shortest"]) == (41, 3)
     assert "DataLoader worker 0" in incident["headline"]
-    assert "The last progress was: optimizer step 10" in incident["evidence"]
+    assert "The last progress was: optimizer step 10" in incident["marks"]["background"]
 
 
 def test_a_job_under_a_shell_is_blamed_and_not_the_shell(lab):
@@ -394,18 +397,18 @@ def test_the_main_process_is_the_one_below_a_launcher_script(lab):
     assert lab.incident()["culprit"]["role"] == "main"
 
 
-def test_a_job_that_is_not_python_is_judged_from_the_kernel(lab):
+def test_a_job_that_is_not_python_is_diagnosed_from_its_system_calls(lab):
     lab.watch(["sh", "-c", "mkfifo data; for i in 1 2 3; do echo step $i loss 1; sleep 0.1; done; cat data; true"])
     incident = lab.incident()
     assert (incident["cause"], incident["culprit"]["file"]) == ("blocked_io", None)
     assert "cat" in incident["headline"]
 
 
-def test_without_stacks_the_verdict_is_unknown_and_says_what_was_missing(lab):
+def test_without_stacks_the_cause_is_unknown_and_the_incident_says_what_was_missing(lab):
     lab.watch(lab.script(STALLS["an event that nobody sets"][-1]), "--set", "stacks.enabled=false")
     incident = lab.incident()
     assert (incident["cause"], incident["culprit"], incident["confidence"]) == ("unknown", None, "low")
-    assert any("stacks.enabled is false" in each for each in incident["unseen"])
+    assert any("stacks.enabled is false" in line for line in incident["unseen"])
 
 
 def test_a_stall_that_ends_is_resolved_and_the_next_gets_its_own_number(lab):
@@ -426,9 +429,9 @@ def test_a_stall_that_ends_is_resolved_and_the_next_gets_its_own_number(lab):
         ("say_goodbye()", "open"),
         ("train(20); print('handled', flush=True); os._exit(0)", "resolved"),
     ],
-    ids=["ends well", "hangs elsewhere", "trains on"],
+    ids=["exits with 0", "hangs elsewhere", "keeps training"],
 )
-def test_only_a_step_resolves_a_stall_whose_job_was_told_to_end(lab, handler, status):
+def test_only_a_step_resolves_a_stall_after_sigterm(lab, handler, status):
     job = f"""
         import signal
         def say_goodbye():
@@ -450,7 +453,7 @@ def test_only_a_step_resolves_a_stall_whose_job_was_told_to_end(lab, handler, st
         lab.let_watch_for(4, known_incidents=1)
     else:
         assert watcher.wait(60) == 0
-    assert [(each["cause"], each["status"]) for each in lab.incidents()] == [("deadlock", status)]
+    assert [(incident["cause"], incident["status"]) for incident in lab.incidents()] == [("deadlock", status)]
 
 
 def test_a_muted_cause_opens_nothing(lab):
@@ -460,7 +463,7 @@ def test_a_muted_cause_opens_nothing(lab):
     assert lab.incidents() == []
 
 
-def test_the_probes_own_thread_is_no_producer_that_has_ended(lab):
+def test_the_probes_own_thread_is_not_taken_for_a_dead_producer(lab):
     job = """
         import torch
         optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)

@@ -1,4 +1,4 @@
-"""Failures from forum threads, fed as records under the default preset."""
+"""Simulates stalls that users have reported, and their healthy look-alikes, with the default time limits."""
 
 import random
 
@@ -9,6 +9,11 @@ from simulation import MAIN, SITE, STANDARD, Simulation, Source, running, waitin
 from trainwatch.config.settings import PRESETS, Stop
 from trainwatch.model import records
 from trainwatch.model.stacks import Frame
+
+# These are a little longer than the default `stall.new_work` and `stall.at_start`.
+PAST_NEW_WORK_S = 340
+PAST_START_UP_S = 640
+COARSE = replace(PRESETS["default"], sample_interval_s=10.0)
 
 TRAIN = Source(
     "train.py",
@@ -45,21 +50,34 @@ WAITS_FOR_BATCH = [
     Frame(f"{SITE}/torch/utils/data/dataloader.py", "_try_get_data", 990),
     Frame(f"{STANDARD}/multiprocessing/queues.py", "get", 104),
 ]
+CALLS_MODEL = TRAIN.at("model(", "train")
+CALLS_BACKWARD = TRAIN.at("backward", "train", step=1)
+LOADS_BATCH = TRAIN.at("enumerate(loader)", "train")
+TESTS = TRAIN.at("session", "test")
+
+
+def with_locals(frame, **numbers):
+    return replace(frame, numbers=numbers)
+
+
+def always(*threads):
+    """Returns a scene in which nothing changes."""
+    return lambda: list(threads)
 
 
 def trains(simulation, seconds, others=()):
     for step in range(1, seconds // 2 + 1):
         simulation.prints(f"step {step * 5} loss 0.5")
-        simulation.passes(2, lambda step=step: [running(MAIN, TRAIN.at("model(", "train", step=step * 5)), *others])
+        simulation.passes(2, always(running(MAIN, with_locals(CALLS_MODEL, step=step * 5)), *others))
 
 
 def in_backward():
-    return [running(MAIN, TRAIN.at("backward", "train", step=1), *BACKWARD)]
+    return [running(MAIN, CALLS_BACKWARD, *BACKWARD)]
 
 
 def worker(number):
     return [
-        TRAIN.at("enumerate(loader)", "train"),
+        LOADS_BATCH,
         Frame(f"{STANDARD}/multiprocessing/popen_fork.py", "_launch", 74),
         Frame(f"{STANDARD}/multiprocessing/process.py", "_bootstrap", 297),
         Frame(f"{SITE}/torch/utils/data/_utils/worker.py", "_worker_loop", 287, numbers={"worker_id": number}),
@@ -72,11 +90,11 @@ def idle_worker(number):
 
 def stalls_with(worker_2):
     simulation = Simulation()
-    trains(simulation, 600, [idle_worker(n) for n in range(4)])
-    main = waiting(MAIN, "poll", TRAIN.at("enumerate(loader)", "train", step=1500), *WAITS_FOR_BATCH, timed=True)
-    simulation.passes(600, lambda: [main, idle_worker(0), idle_worker(1), *worker_2(), idle_worker(3)])
+    trains(simulation, 60, [idle_worker(n) for n in range(4)])
+    main = waiting(MAIN, "poll", with_locals(LOADS_BATCH, step=150), *WAITS_FOR_BATCH, timed=True)
+    simulation.passes(100, lambda: [main, idle_worker(0), idle_worker(1), *worker_2(), idle_worker(3)])
     ((t, incident),) = simulation.opened
-    assert 55 <= t - 600 <= 75
+    assert 55 <= t - 60 <= 75
     assert (incident.culprit.pid, incident.culprit.role) == (202, "dataloader_worker")
     return incident
 
@@ -89,44 +107,50 @@ def test_backward_that_hangs_at_the_second_batch_on_an_old_torch(sign):
         Frame("libtorch_cpu.so", "torch::autograd::Engine::execute", 0, native=True),
         Frame("libtorch_cpu.so", "at::native::mkldnn_convolution_backward", 0, native=True),
     ]
-    simulation.passes(20, lambda: [running(MAIN, TRAIN.at("model(", "train", step=0))])
+    simulation.passes(20, always(running(MAIN, with_locals(CALLS_MODEL, step=0))))
     if sign == "the probe":
         simulation.feed(records.Steps({MAIN: 1}))
     elif sign == "a printed line":
         simulation.prints("batch 0 loss 2.31")
-    simulation.passes(3600, in_backward)
+    simulation.passes(120, in_backward)
     ((t, incident),) = simulation.opened
     assert 55 <= t - 20 <= 80
     assert (incident.cause, incident.confidence, incident.culprit.source) == ("native_call", "high", "loss.backward()")
     assert "aten::mkldnn_convolution_backward" in incident.headline
-    assert {"not memory: flat at 3.1 GB", "not a deadlock: it computes"} <= set(incident.ruled_out)
+    assert {"not memory: stable at 3.1 GB", "not a deadlock: it uses CPU"} <= set(incident.ruled_out)
 
 
 @pytest.mark.parametrize(("line", "function", "due_s"), [("model(", "train", 60), ("session", "test", 300)])
 def test_a_call_in_the_training_loop_is_overdue_sooner_than_one_outside_it(line, function, due_s):
     simulation = Simulation()
     simulation.feed(records.Steps({MAIN: 1}))
-    simulation.passes(600, lambda: [running(MAIN, TRAIN.at(line, function))])
+    simulation.passes(due_s + 20, always(running(MAIN, TRAIN.at(line, function))))
     ((t, incident),) = simulation.opened
     assert due_s <= t <= due_s + 10
-    assert any(each.startswith("the operator: no native stack reached it") for each in incident.unseen)
+    assert any(gap.startswith("the operator: no native stack showed it") for gap in incident.unseen)
 
 
-def test_a_worker_that_redraws_an_offset_for_ever():
+def test_a_worker_that_redraws_an_offset_forever():
     draw = random.Random(0).randrange
     fetch = [*worker(2), Frame(f"{SITE}/torch/utils/data/_utils/fetch.py", "fetch", 49)]
     fetch.append(DATASET.at("return self", "__getitem__", index=403))
+    draws = DATASET.at("draw", "get_specs")
     incident = stalls_with(
-        lambda: [running(202, *fetch, DATASET.at("draw", "get_specs", overlap=96, offset0=draw(84), offset1=draw(84)))]
+        lambda: [running(202, *fetch, with_locals(draws, overlap=96, offset0=draw(84), offset1=draw(84)))]
     )
     assert (incident.cause, incident.culprit.sample_index, incident.culprit.locals["overlap"]) == ("busy_loop", 403, 96)
-    assert incident.headline.startswith("DataLoader worker 2 (pid 202) has been in one loop for 6")
-    assert incident.headline.endswith("a step usually takes 0.4 s")
+    assert incident.headline.startswith("DataLoader worker 2 (pid 202) has been stuck in a loop for 6")
+    assert incident.headline.endswith("(usual step time 0.4 s/step)")
+    assert incident.marks.background == [
+        "It is loading sample 403 of the dataset.",
+        "Its callers are: dataset.py:5 in __getitem__.",
+        "The last progress was: step 150 loss 0.5",
+    ]
 
 
 def test_a_worker_that_waits_for_a_lock_copied_by_fork():
     stuck = waiting(202, "futex", *worker(2), DATASET.at("with", "__getitem__", index=403), timed=False)
-    incident = stalls_with(lambda: [stuck])
+    incident = stalls_with(always(stuck))
     assert (incident.cause, incident.culprit.source) == ("deadlock", "with self.lock:")
     assert "fork" in incident.evidence[0]
 
@@ -136,34 +160,34 @@ def test_a_worker_that_has_vanished():
 
 
 @pytest.mark.parametrize("prints", [True, False])
-def test_test_steps_of_34_s_after_fast_training_are_no_stall(prints):
+def test_test_steps_of_34_s_after_fast_training_are_not_a_stall(prints):
     simulation = Simulation()
-    trains(simulation, 600)
-    for index in range(100):
-        simulation.passes(34, lambda index=index: [running(MAIN, TRAIN.at("session", "test", index=index))])
+    trains(simulation, 60)
+    for index in range(20):  # Together they last longer than any limit.
+        simulation.passes(34, always(running(MAIN, with_locals(TESTS, index=index))))
         if prints:
             simulation.prints(f"Test epoch | Steps: {index + 1} | Elapsed Time: 0:00:34")
     assert simulation.opened == []
 
 
 def test_slow_steps_get_ten_times_their_usual_time():
-    simulation = Simulation()
+    simulation = Simulation(settings=COARSE)
     for step in range(1, 6):
         simulation.passes(90, in_backward)
         simulation.feed(records.Steps({MAIN: step}))
-        simulation.published.clear()  # before two steps have been seen, nothing says how long one takes
-    simulation.passes(1200, in_backward)
+        simulation.published.clear()  # The step time is unknown until two steps have been seen.
+    simulation.passes(1000, in_backward)
     ((t, _),) = simulation.opened
     assert 900 <= t - 450 <= 960
 
 
-def test_a_healthy_hour_takes_few_looks():
+def test_a_healthy_hour_takes_few_stack_dumps():
     simulation = Simulation()
     trains(simulation, 3600)
     assert simulation.looks <= 25
 
 
-def test_stop_waits_for_a_fresh_look_and_spares_a_job_that_has_recovered():
+def test_stop_waits_for_a_fresh_stack_dump_and_spares_a_job_that_has_recovered():
     def stalled():
         simulation = Simulation(settings=replace(PRESETS["default"], on={"stall": "stop"}, stop=Stop(after_s=0)))
         trains(simulation, 20)
@@ -179,13 +203,13 @@ def test_stop_waits_for_a_fresh_look_and_spares_a_job_that_has_recovered():
     assert (len(stuck.stops), recovered.stops) == (1, [])
 
 
-def test_denied_stacks_are_said_at_the_start_and_a_busy_process_is_then_no_evidence():
+def test_denied_stacks_get_a_notice_at_the_start_and_a_busy_process_is_then_not_blamed():
     simulation = Simulation()
     simulation.denied = "sudo sysctl kernel.yama.ptrace_scope=0"
     simulation.passes(2, lambda: [running(MAIN)])
     assert simulation.denied in simulation.said[0]
     simulation.prints("step 1 loss 0.4")
-    simulation.passes(900, lambda: [running(MAIN, wakeups=int(simulation.t))])
+    simulation.passes(PAST_NEW_WORK_S, lambda: [running(MAIN, wakeups=int(simulation.t))])
     assert (simulation.opened, len(simulation.said)) == ([], 2)
     assert "no evidence" in simulation.said[1]
 
@@ -194,17 +218,17 @@ def test_without_stacks_a_process_that_only_spins_is_named_with_low_confidence()
     simulation = Simulation()
     simulation.passes(2, lambda: [running(MAIN)])
     simulation.prints("step 1 loss 0.4")
-    simulation.passes(900, lambda: [running(MAIN)])
+    simulation.passes(PAST_NEW_WORK_S, always(running(MAIN)))
     ((t, incident),) = simulation.opened
     assert (incident.cause, incident.confidence, incident.culprit.pid, t >= 300) == ("unknown", "low", MAIN, True)
 
 
 @pytest.mark.parametrize(("compiles", "stalls"), [(True, 0), (False, 1)])
-def test_compilation_is_no_stall(compiles, stalls):
+def test_compilation_is_not_a_stall(compiles, stalls):
     simulation = Simulation()
     trains(simulation, 20)
     inner = Frame(f"{SITE}/torch/_inductor/compile_fx.py", "compile_fx", 9) if compiles else BACKWARD[1]
-    simulation.passes(3600, lambda: [running(MAIN, TRAIN.at("model(", "train", step=50), inner)])
+    simulation.passes(PAST_START_UP_S if compiles else 100, always(running(MAIN, CALLS_MODEL, inner)))
     assert len(simulation.opened) == stalls
 
 
@@ -212,13 +236,13 @@ def test_a_poller_is_not_blamed_in_the_moment_after_its_helper_has_finished():
     source = Source("run.py", "def score():\n    while scorer.poll() is None:\n        time.sleep(30)")
     simulation = Simulation()
     trains(simulation, 20)
+    sleeping = waiting(MAIN, "sleep", source.at("sleep", "score"), timed=True)
 
     def polls():
-        sleeping = waiting(MAIN, "sleep", source.at("sleep", "score"), timed=True)
         return replace(sleeping, wakeups=int(simulation.t))
 
-    simulation.passes(900, lambda: [polls(), running(200, wakeups=int(simulation.t))])
-    simulation.passes(30, lambda: [polls()])  # one nap
+    simulation.passes(PAST_NEW_WORK_S, lambda: [polls(), running(200, wakeups=int(simulation.t))])
+    simulation.passes(30, lambda: [polls()])  # This is one sleep of the loop.
     assert simulation.opened == []
     simulation.passes(60, lambda: [polls()])
     assert [incident.cause for _, incident in simulation.opened] == ["polling"]
@@ -226,7 +250,7 @@ def test_a_poller_is_not_blamed_in_the_moment_after_its_helper_has_finished():
 
 @pytest.mark.parametrize(("earlier_s", "causes"), [(0, []), (10, ["polling"])])
 def test_a_helper_that_is_first_seen_with_the_last_step_may_have_come_after_it(earlier_s, causes):
-    """One that was there while the job trained may be a monitor, and only buys time."""
+    """A helper that existed while the job trained may be a monitor, so it only delays the incident."""
     source = Source(
         "run.py",
         """
@@ -239,18 +263,19 @@ def test_a_helper_that_is_first_seen_with_the_last_step_may_have_come_after_it(e
         """,
     )
     simulation = Simulation()
+    polls = waiting(MAIN, "sleep", source.at("sleep(30)", "wait"), timed=True)
+    prepares = source.at("sleep(1)", "prepare")
 
     def polls_while_helper_works():
         t = int(simulation.t)
-        polls = waiting(MAIN, "sleep", source.at("sleep(30)", "wait"), timed=True)
-        works = waiting(200, "sleep", source.at("sleep(1)", "prepare", shard=t), timed=True)
+        works = waiting(200, "sleep", with_locals(prepares, shard=t), timed=True)
         return [replace(polls, wakeups=t), replace(works, wakeups=t)]
 
     trains(simulation, 20)
     simulation.passes(2 + earlier_s, polls_while_helper_works)
-    simulation.t += 0.01  # the output is read after the processes
+    simulation.t += 0.01  # The output is read after the processes.
     simulation.prints("step 999 loss 0.4")
-    simulation.passes(900, polls_while_helper_works)
+    simulation.passes(PAST_NEW_WORK_S, polls_while_helper_works)
     assert [incident.cause for _, incident in simulation.opened] == causes
 
 
@@ -259,7 +284,7 @@ def test_a_python_that_computes_while_it_shuts_down_gets_as_long_as_a_start(py_s
     simulation = Simulation()
     trains(simulation, 20)
     simulation.passes(30, lambda: [replace(running(MAIN), frames=())])
-    simulation.passes(900, lambda: [replace(running(MAIN), frames=None if py_spy_loses_it else ())])
+    simulation.passes(PAST_START_UP_S, always(replace(running(MAIN), frames=None if py_spy_loses_it else ())))
     ((t, incident),) = simulation.opened
     assert (incident.cause, incident.confidence, simulation.said) == ("exit_hang", "medium", [])
     assert t >= 20 + simulation.settings.stall.at_start_s - 2
@@ -271,7 +296,7 @@ def test_a_rank_that_is_shutting_down_may_wait_for_one_that_is_stuck(spins):
     trains(simulation, 20, [running(200)])
     simulation.feed(records.Ranks({MAIN: (0, 2), 200: (1, 2)}))
     shuts_down = replace(running(200) if spins else waiting(200, "futex", timed=False), frames=())
-    simulation.passes(900, lambda: [*in_backward(), shuts_down])
+    simulation.passes(100, always(*in_backward(), shuts_down))
     assert [(incident.cause, incident.culprit.pid) for _, incident in simulation.opened] == [("native_call", MAIN)]
 
 
@@ -287,5 +312,5 @@ def test_a_worker_that_is_dead_at_the_first_sample_counts_unless_it_is_of_an_ear
     simulation.feed(records.Sample(usages, [info(MAIN, 0), info(200, 20), info(201, start_ticks)]))
     simulation.prints("step 1 loss 0.4")
     gets = Frame(f"{STANDARD}/multiprocessing/queues.py", "get", 94)
-    simulation.passes(300, lambda: [waiting(pid, "read", gets, timed=False) for pid in (MAIN, 200)])
+    simulation.passes(100, lambda: [waiting(pid, "read", gets, timed=False) for pid in (MAIN, 200)])
     assert [incident.cause for _, incident in simulation.opened] == [cause]

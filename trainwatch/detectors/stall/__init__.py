@@ -1,6 +1,10 @@
-"""Finds the culprit of a stall by following waits, from the training loop to the thread that waits for nobody.
+"""Detects a job that makes no progress, and finds the culprit by following waits from the training loop.
 
-`survey` chooses the trail for each thread. `threads`, `workers`, `streams` and `code` each follow one sort of wait,
-`deaths` words a wait for what has ended, `blind` does without stacks, and `shutdown` words a Python at its end.
-`verdict` writes the incident.
+- When: `rule` sets the time limits, `dump_schedule` asks for stack dumps, and `confirmation` waits until they agree.
+- Whether a thread makes progress: `motion`, with `spin` for endless loops and `samples` to compare two stack dumps.
+- What a thread waits for: `classify` picks one of `locks`, `threads`, `workers`, `streams`, `pipes`, `ranks` and
+  `gpu_wait`. Each passes the awaited threads back to `wait_graph`, or returns a `Diagnosis` (see `suspect`).
+- Where the waits end: `busy` (it computes or sleeps), `deaths` (it has died), `shutdown` (Python is exiting) and
+  `no_stacks` (only the kernel's view is known).
+- What the user reads: `explain` writes the incident, and `stack_groups` lists where every thread is.
 """

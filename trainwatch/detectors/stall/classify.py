@@ -1,13 +1,13 @@
-"""Decides what each thread waits for, and which of the findings is the verdict."""
+"""Decides what each thread waits for, and which of the resulting diagnoses is the root cause."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trainwatch.cluster.merge import merge
-from trainwatch.detectors.stall import busy, gpu_wait, no_stacks, ranks, shutdown, streams, threads, workers
-from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, held, idle
+from trainwatch.detectors.stall import busy, gpu_wait, locks, no_stacks, ranks, shutdown, streams, threads, workers
+from trainwatch.detectors.stall.suspect import ACTIVE_CPU_SHARE, Blame, Diagnosis, Suspect, excused, idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.frames import passes_through
-from trainwatch.ecosystem.libraries import python
 from trainwatch.ecosystem.processes import is_compiler
 from trainwatch.ecosystem.startup_names import SHELLS
 from trainwatch.ecosystem.tags import Tag
@@ -15,174 +15,203 @@ from trainwatch.history.history import History
 from trainwatch.history.step_frames import Patience
 from trainwatch.model.kinds import KINDS
 from trainwatch.model.peers import Overview, RankState
+from trainwatch.model.stacks import EndpointKind
 from trainwatch.parse import commands, roles
-from trainwatch.parse.user_code import is_users
+
+_Examiner = Callable[[WaitGraph, Suspect], list[Diagnosis]]
+
+# The first match wins. A library builds its waits from simpler ones, so the more specific tags come first.
+_EXAMINERS_BY_TAG: tuple[tuple[Tag, _Examiner], ...] = (
+    (Tag.REMOTE_WAIT, workers.waits_for_remote_result),
+    (Tag.LOADER_WAIT, workers.waits_for_loader),
+    (Tag.THREAD_JOIN, threads.waits_in_join),
+    (Tag.PROCESS_JOIN, workers.waits_for_child),
+    (Tag.POOL_WAIT | Tag.FUTURE_WAIT, workers.waits_for_pool),
+    (Tag.PROCESS_QUEUE_GET | Tag.PROCESS_SYNC, workers.waits_for_message),
+    (Tag.QUEUE_GET, threads.waits_for_item),
+    (Tag.QUEUE_PUT, threads.waits_for_consumer),
+    (Tag.EXITING, threads.waits_at_exit),
+    (Tag.EVENT_WAIT, threads.waits_for_event),
+    (Tag.EVENT_LOOP, streams.waits_in_event_loop),
+)
 
 
 @dataclass
 class WaitAnalysis:
+    """The result of following all waits in one stack dump."""
+
     graph: WaitGraph
-    diagnoses: list[Diagnosis]  # the verdict first
-    rank_states: dict[int, RankState] = field(default_factory=dict)  # of the ranks here
-    overview: Overview | None = None  # of all ranks
+    diagnoses: list[Diagnosis]  # The one that decides comes first.
+    rank_states: dict[int, RankState] = field(default_factory=dict)  # These are the ranks on this node.
+    overview: Overview | None = None  # This covers the ranks on all nodes.
 
     @property
     def root_cause(self) -> Diagnosis | None:
-        first = self.diagnoses[0] if self.diagnoses else None
-        return first if first and first.blame in (Blame.GUILTY, Blame.UNCLEAR) else None
+        """Returns the diagnosis that would be reported, or None if there is no stall."""
+        return self.diagnoses[0] if self.diagnoses and self.diagnoses[0].is_stuck else None
 
     @property
     def moved_at(self) -> dict[tuple[int, int], float | None]:
-        """For each awaited thread. None where the sights that are kept no longer say."""
-        moved: dict[tuple[int, int], float | None] = {}
-        for thread_history, suspect in self.graph.awaited.items():
-            process, t = suspect.process, suspect.motion.moved_at
-            # To start a new process is to get further, unless that is only a nap.
-            born = process.first_seen if process.born_while_watched and process.info.name != "sleep" else 0.0
-            moved[thread_history.pid, thread_history.key] = (
-                None if t is None and thread_history.has_forgotten else max(t or 0.0, born)
-            )
-        return moved
+        """Returns when each awaited thread last made progress, by pid and thread key."""
+        return {(thread.pid, thread.key): _moved_at(suspect) for thread, suspect in self.graph.awaited.items()}
 
 
 def analyze_waits(history: History) -> WaitAnalysis:
+    """Follows the waits of every trainer in the latest stack dump."""
     graph = WaitGraph(history, _examine)
-    trainers = graph.mains(history.processes.trainers(), None)
-    distinct = {id(each): each for each in graph.follow(trainers)}.values()
-    diagnoses = sorted(map(busy.as_asked_for, distinct), key=_precedence)
+    trainers = graph.main_threads(history.processes.trainers(), None)
+    distinct = {id(diagnosis): diagnosis for diagnosis in graph.follow(trainers)}.values()
+    diagnoses = sorted(map(busy.excuse_one_sleep, distinct), key=_precedence)
     if not (diagnoses and history.processes.ranks()):
         return WaitAnalysis(graph, diagnoses)
     rank_states = ranks.rank_states_of(graph, trainers)
     overview = history.peers.overview(history.now) or merge({"": history.peers.digest(0.0, rank_states)})
-    return WaitAnalysis(graph, ranks.among_ranks(graph, diagnoses, overview), rank_states, overview)
+    return WaitAnalysis(graph, ranks.weigh_against_other_ranks(graph, diagnoses, overview), rank_states, overview)
 
 
-def _precedence(diagnosis: Diagnosis) -> tuple[object, ...]:
+def client_notice(name: str, belongs: str) -> str:
+    """Returns the notice for a command such as srun, which only asks for the job to be run somewhere else."""
+    return f"{name} does its work in processes that cannot be watched from here. Put trainwatch {belongs}"
+
+
+def _moved_at(suspect: Suspect) -> float | None:
+    """Returns 0 if the thread has made no progress, and None if the samples that would show it have been dropped."""
+    process, moved_at = suspect.process, suspect.motion.moved_at
+    if moved_at is None and suspect.thread_history.has_dropped_samples:
+        return None
+    start_is_progress = process.born_while_watched and not workers.is_sleep(process)
+    return max(moved_at or 0.0, process.first_seen if start_is_progress else 0.0)
+
+
+def _precedence(diagnosis: Diagnosis) -> tuple[int, int, Patience]:
     return diagnosis.blame.value, KINDS["stall"].causes.index(diagnosis.cause), diagnosis.patience
 
 
 def _examine(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    info, wait = suspect.process.info, suspect.wait
+    info = suspect.process.info
     if belongs := roles.where_trainwatch_belongs(info.command):
-        is_whole_job = not any(each.process.info.python for each in suspect.waiters)
-        return held(suspect, client_notice(commands.script(info.command), belongs) if is_whole_job else None)
+        is_whole_job = not any(waiter.process.info.python for waiter in suspect.waiters)
+        return excused(suspect, client_notice(commands.script(info.command), belongs) if is_whole_job else None)
     if suspect.process.stopped_since is not None:
         return _stopped(graph, suspect)
-    if (wait and wait.call == "frozen") or _is_idle_prompt(suspect):
-        return held(suspect)
+    if suspect.is_in_call("frozen") or _is_at_idle_prompt(suspect):
+        return excused(suspect)
     if is_compiler(info.name) or passes_through(suspect.frames, Tag.COMPILING):
         return _compiling(graph, suspect)
-    diagnoses = _examine_python(graph, suspect) if suspect.frames else _examine_kernel(graph, suspect)
-    diagnoses = [gpu_wait.as_gpu_wait(graph, each) if each.suspect is suspect else each for each in diagnoses]
-    for each in diagnoses:
-        is_unknown_wait = each.suspect is suspect and each.blame is Blame.UNCLEAR and bool(suspect.frames)
-        if is_unknown_wait and not graph.is_in_every_step(suspect):  # such as a request through a library's own threads
-            each.patience = max(each.patience, Patience.NEW_WORK)
-    if shutdown.is_under_way(graph, suspect):
-        return [shutdown.explain(graph, each) if each.suspect is suspect else each for each in diagnoses]
-    if suspect.waiter is None and _is_exiting(suspect) and not any(each.awaits_ranks for each in diagnoses):
-        return [threads.as_exit_hang(suspect, each) for each in diagnoses]
+
+    diagnoses = [
+        _refine(graph, diagnosis) if diagnosis.suspect is suspect else diagnosis
+        for diagnosis in _examine_wait(graph, suspect)
+    ]
+    is_exiting_trainer = suspect.waiter is None and shutdown.is_exiting(suspect)
+    if is_exiting_trainer and not any(diagnosis.awaits_ranks for diagnosis in diagnoses):
+        return [shutdown.as_exit_hang(suspect, diagnosis) for diagnosis in diagnoses]
     return diagnoses
 
 
-def client_notice(name: str, belongs: str) -> str:
-    return f"{name} does its work in processes that cannot be watched from here. Put trainwatch {belongs}"
+def _refine(graph: WaitGraph, diagnosis: Diagnosis) -> Diagnosis:
+    """Adds what the GPU and the stage of the job show to a diagnosis that came from the thread alone."""
+    suspect = diagnosis.suspect
+    diagnosis = gpu_wait.as_gpu_wait(graph, diagnosis)
+    if diagnosis.blame is Blame.UNCLEAR and suspect.frames and not graph.is_in_every_step(suspect):
+        # It may be long work, such as a request that a library's own threads handle.
+        diagnosis.patience = max(diagnosis.patience, Patience.NEW_WORK)
+    return shutdown.as_stuck_finalizer(graph, diagnosis) if shutdown.is_finalizing(graph, suspect) else diagnosis
 
 
-def _examine_python(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
+def _examine_wait(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
+    return _examine_with_stack(graph, suspect) if suspect.frames else _examine_without_stack(graph, suspect)
+
+
+def _examine_with_stack(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     if diagnosis := ranks.waits_for_ranks(graph, suspect):
         return [diagnosis]
-    if suspect.runs:
+    if suspect.is_running:
         return busy.running(graph, suspect)
     if streams.output_is_blocked(graph, suspect):
-        return held(suspect)
-    if suspect.waiter and (suspect.is_in(Tag.MANAGER) or (suspect.serves and not suspect.thread_history.is_main)):
+        return excused(suspect)
+    if _is_awaited_server(suspect):
         return idle(suspect)
     if streams.asks_for_input(suspect):
         return streams.waits_for_input(suspect)
+    return _examiner_for(suspect)(graph, suspect)
+
+
+def _examiner_for(suspect: Suspect) -> _Examiner:
     if suspect.is_in(Tag.FORK_REQUEST):
-        return workers.waits_for_fork_server(graph, suspect)
-    for tags, follow in [
-        (Tag.REMOTE_WAIT, workers.waits_for_remote_result),
-        (Tag.LOADER_WAIT, workers.waits_for_loader),
-        (Tag.THREAD_JOIN, threads.joins),
-        (Tag.PROCESS_JOIN, workers.waits_for_child),
-        (Tag.POOL_WAIT, workers.waits_for_pool),
-        (Tag.FUTURE_WAIT, workers.waits_for_pool),
-        (Tag.PROCESS_QUEUE_GET | Tag.PROCESS_SYNC, workers.waits_for_message),
-        (Tag.QUEUE_GET, threads.waits_for_item),
-        (Tag.QUEUE_PUT, threads.waits_for_room),
-        (Tag.EXITING, threads.waits_at_exit),
-        (Tag.EVENT_WAIT, threads.waits_for_event),
-        (Tag.EVENT_LOOP, streams.waits_in_event_loop),
-    ]:
-        if suspect.is_in(tags) and not streams.is_writing(suspect):
-            return follow(graph, suspect)
-    return busy.dozing(graph, suspect) if suspect.motion.dozing else _by_system_call(graph, suspect)
+        return workers.waits_for_fork_server
+    # A blocked write is followed through its pipe, whichever library makes it.
+    if not suspect.is_in_call("write"):
+        for tags, examiner in _EXAMINERS_BY_TAG:
+            if suspect.is_in(tags):
+                return examiner
+    return busy.sleeping if suspect.motion.mostly_sleeps else _examine_system_call
 
 
-def _examine_kernel(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    """It is not Python, or its stacks cannot be read."""
+def _examine_without_stack(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     if commands.program(suspect.process.info.command) in SHELLS and graph.children(suspect.process):
         return workers.shell_waits(graph, suspect)
-    if suspect.runs or busy.computes(suspect, share=0.05) or suspect.motion.dozing:
-        return no_stacks.works(graph, suspect)
-    return _by_system_call(graph, suspect)
+    return no_stacks.active(graph, suspect) if suspect.is_active else _examine_system_call(graph, suspect)
 
 
-def _by_system_call(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
+def _examine_system_call(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     match suspect.wait.call if suspect.wait else None:
         case "child":
             return workers.waits_for_child(graph, suspect)
         case "futex":
-            return threads.waits_for_lock(graph, suspect)
+            return locks.waits_on_futex(graph, suspect)
         case "flock":
-            return streams.waits_for_file_lock(graph, suspect)
+            return locks.waits_for_file_lock(graph, suspect)
         case "read" | "write" | "poll" | "accept" | "connect" | "open" | "file":
             return streams.waits_for_io(graph, suspect)
-        case "sleep":
-            return busy.running(graph, suspect) if suspect.motion.loop else busy.dozing(graph, suspect)
+        case "sleep" if not suspect.motion.loop:
+            return busy.sleeping(graph, suspect)
     return busy.running(graph, suspect) if suspect.motion.loop else busy.unknown(suspect)
 
 
 def _stopped(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    pid = suspect.process.pid
+    processes, pid = graph.history.processes, suspect.process.pid
+    is_whole_job = suspect.waiter is None and len(processes.trainers()) == 1 and pid == processes.root
+    if is_whole_job:
+        return excused(suspect)  # `kill -STOP` on the job is a deliberate pause.
+    diagnosis = Diagnosis(Blame.GUILTY, suspect, "stopped", headline="{who} has been stopped for {for}")
     if suspect.process.usage.state == "t":
-        why, advice = "A debugger or tracer holds it.", f"Continue or detach it; /proc/{pid}/status has its TracerPid."
+        diagnosis.evidence = ["A debugger or tracer has stopped it."]
+        diagnosis.advice = [f"Continue or detach the debugger. Its pid is the TracerPid in /proc/{pid}/status."]
     else:
-        why = "It got SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU, and no SIGCONT since, unlike the rest of the job."
-        advice = f"Let it go on, with nothing lost: `kill -CONT {pid}`."
-    if suspect.waiter is None and len(graph.history.processes.trainers()) == 1 and pid == graph.history.processes.root:
-        return held(suspect)  # `kill -STOP` on the job is a pause
-    return [Diagnosis(Blame.GUILTY, suspect, "stopped", "has been stopped for {for}", [why], [advice])]
+        diagnosis.evidence = [
+            "It received SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU, and no SIGCONT. The rest of the job is not stopped."
+        ]
+        diagnosis.advice = [f"Run `kill -CONT {pid}` to resume it. No work is lost."]
+    return [diagnosis]
 
 
 def _compiling(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
+    """Excuses a compilation for as long as any of its processes works, and gives a blocked one more time."""
     family = [suspect.process, *graph.history.processes.descendants(suspect.process.pid)]
     since = suspect.motion.samples[0].t
-    if suspect.runs or any(each.cpu_share(since) > 0.05 or each.first_seen > since for each in family):
-        return held(suspect)
-    diagnoses = _examine_python(graph, suspect) if suspect.frames else _examine_kernel(graph, suspect)
-    for each in diagnoses:
-        each.patience = Patience.START_UP
+    family_works = any(process.cpu_share(since) > ACTIVE_CPU_SHARE or process.first_seen > since for process in family)
+    if suspect.is_running or family_works:
+        return excused(suspect)
+    diagnoses = _examine_wait(graph, suspect)
+    for diagnosis in diagnoses:
+        diagnosis.patience = Patience.START_UP
     return diagnoses
 
 
-def _is_idle_prompt(suspect: Suspect) -> bool:
-    """A notebook between cells, or an interpreter or shell at its prompt."""
+def _is_awaited_server(suspect: Suspect) -> bool:
+    if suspect.waiter is None:
+        return False
+    return suspect.is_in(Tag.MANAGER) or (suspect.is_idle_server and not suspect.thread_history.is_main)
+
+
+def _is_at_idle_prompt(suspect: Suspect) -> bool:
+    """Recognizes a notebook between cells, and an interpreter or a shell at its prompt."""
+    if suspect.frames:
+        return passes_through(suspect.frames, Tag.INTERACTIVE) and not passes_through(suspect.frames, Tag.RUNS_CELL)
+    if not (suspect.wait and suspect.wait.is_on(EndpointKind.TERMINAL)):
+        return False
     command = suspect.process.info.command
-    if passes_through(suspect.frames, Tag.INTERACTIVE):
-        return not passes_through(suspect.frames, Tag.RUNS_CELL)
-    at_terminal = suspect.wait is not None and any(map(streams.is_terminal, suspect.wait.targets))
-    bare = commands.script(command) == commands.program(command) and "-c" not in command
     is_interpreter = suspect.process.info.python or commands.program(command) in SHELLS
-    return at_terminal and is_interpreter and not suspect.frames and (bare or "-i" in command)
-
-
-def _is_exiting(suspect: Suspect) -> bool:
-    if suspect.is_in(Tag.EXITING):
-        return True
-    # An atexit handler is called from no Python frame at all.
-    first = suspect.frames[0] if suspect.frames and suspect.thread_history.is_main else None
-    is_entry = first is None or first.name in python.ROOT_FUNCTIONS
-    return not is_entry and first is not None and is_users(first.file)
+    has_no_script = commands.script(command) == commands.program(command) and "-c" not in command
+    return is_interpreter and (has_no_script or "-i" in command)

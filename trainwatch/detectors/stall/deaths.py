@@ -1,12 +1,11 @@
-"""Waits for a process or a thread that has ended."""
-
-from dataclasses import replace
+"""Diagnoses a wait for a process or a thread that has ended."""
 
 from trainwatch.detectors.context import advice_on_workers
-from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
+from trainwatch.detectors.stall.suspect import Blame, Death, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.signatures import ADVICE
 from trainwatch.ecosystem.tags import Tag
+from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
@@ -15,73 +14,117 @@ from trainwatch.model.words import sentence
 from trainwatch.parse.failures import Failure
 from trainwatch.parse.user_code import place_of
 
+# A status from wait() has the signal in its low seven bits, and the exit status in its second byte.
+_SIGNAL_MASK = 0x7F
+_EXIT_STATUS_SHIFT = 8
 
-def behind_flag(graph: WaitGraph, suspect: Suspect, loop: Loop) -> Diagnosis | None:
-    """It has no helper left, one has failed, and its loop reads a value that only the job's own helpers can change."""
-    history = graph.history
-    reads_a_flag = loop.header.startswith("while ") and "(" not in loop.header and "True" not in loop.header
-    if not (reads_a_flag or loop.watches) or loop.counters or loop.bounded or graph.incomplete:
+_HEADLINE = "{who} has died, and the job has waited {for} for its result"
+_LOOK_FOR_KILL = "Look for an out-of-memory kill (in dmesg or the scheduler's log), or for a crash in compiled code."
+
+
+def polls_flag_of_dead_helper(graph: WaitGraph, suspect: Suspect, loop: Loop) -> Diagnosis | None:
+    """Diagnoses a loop that waits for a value which only a helper could change, after its last helper has failed."""
+    if graph.incomplete or not _waits_for_helper(loop):
         return None
-    printed = history.output.failures.last_process_death
-    failed = [
-        each
-        for each in history.processes.dead
-        if each.parent == suspect.process.pid and history.processes.is_python_worker(each) and not each.loader_worker
-        if each.usage.wait_status
-        or (printed and abs(printed.t - (each.died_at or 0.0)) < history.settings.stall.after_s)
-    ]
-    if failed:
+    if failed := _failed_workers(graph.history, suspect.process):
         diagnosis = worker_died(graph, suspect, failed[-1], living=0)
-    elif death := last_of_a_thread(graph):
-        diagnosis = thread_died(suspect, death, "a value that nothing changes")
+    elif failure := last_thread_failure(graph):
+        diagnosis = thread_died(suspect, failure, "a value that nothing changes")
     else:
         return None
-    # Nothing in the source ties the two together.
-    return replace(diagnosis, confidence="medium", patience=Patience.USUAL)
+    # Nothing in the source proves that the loop waits for that helper.
+    diagnosis.confidence, diagnosis.patience = "medium", Patience.USUAL
+    return diagnosis
 
 
 def worker_died(graph: WaitGraph, suspect: Suspect, dead: Process | None, living: int) -> Diagnosis:
-    diagnosis = Diagnosis(Blame.GUILTY, suspect, "worker_died", "has died, and the job has waited {for} for its result")
-    diagnosis.dead, diagnosis.patience = dead, Patience.NONE
-    seen_failure = graph.history.output.failures.last_process_death
-    printed = seen_failure.failure if seen_failure else None
-    status = dead.usage.wait_status if dead else None
-    diagnosis.advice = ["Look for an out-of-memory kill (dmesg, the scheduler's log) or a crash in compiled code."]
+    """Blames a dead worker process. `dead` is None if it died before trainwatch was watching."""
+    diagnosis = Diagnosis(Blame.GUILTY, suspect, "worker_died", headline=_HEADLINE, advice=[_LOOK_FOR_KILL])
     if dead is None:
-        diagnosis.subject, diagnosis.confidence = "a worker process", "medium"
-        how = "One worker is younger than the rest, as when a pool has replaced one."
-    elif (victim := graph.history.oom_victim) and victim.pid == dead.pid:
-        how = "The kernel killed it for lack of memory."
-        diagnosis.advice = [ADVICE["oom_kill"], *advice_on_workers(graph.history)]
-    elif printed and not (status and status & 0x7F):
-        how, diagnosis.place = f"It ended with {printed.error or 'an exception'}.", place_of(printed.frames)
-        diagnosis.advice = ["Fix that error, and have the waiting side check that its workers are alive."]
+        diagnosis.death = Death("a worker process")
+        diagnosis.confidence = "medium"
+        diagnosis.evidence = ["One worker is newer than the others, which happens when a pool replaces a dead worker."]
     else:
-        ending = words.ending(-(status & 0x7F) or status >> 8) if status is not None else "ended, status unknown"
+        diagnosis.death = Death(graph.history.processes.name(dead), dead)
+        diagnosis.patience = Patience.NONE
+        _explain_death(graph.history, dead, diagnosis)
+
+    source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
+    others = f" None of the {living} remaining workers is seen working." if living > 1 else ""
+    diagnosis.evidence.append(f"{sentence(suspect.name)} waits{suspect.at}{source}.{others}")
+    if suspect.is_in(Tag.POOL_WAIT):
+        diagnosis.advice.append(
+            "A Pool replaces a dead worker, but does not run its task again. "
+            "Use ProcessPoolExecutor, which raises an error instead."
+        )
+    return diagnosis
+
+
+def last_thread_failure(graph: WaitGraph) -> Failure | None:
+    """Returns the last exception that ended a thread, as the job printed it."""
+    printed = graph.history.output.failures.last_thread_death
+    return printed.failure if printed else None
+
+
+def thread_died(suspect: Suspect, failure: Failure, waits_on: str) -> Diagnosis:
+    """Blames the thread that ended with this failure. `waits_on` is a phrase such as "a queue that nothing fills"."""
+    return Diagnosis(
+        Blame.GUILTY,
+        suspect,
+        "worker_died",
+        headline="{who} has died, and the job has waited {for} for it",
+        evidence=[
+            f"It ended with {failure.error or 'an exception'}.",
+            f"{sentence(suspect.name)} waits{suspect.at} on {waits_on} any more.",
+        ],
+        advice=["Fix that error, and pass the thread's exceptions on to the thread that waits for it."],
+        patience=Patience.NONE,
+        place=place_of(failure.frames),
+        death=Death(f"thread {failure.thread}", is_thread=True),
+    )
+
+
+def _waits_for_helper(loop: Loop) -> bool:
+    if loop.counters or loop.bounded:
+        return False
+    tests_a_variable = loop.header.startswith("while ") and "(" not in loop.header and "True" not in loop.header
+    return tests_a_variable or loop.watches
+
+
+def _failed_workers(history: History, parent: Process) -> list[Process]:
+    printed = history.output.failures.last_process_death
+
+    def has_failed(worker: Process) -> bool:
+        if worker.usage.wait_status:
+            return True
+        return printed is not None and abs(printed.t - (worker.died_at or 0.0)) < history.settings.stall.after_s
+
+    children = [child for child in history.processes.dead if child.parent == parent.pid and not child.loader_worker]
+    return [child for child in children if history.processes.is_python_worker(child) and has_failed(child)]
+
+
+def _explain_death(history: History, dead: Process, diagnosis: Diagnosis) -> None:
+    """Adds to the diagnosis how the process ended, and what to do about that."""
+    printed, status = history.output.failures.last_process_death, dead.usage.wait_status
+    was_signalled = bool(status and status & _SIGNAL_MASK)
+    oom_victim = history.oom_victim
+    if oom_victim and oom_victim.pid == dead.pid:
+        diagnosis.evidence = ["The kernel killed it for lack of memory."]
+        diagnosis.advice = [ADVICE["oom_kill"], *advice_on_workers(history)]
+    elif printed and not was_signalled:
+        diagnosis.evidence = [f"It ended with {printed.failure.error or 'an exception'}."]
+        diagnosis.advice = ["Fix that error, and make the waiting process check that its workers are alive."]
+        diagnosis.place = place_of(printed.failure.frames)
+    else:
+        peak_bytes = max((usage.rss_bytes for _, usage in dead.recent), default=0)
+        memory = f" It had used up to {words.size(peak_bytes)} of memory." if peak_bytes else ""
+        diagnosis.evidence = [f"It {_ending(status)}.{memory}"]
         if status == 0:
             diagnosis.advice = ["Find the return or sys.exit() that ends it early, and always send an end marker."]
-        last_seen = max((usage.rss_bytes for _, usage in dead.recent), default=0)
-        how = f"It {ending}" + (f", having used up to {words.size(last_seen)}." if last_seen else ".")
-    rest = f", and none of the {words.count(living, 'living worker')} is seen to be at work" if living > 1 else ""
-    source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
-    diagnosis.why = [how, f"{sentence(suspect.name)} waits{suspect.at}{source}{rest}."]
-    if suspect.is_in(Tag.POOL_WAIT):
-        diagnosis.advice.append("A Pool replaces a dead worker but not its task; ProcessPoolExecutor raises instead.")
-    return replace(diagnosis, patience=Patience.USUAL) if dead is None else diagnosis
 
 
-def last_of_a_thread(graph: WaitGraph) -> Failure | None:
-    seen_failure = graph.history.output.failures.last_thread_death
-    return seen_failure.failure if seen_failure else None
-
-
-def thread_died(suspect: Suspect, death: Failure, stuck_on: str) -> Diagnosis:
-    place = place_of(death.frames)
-    diagnosis = Diagnosis(Blame.GUILTY, suspect, "worker_died", patience=Patience.NONE, place=place)
-    diagnosis.subject, diagnosis.what = f"thread {death.thread}", "has died, and the job has waited {for} for it"
-    diagnosis.why = [
-        f"It ended with {death.error or 'an exception'}.",
-        f"{sentence(suspect.name)} waits{suspect.at} on {stuck_on} any more.",
-    ]
-    diagnosis.advice = ["Fix that error, and pass the thread's exceptions on to the thread that waits."]
-    return diagnosis
+def _ending(wait_status: int | None) -> str:
+    if wait_status is None:
+        return "ended with an unknown status"
+    signal_number = wait_status & _SIGNAL_MASK
+    return words.ending(-signal_number if signal_number else wait_status >> _EXIT_STATUS_SHIFT)

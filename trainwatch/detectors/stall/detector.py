@@ -119,7 +119,7 @@ class StallDetector:
         analysis, diagnosis = self._waits.latest, self._confirmed()
         if self._has_recovered(tracked, record, diagnosis):
             stalled = words.duration(self._history.now - self._reported.quiet_since)
-            yield Cleared(tracked, f"The job went on after {stalled}.")
+            yield Cleared(tracked, f"The job made progress again after {stalled}.")
             return
         if not (isinstance(record, records.StackDump) and analysis and diagnosis):
             return

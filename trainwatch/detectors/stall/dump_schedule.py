@@ -113,7 +113,7 @@ class DumpSchedule:
         if len(pids) <= PROCESSES_IN_A_DUMP:
             return tuple(pids)
         analysis = self._waits.latest
-        urgent = _most_telling(analysis) if analysis else set()
+        urgent = _urgent_pids(analysis) if analysis else set()
         awaited = analysis.graph.wanted if analysis else {}
         dumped_at = {pid: self._dumped_at.get(pid, -1.0) for pid in pids}
         in_order = sorted(pids, key=lambda pid: (pid not in urgent, pid not in awaited, dumped_at[pid]))
@@ -122,7 +122,7 @@ class DumpSchedule:
         return tuple(chosen)
 
 
-def _most_telling(analysis: WaitAnalysis) -> set[int]:
+def _urgent_pids(analysis: WaitAnalysis) -> set[int]:
     moved_at = {pid: t for (pid, _), t in analysis.moved_at.items() if t}
     pids = set(sorted(moved_at, key=moved_at.__getitem__)[-LATEST_MOVERS:])
     if diagnosis := analysis.root_cause:

@@ -1,49 +1,58 @@
-"""Writes the incident for a finding."""
+"""Writes the incident for a diagnosis."""
 
 import re
 
 from trainwatch.cluster.waiting import rank_places, who_is_where
 from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
-from trainwatch.detectors.stall.busy import computes
 from trainwatch.detectors.stall.classify import WaitAnalysis
-from trainwatch.detectors.stall.motion import moving_locals
+from trainwatch.detectors.stall.samples import changing_locals
 from trainwatch.detectors.stall.stack_groups import places
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.ecosystem.frames import has_tag
 from trainwatch.ecosystem.libraries.python import REGULAR_EXPRESSION
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, place_culprit
 from trainwatch.model.stacks import Frame, Number
 from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_users, package_of, where
 
-MAX_LOCALS = 12
-FLAT_WITHIN = 0.03
-SCARCE_BYTES = 300 * 10**6
-_TELLING = re.compile(r"(?i)retry|again|attempt|wait|error|fail|refused|lock|[:?\])>]$")
-_INDEX = re.compile(r"(?i)i|n|k|ix|ind|item|(?:\w+_)?(?:idx|index|id)")
+# These keep an incident short enough to read.
+LOCALS_SHOWN = 12
+UNSEEN_SHOWN = 12
+CALLERS_SHOWN = 4
+QUOTED_CHARACTERS = 300
+
+# Memory is ruled out only if its use varies by less than this share, and this much is still available. Both are our
+# choice. Looser values would rule it out for a job that is short of memory.
+STABLE_MEMORY_SHARE = 0.03
+ENOUGH_MEMORY_BYTES = 300 * 10**6
+
+# This matches a printed line that probably says what the job waits for: a retry, an error or a prompt.
+_EXPLAINS_WAIT = re.compile(r"(?i)retry|again|attempt|wait|error|fail|refused|lock|[:?\])>]$")
+_INDEX_NAME = re.compile(r"(?i)i|n|k|ix|ind|item|(?:\w+_)?(?:idx|index|id)")
 
 
 def write_incident(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis, operator: str | None) -> Incident:
-    progress = history.progress
-    culprit = _culprit(history, diagnosis, operator)
-    advice = list(diagnosis.advice)
-    if culprit and culprit.sample_index is not None and diagnosis.cause in ("busy_loop", "native_call", "unknown"):
-        advice.insert(0, f"Run dataset[{culprit.sample_index}] alone.")
-    if operator == REGULAR_EXPRESSION:
-        advice[-1] = "The pattern most likely backtracks on this input: take out nested repeats such as (a+)+."
-    incident = new_incident(
-        history, "stall", diagnosis.cause, _headline(history, diagnosis, operator), progress.last_at
-    )
-    incident.confidence, incident.culprit, incident.advice = diagnosis.confidence, culprit, advice
-    incident.evidence = _evidence(history, analysis, diagnosis, culprit)
-    incident.ruled_out = [] if diagnosis.rank_diagnosis else _ruled_out(history, analysis, diagnosis)
-    incident.unseen = list(dict.fromkeys([*incident.unseen, *_unseen(history, analysis, diagnosis, operator)]))[:12]
-    incident.is_secondhand = bool(diagnosis.rank_diagnosis and diagnosis.rank_diagnosis.is_secondhand)
-    incident.waits, incident.stacks = _waits(analysis, diagnosis), places(history)
-    incident.ranks = rank_places(analysis.overview) if analysis.overview else []
+    """Returns the incident. `operator` is what a native stack showed the thread to be running."""
+    headline = _headline(history, diagnosis, operator)
+    incident = new_incident(history, "stall", diagnosis.cause, headline, history.progress.last_at)
+    incident.confidence = diagnosis.confidence
+    incident.culprit = _culprit(history, diagnosis, operator)
+    incident.evidence = _evidence(history, analysis, diagnosis)
+    _add_background(incident, history, diagnosis)
+    incident.advice = _advice(diagnosis, incident.culprit, operator)
+    _add_unseen(incident, history, analysis, diagnosis, operator)
+    incident.stacks = places(history)
+    if diagnosis.rank_diagnosis:
+        incident.is_secondhand = diagnosis.rank_diagnosis.is_secondhand
+    else:
+        incident.ruled_out = _ruled_out(history, analysis, diagnosis)
+        incident.waits = _chain_of_waits(analysis, diagnosis)
+    if analysis.overview:
+        incident.ranks = rank_places(analysis.overview)
     if diagnosis.gpu:
         name_gpu(history, incident, diagnosis.gpu.uuid)
     return incident
@@ -51,22 +60,21 @@ def write_incident(history: History, analysis: WaitAnalysis, diagnosis: Diagnosi
 
 def _headline(history: History, diagnosis: Diagnosis, operator: str | None) -> str:
     progress = history.progress
-    who = diagnosis.subject or (history.processes.name(diagnosis.dead) if diagnosis.dead else diagnosis.suspect.name)
-    length = words.duration(history.now - progress.last_at)
+    duration = words.duration(history.now - progress.last_at)
     if history.started.mode == "attach" and progress.last_at == 0:
-        length = f"at least {length}"
-    what = diagnosis.what.replace("{for}", length)
-    if operator:
-        what = what.replace("into compiled code", f"to {operator}")
+        duration = f"at least {duration}"
+    who = diagnosis.death.name if diagnosis.death else diagnosis.suspect.name
+    headline = diagnosis.headline
+    # Names may contain braces, so str.format() cannot be used.
+    for placeholder, text in {"{for}": duration, "{call}": operator or "compiled code", "{who}": who}.items():
+        headline = headline.replace(placeholder, text)
+
+    has_trained = progress.training or progress.trains_elsewhere or progress.stepped_at is not None
     if progress.usual_step_s:
-        what += f"; a step usually takes {words.duration(progress.usual_step_s)}"
-    elif (
-        not (progress.training or progress.trains_elsewhere)
-        and progress.stepped_at is None
-        and history.started.mode == "run"
-    ):
-        what += "; no training step was seen before it"
-    return sentence(f"{who} {what}")
+        headline += f" (usual step time {words.duration(progress.usual_step_s)}/step)"
+    elif history.started.mode == "run" and not has_trained:
+        headline += " (no training step was seen yet)"
+    return sentence(headline)
 
 
 def _culprit(history: History, diagnosis: Diagnosis, operator: str | None) -> Culprit | None:
@@ -74,119 +82,170 @@ def _culprit(history: History, diagnosis: Diagnosis, operator: str | None) -> Cu
         return diagnosis.rank_diagnosis.culprit
     if diagnosis.blame is not Blame.GUILTY:
         return None
-    suspect = diagnosis.suspect
+    suspect, death = diagnosis.suspect, diagnosis.death
     culprit = culprit_of(history, diagnosis.dead or suspect.process)
-    has_ended = diagnosis.saw_death
-    if has_ended and not diagnosis.dead and not (diagnosis.subject or "").startswith("thread "):
-        culprit.pid, culprit.role = None, "child"
-    place = diagnosis.place or (None if has_ended else suspect.place)
+    if death and diagnosis.saw_death:
+        if death.process is None and not death.is_thread:  # It died before it was watched, so its pid is unknown.
+            culprit.pid, culprit.role = None, "child"
+        place_culprit(culprit, diagnosis.place)
+        return culprit
+    place = diagnosis.place or suspect.place
     place_culprit(culprit, place)
-    if not has_ended:
-        culprit.thread = None if suspect.thread_history.is_main else suspect.thread_history.last.thread.name
-        culprit.package = next(filter(None, (package_of(each.file) for each in suspect.frames[-1:])), None)
-        culprit.sample_index, culprit.operator = _sample_index(suspect.frames), operator
-        culprit.locals = dict(_numbers(suspect, place))
+    culprit.thread = None if suspect.thread_history.is_main else suspect.thread_history.last.thread.name
+    culprit.package = package_of(suspect.frames[-1].file) if suspect.frames else None
+    culprit.sample_index = _sample_index(suspect.frames)
+    culprit.operator = operator
+    culprit.locals = dict(_numeric_locals(suspect, place))
     return culprit
 
 
-def _numbers(suspect: Suspect, place: Frame | None) -> list[tuple[str, Number]]:
-    """Those that stay come first: they are what the thread is stuck on."""
+def _numeric_locals(suspect: Suspect, place: Frame | None) -> list[tuple[str, Number]]:
+    """Puts the variables that do not change first, because they are what the thread is stuck on."""
     if place is None or not is_users(place.file):
         return []
-    moving = moving_locals(suspect.motion.samples, suspect.motion.depth) if suspect.motion.loop else set()
-    return sorted(place.numbers.items(), key=lambda each: each[0] in moving)[:MAX_LOCALS]
+    changing = changing_locals(suspect.motion.samples, suspect.motion.depth) if suspect.motion.loop else set()
+    names = sorted(place.numbers, key=lambda name: name in changing)[:LOCALS_SHOWN]
+    return [(name, place.numbers[name]) for name in names]
 
 
 def _sample_index(frames: tuple[Frame, ...]) -> int | None:
+    """Returns the index of the dataset's sample that is being loaded."""
     for frame in reversed(frames):
         if has_tag(frame, Tag.LOADS_SAMPLE):
             for name, value in frame.numbers.items():
-                if _INDEX.fullmatch(name) and isinstance(value, int):
+                if _INDEX_NAME.fullmatch(name) and isinstance(value, int):
                     return value
     return None
 
 
-def _evidence(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis, culprit: Culprit | None) -> list[str]:
-    suspect, progress = diagnosis.suspect, history.progress
-    evidence = list(diagnosis.why)
+def _evidence(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis) -> list[str]:
+    suspect, evidence = diagnosis.suspect, list(diagnosis.evidence)
+    output_may_explain = diagnosis.cause in ("polling", "waiting_for_input", "blocked_io", "unknown")
+    if output_may_explain and (printed := _printed_while_stalled(history)):
+        evidence.append(f'The job printed: "{printed[:QUOTED_CHARACTERS]}".')
     if diagnosis.cause != "exit_hang":
-        evidence += [f"{sentence(each.name)} only waits for it{each.at}." for each in suspect.waiters]
+        evidence += [f"{sentence(waiter.name)} is only waiting for it{waiter.at}." for waiter in suspect.waiters]
     if analysis.overview:
-        own = None if diagnosis.rank_diagnosis else history.processes.rank(suspect.process)
-        evidence += filter(None, [who_is_where(analysis.overview, but=own)])
-    quiet = [
-        line
-        for t, line in history.output.last_lines
-        if t > (progress.stepped_at or 0.0) + history.settings.sample_interval_s
-    ]
-    if quiet and diagnosis.cause in ("polling", "waiting_for_input", "blocked_io", "unknown"):
-        telling = [line for line in quiet if _TELLING.search(line)]
-        evidence.insert(len(diagnosis.why), f'The job printed: "{(telling or quiet)[-1][:300]}".')
-    peers = [
-        each.suspect.name
-        for each in analysis.diagnoses
-        if each.suspect is not suspect and each.cause == diagnosis.cause and each.suspect.at == suspect.at != ""
-        if not each.awaits_ranks
-    ]
-    if peers:
-        evidence.append(f"In the same place: {words.listed(list(dict.fromkeys(peers)))}.")
-    if culprit and culprit.sample_index is not None:
-        evidence.append(f"It is loading sample {culprit.sample_index}.")
-    callers = [where(each) for each in suspect.frames if is_users(each.file)][-5:-1]
-    if culprit and callers and not diagnosis.rank_diagnosis:
-        evidence.append(f"The way there: {' > '.join(callers)}.")
-    if progress.last_line or progress.last_step:
-        evidence.append(f"The last progress was: {(progress.last_line or progress.last_step or '')[:300]}")
+        own_rank = None if diagnosis.rank_diagnosis else history.processes.rank(suspect.process)
+        if other_ranks := who_is_where(analysis.overview, but=own_rank):
+            evidence.append(other_ranks)
+    if names := _stuck_in_same_place(analysis, diagnosis):
+        evidence.append(f"Also stuck at the same line: {words.listed(names)}.")
     return evidence
 
 
-def _waits(analysis: WaitAnalysis, diagnosis: Diagnosis) -> list[str]:
-    if diagnosis.blame is not Blame.GUILTY or diagnosis.rank_diagnosis:
-        return []
+def _printed_while_stalled(history: History) -> str | None:
+    """Returns the line printed since the last step that most likely explains the wait."""
+    since = (history.progress.stepped_at or 0.0) + history.settings.sample_interval_s
+    lines = [line for t, line in history.output.last_lines if t > since]
+    best = [line for line in lines if _EXPLAINS_WAIT.search(line)] or lines
+    return best[-1] if best else None
+
+
+def _stuck_in_same_place(analysis: WaitAnalysis, diagnosis: Diagnosis) -> list[str]:
     suspect = diagnosis.suspect
-    chain = [f"{each.name}{each.at}" for each in [*reversed(list(suspect.waiters)), suspect]]
-    if diagnosis.saw_death:
-        chain.append(f"{diagnosis.subject or 'a process'}, which has ended")
+    if not suspect.at:
+        return []
+    alike = [other.suspect for other in analysis.diagnoses if other.cause == diagnosis.cause and not other.awaits_ranks]
+    return list(dict.fromkeys(other.name for other in alike if other is not suspect and other.at == suspect.at))
+
+
+def _add_background(incident: Incident, history: History, diagnosis: Diagnosis) -> None:
+    culprit, progress = incident.culprit, history.progress
+    if culprit and culprit.sample_index is not None:
+        incident.add_background(f"It is loading sample {culprit.sample_index} of the dataset.")
+    callers = [where(frame) for frame in diagnosis.suspect.frames if is_users(frame.file)][:-1]
+    if culprit and callers and not diagnosis.rank_diagnosis:
+        whose = f"The callers in {diagnosis.suspect.name}" if diagnosis.saw_death else "Its callers"
+        incident.add_background(f"{whose} are: {' > '.join(callers[-CALLERS_SHOWN:])}.")
+    if last_progress := progress.last_line or progress.last_step:
+        incident.add_background(f"The last progress was: {last_progress[:QUOTED_CHARACTERS]}")
+
+
+def _advice(diagnosis: Diagnosis, culprit: Culprit | None, operator: str | None) -> list[str]:
+    advice = list(diagnosis.advice)
+    if operator == REGULAR_EXPRESSION:
+        advice = ["The regular expression probably backtracks on this input. Remove nested repeats such as (a+)+."]
+    if culprit and culprit.sample_index is not None and diagnosis.cause in ("busy_loop", "native_call", "unknown"):
+        advice.insert(0, f"Run dataset[{culprit.sample_index}] on its own to reproduce this.")
+    return advice
+
+
+def _chain_of_waits(analysis: WaitAnalysis, diagnosis: Diagnosis) -> list[str]:
+    """Returns who waits for whom, with the culprit last."""
+    if diagnosis.blame is not Blame.GUILTY:
+        return []
+    suspect, death = diagnosis.suspect, diagnosis.death
+    chain = [f"{thread.name}{thread.at}" for thread in reversed([suspect, *suspect.waiters])]
+    if death and diagnosis.saw_death:
+        chain.append(f"{death.name}, which has ended")
     rank_groups = analysis.overview.rank_groups if analysis.overview else []
-    return [*(each.rank_set.name for each in rank_groups[:1] if each.rank_state.is_waiting), *chain]
+    if rank_groups and rank_groups[0].rank_state.is_waiting:
+        chain.insert(0, rank_groups[0].rank_set.name)
+    return chain
 
 
 def _ruled_out(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis) -> list[str]:
-    ruled_out = []
-    process = diagnosis.suspect.process
-    sizes = [usage.rss_bytes for t, usage in process.recent if t >= (history.progress.last_at + history.now) / 2]
-    roomy = (history.available_bytes or 0) > SCARCE_BYTES
-    if sizes and roomy and diagnosis.cause != "worker_died" and max(sizes) - min(sizes) <= FLAT_WITHIN * max(sizes):
-        ruled_out.append(f"not memory: flat at {words.size(sizes[-1])}")
-    states = {sample.thread.state for each in analysis.graph.awaited.values() for sample in each.motion.samples}
-    if not states & {"D", None} and diagnosis.cause != "blocked_io":
-        ruled_out.append("not the disk: no wait")
-    percents = [each.last.busy_percent for each in history.gpus.ours]
-    if percents and all(each == 0 for each in percents) and diagnosis.cause not in ("gpu_wait", "unknown"):
-        ruled_out.append("not the GPU: idle")
-    if diagnosis.cause in ("busy_loop", "native_call") and computes(diagnosis.suspect, 0.05):
-        ruled_out.append("not a deadlock: it computes")
+    cause, ruled_out = diagnosis.cause, []
+    stable_bytes = _stable_memory_bytes(history, diagnosis.suspect.process)
+    if stable_bytes is not None and cause != "worker_died":
+        ruled_out.append(f"not memory: stable at {words.size(stable_bytes)}")
+    # State D is an uninterruptible sleep, which is how a thread waits for storage.
+    states = {sample.thread.state for suspect in analysis.graph.awaited.values() for sample in suspect.motion.samples}
+    if states.isdisjoint({"D", None}) and cause != "blocked_io":
+        ruled_out.append("not the disk: no I/O wait")
+    utilizations = {gpu.last.busy_percent for gpu in history.gpus.ours}
+    if utilizations == {0} and cause not in ("gpu_wait", "unknown"):
+        ruled_out.append("not the GPU: idle at 0% utilization")
+    if cause in ("busy_loop", "native_call") and diagnosis.suspect.uses_cpu:
+        ruled_out.append("not a deadlock: it uses CPU")
     return ruled_out
 
 
-def _unseen(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis, operator: str | None) -> list[str]:
-    unseen = list(diagnosis.rank_diagnosis.unseen) if diagnosis.rank_diagnosis else []
-    for each in analysis.graph.awaited.values():
-        dump = each.thread_history.last.process
-        if dump.no_stacks and not each.frames:
-            unseen.append(f"the stacks of {each.name}: {dump.no_stacks}" + (f". {dump.fix}" if dump.fix else ""))
-    if diagnosis.cause == "native_call" and operator is None:
-        why = "no native stack reached it, and a job is paused for one only once"
-        unseen.append(f"the operator: {why if history.settings.stacks.native else 'stacks.native is false'}")
-    if not_seen := len(set(history.processes.live) - set(history.threads.latest)):
-        unseen.append(f"{not_seen} of {len(history.processes.live)} processes: nothing was seen to wait for them")
-    if alike := sum(each.threads_left_out for each in history.threads.latest.values()):
-        unseen.append(f"{words.count(alike, 'thread')}: each is in the same place as others that were read")
+def _stable_memory_bytes(history: History, process: Process) -> int | None:
+    """Returns the process's memory use, if that was stable in the second half of the stall and memory is not short."""
+    second_half = (history.progress.last_at + history.now) / 2
+    sizes = [usage.rss_bytes for t, usage in process.recent if t >= second_half]
+    if not sizes or (history.available_bytes or 0) <= ENOUGH_MEMORY_BYTES:
+        return None
+    return sizes[-1] if max(sizes) - min(sizes) <= STABLE_MEMORY_SHARE * max(sizes) else None
+
+
+def _add_unseen(
+    incident: Incident, history: History, analysis: WaitAnalysis, diagnosis: Diagnosis, operator: str | None
+) -> None:
+    for line in dict.fromkeys(_major_gaps(analysis, diagnosis)):
+        if len(incident.unseen) < UNSEEN_SHOWN:
+            incident.add_major_unseen(line)
+    incident.unseen = [*incident.unseen, *_minor_gaps(history, diagnosis, operator)][:UNSEEN_SHOWN]
+
+
+def _major_gaps(analysis: WaitAnalysis, diagnosis: Diagnosis) -> list[str]:
+    gaps = list(diagnosis.rank_diagnosis.unseen) if diagnosis.rank_diagnosis else []
+    for suspect in analysis.graph.awaited.values():
+        dump = suspect.thread_history.last.process
+        if dump.no_stacks and not suspect.frames:
+            fix = f". {dump.fix}" if dump.fix else ""
+            gaps.append(f"the stacks of {suspect.name}: {dump.no_stacks}{fix}")
     place = diagnosis.suspect.place
     if place and place.code and place.code.edited:
-        unseen.append(
-            f"the source as it runs: {place.file} was changed after the start, so the quoted line may be wrong"
+        gaps.append(
+            f"the source that is running: {place.file} was changed after the start, so the quoted line may be wrong"
         )
+    return gaps
+
+
+def _minor_gaps(history: History, diagnosis: Diagnosis, operator: str | None) -> list[str]:
+    gaps, live, dumps = [], history.processes.live, history.threads.latest
+    if diagnosis.cause == "native_call" and operator is None:
+        if history.settings.stacks.native:
+            gaps.append("the operator: no native stack showed it, and trainwatch pauses a job for one only once")
+        else:
+            gaps.append("the operator: stacks.native is false")
+    if not_dumped := len(live.keys() - dumps.keys()):
+        gaps.append(f"{not_dumped} of {len(live)} processes: not sampled, because no thread was seen waiting for them")
+    if left_out := sum(dump.threads_left_out for dump in dumps.values()):
+        gaps.append(f"{words.count(left_out, 'thread')}: left out, because a sampled thread has the same stack")
     if not history.progress.probe_counts and history.progress.stepped_at is None:
-        unseen.append("steps: neither the probe nor a counter in the output showed any, so stacks alone were judged")
-    return unseen
+        gaps.append("steps: neither the probe nor the output showed a step, so only the stacks were used")
+    return gaps

@@ -1,4 +1,4 @@
-"""A thread that waits for the GPU. It spins inside the driver, so from the host it looks like a call that computes."""
+"""Recognizes a thread that waits for the GPU. It spins inside the driver, so it looks like a call that computes."""
 
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
@@ -8,54 +8,63 @@ from trainwatch.ecosystem.tags import LineTag
 from trainwatch.history.gpus import IN_USE_PERCENT, GpuHistory
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
 
-BUSY_FROM_PERCENT = 90
-FEWEST_READINGS = 2
+# Utilization is the share of time in which any kernel runs, so one that never ends keeps it near 100%.
+HUNG_KERNEL_PERCENT = 90
+# One reading could be a short burst of work.
+READINGS_NEEDED = 2
 
 
-def synchronises(suspect: Suspect) -> bool:
+def synchronizes(suspect: Suspect) -> bool:
+    """Decides whether the thread's line waits for the GPU, or reads a tensor that may be on one."""
     return bool(suspect.place and line_has_tag(suspect.place.text, LineTag.GPU_SYNC | LineTag.GPU_READ))
 
 
 def may_use_gpu(history: History, rank: Process) -> bool:
-    """Unless its card is known to rest."""
+    """Returns True unless the rank is known to have no GPU, or its GPU is known to be idle."""
     gpus, latest = history.gpus.ours, history.gpus.latest
-    own = [each for each in gpus if rank.pid in each.own_pids] or gpus
-    if not own:
+    own_gpus = [gpu for gpu in gpus if rank.pid in gpu.own_pids] or gpus
+    if not own_gpus:
         return bool(history.gpus.unseen or (latest and latest.job_has_cuda))
-    return any(each.last.busy_percent is None or each.last.busy_percent >= IN_USE_PERCENT for each in own)
+    return any(gpu.last.busy_percent is None or gpu.last.busy_percent >= IN_USE_PERCENT for gpu in own_gpus)
 
 
 def as_gpu_wait(graph: WaitGraph, diagnosis: Diagnosis) -> Diagnosis:
-    """Any call may be the one that waits, once the card's queue is full. What tells is the card."""
+    """Restates the diagnosis if the GPU explains it. Once the GPU's queue is full, any call may block."""
+    if diagnosis.cause not in ("native_call", "unknown") or not diagnosis.is_stuck:
+        return diagnosis
     history, suspect = graph.history, diagnosis.suspect
-    if diagnosis.cause not in ("native_call", "unknown") or diagnosis.blame not in (Blame.GUILTY, Blame.UNCLEAR):
-        return diagnosis
-    role, gpus = history.processes.role(suspect.process), history.gpus.ours
-    if role == "rank":  # its card is busy too while it waits for the others
-        gpus = [each for each in gpus if suspect.process.pid in each.own_pids and each.silent_since is not None]
-    elif role != "main":
-        return diagnosis
-    since = (history.progress.last_at + history.now) / 2
-    for each in gpus:
-        if why := _holds_up(each, since):
-            spins = " The CPU is busy meanwhile, as it is when the driver waits." if suspect.runs else ""
-            wait = Diagnosis(
-                Blame.GUILTY, suspect, "gpu_wait", f"has waited {{for}} for {each.last.title}", gpu=each.last
-            )
-            wait.why = [f"It has been in the same call throughout, and {why}.{spins}"]
-            wait.advice = [nvidia.HUNG_KERNEL_ADVICE]
-            if suspect.frames and not graph.is_in_every_step(suspect):
-                wait.patience, wait.confidence = Patience.NEW_WORK, "medium"
-            return wait
+    second_half = (history.progress.last_at + history.now) / 2
+    for gpu in _gpus_that_may_be_blamed(history, suspect.process):
+        if symptom := _symptom(gpu, since=second_half):
+            return _waits_for(graph, suspect, gpu, symptom)
     return diagnosis
 
 
-def _holds_up(gpu: GpuHistory, since: float) -> str | None:
+def _gpus_that_may_be_blamed(history: History, process: Process) -> list[GpuHistory]:
+    role, gpus = history.processes.role(process), history.gpus.ours
+    if role == "rank":
+        # A rank's GPU is also fully utilized while it waits for other ranks, so only a lost GPU counts.
+        return [gpu for gpu in gpus if process.pid in gpu.own_pids and gpu.silent_since is not None]
+    return gpus if role == "main" else []
+
+
+def _symptom(gpu: GpuHistory, since: float) -> str | None:
     if gpu.silent_since is not None:
-        return "the card no longer answers"
-    percents = [gpu.own_percent(each) for t, each in gpu.readings if t >= since]
-    if len(percents) >= FEWEST_READINGS and all((each or 0) >= BUSY_FROM_PERCENT for each in percents):
-        return f"the card has been {percents[-1]:.0f}% busy with work that does not finish"
+        return "the GPU no longer responds"
+    percents = [gpu.own_percent(reading) or 0 for t, reading in gpu.readings if t >= since]
+    if len(percents) >= READINGS_NEEDED and min(percents) >= HUNG_KERNEL_PERCENT:
+        return f"the GPU is at {percents[-1]:.0f}% utilization with work that does not finish"
     return None
+
+
+def _waits_for(graph: WaitGraph, suspect: Suspect, gpu: GpuHistory, symptom: str) -> Diagnosis:
+    evidence = f"It has been in the same call the whole time, and {symptom}."
+    if suspect.is_running:
+        evidence += " The CPU is busy too, which is normal while the driver waits."
+    diagnosis = Diagnosis(Blame.GUILTY, suspect, "gpu_wait", evidence=[evidence], gpu=gpu.last)
+    diagnosis.headline = "{who} has waited {for} for " + gpu.last.title
+    diagnosis.advice = [nvidia.HUNG_KERNEL_ADVICE]
+    if suspect.frames and not graph.is_in_every_step(suspect):
+        diagnosis.allow_for_long_work()
+    return diagnosis

@@ -1,13 +1,16 @@
-"""Where every thread of the job is, with those in the same place put together."""
+"""Lists where every thread of the job is, with the threads that have the same stack in one group."""
 
 from trainwatch.history.history import History
 from trainwatch.history.processes import Processes
-from trainwatch.history.threads import ThreadHistories, ThreadSample
+from trainwatch.history.threads import ThreadHistories
 from trainwatch.model.incident import ThreadStack
 from trainwatch.model.records import StackDump
+from trainwatch.model.stacks import Thread
 
-MAX_PLACES = 40
-_CALLS = {
+# More distinct stacks than this would make a report too long to read.
+MAX_GROUPS = 40
+
+_ACTIVITY_BY_CALL = {
     "read": "reading",
     "write": "writing",
     "poll": "waiting for I/O",
@@ -24,40 +27,46 @@ _CALLS = {
 
 
 def places(history: History) -> list[ThreadStack]:
-    return _places(history.processes, history.threads)
+    """Groups the threads by the latest stack that the history has of each."""
+    return _group(history.processes, history.threads)
 
 
 def places_in(processes: Processes, dump: StackDump) -> list[ThreadStack]:
+    """Groups the threads of one stack dump that is not part of the history."""
     threads = ThreadHistories()
     threads.feed(dump)
-    return _places(processes, threads)
+    return _group(processes, threads)
 
 
-def _places(processes: Processes, threads: ThreadHistories) -> list[ThreadStack]:
-    found: dict[tuple[str, ...], ThreadStack] = {}
-    not_read = [processes.name(each) for each in processes.live.values() if not threads.of(each.pid)]
+def _group(processes: Processes, threads: ThreadHistories) -> list[ThreadStack]:
+    by_stack: dict[tuple[str, ...], ThreadStack] = {}
     for process in processes.live.values():
+        process_name = processes.name(process)
         for thread_history in threads.of(process.pid):
-            sample, name = thread_history.last, processes.name(process)
+            sample = thread_history.last
             if not (sample.frames or thread_history.is_main):
                 continue
-            frames = [f"{each.file}:{each.line} in {each.name}" for each in reversed(sample.frames)]
-            stack = found.setdefault((_doing(sample), *(frames or [name])), ThreadStack([], _doing(sample), frames))
-            stack.who.append(
-                name if thread_history.is_main else f"thread {sample.thread.name or thread_history.key} of {name}"
-            )
-    shown, rest = list(found.values())[:MAX_PLACES], list(found.values())[MAX_PLACES:]
-    if rest:
-        shown.append(ThreadStack([name for each in rest for name in each.who], f"in {len(rest)} other places"))
-    if shown and not_read:
-        shown.append(ThreadStack(not_read, "not looked at"))
+            activity = _activity(sample.thread)
+            frames = [f"{frame.file}:{frame.line} in {frame.name}" for frame in reversed(sample.frames)]
+            # Processes without a stack are not known to be in the same place, so each gets a group of its own.
+            key = (activity, *(frames or [process_name]))
+            by_stack.setdefault(key, ThreadStack([], activity, frames)).who.append(thread_history.name_in(process_name))
+
+    groups = list(by_stack.values())
+    shown, left_out = groups[:MAX_GROUPS], groups[MAX_GROUPS:]
+    if left_out:
+        shown.append(
+            ThreadStack([name for group in left_out for name in group.who], f"in {len(left_out)} other places")
+        )
+    not_dumped = [processes.name(process) for process in processes.live.values() if not threads.of(process.pid)]
+    if shown and not_dumped:
+        shown.append(ThreadStack(not_dumped, "not sampled"))
     return shown
 
 
-def _doing(sample: ThreadSample) -> str:
-    thread = sample.thread
+def _activity(thread: Thread) -> str:
     if thread.state in ("T", "t"):
         return "stopped"
     if thread.wait is None:
         return "running" if thread.state else "in an unknown state"
-    return _CALLS.get(thread.wait.call) or f"asleep in {thread.wait.wchan or 'the kernel'}"
+    return _ACTIVITY_BY_CALL.get(thread.wait.call) or f"waiting in {thread.wait.wchan or 'the kernel'}"

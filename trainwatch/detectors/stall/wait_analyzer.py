@@ -29,7 +29,7 @@ class WaitAnalyzer:
         trainers = [suspect for suspect in analysis.graph.awaited.values() if suspect.waiter is None]
         yield StackMotion(
             analysis.moved_at,
-            is_training=any(trainer.motion.counts_work for trainer in trainers),
+            is_training=any(trainer.motion.is_training for trainer in trainers),
             is_excused=bool(analysis.diagnoses) and analysis.diagnoses[0].blame is Blame.EXCUSED,
         )
         # Where the ranks were stuck is worth more than where they are while they are being ended.

@@ -1,10 +1,10 @@
-"""Waits for other processes: DataLoader workers, pools, and children."""
+"""Diagnoses a wait for other processes: DataLoader workers, pools and child processes."""
 
 from dataclasses import replace
 
 from trainwatch.detectors.stall import busy, deaths
-from trainwatch.detectors.stall.suspect import DEADLOCKED, POLLS, Blame, Diagnosis, Suspect, held, idle, not_idle
-from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle, may_be_at_work
+from trainwatch.detectors.stall.suspect import POLLING, Blame, Diagnosis, Suspect, deadlock, excused, idle
+from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle, may_be_working, outside_cycle
 from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.libraries import torch
 from trainwatch.ecosystem.tags import Tag
@@ -13,195 +13,239 @@ from trainwatch.history.step_frames import Patience
 from trainwatch.model.words import sentence
 from trainwatch.parse import roles
 
-NAPS_TO_BELIEVE = 3
+# A shell script polls once it has run `sleep` this many times in a row. Fewer could be plain pauses.
+SLEEPS_IN_A_POLLING_LOOP = 3
+# A pool starts all its workers within this many clock ticks, which is one second on Linux.
+POOL_START_TICKS = 100
 
 
 def waits_for_loader(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     children = graph.children(suspect.process)
-    workers = [each for each in children if each.loader_worker]
-    graph.wanted.update(dict.fromkeys(each.pid for each in children))  # on an old torch only a look tells which is one
-    workers = workers or [each for each in children if graph.history.processes.is_python_worker(each)]
-    return _waits_for_results(graph, suspect, workers, [], loader=True)
+    # An old torch does not name its workers, so only a stack dump shows which children they are.
+    graph.wanted.update(dict.fromkeys(child.pid for child in children))
+    workers = [child for child in children if child.loader_worker]
+    workers = workers or [child for child in children if graph.history.processes.is_python_worker(child)]
+    return _waits_for_results(graph, suspect, workers, [], is_loader=True)
 
 
 def waits_for_pool(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    threads = [each for each in graph.own_threads(suspect) if passes_through(each.frames, Tag.POOL_THREAD)]
-    workers = [each for each in graph.helpers(suspect.process) if graph.history.processes.is_python_worker(each)]
-    seen = {each.process.pid: each.frames for each in graph.mains(workers, suspect)}
-    workers = [each for each in workers if not seen.get(each.pid) or passes_through(seen[each.pid], Tag.POOL_PROCESS)]
+    threads = [thread for thread in graph.sibling_threads(suspect) if passes_through(thread.frames, Tag.POOL_THREAD)]
+    workers = _pool_processes(graph, suspect)
     if passes_through(suspect.frames, Tag.POOL_THREAD) and not workers:
-        threads = [each for each in threads if not each.is_in(Tag.FUTURE_WAIT)]
-        if diagnoses := not_idle(graph.follow(threads)):
-            return diagnoses
-        diagnosis = Diagnosis(Blame.GUILTY, suspect, "deadlock", DEADLOCKED)
-        diagnosis.why = ["It is a task that waits for another task, and no thread of its pool is seen to work on that."]
-        diagnosis.advice = ["Give the inner tasks a pool of their own, or run them directly."]
-        return [diagnosis]
+        return _task_waits_for_task(graph, suspect, threads)
     if not (threads or workers) and suspect.is_in(Tag.FUTURE_WAIT):
-        threads = graph.own_threads(suspect)
+        threads = graph.sibling_threads(suspect)
     return _waits_for_results(graph, suspect, workers, threads)
 
 
 def waits_for_remote_result(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
     """Blames nobody, since the processes that do the work cannot be seen. Progress here may still be part of it."""
-    graph.credit([*graph.own_threads(suspect), *graph.mains(graph.helpers(suspect.process), suspect)])
+    graph.credit(graph.coworkers(suspect))
     (diagnosis,) = busy.unknown(suspect)
-    diagnosis.why = [f"{sentence(suspect.name)} waits{suspect.at} for a result from processes that cannot be seen."]
+    diagnosis.evidence = [
+        f"{sentence(suspect.name)} waits{suspect.at} for a result from processes that cannot be seen."
+    ]
     diagnosis.advice = ["Check that the task has started, and look at the logs of the worker that runs it."]
     return [diagnosis]
 
 
 def waits_for_message(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    if suspect.waiter and not graph.helpers(suspect.process):
-        if any(each.process is suspect.process for each in suspect.waiters):  # a thread that collects for the rest
-            return _waits_for_results(graph, suspect, graph.children(suspect.process), []) or idle(suspect)
+    """Diagnoses a wait on a queue, a pipe or a condition of `multiprocessing`."""
+    processes, helpers = graph.history.processes, graph.helpers(suspect.process)
+    if suspect.waiter and not helpers:
+        collects_for_own_process = any(waiter.process is suspect.process for waiter in suspect.waiters)
+        if collects_for_own_process:
+            return _waits_for_results(graph, suspect, graph.children(suspect.process), [])
         _credit_siblings(graph, suspect)
         return idle(suspect)
-    graph.credit(graph.own_threads(suspect))
-    workers = graph.helpers(suspect.process) or graph.children(suspect.process)
-    if not workers and graph.history.processes.is_python_worker(suspect.process):
-        # A worker that takes the optimizer's steps is fed by its parent or its siblings.
-        parent = graph.history.processes.live.get(suspect.process.info.parent)
-        workers = [*filter(None, [parent]), *_siblings(graph, suspect)]
-    return _waits_for_results(graph, suspect, workers, [])
+    graph.credit(graph.sibling_threads(suspect))
+    senders = helpers or graph.children(suspect.process)
+    if not senders and processes.is_python_worker(suspect.process):
+        # A worker that runs the training loop gets its data from its parent or its siblings.
+        parent = processes.live.get(suspect.process.info.parent)
+        senders = [*filter(None, [parent]), *_siblings(graph, suspect.process)]
+    return _waits_for_results(graph, suspect, senders, [])
 
 
 def waits_for_child(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    children, wait = graph.children(suspect.process), suspect.wait
-    named = [each for each in children if wait and each.pid == wait.pid]
-    # A daemon that was started earlier, such as a monitor, is not what a later call waits for.
-    youngest = max(graph.helpers(suspect.process) or children, key=lambda each: each.info.start_ticks, default=None)
-    alike = [each for each in children if youngest and each.info.command == youngest.info.command]
-    awaited = graph.mains(named or alike, suspect)
-    graph.credit(graph.mains([each for each in children if each not in (named or alike)], suspect))
-    for child in awaited:
-        if in_cycle(suspect, child):
-            return idle(suspect)
-    if diagnoses := not_idle(graph.follow(awaited)):
-        return diagnoses
+    """Diagnoses a wait for a child process to end."""
+    children = graph.children(suspect.process)
+    likeliest = _awaited_children(graph, suspect, children)
+    awaited = graph.main_threads(likeliest, suspect)
+    graph.credit(graph.main_threads([child for child in children if child not in likeliest], suspect))
     if not awaited:
-        return busy.dozing(graph, suspect) if suspect.motion.loop else busy.unknown(suspect)
-    if not awaited[0].frames:
-        return busy.unknown(awaited[0])
-    if passes_through(suspect.frames, Tag.EXITING):
-        why = "It waits for more work, and nobody tells it to stop."
-        return [Diagnosis(Blame.GUILTY, awaited[0], "deadlock", why=[why], patience=Patience.NONE)]
-    diagnosis = Diagnosis(Blame.GUILTY, suspect, "deadlock", DEADLOCKED)
-    diagnosis.why = [f"It waits for {awaited[0].name} to end, which waits on a queue or a pipe{awaited[0].at}."]
-    diagnosis.advice = ["Empty the workers' queues, and send them a signal to stop, before joining them."]
-    return [diagnosis]
+        return busy.sleeping(graph, suspect) if suspect.motion.loop else busy.unknown(suspect)
+    if any(in_cycle(suspect, child) for child in awaited):
+        return idle(suspect)
+    return graph.blame_among(awaited) or _joins_idle_child(suspect, awaited[0])
 
 
 def waits_for_fork_server(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    """The server, or else the worker that it has just forked, imports the job's script before it answers."""
+    """Follows the server, or its newest worker, which imports the job's script before it answers."""
     processes = graph.history.processes
-    servers = [each for each in processes.children(suspect.process.pid) if roles.is_fork_server(each.info.command)]
-    family = [*servers, *(each for server in servers for each in processes.children(server.pid))]
-    youngest = sorted(family, key=lambda each: (each.info.start_ticks, each.pid))[-1:]
-    return not_idle(graph.follow(graph.mains(youngest, suspect))) or busy.unknown(suspect)
+    servers = [child for child in processes.children(suspect.process.pid) if roles.is_fork_server(child.info.command)]
+    family = [*servers, *(worker for server in servers for worker in processes.children(server.pid))]
+    newest = sorted(family, key=lambda process: (process.info.start_ticks, process.pid))[-1:]
+    return graph.blame_among(graph.main_threads(newest, suspect)) or busy.unknown(suspect)
 
 
 def shell_waits(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
-    children = graph.children(suspect.process)
-    if any(each.info.name != "sleep" for each in children):
-        diagnoses = graph.follow(graph.mains([each for each in children if each.info.name != "sleep"], suspect))
-        # In a pipeline, those that wait for a neighbour say nothing.
-        return not_idle(diagnoses) or idle(suspect)
-    naps = [each for each in graph.history.processes.dead if each.parent == suspect.process.pid]
-    if [each.info.name for each in naps[-NAPS_TO_BELIEVE:]] != ["sleep"] * NAPS_TO_BELIEVE:
-        return held(suspect)
-    diagnosis = Diagnosis(Blame.GUILTY, suspect, "polling", POLLS, confidence="medium")
-    diagnosis.why, diagnosis.patience = (
-        ["It runs `sleep` again and again, and nothing else for long."],
-        Patience.NEW_WORK,
-    )
+    """Diagnoses a shell that has children."""
+    if programs := [child for child in graph.children(suspect.process) if not is_sleep(child)]:
+        return graph.blame_among(graph.main_threads(programs, suspect)) or idle(suspect)
+    ended = [child for child in graph.history.processes.dead if child.parent == suspect.process.pid]
+    if sum(map(is_sleep, ended[-SLEEPS_IN_A_POLLING_LOOP:])) < SLEEPS_IN_A_POLLING_LOOP:
+        return excused(suspect)
+    diagnosis = Diagnosis(Blame.GUILTY, suspect, "polling", headline=POLLING)
+    diagnosis.evidence = ["It runs `sleep` repeatedly, and no other command that takes long."]
     diagnosis.advice = ["Check the condition that the script's loop waits for."]
+    diagnosis.allow_for_long_work()
     return [diagnosis]
+
+
+def is_sleep(process: Process) -> bool:
+    """Decides whether the process is the `sleep` command."""
+    return process.info.name == "sleep"
+
+
+def _pool_processes(graph: WaitGraph, suspect: Suspect) -> list[Process]:
+    """Returns the Python workers, except those whose stack shows that they are not in a pool."""
+    workers = [child for child in graph.helpers(suspect.process) if graph.history.processes.is_python_worker(child)]
+    not_in_pool = {
+        main.process.pid
+        for main in graph.main_threads(workers, suspect)
+        if main.frames and not passes_through(main.frames, Tag.POOL_PROCESS)
+    }
+    return [worker for worker in workers if worker.pid not in not_in_pool]
+
+
+def _task_waits_for_task(graph: WaitGraph, suspect: Suspect, pool_threads: list[Suspect]) -> list[Diagnosis]:
+    if diagnoses := graph.blame_among(thread for thread in pool_threads if not thread.is_in(Tag.FUTURE_WAIT)):
+        return diagnoses
+    evidence = "It runs a task that waits for another task, and no thread of the pool is seen working on that task."
+    advice = "Give the inner tasks a pool of their own, or call them directly."
+    return [deadlock(suspect, evidence, advice, Patience.USUAL)]
+
+
+def _awaited_children(graph: WaitGraph, suspect: Suspect, children: list[Process]) -> list[Process]:
+    wait = suspect.wait
+    if named := [child for child in children if wait and child.pid == wait.pid]:
+        return named
+    # A child that was started earlier, such as a monitor, is not what a later call waits for.
+    newest = max(graph.helpers(suspect.process) or children, key=lambda child: child.info.start_ticks, default=None)
+    return [child for child in children if newest and child.info.command == newest.info.command]
+
+
+def _joins_idle_child(suspect: Suspect, child: Suspect) -> list[Diagnosis]:
+    if not child.frames:
+        return busy.unknown(child)
+    if passes_through(suspect.frames, Tag.EXITING):
+        evidence = "It waits for more work, and nothing tells it to stop."
+        return [deadlock(child, evidence, "Tell the process to stop before the program ends.")]
+    evidence = f"It waits for {child.name} to end, but that process waits on a queue or a pipe{child.at}."
+    advice = "Empty the workers' queues and tell the workers to stop, before joining them."
+    return [deadlock(suspect, evidence, advice, Patience.USUAL)]
 
 
 def _waits_for_results(
-    graph: WaitGraph, suspect: Suspect, workers: list[Process], threads: list[Suspect], loader: bool = False
+    graph: WaitGraph, suspect: Suspect, workers: list[Process], threads: list[Suspect], is_loader: bool = False
 ) -> list[Diagnosis]:
-    partners = [each for each in [*graph.mains(workers, suspect), *threads] if not in_cycle(suspect, each)]
-    # Whatever a loader's or a pool's worker does, it does for the one that waits.
-    surely = loader or suspect.is_in(Tag.POOL_WAIT | Tag.FUTURE_WAIT)
-    diagnoses = not_idle(graph.follow(partners)) if surely else graph.follow_likeliest(partners)
-    partners.sort(key=lambda each: each.is_monitor)
-    dead = _lost_worker(graph, suspect, workers, loader)
-    # A worker that only sleeps between chores, or that cannot be read, does not explain a result that is missing.
-    if diagnoses and not (dead and all(each.blame is Blame.UNCLEAR or each.cause == "polling" for each in diagnoses)):
+    """Follows the processes and threads that could send the result, and looks for one that has died."""
+    partners = outside_cycle(suspect, [*graph.main_threads(workers, suspect), *threads])
+    # Whatever the worker of a loader or a pool does, it does for the thread that waits.
+    all_work_for_it = is_loader or suspect.is_in(Tag.POOL_WAIT | Tag.FUTURE_WAIT)
+    diagnoses = graph.blame_among(partners) if all_work_for_it else graph.blame_likeliest(partners)
+    if dead := _lost_worker(graph, suspect, workers, is_loader):
+        return _weigh_against_death(graph, suspect, diagnoses, dead, living=len(workers))
+    if diagnoses:
         return diagnoses
-    if dead and suspect.is_in(Tag.POOL_WAIT) and _may_be_recycled(graph, dead):
-        return [Diagnosis(Blame.UNREADABLE, suspect)]
-    if dead or (not (loader or threads) and _was_replaced(workers)):
-        return [deaths.worker_died(graph, suspect, dead, len(workers))]
-    if suspect.waiter and not threads and not workers:
+    if not (is_loader or threads) and _has_replaced_worker(workers):
+        return [deaths.worker_died(graph, suspect, None, living=len(workers))]
+    if suspect.waiter and not (threads or workers):
         return idle(suspect)
-    diagnosis = Diagnosis(Blame.GUILTY, suspect, "deadlock", DEADLOCKED, confidence="medium")
+    return [_result_never_comes(suspect, partners)]
+
+
+def _weigh_against_death(
+    graph: WaitGraph, suspect: Suspect, diagnoses: list[Diagnosis], dead: Process, living: int
+) -> list[Diagnosis]:
+    # A dead worker explains a missing result better than a living one that polls or waits for something unknown.
+    if any(diagnosis.blame is not Blame.UNCLEAR and diagnosis.cause != "polling" for diagnosis in diagnoses):
+        return diagnoses
+    if suspect.is_in(Tag.POOL_WAIT) and _may_be_recycled(graph, dead):
+        return [Diagnosis(Blame.UNREADABLE, suspect)]
+    return [deaths.worker_died(graph, suspect, dead, living)]
+
+
+def _result_never_comes(suspect: Suspect, partners: list[Suspect]) -> Diagnosis:
     if partners:
-        diagnosis.why = [
-            f"It waits for a result, while all its workers wait too, such as {partners[0].name}{partners[0].at}."
-        ]
-        diagnosis.advice = [
-            "Look for a task or result that was lost, as when it cannot be pickled or shared memory is full."
-        ]
+        example = next((partner for partner in partners if not partner.is_monitor), partners[0])
+        evidence = f"It waits for a result, but all its workers are waiting too, such as {example.name}{example.at}."
+        advice = "Look for a lost task or result. That can happen if it cannot be pickled or if shared memory is full."
     else:
-        diagnosis.why = ["It waits for a result, and no worker is running that could send one."]
-        diagnosis.advice = ["Find the worker that should send it, and why it ended or never started."]
-    return [diagnosis]
+        evidence = "It waits for a result, and no worker is running that could send one."
+        advice = "Find the worker that should send the result, and find out why it ended or never started."
+    return replace(deadlock(suspect, evidence, advice, Patience.USUAL), confidence="medium")
 
 
-def _lost_worker(graph: WaitGraph, suspect: Suspect, living: list[Process], loader: bool) -> Process | None:
-    processes = graph.history.processes
-    parents = {suspect.process.pid, *(each.parent for each in living)}
-    # The workers of an earlier pool or epoch ended before those of this one began.
-    began = min((each.first_seen for each in living), default=0.0)
-    began_ticks = min((each.info.start_ticks for each in living), default=0)  # tells within one sample
-    dead = [
-        each
-        for each in processes.dead
-        if each.parent in parents
-        and (loader or not each.loader_worker)
-        and ((each.died_at or 0.0) > began or each.info.start_ticks > began_ticks or each is graph.history.oom_victim)
-        and (each.loader_worker or processes.is_python_worker(each) or _may_have_been_worker(each, suspect))
+def _lost_worker(graph: WaitGraph, suspect: Suspect, living: list[Process], is_loader: bool) -> Process | None:
+    """Returns the dead worker that most likely belonged to the same pool as the living ones."""
+    history = graph.history
+    parents = {suspect.process.pid, *(worker.parent for worker in living)}
+    pool_seen_at = min((worker.first_seen for worker in living), default=0.0)
+    pool_start_ticks = min((worker.info.start_ticks for worker in living), default=0)
+
+    def is_of_this_pool(dead: Process) -> bool:
+        # The workers of an earlier pool or epoch ended before these began. Ticks order the events within one sample.
+        overlaps = (dead.died_at or 0.0) > pool_seen_at or dead.info.start_ticks > pool_start_ticks
+        return overlaps or dead is history.oom_victim
+
+    def was_worker(dead: Process) -> bool:
+        if dead.loader_worker:
+            return is_loader
+        return history.processes.is_python_worker(dead) or _is_named_like_worker(dead, suspect.process)
+
+    lost = [
+        dead for dead in history.processes.dead if dead.parent in parents and is_of_this_pool(dead) and was_worker(dead)
     ]
-    lost = max(dead, key=lambda each: (bool(each.usage.wait_status), each.died_at or 0.0), default=None)
-    return lost and replace(lost, loader_worker=loader)  # an old torch does not name its workers
+    if not lost:
+        return None
+    likeliest = max(lost, key=lambda dead: (bool(dead.usage.wait_status), dead.died_at or 0.0))
+    return replace(likeliest, loader_worker=is_loader)  # An old torch does not name its workers.
 
 
-def _may_have_been_worker(dead: Process, suspect: Suspect) -> bool:
-    """Of one that was first seen dead, only the name is known."""
-    return not dead.info.command and dead.info.name.startswith(
-        ("python", torch.PROCESS_NAME_PREFIX, suspect.process.info.name)
-    )
+def _is_named_like_worker(dead: Process, parent: Process) -> bool:
+    """Judges a process that was already dead when it was first seen, so that only its name is known."""
+    return not dead.info.command and dead.info.name.startswith(("python", torch.PROCESS_NAME_PREFIX, parent.info.name))
 
 
 def _may_be_recycled(graph: WaitGraph, dead: Process) -> bool:
-    """A pool's workers may come and go too fast to be looked at. It is at work for as long as they do."""
+    """Decides whether a pool just retired the worker. Such workers may come and go too fast for a stack dump."""
     history = graph.history
     has_failed = dead.usage.wait_status or history.output.failures.last_process_death or history.oom_victim
     return not has_failed and history.now - (dead.died_at or 0.0) < history.settings.stall.after_s / 2
 
 
-def _was_replaced(workers: list[Process]) -> bool:
-    """A pool starts its workers at once. One that is seconds younger shows a death from before the watching."""
-    births = sorted(each.info.start_ticks for each in workers)
-    return len(births) > 1 and births[-1] - births[0] > 100 and not any(each.born_while_watched for each in workers)
+def _has_replaced_worker(workers: list[Process]) -> bool:
+    """Decides whether one worker is much newer than the others, which shows a death from before the attach."""
+    if not workers or any(worker.born_while_watched for worker in workers):
+        return False
+    start_ticks = [worker.info.start_ticks for worker in workers]
+    return max(start_ticks) - min(start_ticks) > POOL_START_TICKS
 
 
 def _credit_siblings(graph: WaitGraph, suspect: Suspect) -> None:
-    """All of a pool's idle workers ask this, so the pool is gone through once and those at work are remembered."""
+    """Credits the working members of the suspect's pool. Every idle member asks, so the pool is scanned only once."""
     pool = (suspect.process.info.parent, suspect.process.info.command)
-    if pool not in graph.workers_at_work:
-        siblings = graph.mains(_siblings(graph, suspect), suspect)
+    if pool not in graph.working_in_pool:
+        siblings = graph.main_threads(_siblings(graph, suspect.process), suspect)
         graph.credit(siblings)
-        graph.workers_at_work[pool] = [each.process for each in [suspect, *siblings] if may_be_at_work(each)]
-    others = [each for each in graph.workers_at_work[pool][-2:] if each is not suspect.process]
-    graph.credit(graph.mains(others, suspect))
+        graph.working_in_pool[pool] = [worker.process for worker in [suspect, *siblings] if may_be_working(worker)]
+    # One working sibling is enough. Two are taken, since one of them may be the suspect itself.
+    working = [worker for worker in graph.working_in_pool[pool][-2:] if worker is not suspect.process]
+    graph.credit(graph.main_threads(working, suspect))
 
 
-def _siblings(graph: WaitGraph, suspect: Suspect) -> list[Process]:
-    children = graph.history.processes.children(suspect.process.info.parent)
-    return [
-        each for each in children if each is not suspect.process and each.info.command == suspect.process.info.command
-    ]
+def _siblings(graph: WaitGraph, worker: Process) -> list[Process]:
+    children = graph.history.processes.children(worker.info.parent)
+    return [child for child in children if child is not worker and child.info.command == worker.info.command]
