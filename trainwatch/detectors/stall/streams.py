@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trainwatch.detectors.stall import busy, no_stacks
-from trainwatch.detectors.stall.pipes import follow_pipes
+from trainwatch.detectors.stall.pipes import OUTPUT_FDS, follow_pipes
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect, excused
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.frames import line_has_tag, passes_through
@@ -16,6 +16,7 @@ from trainwatch.model.stacks import Endpoint, EndpointKind, Wait
 from trainwatch.parse import commands
 
 _STDIN_FD = 0
+_PROC_SOCKET = "socket:"  # /proc/PID/fd names a socket "socket:[inode]".
 _VERBS = {"write": "write to", "open": "open", "accept": "accept a client on", "connect": "connect", "file": "access"}
 
 
@@ -94,6 +95,9 @@ def _writes_job_output(history: History, wait: Wait, endpoints: Sequence[Endpoin
     if wait.call != "write":
         return False
     outputs = history.started.outputs
+    if any(endpoint.is_socket for endpoint in endpoints):
+        # A wait names a socket by its peer and `outputs` by its inode, so only the file descriptor ties the two.
+        return not OUTPUT_FDS.isdisjoint(wait.fds) and any(output.startswith(_PROC_SOCKET) for output in outputs)
     return any(endpoint.target in outputs or endpoint.kind is EndpointKind.TERMINAL for endpoint in endpoints)
 
 
