@@ -71,9 +71,9 @@ def _headline(history: History, diagnosis: Diagnosis, operator: str | None) -> s
 
     has_trained = progress.training or progress.trains_elsewhere or progress.stepped_at is not None
     if progress.usual_step_s:
-        headline += f" (usual step time {words.duration(progress.usual_step_s)}/step)"
+        headline += f"; the usual step time is {words.duration(progress.usual_step_s)}/step"
     elif history.started.mode == "run" and not has_trained:
-        headline += " (no training step was seen yet)"
+        headline += "; no training step was seen before that"
     return sentence(headline)
 
 
@@ -156,8 +156,8 @@ def _add_background(incident: Incident, history: History, diagnosis: Diagnosis) 
         incident.add_background(f"It is loading sample {culprit.sample_index} of the dataset.")
     callers = [where(frame) for frame in diagnosis.suspect.frames if is_users(frame.file)][:-1]
     if culprit and callers and not diagnosis.rank_diagnosis:
-        whose = f"The callers in {diagnosis.suspect.name}" if diagnosis.saw_death else "Its callers"
-        incident.add_background(f"{whose} are: {' > '.join(callers[-CALLERS_SHOWN:])}.")
+        line = "The waiting line" if diagnosis.saw_death else "This line"
+        incident.add_background(f"{line} was called from: {' > '.join(callers[-CALLERS_SHOWN:])}.")
     if last_progress := progress.last_line or progress.last_step:
         incident.add_background(f"The last progress was: {last_progress[:QUOTED_CHARACTERS]}")
 
