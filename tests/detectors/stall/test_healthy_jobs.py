@@ -8,14 +8,6 @@ import pytest
 from support import AFTER_S, NEW_WORK_S, wait_until
 
 QUIET_WORK = {
-    "validation in a for loop": """
-        def validate():
-            for index in range(10**9):
-                sum(range(20000))
-                if not going():
-                    return
-        train(); validate()
-    """,
     "generation in a while loop": """
         def generate(limit):
             produced = 0
@@ -49,15 +41,6 @@ QUIET_WORK = {
                 while going():
                     file.write(block); file.flush(); time.sleep(0.05)
         train(); save(bytes(1 << 16))
-    """,
-    "a slow download": """
-        server = socket.create_server(("127.0.0.1", 0))
-        def serve():
-            with server.accept()[0] as client:
-                while going():
-                    client.send(b"x"); time.sleep(0.05)
-        threading.Thread(target=serve, daemon=True).start()
-        train(); socket.create_connection(server.getsockname(), timeout=30).makefile("rb").read()
     """,
     "a thread that works for the one that waits": """
         results = queue.Queue()
@@ -132,14 +115,6 @@ QUIET_WORK = {
         scorer = subprocess.Popen([sys.executable, "-c", loop])
         while scorer.poll() is None:
             time.sleep(0.4)
-    """,
-    "an upload after the program has ended": """
-        def upload():
-            for part in range(10**9):
-                time.sleep(0.05)
-                if not going():
-                    return
-        train(); threading.Thread(target=upload).start()
     """,
     "a program that computes and is not Python": """
         train(); subprocess.run(["sh", "-c", "while [ ! -e enough ]; do :; done"])

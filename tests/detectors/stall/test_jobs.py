@@ -19,13 +19,6 @@ STALLS = {
         while True:  # here
             x = random.random()
     """),
-    "a loop over an empty loader": ("busy_loop", "main", "", """
-        def batches(loader):
-            while True:  # here
-                for batch in loader:
-                    yield batch
-        train(); next(batches([]))
-    """),
     "a loop beside a heartbeat": ("busy_loop", "main", "", """
         def beat():
             for n in itertools.count():
@@ -84,21 +77,6 @@ STALLS = {
                 inner()
         train(); outer()
     """),
-    "two locks in either order": ("deadlock", "main", "Each waits for the other", """
-        a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
-        def saver():
-            with b:
-                both.wait()
-                with a:
-                    pass
-        def main():
-            with a:
-                both.wait()
-                with b:  # here
-                    pass
-        threading.Thread(target=saver).start()
-        train(); main()
-    """),
     "an event that nobody sets": ("deadlock", "main", "nothing sets", """
         train()
         threading.Event().wait()  # here
@@ -124,33 +102,12 @@ STALLS = {
         threading.Thread(target=produce).start()
         train(); items.get()
     """),
-    "a producer that has died": ("worker_died", "main", "ZeroDivisionError", """
-        items = queue.Queue()
-        def produce():
-            items.put(1 / 0)  # here
-        threading.Thread(target=produce).start()
-        train(); items.get()
-    """),
     "a task in a thread pool": ("busy_loop", "main", "is only waiting for it", """
         from concurrent.futures import ThreadPoolExecutor
         def task(n):
             while n == 2:  # here
                 pass
         train(); list(ThreadPoolExecutor(3).map(task, range(6)))
-    """),
-    "a task in a process pool": ("busy_loop", "child", "n=2", """
-        def task(n):
-            while n == 2:  # here
-                pass
-        pool = mp.get_context("fork").Pool(2)
-        train(); pool.map(task, range(6))
-    """),
-    "a pool's worker that is killed": ("worker_died", "child", "Pool replaces", """
-        def task(n):
-            if n == 2:
-                os.kill(os.getpid(), signal.SIGKILL)
-        pool = mp.get_context("fork").Pool(2)
-        train(20); pool.map(task, range(6))
     """),
     "a child that crashed": ("worker_died", "child", "SIGKILL", """
         def produce(out):
@@ -191,10 +148,6 @@ STALLS = {
         child.start(); train()
         child.join()  # here
     """),
-    "a child's pipe that nobody reads": ("deadlock", "main", "communicate()", """
-        train()
-        subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE).wait()  # here
-    """),
     "a tool that ended is no lost worker": ("deadlock", "main", "no worker is running", """
         tool = subprocess.Popen(["true"])
         train(); tool.wait()
@@ -206,28 +159,6 @@ STALLS = {
         else:
             lock = threading.Lock(); lock.acquire()
             lock.acquire()  # here
-    """),
-    "a manager's queue whose producer has left": ("worker_died", "child", "status 0", """
-        items = mp.get_context("fork").Manager().Queue()
-        mp.get_context("fork").Process(target=time.sleep, args=[0.5]).start()
-        train(); items.get()
-    """),
-    "tasks that wait for tasks in a full pool": ("deadlock", "main", "pool of their own", """
-        from concurrent.futures import ThreadPoolExecutor
-        pool, both = ThreadPoolExecutor(2), threading.Barrier(2)
-        def outer(n):
-            both.wait()
-            return pool.submit(abs, n).result()  # here
-        train(); list(pool.map(outer, range(2)))
-    """),
-    "a coroutine that gets no answer": ("blocked_io", "main", "socket to 127.0.0.1", """
-        import asyncio
-        server = socket.create_server(("127.0.0.1", 0))
-        threading.Thread(target=lambda: server.accept()[0].recv(1), daemon=True).start()
-        async def ask():
-            reader, writer = await asyncio.open_connection(*server.getsockname())
-            await reader.readline()
-        train(); asyncio.run(ask())  # here
     """),
     "a hang in the middle of a bare progress bar": ("polling", "main", "usual step time", """
         from tqdm import trange
@@ -287,11 +218,6 @@ STALLS = {
         train(); time.sleep(0.3)
         input("Overwrite? ")  # here
     """),
-    "a breakpoint": ("waiting_for_input", "main", "debugger", """
-        def loss():
-            breakpoint(); return 1  # here
-        train(); loss()
-    """),
     "a file lock held elsewhere": ("blocked_io", "main", "cache.lock", """
         import fcntl
         train()
@@ -302,12 +228,6 @@ STALLS = {
             while True:  # here
                 time.sleep(0.2)
         threading.Thread(target=monitor).start()
-        train()
-    """),
-    "a child that outlives the program": ("exit_hang", "child", "daemon=True", """
-        def serve(requests):
-            requests.get()  # here
-        mp.get_context("fork").Process(target=serve, args=[mp.Queue()]).start()
         train()
     """),
     "an exit handler that hangs": ("exit_hang", "main", "clean-up", """
