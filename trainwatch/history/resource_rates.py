@@ -2,15 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Final, Literal, NamedTuple, cast
 
-from trainwatch.history.gpus import IN_USE_PERCENT, GpuHistories
+from trainwatch.history.gpus import IN_USE_PERCENT, GpuHistories, GpuHistory
 from trainwatch.history.processes import Process, Processes
 from trainwatch.model.gpus import POWER_CAP
 from trainwatch.model.records import Delays
-from trainwatch.model.step_stats import Delay, GpuState
+from trainwatch.model.step_stats import TRAINER_RATES, WORKER_RATES, Delay, GpuState, ProcessRates, Rate
 
-# By owner ("", a rank's pid or a card's UUID) and name: the sum, and the seconds or readings that it is over.
-Sums = dict[tuple[str | int, str], tuple[float, float]]
+# These are the fields of `GpuState` that are means.
+GpuMeasure = Literal[
+    "busy_percent",
+    "clock_mhz",
+    "power_w",
+    "power_limit_w",
+    "temperature_c",
+    "used_bytes",
+    "heat_share",
+    "power_share",
+    "capped_share",
+    "hot_share",
+    "neighbours",
+    "neighbours_percent",
+]
+# A sum belongs to the whole job, to a rank by its pid, or to a GPU by its UUID.
+Owner = str | int
+WHOLE_JOB: Final = ""
+# Each value is a sum and its weight, which is the seconds or the number of readings that it covers.
+Sums = dict[tuple[Owner, Rate | GpuMeasure], tuple[float, float]]
 
 
 def merged(parts: Iterable[Sums]) -> Sums:
@@ -22,115 +41,153 @@ def merged(parts: Iterable[Sums]) -> Sums:
 
 def add_into(total: Sums, part: Sums) -> None:
     for key, (amount, weight) in part.items():
-        before = total.get(key, (0.0, 0.0))
-        total[key] = (before[0] + amount, before[1] + weight)
+        total_amount, total_weight = total.get(key, (0.0, 0.0))
+        total[key] = (total_amount + amount, total_weight + weight)
 
 
-def rates_in(sums: Sums, of: str | int = "") -> dict[str, float]:
-    return {name: amount / weight for (owner, name), (amount, weight) in sums.items() if owner == of and weight}
+def rates_in(sums: Sums, of: Owner = WHOLE_JOB) -> dict[Rate, float]:
+    """Returns the mean rates of the whole job, or of the rank with that pid."""
+    return {
+        cast(Rate, name): amount / weight for (owner, name), (amount, weight) in sums.items() if owner == of and weight
+    }
 
 
 def gpus_in(sums: Sums, gpus: GpuHistories) -> list[GpuState]:
-    means: dict[str, dict[str, float]] = defaultdict(dict)
-    for (uuid, name), (amount, weight) in sums.items():
-        if uuid and isinstance(uuid, str):
-            means[uuid][name] = amount / weight
-    return [GpuState(uuid, gpus.all[uuid].last.title, **each) for uuid, each in means.items()]
+    """Returns the mean readings of each of the job's GPUs."""
+    means_by_uuid: dict[str, dict[str, float]] = defaultdict(dict)
+    for (owner, name), (amount, weight) in sums.items():
+        if isinstance(owner, str) and owner != WHOLE_JOB:
+            means_by_uuid[owner][name] = amount / weight
+    return [GpuState(uuid, gpus.all[uuid].last.title, **means) for uuid, means in means_by_uuid.items()]
+
+
+class _Group(NamedTuple):
+    """Names the sums to which some processes contribute."""
+
+    rates: ProcessRates
+    owners: tuple[Owner, ...]
 
 
 class ResourceRates:
-    """Rates of "cpu", "queued", "in_disk_wait", "faults" and "read" are the mean of the processes that run the loop,
-    and with "worker_" in front, of those below them. "throttled", "memory", "refaulted", "stolen" and
-    "rss" are the job's."""
+    """Collects the sums until the next block of steps takes them."""
 
     def __init__(self, processes: Processes) -> None:
         self.delays: Delays | None = None
         self._processes = processes
         self._sums: Sums = {}
         self._delay_of: dict[int, Delay] = {}
-        self._grouped_by: list[Process] | None = None  # the leads are found anew whenever a process changes
-        self._grouped: dict[tuple[str, int | None], list[Process]] = {}
+        self._groups_are_for: list[Process] | None = None
+        self._cached_groups: dict[_Group, list[Process]] = {}
 
     def take(self) -> Sums:
-        sums, self._sums = self._sums, {}
+        """Returns the sums since the last call, and starts new ones."""
+        sums = self._sums
+        self._sums = {}
         return sums
 
     def feed_sample(self) -> None:
-        trainers = self._processes.trainers()
-        for (prefix, rank), group in self._groups().items():
+        for (rates, owners), processes in self._groups().items():
             cpu_s = in_disk_wait_s = seconds = 0.0
-            for process in group:
-                if len(process.recent) > 1:
-                    (t, usage), (earlier_t, earlier) = process.recent[-1], process.recent[-2]
-                    cpu_s, seconds = cpu_s + usage.cpu_s - earlier.cpu_s, seconds + t - earlier_t
-                    in_disk_wait_s += t - earlier_t if usage.state == "D" else 0.0
-            for owner in _owners(rank) if seconds else ():
-                self._add(f"{prefix}cpu", cpu_s, seconds, owner)
-                self._add(f"{prefix}in_disk_wait", in_disk_wait_s, seconds, owner)
-        for process in trainers[:1]:
-            self._add("rss", process.usage.rss_bytes, 1)
+            for process in processes:
+                if len(process.recent) < 2:
+                    continue
+                t, usage = process.recent[-1]
+                earlier_t, earlier = process.recent[-2]
+                cpu_s += usage.cpu_s - earlier.cpu_s
+                seconds += t - earlier_t
+                if usage.state == "D":
+                    in_disk_wait_s += t - earlier_t
+            if seconds:
+                for owner in owners:
+                    self._add(rates.cpu, cpu_s, seconds, owner)
+                    self._add(rates.in_disk_wait, in_disk_wait_s, seconds, owner)
+        if trainers := self._processes.trainers():
+            self._add("rss", trainers[0].usage.rss_bytes, 1)
 
     def feed_delays(self, delays: Delays) -> None:
-        before, self.delays = self.delays, delays
-        earlier_of, self._delay_of = self._delay_of, {each.pid: each for each in delays.processes}
+        before, earlier_delay_of = self.delays, self._delay_of
+        self.delays = delays
+        self._delay_of = {delay.pid: delay for delay in delays.processes}
         if before is None:
             return
         seconds = delays.t - before.t
-        for (prefix, rank), group in self._groups().items():
-            for pid in (each.pid for each in group if each.pid in earlier_of and each.pid in self._delay_of):
-                earlier, delay = earlier_of[pid], self._delay_of[pid]
-                for owner in _owners(rank):
-                    self._add_rise(f"{prefix}queued", earlier.queued_s, delay.queued_s, seconds, owner)
-                    self._add_rise(f"{prefix}faults", earlier.major_faults, delay.major_faults, seconds, owner)
-                    self._add_rise(f"{prefix}read", earlier.read_bytes, delay.read_bytes, seconds, owner)
+        for (rates, owners), processes in self._groups().items():
+            for process in processes:
+                earlier, later = earlier_delay_of.get(process.pid), self._delay_of.get(process.pid)
+                if earlier is None or later is None:
+                    continue
+                for owner in owners:
+                    self._add_rise(rates.queued, earlier.queued_s, later.queued_s, seconds, owner)
+                    self._add_rise(rates.faults, earlier.major_faults, later.major_faults, seconds, owner)
+                    self._add_rise(rates.read, earlier.read_bytes, later.read_bytes, seconds, owner)
         self._add_rise("throttled", before.throttled_s or 0.0, delays.throttled_s, seconds)
         self._add_rise("memory", before.memory_s, delays.memory_s, seconds)
         self._add_rise("refaulted", before.refaulted_bytes, delays.refaulted_bytes, seconds)
         self._add_rise("stolen", before.stolen_ticks, delays.stolen_ticks, delays.busy_ticks - before.busy_ticks)
 
     def feed_gpus(self, gpus: GpuHistories) -> None:
-        for history in gpus.ours:
-            gpu, neighbours = history.last, history.neighbours()
-            shares = [each.busy_percent for each in neighbours if each.busy_percent is not None]
-            values: dict[str, float | None] = {
-                "busy_percent": gpu.busy_percent,
-                "temperature_c": gpu.temperature_c,
-                "power_limit_w": gpu.power_limit_w,
-                "used_bytes": gpu.used_bytes,
-                "neighbours": None if gpu.processes is None else len(neighbours),
-                "neighbours_percent": sum(shares) if len(shares) == len(neighbours) else None,
-            }
-            if gpu.busy_percent is None or gpu.busy_percent >= IN_USE_PERCENT:  # an idle card lowers its clocks
-                values |= {"clock_mhz": gpu.clock_mhz, "power_w": gpu.power_w, "hot_share": gpu.is_hot}
-                if gpu.reasons is not None:
-                    values |= {f"{each}_share": gpu.throttled_for == each for each in ("heat", "power")}
-                    values["capped_share"] = bool(gpu.reasons & POWER_CAP)
-            for name, value in values.items():
-                if value is not None and not (gpu.lost or gpu.stuck_in):
-                    self._add(name, value, 1, gpu.uuid)
+        for gpu in gpus.ours:
+            if gpu.last.lost or gpu.last.stuck_in:
+                continue
+            for name, value in _measures_of(gpu).items():
+                if value is not None:
+                    self._add(name, value, 1, gpu.last.uuid)
 
-    def _groups(self) -> dict[tuple[str, int | None], list[Process]]:
-        """By the prefix of their rates, and where there are several ranks, by the pid of theirs."""
+    def _groups(self) -> dict[_Group, list[Process]]:
+        """Returns the trainers and their workers. Where there are several ranks, each has groups of its own."""
         trainers = self._processes.trainers()
-        if trainers is not self._grouped_by:
-            self._grouped_by, self._grouped = trainers, defaultdict(list)
-            pids = {each.pid for each in trainers}
-            for pid, process in self._processes.live.items():
-                rank = next((each for each in (pid, process.parent) if each in pids and len(pids) > 1), None)
-                if pid in pids or process.loader_worker or (process.info.forked and process.info.python):
-                    self._grouped["" if pid in pids else "worker_", rank].append(process)
-        return self._grouped
+        # `trainers()` returns the same list until a process changes.
+        if trainers is not self._groups_are_for:
+            self._groups_are_for = trainers
+            self._cached_groups = _grouped(self._processes.live.values(), {trainer.pid for trainer in trainers})
+        return self._cached_groups
 
     def _add_rise(
-        self, name: str, earlier: float | None, later: float | None, weight: float, owner: str | int = ""
+        self, name: Rate, earlier: float | None, later: float | None, weight: float, owner: Owner = WHOLE_JOB
     ) -> None:
+        """Adds what a counter has gained, unless it could not be read or has started over."""
         if earlier is not None and later is not None and later >= earlier:
             self._add(name, later - earlier, weight, owner)
 
-    def _add(self, name: str, amount: float, weight: float, owner: str | int = "") -> None:
-        before = self._sums.get(key := (owner, name))
-        self._sums[key] = (before[0] + amount, before[1] + weight) if before else (amount, weight)
+    def _add(self, name: Rate | GpuMeasure, amount: float, weight: float, owner: Owner = WHOLE_JOB) -> None:
+        key = (owner, name)
+        total_amount, total_weight = self._sums.get(key, (0.0, 0.0))
+        self._sums[key] = (total_amount + amount, total_weight + weight)
 
 
-def _owners(rank: int | None) -> list[str | int]:
-    return [""] if rank is None else ["", rank]
+def _grouped(processes: Iterable[Process], trainer_pids: set[int]) -> dict[_Group, list[Process]]:
+    groups = defaultdict(list)
+    for process in processes:
+        if process.pid in trainer_pids:
+            rates, trainer_pid = TRAINER_RATES, process.pid
+        elif process.loader_worker or (process.info.forked and process.info.python):
+            rates, trainer_pid = WORKER_RATES, process.parent
+        else:
+            continue
+        belongs_to_a_rank = len(trainer_pids) > 1 and trainer_pid in trainer_pids
+        owners = (WHOLE_JOB, trainer_pid) if belongs_to_a_rank else (WHOLE_JOB,)
+        groups[_Group(rates, owners)].append(process)
+    return groups
+
+
+def _measures_of(history: GpuHistory) -> dict[GpuMeasure, float | None]:
+    gpu, neighbours = history.last, history.neighbours()
+    percents = [neighbour.busy_percent for neighbour in neighbours if neighbour.busy_percent is not None]
+    measures: dict[GpuMeasure, float | None] = {
+        "busy_percent": gpu.busy_percent,
+        "temperature_c": gpu.temperature_c,
+        "power_limit_w": gpu.power_limit_w,
+        "used_bytes": gpu.used_bytes,
+        "neighbours": None if gpu.processes is None else len(neighbours),
+        "neighbours_percent": sum(percents) if len(percents) == len(neighbours) else None,
+    }
+    if gpu.busy_percent is not None and gpu.busy_percent < IN_USE_PERCENT:
+        return measures  # An idle GPU lowers its clocks by itself.
+    measures["clock_mhz"] = gpu.clock_mhz
+    measures["power_w"] = gpu.power_w
+    measures["hot_share"] = gpu.is_hot
+    if gpu.reasons is not None:
+        measures["heat_share"] = gpu.throttled_for == "heat"
+        measures["power_share"] = gpu.throttled_for == "power"
+        measures["capped_share"] = bool(gpu.reasons & POWER_CAP)
+    return measures

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from trainwatch.history.bounded import BoundedDict
+from trainwatch.model.step_stats import StepUnit
 from trainwatch.parse.metrics import Reading
 from trainwatch.parse.workload_changes import announced_in
 
@@ -19,9 +20,6 @@ STALE_AFTER_QUICK_INTERVALS = 10
 ADVANCES_OF_THE_NEXT_BAR = 3
 
 _BAR_WITH_A_METRIC = re.compile(r"(?:it/s|s/it|/s), [\w/ ]+=-?\d")
-
-# What one count stands for. These values are stored in the run history.
-StepUnit = Literal["step", "epoch", "printed loss"]
 
 
 @dataclass

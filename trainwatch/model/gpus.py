@@ -1,5 +1,7 @@
 """What NVML reports about a GPU. A value that it cannot report is None."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 # These are the bits of `Gpu.reasons`, which say why the clocks are lowered. NVML defines them as
@@ -13,6 +15,21 @@ POWER_BRAKE = 0x80
 # These are our choice. The margin counts a GPU that has just cooled a little by throttling as still hot.
 ASSUMED_TEMPERATURE_LIMIT_C = 85
 HOT_MARGIN_C = 3
+
+ThrottleReason = Literal["heat", "power"]
+
+
+def gpu_title(index: int, model: str) -> str:
+    """Returns a title such as "GPU 0 (Tesla T4)".
+
+    The run history records the model only as a part of this title, so `model_in_title` must keep reading this format.
+    """
+    return f"GPU {index} ({model})"
+
+
+def model_in_title(title: str) -> str:
+    """Returns the model that `gpu_title` was given."""
+    return title.partition(" (")[2].removesuffix(")")
 
 
 class GpuProcess(Struct, frozen=True, array_like=True):
@@ -50,7 +67,7 @@ class Gpu(Struct, frozen=True, omit_defaults=True):
 
     @property
     def title(self) -> str:
-        return f"GPU {self.index} ({self.name})"
+        return gpu_title(self.index, self.name)
 
     @property
     def is_hot(self) -> bool:
@@ -59,8 +76,8 @@ class Gpu(Struct, frozen=True, omit_defaults=True):
         return self.temperature_c is not None and self.temperature_c >= limit_c - HOT_MARGIN_C
 
     @property
-    def throttled_for(self) -> str | None:
-        """Returns "heat" or "power" if the GPU is throttled. A power cap is normal under load, and is neither."""
+    def throttled_for(self) -> ThrottleReason | None:
+        """Returns why the GPU is throttled, if it is. A power cap is normal under load, and does not count."""
         reasons = self.reasons or 0
         if reasons & (SW_THERMAL | HW_THERMAL):
             return "heat"

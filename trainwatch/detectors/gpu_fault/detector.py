@@ -1,8 +1,8 @@
 """Reports a GPU of the job's that is lost, logs an Xid or an uncorrected ECC error, or stays throttled.
 
-It stays quiet for a power cap, which a busy GPU is meant to run at, and for Xids that ask for nothing. There is one
-incident for each GPU, and a later error, such as the loss of the GPU after an Xid, revises it. The settings are
-`gpu.lost_after` and `speed.hold`.
+It stays quiet for a power cap, which is normal under load, and for Xids that need no action. There is one incident for
+each GPU, and a later error, such as the loss of the GPU after an Xid, revises it. The settings are `gpu.lost_after`
+and `speed.hold`.
 """
 
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class GpuFaultDetector:
 
         if tracked and not is_news and self._has_recovered(gpu, episode, tracked):
             episode.since = history.now
-            yield Cleared(tracked, "The GPU has worked normally since.")
+            yield Cleared(tracked, "The GPU works normally again.")
         elif cause:
             yield Firing(
                 "gpu_fault", cause, lambda: write_incident(history, gpu, cause, episode.since), uuid, revises=is_news

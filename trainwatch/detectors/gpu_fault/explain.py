@@ -1,4 +1,4 @@
-"""Writes the incident for a faulty card."""
+"""Writes the incident for a faulty GPU."""
 
 from trainwatch.detectors.context import name_gpu, new_incident
 from trainwatch.ecosystem.gpus import nvidia
@@ -9,49 +9,88 @@ from trainwatch.model.gpus import POWER_BRAKE, Gpu
 from trainwatch.model.incident import Incident
 from trainwatch.model.kinds import GpuFaultCause
 
+# One error often brings others, and the first ones say the most.
+XIDS_IN_HEADLINE = 4
+
+_ADVICE: dict[GpuFaultCause, str] = {
+    "lost": nvidia.LOST_ADVICE,
+    "xid": nvidia.UNKNOWN_XID_ADVICE,
+    "ecc": nvidia.ECC_ADVICE,
+    "power": nvidia.POWER_ADVICE,
+    "thermal": nvidia.HEAT_ADVICE,
+}
+
 
 def readings_of(gpu: Gpu) -> str:
-    parts = [
-        gpu.busy_percent is not None and f"{gpu.busy_percent}% busy",
-        gpu.clock_mhz is not None
-        and f"{gpu.clock_mhz} MHz" + (f" of {gpu.max_clock_mhz}" if gpu.max_clock_mhz else ""),
-        gpu.power_w is not None
-        and f"{gpu.power_w:.0f} W" + (f" of {gpu.power_limit_w:.0f}" if gpu.power_limit_w else ""),
-        gpu.temperature_c is not None and f"{gpu.temperature_c} °C",
-        gpu.throttled_for and f"throttled for {gpu.throttled_for}",
-    ]
-    return ", ".join(each for each in parts if each)
+    """Returns what could be read, such as "97% utilization, 840 of 2100 MHz, 156 of 350 W, 61 °C"."""
+    parts = []
+    if gpu.busy_percent is not None:
+        parts.append(f"{gpu.busy_percent}% utilization")
+    if gpu.clock_mhz is not None:
+        parts.append(_out_of(gpu.clock_mhz, gpu.max_clock_mhz, "MHz"))
+    if gpu.power_w is not None:
+        parts.append(_out_of(gpu.power_w, gpu.power_limit_w, "W"))
+    if gpu.temperature_c is not None:
+        parts.append(f"{gpu.temperature_c} °C")
+    if gpu.throttled_for:
+        parts.append(f"throttled for {gpu.throttled_for}")
+    return ", ".join(parts)
+
+
+def _out_of(value: float, limit: float | None, unit: str) -> str:
+    return f"{value:.0f} of {limit:.0f} {unit}" if limit else f"{value:.0f} {unit}"
 
 
 def write_incident(history: History, gpu: GpuHistory, cause: GpuFaultCause, since: float) -> Incident:
-    last = gpu.last
+    """Returns the incident. Errors from before `since` belong to an earlier one, and are left out."""
     xids = list(dict.fromkeys(xid for t, xid in gpu.xids if t > since))
-    known = next((xid for xid in xids if xid in nvidia.XIDS), None)
-    lasted = words.duration(history.settings.speed.hold_s)
-    what, advice = {
-        "lost": (f"no longer answers ({last.lost or f'{last.stuck_in} does not return'})", nvidia.LOST_ADVICE),
-        "xid": ("reported an error", nvidia.UNKNOWN_XID_ADVICE),
-        "ecc": ("has had an uncorrectable memory error", nvidia.ECC_ADVICE),
-        "power": (f"has been braked for lack of power for {lasted}", nvidia.POWER_ADVICE),
-        "thermal": (f"has been overheating for {lasted}", nvidia.HEAT_ADVICE),
-    }[cause]
-    told = ", ".join(
-        f"Xid {xid}" + (f" ({nvidia.XIDS[xid].meaning})" if xid in nvidia.XIDS else "") for xid in xids[:4]
-    )
-    incident = new_incident(history, "gpu_fault", cause, f"{last.title} {what}" + (f": {told}" if told else ""))
-    name_gpu(history, incident, last.uuid)
-    incident.advice = [nvidia.XIDS[known].advice if known else advice]
+    known_xid = next((nvidia.XIDS[xid] for xid in xids if xid in nvidia.XIDS), None)
+    headline = f"{gpu.last.title} {_what_happened(history, gpu.last, cause)}"
+    if xids:
+        headline += ": " + ", ".join(map(_xid_with_meaning, xids[:XIDS_IN_HEADLINE]))
+    incident = new_incident(history, "gpu_fault", cause, headline)
+    name_gpu(history, incident, gpu.last.uuid)
+    incident.advice = [known_xid.advice if known_xid else _ADVICE[cause]]
+
     if gpu.ecc_rose_at is not None and gpu.ecc_rose_at > since:
-        incident.evidence.append(f"Its count of uncorrected memory errors rose to {gpu.ecc_errors} during this run.")
-    if readings := next(filter(None, (readings_of(each) for _, each in reversed(gpu.readings))), None):
-        incident.evidence.append(f"Its last readings: {readings}.")
-    incident.evidence.append(f"Its UUID is {last.uuid}.")
-    if cause == "power" and not last.is_hot and last.temperature_c is not None:
-        incident.ruled_out.append(f"not heat: {last.temperature_c} °C")
-    elif cause == "power" and not (last.reasons or 0) & POWER_BRAKE:
-        incident.confidence = "medium"
-        incident.unseen.append("whether it is for heat: the card gives neither its temperature nor a reason")
-    if cause == "xid" and known and nvidia.XIDS[known].is_of_one_process and (others := gpu.neighbours()):
-        incident.evidence.append(f"An Xid names no process, and pid {others[0].pid} uses this card too.")
+        incident.evidence.append(f"The GPU's count of uncorrected ECC errors rose to {gpu.ecc_errors} during this run.")
+    # A lost GPU gives no readings, so the last ones may be older.
+    if readings := next(filter(None, (readings_of(reading) for _, reading in reversed(gpu.readings))), None):
+        incident.evidence.append(f"The GPU's last readings were: {readings}.")
+    incident.add_background(f"The GPU's UUID is {gpu.last.uuid}.")
+    if cause == "power":
+        _consider_heat(incident, gpu.last)
+    is_of_one_process = cause == "xid" and known_xid is not None and known_xid.is_of_one_process
+    if is_of_one_process and (neighbours := gpu.neighbours()):
+        incident.evidence.append(f"The Xid names no process, and pid {neighbours[0].pid} also uses this GPU.")
         incident.confidence = "medium"
     return incident
+
+
+def _what_happened(history: History, gpu: Gpu, cause: GpuFaultCause) -> str:
+    lasted = words.duration(history.settings.speed.hold_s)
+    match cause:
+        case "lost":
+            reason = gpu.lost or f"{gpu.stuck_in} does not return"
+            return f"no longer responds ({reason})"
+        case "xid":
+            return "reported an error"
+        case "ecc":
+            return "had an uncorrectable memory error"
+        case "power":
+            return f"gets too little power, and has been throttled for {lasted}"
+        case "thermal":
+            return f"is overheating, and has been throttled for {lasted}"
+
+
+def _xid_with_meaning(xid: int) -> str:
+    return f"Xid {xid} ({nvidia.XIDS[xid].meaning})" if xid in nvidia.XIDS else f"Xid {xid}"
+
+
+def _consider_heat(incident: Incident, gpu: Gpu) -> None:
+    """Rules heat out if it can. The hardware sets the same slowdown bit for heat as for power."""
+    if gpu.temperature_c is not None and not gpu.is_hot:
+        incident.ruled_out.append(f"not heat: the GPU is at {gpu.temperature_c} °C")
+    elif not (gpu.reasons or 0) & POWER_BRAKE:
+        incident.confidence = "medium"
+        incident.unseen.append("whether heat is the cause: the GPU reports neither its temperature nor a reason")

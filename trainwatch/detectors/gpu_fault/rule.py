@@ -1,12 +1,11 @@
 """Decides whether a GPU is faulty."""
 
+from trainwatch.ecosystem.gpus.nvidia import HARMLESS_XIDS
 from trainwatch.history.gpus import LOW_UTILIZATION_BELOW_PERCENT, GpuHistory
 from trainwatch.history.history import History
-from trainwatch.model.gpus import HW_SLOWDOWN, HW_THERMAL, Gpu
+from trainwatch.model.gpus import HW_SLOWDOWN, HW_THERMAL, Gpu, ThrottleReason
 from trainwatch.model.kinds import GpuFaultCause
 
-# They follow from another error or from Ctrl-C, or ask for nothing.
-HARMLESS_XIDS = {43, 45, 63, 92}
 # Throttling comes and goes from one reading to the next, so it counts once most readings of `speed.hold` show it.
 THROTTLED_SHARE = 0.8
 FEWEST_READINGS = 3
@@ -27,8 +26,8 @@ def fault_of(history: History, gpu: GpuHistory, since: float) -> GpuFaultCause |
     return _lasting_throttle(history, gpu)
 
 
-def throttled_for(gpu: Gpu) -> str | None:
-    """Returns "heat" or "power" if the GPU is throttled enough to matter."""
+def throttled_for(gpu: Gpu) -> ThrottleReason | None:
+    """Returns why the GPU is throttled, if it is throttled enough to matter."""
     if (gpu.reasons or 0) & (HW_SLOWDOWN | HW_THERMAL) or gpu.throttled_for == "power":
         return gpu.throttled_for
     if not (gpu.clock_mhz and gpu.max_clock_mhz):

@@ -45,7 +45,7 @@ class GpuIdleDetector:
         if tracked is None:
             yield from self._investigate(cause)
         elif rule.is_in_use(history) or (tracked.incident.cause == "gpu_unused" and history.gpus.ours):
-            yield Cleared(tracked, "The GPU is in use.")
+            yield Cleared(tracked, "The job uses the GPU now.")
         elif cause and cause == tracked.incident.cause:
             yield Firing("gpu_idle", cause, lambda: tracked.incident)
 

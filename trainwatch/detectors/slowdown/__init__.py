@@ -1,1 +1,1 @@
-"""Why the job is slower, or its card rests."""
+"""The detector of `slowdown` incidents. `rule` finds a slowdown, `causes` diagnoses it, and `explain` writes it up."""

@@ -1,8 +1,9 @@
-"""Two stretches of training side by side, in seconds per step."""
+"""Sets the slow steps beside their baseline, with every measurement in seconds per step."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,40 +14,79 @@ from trainwatch.history.step_times import Block, Phase, step_time, sums_of
 from trainwatch.model import words
 from trainwatch.model.records import Profile
 from trainwatch.model.stacks import Frame
-from trainwatch.model.step_stats import GpuState, Hotspot, StepStats
+from trainwatch.model.step_stats import WAITS_FOR_GPU, GpuState, Hotspot, Rate, StepStats, time_per_step
 from trainwatch.parse.user_code import is_users
+
+# A time below this share of a step is shown as 0, since its digits would only be noise.
+SHOWN_FROM_SHARE = 0.005
+
+HotspotFilter = Callable[[Hotspot], bool]
+
+
+class TrainerProfile(NamedTuple):
+    """The hotspots of one trainer, and those of the worker that was profiled with it."""
+
+    hotspots: list[Hotspot]
+    worker_hotspots: list[Hotspot]
+    worker_pid: int | None
+
+
+class Change(NamedTuple):
+    """An amount per step, in the baseline and now."""
+
+    before: float
+    now: float
+
+    @property
+    def rise(self) -> float:
+        return self.now - self.before
+
+
+class FunctionChange(NamedTuple):
+    """The time of one function. The hotspot's place is the line that gained the most."""
+
+    hotspot: Hotspot
+    seconds: Change
 
 
 def step_stats_of(history: History, phase: Phase, blocks: Sequence[Block], rank: Process | None = None) -> StepStats:
+    """Returns what was measured in these blocks, for the whole job or for one rank."""
     sums = phase.baseline_sums() if blocks is phase.baseline else sums_of(blocks)
-    pace = StepStats(step_time(blocks), phase.unit, rates_in(sums), gpus_in(sums, history.gpus))
+    stats = StepStats(step_time(blocks), phase.unit, rates_in(sums), gpus_in(sums, history.gpus))
     if rank and len(history.processes.trainers()) > 1:
-        pace.rates |= rates_in(sums, rank.pid)
-        pace.gpus = [each for each in pace.gpus if rank.pid in history.gpus.all[each.uuid].own_pids]
-    return pace
+        stats.rates |= rates_in(sums, rank.pid)
+        stats.gpus = [gpu for gpu in stats.gpus if rank.pid in history.gpus.all[gpu.uuid].own_pids]
+    return stats
 
 
 def baseline_of(history: History, phase: Phase) -> StepStats:
-    pace = step_stats_of(history, phase, phase.baseline)
-    pace.hotspots, pace.worker_hotspots = phase.hotspots, phase.worker_hotspots
-    return pace
+    stats = step_stats_of(history, phase, phase.baseline)
+    stats.hotspots, stats.worker_hotspots = phase.hotspots, phase.worker_hotspots
+    return stats
 
 
-def split(
-    history: History, profile: Profile | None, trainer: Process | None = None
-) -> tuple[list[Hotspot], list[Hotspot], int | None]:
-    """The spots of the process that runs the loop; those of its worker, and that one's pid."""
-    trainers = {each.pid for each in history.processes.trainers()}
+def split(history: History, profile: Profile | None, trainer: Process | None = None) -> TrainerProfile:
+    """Returns one trainer's part of a profile. By default that is the first trainer in it."""
     by_pid = profile.hotspots if profile else {}
-    own = trainer.pid if trainer else next((pid for pid in by_pid if pid in trainers), 0)
-    below = {each.pid for each in history.processes.descendants(own)} if len(trainers) > 1 else by_pid
-    worker = next((pid for pid in by_pid if pid not in trainers and pid in below), None)
-    latest = history.gpus.latest
-    has_gpu = bool(history.gpus.ours or history.gpus.unseen or (latest and latest.job_has_cuda))
-    hotspots = [
-        each if has_gpu or each.activity != "card" else replace(each, activity="") for each in by_pid.get(own, [])
-    ]
-    return hotspots, by_pid.get(worker or 0, []), worker
+    trainer_pids = {process.pid for process in history.processes.trainers()}
+    trainer_pid = trainer.pid if trainer else next((pid for pid in by_pid if pid in trainer_pids), 0)
+    worker_pids = [pid for pid in by_pid if pid not in trainer_pids]
+    if len(trainer_pids) > 1:
+        descendants = {process.pid for process in history.processes.descendants(trainer_pid)}
+        worker_pids = [pid for pid in worker_pids if pid in descendants]
+    hotspots = [_as_run_here(history, hotspot) for hotspot in by_pid.get(trainer_pid, [])]
+    if not worker_pids:
+        return TrainerProfile(hotspots, [], None)
+    return TrainerProfile(hotspots, by_pid[worker_pids[0]], worker_pids[0])
+
+
+def _as_run_here(history: History, hotspot: Hotspot) -> Hotspot:
+    """A call such as `loss.item()` is no wait if the job has no GPU."""
+    if hotspot.activity != WAITS_FOR_GPU:
+        return hotspot
+    gpus = history.gpus
+    may_have_gpu = gpus.ours or gpus.unseen or (gpus.latest and gpus.latest.job_has_cuda)
+    return hotspot if may_have_gpu else replace(hotspot, activity="")
 
 
 def waits_for_batches(hotspot: Hotspot) -> bool:
@@ -54,87 +94,124 @@ def waits_for_batches(hotspot: Hotspot) -> bool:
 
 
 def waits_for_ranks(hotspot: Hotspot) -> bool:
-    return hotspot.in_main_thread and hotspot.activity in ("collective", "sync", "card")
+    """A wait for the GPU counts too, because collectives run on the GPU."""
+    return hotspot.in_main_thread and hotspot.activity in ("collective", "sync", WAITS_FOR_GPU)
 
 
-def works(hotspot: Hotspot) -> bool:
+def is_users_work(hotspot: Hotspot) -> bool:
     return is_users(hotspot.place.file) and hotspot.activity != "queue"
 
 
 def function_of(hotspot: Hotspot) -> str:
-    """A spot's time is that of its whole function, and must not be given as that of one line."""
+    """Names a hotspot without its line, because its time is that of the whole function."""
     file = hotspot.place.file.rpartition("/")[2]
     return f"the top level of {file}" if hotspot.place.name == "<module>" else f"{hotspot.place.name} in {file}"
 
 
 @dataclass
 class Comparison:
+    """The baseline and the slow steps, of the whole job or of one rank."""
+
     before: StepStats
     now: StepStats
-    is_own: bool = False  # the extra time is no wait for another rank
+    is_of_one_rank: bool = False  # It asks why this rank would be slow by itself, so waits for others are no cause.
 
     @property
     def extra_s(self) -> float:
         return self.now.step_s - self.before.step_s
 
-    def in_words(self, seconds: float) -> str:
-        return words.duration(seconds if seconds >= self.now.step_s / 200 else 0)
+    @property
+    def has_workers(self) -> bool:
+        return "worker_cpu" in self.now.rates
 
-    def per_step(self, rate: str) -> tuple[float, float] | None:
-        """A quota that was not there before held nothing back."""
-        before, now = self.before.rates.get(rate, 0.0 if rate == "throttled" else None), self.now.rates.get(rate)
-        return None if before is None or now is None else (before * self.before.step_s, now * self.now.step_s)
+    def per_step(self, rate: Rate) -> Change | None:
+        """Returns a rate as an amount per step, or None if it was not measured both times."""
+        # A quota that did not exist before throttled nothing.
+        before = self.before.rates.get(rate, 0.0 if rate == "throttled" else None)
+        now = self.now.rates.get(rate)
+        if before is None or now is None:
+            return None
+        return Change(before * self.before.step_s, now * self.now.step_s)
 
-    def explained_by(self, rate: str) -> float:
-        """The share of the extra time."""
-        pair = self.per_step(rate)
-        return (pair[1] - pair[0]) / self.extra_s if pair else 0.0
+    def explained_by(self, rate: Rate) -> float:
+        """Returns the share of the extra time that the rise of this rate accounts for."""
+        seconds = self.per_step(rate)
+        return seconds.rise / self.extra_s if seconds else 0.0
 
     def gpus(self) -> list[tuple[GpuState, GpuState]]:
-        """An earlier run may have had another card of the same model."""
-        earlier = {each.uuid: each for each in self.before.gpus}
-        return [(earlier.get(each.uuid, self.before.gpus[0]), each) for each in self.now.gpus if earlier]
+        """Returns each GPU's state before and now. An earlier run may have had another GPU of the same model."""
+        if not self.before.gpus:
+            return []
+        before_by_uuid = {gpu.uuid: gpu for gpu in self.before.gpus}
+        return [(before_by_uuid.get(gpu.uuid, self.before.gpus[0]), gpu) for gpu in self.now.gpus]
 
-    def time_in(self, matches: Callable[[Hotspot], bool]) -> tuple[float, float]:
-        before, now = (
-            sum(each.share for each in pace.hotspots if matches(each)) * pace.step_s for pace in (self.before, self.now)
-        )
-        return before, now
+    def time_in(self, matches: HotspotFilter) -> Change:
+        """Returns the trainer's seconds per step in the hotspots that match."""
+        return self._seconds(list(filter(matches, self.before.hotspots)), list(filter(matches, self.now.hotspots)))
 
-    def grown(self, in_worker: bool, matches: Callable[[Hotspot], bool]) -> list[tuple[Hotspot, float, float]]:
-        """Each function, at the line that gained the most, with its time before and now. The largest gain is first."""
+    def functions(self, matches: HotspotFilter, *, in_worker: bool = False) -> list[FunctionChange]:
+        """Returns the functions of the hotspots that match. The one that gained the most time is first."""
         before = _by_function(self.before.worker_hotspots if in_worker else self.before.hotspots, matches)
-        found = []
-        for function, hotspots in _by_function(
-            self.now.worker_hotspots if in_worker else self.now.hotspots, matches
-        ).items():
+        now = _by_function(self.now.worker_hotspots if in_worker else self.now.hotspots, matches)
+        changes = []
+        for function, hotspots in now.items():
             earlier = before.get(function, [])
-            before_s = sum(each.share for each in earlier) * self.before.step_s
-            now_s = sum(each.share for each in hotspots) * self.now.step_s
-            found.append((self._at_line_that_grew(earlier, hotspots), before_s, now_s))
-        return sorted(found, key=lambda each: each[1] - each[2])
+            changes.append(FunctionChange(self._at_line_that_grew(earlier, hotspots), self._seconds(earlier, hotspots)))
+        return sorted(changes, key=lambda change: -change.seconds.rise)
 
-    def _at_line_that_grew(self, earlier: list[Hotspot], hotspots: list[Hotspot]) -> Hotspot:
-        """The line that takes the most time may be one that always did. Lines move in an edit, so their text counts."""
-        gains: dict[str | int, float] = defaultdict(float)
-        for _, line, share in _lines_of(earlier):
-            gains[line.text or line.line] -= share * self.before.step_s
-        for _, line, share in _lines_of(hotspots):
-            gains[line.text or line.line] += share * self.now.step_s
-        hotspot, line, _ = max(_lines_of(hotspots), key=lambda each: gains[each[1].text or each[1].line])
-        return replace(hotspot, place=line)
+    def format_duration(self, seconds: float) -> str:
+        return words.duration(self._rounded(seconds))
+
+    def format_per_step(self, seconds: float) -> str:
+        return time_per_step(self._rounded(seconds), self.now.unit)
+
+    def format_rise(self, seconds: Change | None, *, has_baseline: bool = True) -> str:
+        """Returns a text such as "0.3 s/step, up from 10 ms". With no baseline, the earlier time is unknown, not 0."""
+        before, now = seconds or (0.0, 0.0)
+        text = self.format_per_step(now)
+        return f"{text}, up from {self.format_duration(before)}" if has_baseline else text
+
+    def _rounded(self, seconds: float) -> float:
+        return seconds if seconds >= SHOWN_FROM_SHARE * self.now.step_s else 0.0
+
+    def _seconds(self, before: list[Hotspot], now: list[Hotspot]) -> Change:
+        return Change(
+            sum(hotspot.share for hotspot in before) * self.before.step_s,
+            sum(hotspot.share for hotspot in now) * self.now.step_s,
+        )
+
+    def _at_line_that_grew(self, before: list[Hotspot], now: list[Hotspot]) -> Hotspot:
+        """Returns the hotspot at the line that gained the most. The slowest line may always have been slow."""
+        gains_s: dict[str | int, float] = defaultdict(float)
+        for line in _lines_of(before):
+            gains_s[line.identity] -= line.share * self.before.step_s
+        for line in _lines_of(now):
+            gains_s[line.identity] += line.share * self.now.step_s
+        grown = max(_lines_of(now), key=lambda line: gains_s[line.identity])
+        return replace(grown.hotspot, place=grown.place)
 
 
-def _by_function(hotspots: list[Hotspot], matches: Callable[[Hotspot], bool]) -> dict[tuple[str, str], list[Hotspot]]:
+class _Line(NamedTuple):
+    hotspot: Hotspot
+    place: Frame
+    share: float
+
+    @property
+    def identity(self) -> str | int:
+        """An edit moves lines, so a line is known by its text where that was read."""
+        return self.place.text or self.place.line
+
+
+def _lines_of(hotspots: list[Hotspot]) -> list[_Line]:
+    return [
+        _Line(hotspot, place, share)
+        for hotspot in hotspots
+        for place, share in hotspot.lines or [(hotspot.place, hotspot.share)]
+    ]
+
+
+def _by_function(hotspots: list[Hotspot], matches: HotspotFilter) -> dict[tuple[str, str], list[Hotspot]]:
     functions = defaultdict(list)
     for hotspot in filter(matches, hotspots):
         functions[hotspot.place.file, hotspot.place.name].append(hotspot)
     return functions
-
-
-def _lines_of(hotspots: list[Hotspot]) -> list[tuple[Hotspot, Frame, float]]:
-    return [
-        (hotspot, line, share)
-        for hotspot in hotspots
-        for line, share in hotspot.lines or [(hotspot.place, hotspot.share)]
-    ]

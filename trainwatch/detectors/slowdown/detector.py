@@ -59,7 +59,7 @@ class SlowdownDetector:
     def _follow_up(self, tracked: TrackedIncident, reported: Slowdown, slowdown: Slowdown | None) -> Signals:
         phase = self._history.step_times.phase
         if phase and phase.baseline and phase is not reported.phase:
-            yield Cleared(tracked, "The job went on to other work.")
+            yield Cleared(tracked, "The job changed its workload, which has a baseline of its own.")
         elif rule.has_recovered(self._history, reported):
             yield Cleared(tracked, "The step time is back to normal.")
         elif slowdown and step_time(slowdown.window) >= WORSE_FROM * step_time(reported.window):

@@ -1,4 +1,7 @@
-"""Steps are lastingly slower than their baseline, by more than their own unevenness explains."""
+"""Decides whether steps have stayed slower than their baseline, by more than their own noise explains.
+
+A change of the step time is the logarithm of a ratio here, so that one threshold fits short steps and long ones.
+"""
 
 import math
 from statistics import median_low
@@ -6,104 +9,147 @@ from statistics import median_low
 from trainwatch.detectors.slowdown.symptom import Slowdown
 from trainwatch.history.history import History
 from trainwatch.history.step_times import BLOCKS_IN_A_HOLD, Block, Phase, step_time
-from trainwatch.model.step_stats import RunSummary
+from trainwatch.model.step_stats import RunSummary, StepStats
 
-SIGMAS = 6.5  # a day has thousands of windows, and step times have a long tail
-IN_EACH_PART = 0.8
-WINDOWS = (1, 4, 16)  # holds. Uneven steps need a long one
-ACROSS_RUNS = 2.0  # times speed.slower_by: two runs differ more than two hours of one
+# A change must be this many standard errors. It is high because a day has thousands of windows, and step times have a
+# long tail.
+SIGMAS = 6.5
+# Nearly every part of a window must show this share of the threshold. One part is noisier than the whole window.
+THRESHOLD_SHARE_FOR_A_PART = 0.8
+# Windows are this many times `speed.hold` long. A small change in noisy steps shows only in a long window.
+WINDOW_HOLDS = (1, 4, 16)
+# Between runs, `speed.slower_by` is multiplied by this, since two runs differ more than two hours of one run.
+ACROSS_RUNS_FACTOR = 2.0
+# The median of this many runs ignores an odd one, and still follows a lasting change within a few runs.
 RUNS_COMPARED = 5
+# Whole steps are counted at whole samples, so each end of a block is off by an error that is uniform over one unit of
+# resolution. Neighbouring blocks share an end, and so differ by e1 - 2 * e2 + e3. The median size of that is 0.52
+# units, which `Phase.noise` reads as 0.55. This is that value, rounded up.
+ROUNDING_NOISE_IN_UNITS = 0.6
 
 
 def slower(history: History, held_share: float = 1.0) -> Slowdown | None:
+    """Returns a slowdown against this run's baseline. A `held_share` below 1 finds it before it has lasted in full."""
     phase = history.step_times.phase
     if phase is None or not phase.baseline:
         return None
-    base_s = step_time(phase.baseline)
-    for holds in WINDOWS:
-        window = _last(history, phase, holds * held_share)
+    baseline_s = step_time(phase.baseline)
+    for holds in WINDOW_HOLDS:
+        window = _latest_window(history, phase, holds * held_share)
         if not window or window[0].began_at < phase.baseline[-1].ended_at:
             break
-        needed = _needed(history, phase, len(window), history.settings.speed.slower_by)
-        change = math.log(step_time(window) / base_s)
-        if change >= needed and _is_slow_throughout(window, base_s, max(IN_EACH_PART * needed, change / 2)):
-            return Slowdown(phase, window, *_onset(phase, window, base_s))
+        threshold = _threshold(history, phase, len(window), history.settings.speed.slower_by)
+        change = math.log(step_time(window) / baseline_s)
+        part_threshold = max(THRESHOLD_SHARE_FOR_A_PART * threshold, change / 2)
+        if change >= threshold and _is_slow_throughout(window, baseline_s, part_threshold):
+            onset = _sudden_onset(phase, window, baseline_s)
+            if onset is None:
+                return Slowdown(phase, window, phase.baseline[-1].ended_at, is_sudden=False)
+            return Slowdown(phase, window, onset, is_sudden=True)
     return None
 
 
 def slower_than_earlier_runs(history: History) -> Slowdown | None:
+    """Returns a slowdown if this run has been slower from its start than comparable runs of its command."""
     phase = history.step_times.phase
-    if phase is None or not phase.baseline or not (window := _last(history, phase, 1)):
+    if phase is None or not phase.baseline:
+        return None
+    window = _latest_window(history, phase, 1)
+    if not window:
         return None
     earlier = _baseline_run(history, phase)
     if earlier is None or earlier.pace is None:
         return None
-    # The first baseline may be a warm-up, so the blocks after it must agree.
-    if window[0].began_at < phase.baseline[min(len(phase.baseline), BLOCKS_IN_A_HOLD) // 2].began_at:
+    # The first baseline may be a warm-up, so the window must reach well past it.
+    middle_of_first_hold = phase.baseline[min(len(phase.baseline), BLOCKS_IN_A_HOLD) // 2]
+    if window[0].began_at < middle_of_first_hold.began_at:
         return None
-    needed = _needed(history, phase, len(window), ACROSS_RUNS * history.settings.speed.slower_by)
-    least_s = earlier.pace.step_s * math.exp(needed)
-    if min(step_time(phase.baseline), step_time(window), step_time(window[len(window) // 2 :])) < least_s:
+    threshold = _threshold(history, phase, len(window), ACROSS_RUNS_FACTOR * history.settings.speed.slower_by)
+    slow_from_s = earlier.pace.step_s * math.exp(threshold)
+    second_half = window[len(window) // 2 :]
+    if any(step_time(blocks) < slow_from_s for blocks in (phase.baseline, window, second_half)):
         return None
-    return Slowdown(phase, window, phase.baseline[0].began_at, True, earlier)
+    return Slowdown(phase, window, phase.baseline[0].began_at, is_sudden=True, earlier=earlier)
 
 
 def has_recovered(history: History, slowdown: Slowdown) -> bool:
+    """Decides whether the step time is back within half of `speed.slower_by` of its baseline."""
     phase = history.step_times.phase
-    if phase is not slowdown.phase or not (window := _last(history, phase, 1)):
+    if phase is not slowdown.phase:
         return False
-    usual_s = slowdown.earlier.pace.step_s if slowdown.earlier and slowdown.earlier.pace else step_time(phase.baseline)
-    # A long window found it only because a short one proves little.
-    window = list(phase.blocks)[-max(len(window), len(slowdown.window)) :]
-    return step_time(window) < usual_s * (1 + history.settings.speed.slower_by / 2)
+    shortest_window = _latest_window(history, phase, 1)
+    if not shortest_window:
+        return False
+    earlier = slowdown.earlier
+    baseline_s = earlier.pace.step_s if earlier and earlier.pace else step_time(phase.baseline)
+    # If it took a long window to find the slowdown, a short one cannot show that it is over.
+    window = list(phase.blocks)[-max(len(shortest_window), len(slowdown.window)) :]
+    return step_time(window) < baseline_s * (1 + history.settings.speed.slower_by / 2)
 
 
 def _baseline_run(history: History, phase: Phase) -> RunSummary | None:
-    gpus = sorted(each.last.name for each in history.gpus.ours)
-    alike = {
+    """Returns the run with the median step time among the latest ones with this workload and this model of GPU."""
+    gpu_model = min((gpu.last.name for gpu in history.gpus.ours), default=None)
+    run_by_step_s = {
         run.pace.step_s: run
         for run in history.earlier_runs
-        if run.pace and not run.was_impaired and (run.work, run.pace.unit) == (phase.work, phase.unit)
-        if not (gpus and run.pace.gpus) or all(f"({gpus[0]})" in each.title for each in run.pace.gpus)
+        if run.pace and not run.was_impaired
+        if run.work == phase.work and run.pace.unit == phase.unit and _ran_on(run.pace, gpu_model)
     }
-    recent = list(alike)[-RUNS_COMPARED:]
-    return alike[median_low(recent)] if recent else None
+    recent_s = list(run_by_step_s)[-RUNS_COMPARED:]
+    return run_by_step_s[median_low(recent_s)] if recent_s else None
 
 
-def _last(history: History, phase: Phase, holds: float) -> list[Block]:
-    needed_s = holds * history.settings.speed.hold_s - history.settings.sample_interval_s
+def _ran_on(stats: StepStats, gpu_model: str | None) -> bool:
+    """If either run has no known GPU, they count as alike. A job that has lost the use of its GPU is then reported."""
+    return gpu_model is None or all(gpu.model == gpu_model for gpu in stats.gpus)
+
+
+def _latest_window(history: History, phase: Phase, holds: float) -> list[Block]:
+    """Returns the latest blocks that cover that many times `speed.hold`, or none if there are too few."""
+    missing_s = holds * history.settings.speed.hold_s - history.settings.sample_interval_s
     window: list[Block] = []
     for block in reversed(phase.blocks):
         window.append(block)
-        needed_s -= block.seconds
-        if needed_s <= 0 and len(window) >= holds * BLOCKS_IN_A_HOLD:
+        missing_s -= block.seconds
+        if missing_s <= 0 and len(window) >= holds * BLOCKS_IN_A_HOLD:
             return window[::-1]
     return []
 
 
-def _needed(history: History, phase: Phase, blocks: int, slower_by: float) -> float:
-    """As a logarithm. Counting whole steps at whole samples makes blocks differ, but that evens out in their sum."""
-    last = phase.blocks[-1]
-    grain = min(1 / max(1.0, last.steps), history.settings.sample_interval_s / last.seconds)
-    noise = math.sqrt(max(0.0, phase.noise**2 - (0.6 * grain) ** 2))
-    return max(math.log(1 + slower_by), SIGMAS * noise * math.sqrt(1 / blocks + 1 / len(phase.baseline)))
+def _threshold(history: History, phase: Phase, window_blocks: int, slower_by: float) -> float:
+    """Returns the smallest change that is both large enough to report and too large to be noise."""
+    block = phase.blocks[-1]
+    # A block is measured to one step or to one sample, whichever is the smaller share of it.
+    resolution = min(1 / max(1.0, block.steps), history.settings.sample_interval_s / block.seconds)
+    # Rounding makes blocks differ, but cancels out in a window, so it is taken out of the noise.
+    noise = math.sqrt(max(0.0, phase.noise**2 - (ROUNDING_NOISE_IN_UNITS * resolution) ** 2))
+    standard_error = noise * math.sqrt(1 / window_blocks + 1 / len(phase.baseline))
+    return max(math.log(1 + slower_by), SIGMAS * standard_error)
 
 
-def _is_slow_throughout(window: list[Block], base_s: float, least: float) -> bool:
-    """A hiccup, with a little bad luck on both sides, would lift the mean too."""
-    size, times = max(1, len(window) // BLOCKS_IN_A_HOLD), [each.step_s for each in window]
-    parts = [math.log(median_low(times[at : at + size]) / base_s) for at in range(len(times) % size, len(times), size)]
-    lowest, second = sorted(parts)[:2]
-    return min(parts[0], parts[-1], second) >= least and lowest >= least / 2
+def _is_slow_throughout(window: list[Block], baseline_s: float, threshold: float) -> bool:
+    """Tells a lasting slowdown from a short, severe one, which would lift the mean too.
+
+    The window is cut into parts. One part in its middle may show only half of the threshold.
+    """
+    times_s = [block.step_s for block in window]
+    part_size = max(1, len(window) // BLOCKS_IN_A_HOLD)
+    starts = range(len(times_s) % part_size, len(times_s), part_size)
+    changes = [math.log(median_low(times_s[start : start + part_size]) / baseline_s) for start in starts]
+    lowest, second_lowest = sorted(changes)[:2]
+    return min(changes[0], changes[-1], second_lowest) >= threshold and lowest >= threshold / 2
 
 
-def _onset(phase: Phase, window: list[Block], base_s: float) -> tuple[float, bool]:
-    """When it began, and whether at once."""
-    blocks, halfway_s = list(phase.blocks), (base_s + step_time(window)) / 2
-    first = len(blocks) - len(window)
-    while first > 0 and step_time(blocks[max(0, first - 2) : first]) >= halfway_s:
-        first -= 1
-    before = blocks[max(0, first - 7) : max(0, first - 1)]
-    if before and step_time(before) < (base_s + halfway_s) / 2:
-        return blocks[first].began_at, True
-    return phase.baseline[-1].ended_at, False
+def _sudden_onset(phase: Phase, window: list[Block], baseline_s: float) -> float | None:
+    """Returns when the step time jumped, or None if it rose gradually."""
+    blocks = list(phase.blocks)
+    halfway_s = (baseline_s + step_time(window)) / 2
+    first_slow = len(blocks) - len(window)
+    # Two blocks are looked at together, so that one fast block does not end the search.
+    while first_slow > 0 and step_time(blocks[max(0, first_slow - 2) : first_slow]) >= halfway_s:
+        first_slow -= 1
+    # The block just before the first slow one may be partly slow, and is left out.
+    hold_before = blocks[: max(0, first_slow - 1)][-BLOCKS_IN_A_HOLD:]
+    was_near_baseline = bool(hold_before) and step_time(hold_before) < (baseline_s + halfway_s) / 2
+    return blocks[first_slow].began_at if was_near_baseline else None
