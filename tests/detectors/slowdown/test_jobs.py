@@ -11,8 +11,8 @@ from trainwatch.model import records
 from trainwatch.model.step_stats import RunSummary, StepStats
 from trainwatch.store import runs
 
-# Only a change far larger than other tests can cause.
-SOON = settings("speed.baseline=2s", "speed.hold=2s", "speed.slower_by=1", "mute=stall")
+# The threshold is far above any slowdown that other tests on the same machine can cause.
+SHORT_WINDOWS = settings("speed.baseline=2s", "speed.hold=2s", "speed.slower_by=1", "mute=stall")
 LOADER = """
     import torch
     def prepare(index):
@@ -39,12 +39,12 @@ CODE = """
 """
 
 
-def remembered(lab):
-    return [json.loads(each.read_text()) for each in lab.folder.glob("state/trainwatch/runs/*/*.json")]
+def run_summaries(lab):
+    return [json.loads(path.read_text()) for path in lab.folder.glob("state/trainwatch/runs/*/*.json")]
 
 
 def has_a_profiled_baseline(lab):
-    return any(each["pace"].get("spots") for each in remembered(lab))
+    return any(summary["pace"].get("spots") for summary in run_summaries(lab))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def has_a_profiled_baseline(lab):
     ids=["code", "a worker", "a fork server's worker", "loading in the loop"],
 )
 def test_the_function_that_takes_the_time_is_named(lab, job, cause, role):
-    lab.watch(lab.script(job), *SOON)
+    lab.watch(lab.script(job), *SHORT_WINDOWS)
     wait_until(lambda: has_a_profiled_baseline(lab))
     lab.say_enough()
     incident = lab.incident()
@@ -69,13 +69,13 @@ def test_the_function_that_takes_the_time_is_named(lab, job, cause, role):
     )
 
 
-def test_the_next_run_is_compared_and_told_what_changed(lab):
-    first = lab.watch(lab.script(CODE), *SOON, "--set", "mute=crash")
+def test_the_next_run_is_compared_with_this_one_and_names_the_edit(lab):
+    first = lab.watch(lab.script(CODE), *SHORT_WINDOWS, "--set", "mute=crash")
     wait_until(lambda: has_a_profiled_baseline(lab))
     first.terminate()
     first.wait()
     assert not any(lab.folder.glob("state/trainwatch/running/*"))
-    lab.watch(lab.script(CODE.replace("0.01 if", "0.4 if")), *SOON)
+    lab.watch(lab.script(CODE.replace("0.01 if", "0.4 if")), *SHORT_WINDOWS)
     incident = lab.incident()
     assert (incident["culprit"]["function"], incident["confidence"]) == ("score", "medium")
     assert "earlier runs" in incident["headline"]
@@ -92,19 +92,19 @@ def test_an_edit_to_an_imported_file_is_named(lab):
             print("step", step, "loss", 0.5, flush=True)
     """)
     lab.script(prepare.format(0.01), "prep.py")
-    first = lab.watch(job, *SOON, "--set", "mute=crash")
+    first = lab.watch(job, *SHORT_WINDOWS, "--set", "mute=crash")
     wait_until(lambda: has_a_profiled_baseline(lab))
     first.terminate()
     first.wait()
     lab.script(prepare.format(0.4), "prep.py")
-    lab.watch(job, *SOON)
+    lab.watch(job, *SHORT_WINDOWS)
     incident = lab.incident()
     assert (incident["cause"], incident["culprit"]["line"]) == ("code", lab.line_marked(name="prep.py"))
     assert incident["evidence"][1].endswith("UTC: prep.py was edited.")
 
 
 @pytest.mark.parametrize("rebooted", [True, False])
-def test_a_run_that_the_machine_cut_short_is_told_once(lab, rebooted):
+def test_a_run_that_the_machine_cut_short_is_reported_once(lab, rebooted):
     lab.watch(lab.script(CODE))
     path = wait_until(lambda: list(lab.folder.glob("state/trainwatch/running/*.json")))[0]
     lab.close()
@@ -113,12 +113,12 @@ def test_a_run_that_the_machine_cut_short_is_told_once(lab, rebooted):
         running["watcher"][0], running["summary"]["unix_time"] = "another-boot pid:[1]", 10**9
     path.write_text(json.dumps(running))
     job = lab.watching(["sh", "-c", f"while [ -e {path} ]; do sleep 0.1; done"])
-    said = lab.complete(job, text=True).stderr
-    assert ("ended with the machine going down" in said and "free" in said) == rebooted
-    assert "going down" not in lab.complete(job, text=True).stderr
+    stderr = lab.complete(job, text=True).stderr
+    assert ("the machine went down" in stderr and "free" in stderr) == rebooted
+    assert "went down" not in lab.complete(job, text=True).stderr
 
 
-def test_the_store_is_bounded_keeps_a_yardstick_and_skips_what_it_cannot_read(tmp_path, monkeypatch):
+def test_the_store_is_bounded_keeps_a_baseline_and_skips_what_it_cannot_read(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setattr(runs, "COMMANDS_KEPT", 3)
 
@@ -131,15 +131,15 @@ def test_the_store_is_bounded_keeps_a_yardstick_and_skips_what_it_cannot_read(tm
         os.utime(folder, (0, 0))
     for number in range(20):
         store(number).keep(RunSummary(unix_time=number, pace=StepStats(1.0 + number), was_impaired=number > 0))
-    assert [each.unix_time for each in store(21).earlier()] == [0, *range(13, 20)]
+    assert [summary.unix_time for summary in store(21).earlier()] == [0, *range(13, 20)]
     assert len(list(tmp_path.glob("trainwatch/runs/*"))) == 3
-    *_, damaged, newer = sorted(tmp_path.glob("trainwatch/runs/*/*.json"), key=lambda each: each.name)
+    *_, damaged, newer = sorted(tmp_path.glob("trainwatch/runs/*/*.json"), key=lambda path: path.name)
     damaged.write_text("{")
     newer.write_bytes(msgspec.json.encode(RunSummary(format=99, unix_time=0, pace=StepStats(1.0))))
     assert len(store(21).earlier()) == runs.RUNS_KEPT - 2
 
 
-def test_a_state_folder_that_cannot_be_made_costs_nothing(lab):
+def test_a_state_folder_that_cannot_be_made_does_not_affect_the_job(lab):
     (lab.folder / "state").touch()
     assert lab.watch(lab.script("train(50)")).wait() == 0
     assert "No incidents" in lab.read("err.log")

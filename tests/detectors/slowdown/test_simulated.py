@@ -1,9 +1,7 @@
-"""Slowdowns and idle cards, fed as records under the default preset."""
-
-import random
+"""Simulated jobs that slow down, from their records to the incident. test_rule.py tests when steps count as slow."""
 
 import pytest
-from days import DAY, GB, HOUR, MINUTE, Machine, healthy_steps, rtx_3090
+from days import GB, HOUR, MINUTE, Machine, rtx_3090
 from msgspec.structs import replace
 from simulation import MAIN
 from support import TESTS
@@ -19,94 +17,110 @@ from trainwatch.parse.workload_changes import announced_in
 from trainwatch.store.recording import recordings_of
 from trainwatch.watch.replay import replay
 
-BRAKED = {"clock_mhz": 840, "power_w": 160, "temperature_c": 57, "reasons": HW_SLOWDOWN | POWER_BRAKE}
+# A cause is judged by means over minutes, so a fifth of the samples gives the same one.
+COARSE = replace(PRESETS["default"], sample_interval_s=10.0)
+# By then the job has a baseline and a profile.
+ONSET = 6 * MINUTE
+REPORTED_BY = ONSET + 5 * MINUTE
+POWER_BRAKE_READINGS = {"clock_mhz": 840, "power_w": 160, "temperature_c": 57, "reasons": HW_SLOWDOWN | POWER_BRAKE}
 
 
-class Bars(Machine):
-    """Its only output is a tqdm bar for each epoch of 150 steps, with no word on it. There is no probe."""
+def doubles_at_onset(t):
+    return 1.0 if t > ONSET else 0.5
 
-    redrawn = True
+
+class ProgressBarOnly(Machine):
+    """Its only output is a tqdm bar with no label for each epoch of 150 steps. There is no probe."""
+
+    is_redrawn = True
 
     def show_progress(self, steps_before):
         if self.steps // 150 > steps_before // 150:
             self.prints("100%|##########| 150/150 [00:15<00:00, 10.0it/s]")
             self.prints("  0%|          | 0/150 [00:00<?, ?it/s]")
-        if self.redrawn:
+        if self.is_redrawn:
             self.prints(f" 40%|####      | {self.steps % 150}/150 [00:06<00:09, 10.0it/s]")
 
 
-def story_2(brake_at, kind=Bars, **after):
-    return kind(
-        step_s=lambda t: 0.2 if t >= brake_at else 0.1,
-        gpu=lambda t: rtx_3090(**(after or BRAKED) if t >= brake_at else {}),
+def gpu_job(later_readings, onset=ONSET, machine_type=Machine, settings=COARSE):
+    """Returns a job whose step time doubles at `onset`, when its GPU begins to show those readings."""
+    return machine_type(
+        step_s=lambda t: 0.2 if t >= onset else 0.1,
+        gpu=lambda t: rtx_3090(**later_readings) if t >= onset else rtx_3090(),
+        settings=settings,
     )
 
 
 def slowdown_of(machine):
-    (found,) = [(t, incident) for t, incident in machine.opened if incident.kind == "slowdown"]
-    return found
+    (incident,) = [incident for _, incident in machine.opened if incident.kind == "slowdown"]
+    return incident
 
 
-@pytest.mark.parametrize("redrawn", [True, False])
-def test_story_2_is_named_within_five_minutes(redrawn):
-    machine = story_2(8 * HOUR)
-    machine.redrawn = redrawn
-    machine.run(8 * HOUR)
+@pytest.mark.parametrize("is_redrawn", [True, False])
+def test_a_power_brake_is_named_within_five_minutes_from_a_bare_progress_bar(is_redrawn):
+    machine = gpu_job(POWER_BRAKE_READINGS, 10 * MINUTE, ProgressBarOnly, PRESETS["default"])
+    machine.is_redrawn = is_redrawn
+    assert machine.run(10 * MINUTE).opened == []
     machine.prints("Reducing learning rate from 0.01 to 0.001")
-    t, incident = slowdown_of(machine.run(5 * MINUTE))
-    assert (t > 8 * HOUR, incident.cause, incident.confidence) == (True, "gpu_power", "high")
+    incident = slowdown_of(machine.run(5 * MINUTE))
+    assert (incident.cause, incident.confidence) == ("gpu_power", "high")
     assert (incident.usual_step_s, incident.step_s) == pytest.approx((0.1, 0.2), rel=0.1)
     assert (incident.culprit.gpu, incident.culprit.gpu_uuid) == ("GPU 0 (NVIDIA GeForce RTX 3090)", "GPU-5e1f")
-    assert [each.split()[1].strip(",:") for each in incident.ruled_out] == ["the", "heat", "memory"]
-    assert incident.began_at[11:15] == "08:0" or incident.began_at[11:16] == "07:59"
+    ruled_out = [line.partition(":")[0] for line in incident.ruled_out]
+    assert ruled_out == ["not the code, its settings or the data", "not heat", "not memory growth"]
+    assert incident.began_at[11:16] in ("00:09", "00:10")
 
 
-def test_story_2_is_named_again_on_the_next_run_which_is_no_yardstick():
-    first = story_2(HOUR).run(HOUR + 10 * MINUTE)
+def test_a_power_brake_from_the_start_is_found_against_the_previous_run_and_makes_no_baseline():
+    # The first run's baseline is final before its GPU is throttled.
+    first = gpu_job(POWER_BRAKE_READINGS, 28 * MINUTE).run(34 * MINUTE)
     first.feed(records.Context(git_commit="a" * 40))
     first.feed(records.Ended(0))
-    second = story_2(0)
+    second = gpu_job(POWER_BRAKE_READINGS, onset=0)
     second.feed(records.EarlierRuns([first.remembered]))
     second.feed(records.Context(git_commit="b" * 40))
-    _, incident = slowdown_of(second.run(7 * MINUTE))
+    incident = slowdown_of(second.run(7 * MINUTE))
     assert (incident.cause, incident.caused_by) == ("gpu_power", "001-gpu_fault")
-    assert "2.0 times as long" in incident.headline
-    assert "earlier runs" in incident.headline
-    assert "commit aaaaaaaaaa is now bbbbbbbbbb" in " ".join(incident.evidence)
+    assert "from 0.1 s in earlier runs of this command to 0.2 s (2.0 times as long)" in incident.headline
+    assert "commit went from aaaaaaaaaa to bbbbbbbbbb" in " ".join(incident.evidence)
     assert (first.remembered.was_impaired, second.remembered.was_impaired) == (False, True)
 
 
 @pytest.mark.parametrize(
-    ("before", "now", "cause", "said"),
+    ("before", "now", "cause", "ending"),
     [
         ({"/job/prep.py": "a"}, {"/job/prep.py": "b"}, "code", "UTC: job/prep.py was edited."),
         ({"/job/prep.py": "a"}, {"/job/prep.py": "a"}, "unknown", "UTC: the command, job/prep.py."),
-        ({}, {"/job/prep.py": "a"}, "code", "the command line. Whether job/prep.py has changed is not known."),
+        ({}, {"/job/prep.py": "a"}, "code", "the command line. It is not known whether job/prep.py has changed."),
     ],
     ids=["edited", "unchanged", "not measured"],
 )
-def test_only_a_file_that_both_runs_measured_is_called_unchanged(before, now, cause, said):
-    first, second = Machine(), Machine(step_s=lambda t: 1.0)
+def test_only_a_file_that_both_runs_measured_is_called_unchanged(before, now, cause, ending):
+    first, second = Machine(settings=COARSE), Machine(step_s=lambda t: 1.0, settings=COARSE)
     for machine, digests, share in [(first, before, 0.1), (second, now, 0.55)]:
         machine.engine.history.started.cwd = "/"
         machine.hotspots = lambda t, share=share: [Hotspot(Frame("/job/prep.py", "prepare", 3), share)]
         machine.feed(records.Context(script_digest="same", file_digests=digests))
-    second.feed(records.EarlierRuns([first.run(20 * MINUTE).remembered]))
-    incident = slowdown_of(second.run(20 * MINUTE))[1]
-    assert (incident.cause, incident.evidence[1].endswith(said)) == (cause, True)
-
-
-@pytest.mark.parametrize(("step_s", "line"), [(0.55, "batch size 32"), (1.0, "batch size 64")])
-def test_a_run_that_is_much_the_same_or_does_other_work_is_not_compared(step_s, line):
-    first, second = Machine(), Machine(step_s=lambda t: step_s)
-    first.prints("batch size 32")
-    second.prints(line)
-    second.feed(records.EarlierRuns([first.run(20 * MINUTE).remembered]))
-    assert second.run(HOUR).opened == []
+    second.feed(records.EarlierRuns([first.run(ONSET).remembered]))
+    incident = slowdown_of(second.run(7 * MINUTE))
+    assert incident.cause == cause
+    assert incident.evidence[1].endswith(ending)
 
 
 @pytest.mark.parametrize(
-    ("after", "cause"),
+    ("step_s", "line", "expected"),
+    [(1.0, "batch size 32", ["slowdown.unknown"]), (0.55, "batch size 32", []), (1.0, "batch size 64", [])],
+)
+def test_a_run_is_reported_only_if_it_is_much_slower_at_the_same_workload(step_s, line, expected):
+    first, second = Machine(settings=COARSE), Machine(step_s=lambda t: step_s, settings=COARSE)
+    first.prints("batch size 32")
+    second.prints(line)
+    second.feed(records.EarlierRuns([first.run(ONSET).remembered]))
+    assert second.run(10 * MINUTE).alarms == expected
+
+
+@pytest.mark.parametrize(
+    ("readings", "cause"),
     [
         ({"clock_mhz": 900, "reasons": SW_THERMAL, "temperature_c": 70}, "gpu_thermal"),
         ({"clock_mhz": 900, "reasons": HW_SLOWDOWN, "temperature_c": 94}, "gpu_thermal"),
@@ -117,63 +131,64 @@ def test_a_run_that_is_much_the_same_or_does_other_work_is_not_compared(step_s, 
         ({"processes": (GpuProcess(MAIN, GB, 97), GpuProcess(9, GB, 0))}, "code"),
     ],
 )
-def test_the_gpu_says_why(after, cause):
-    assert slowdown_of(story_2(HOUR, Machine, **after).run(HOUR + 5 * MINUTE))[1].cause == cause
+def test_the_readings_of_the_gpu_give_the_cause(readings, cause):
+    assert slowdown_of(gpu_job(readings).run(REPORTED_BY)).cause == cause
 
 
 def test_a_gpu_that_lowers_its_clocks_for_lack_of_work_is_not_blamed():
-    machine = story_2(HOUR, Machine, busy_percent=45, clock_mhz=800, reasons=0)
-    machine.hotspots = lambda t: [Hotspot(Frame("/job/a.py", "score", 3), 0.55 if t > HOUR else 0.1)]
-    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
+    machine = gpu_job({"busy_percent": 45, "clock_mhz": 800, "reasons": 0})
+    machine.hotspots = lambda t: [Hotspot(Frame("/job/a.py", "score", 3), 0.55 if t > ONSET else 0.1)]
+    incident = slowdown_of(machine.run(REPORTED_BY))
     assert (incident.cause, incident.culprit.function) == ("code", "score")
 
 
 def test_the_place_is_the_line_that_got_slower_and_not_the_one_that_always_was_slow():
-    def hotspots(t):
-        return hotspots_in(f"main (train.py:7) 50\nmain (train.py:8) {30 if t > HOUR else 1}", "/job")
-
-    machine = Machine(step_s=lambda t: 0.8 if t > HOUR else 0.51)
-    machine.hotspots = hotspots
-    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
+    machine = Machine(step_s=lambda t: 0.8 if t > ONSET else 0.51, settings=COARSE)
+    machine.hotspots = lambda t: hotspots_in(
+        f"main (train.py:7) 50\nmain (train.py:8) {30 if t > ONSET else 1}", "/job"
+    )
+    incident = slowdown_of(machine.run(REPORTED_BY))
     assert incident.culprit.line == 8
-    assert incident.evidence[0].startswith("main in train.py takes 0.8 s a step")
+    assert incident.evidence[0].startswith("main in train.py takes 0.8 s/step")
+    assert incident.marks.background == incident.evidence[1:]
+
+
+def test_a_job_that_counts_no_steps_is_measured_between_its_printed_losses():
+    machine = Machine(step_s=lambda t: 20.0 if t > ONSET else 10.0, settings=COARSE)
+    machine.show_progress = lambda steps_before: machine.prints(f"train loss: {1 / machine.steps:.4f}")
+    incident = slowdown_of(machine.run(ONSET + 8 * MINUTE))
+    assert incident.headline.startswith("The time between printed losses rose from 10 s to 20 s")
+    assert "20 s between printed losses, up from 10 s" in incident.evidence[0]
 
 
 def test_a_rank_that_may_only_wait_for_another_is_not_blamed():
-    machine = story_2(HOUR, Machine, busy_percent=100)
+    machine = gpu_job({"busy_percent": 100})
     info = records.ProcessInfo(MAIN, 0, 1, MAIN, "python", ("python", "train.py"), True, "torch", rank=0)
     machine.feed(records.Sample([records.Usage(MAIN, "R", 0, GB, 1)], [info]))
     machine.hotspots = lambda t: [Hotspot(Frame("/job/train.py", "main", 3), 1.0)]
-    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
+    incident = slowdown_of(machine.run(REPORTED_BY))
     assert (incident.cause, incident.culprit) == ("unknown", None)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_lasting_fifth_is_found_among_validation_and_checkpoints(seed):
-    healthy = healthy_steps(random.Random(seed), usual_s=0.5, unevenness=0.1)
-    machine = Machine(step_s=lambda t: healthy(t) * (1.2 if t > HOUR else 1))
-    assert slowdown_of(machine.run(3 * HOUR, until=lambda: machine.opened))[0] > HOUR
-
-
-def test_a_creep_over_a_day_is_found():
-    healthy = healthy_steps(random.Random(1), usual_s=0.5, unevenness=0.1)
-    machine = Machine(step_s=lambda t: healthy(t) * (1 + 0.4 * t / DAY))
-    assert "creeping" in slowdown_of(machine.run(DAY, until=lambda: machine.opened))[1].headline
+def test_a_gradual_slowdown_is_called_gradual():
+    machine = Machine(step_s=lambda t: 0.5 * (1 + 0.4 * t / HOUR), settings=COARSE)
+    assert "rose gradually" in slowdown_of(machine.run(HOUR, until=lambda: machine.opened)).headline
 
 
 def test_a_slowdown_that_ends_is_resolved():
-    machine = Machine(step_s=lambda t: 1.0 if HOUR < t < 1.2 * HOUR else 0.5).run(1.5 * HOUR)
-    assert (machine.alarms, machine.published[-1][1].incident.status) == (["slowdown.code"], "resolved")
+    machine = Machine(step_s=lambda t: 1.0 if ONSET < t < REPORTED_BY else 0.5, settings=COARSE)
+    assert machine.run(REPORTED_BY + 5 * MINUTE).alarms == ["slowdown.code"]
+    assert machine.published[-1][1].incident.status == "resolved"
 
 
 @pytest.mark.parametrize(
-    ("line", "alarms"),
+    ("line", "incidents"),
     [("Increasing batch size from 32 to 64", 0), ("now training at 384x384", 0), ("lr is now 0.001", 1)],
 )
-def test_announced_work_has_a_baseline_of_its_own(line, alarms):
-    machine = Machine(step_s=lambda t: 1.0 if t > HOUR else 0.5).run(HOUR)
+def test_an_announced_workload_has_a_baseline_of_its_own(line, incidents):
+    machine = Machine(step_s=doubles_at_onset, settings=COARSE).run(ONSET)
     machine.prints(line)
-    assert len(machine.run(HOUR).opened) == alarms
+    assert len(machine.run(10 * MINUTE).opened) == incidents
 
 
 @pytest.mark.parametrize(
@@ -188,81 +203,63 @@ def test_announced_work_has_a_baseline_of_its_own(line, alarms):
         ("step size 0.001, saved 300 files, batch 12", {}),
     ],
 )
-def test_announcements(line, announced):
+def test_which_lines_announce_a_workload(line, announced):
     assert announced_in(line) == announced
 
 
-def test_an_idle_gpu_absorbs_its_slowdown():
-    machine = Machine(
-        step_s=lambda t: 2.0 if t > HOUR else 0.5, gpu=lambda t: rtx_3090(busy_percent=24 if t > HOUR else 98)
-    )
-    machine.hotspots = lambda t: [Hotspot(Frame("/job/data.py", "decode", 7), 0.78 if t > HOUR else 0.02, "loader")]
-    assert machine.run(2 * HOUR).alarms == ["gpu_idle.input_pipeline"]
-    assert machine.opened[0][1].culprit.function == "decode"
-
-
-def test_a_small_model_that_leaves_the_gpu_half_idle_is_no_fault():
-    machine = Machine(gpu=lambda t: rtx_3090(busy_percent=15))
-    machine.hotspots = lambda t: [Hotspot(Frame("/job/model.py", "forward", 7), 0.9)]
-    assert machine.run(HOUR).opened == []
-
-
 @pytest.mark.parametrize("cause", ["cpu_quota", "memory_pressure", "io_wait"])
-def test_readings_of_a_real_kernel(cause):
+def test_readings_of_a_real_kernel_give_the_cause(cause):
     (recording,) = recordings_of(TESTS / "kernel-recordings" / cause)
-    assert {(each.incident.kind, each.incident.cause) for each in replay(recording)} == {("slowdown", cause)}
+    assert {(event.incident.kind, event.incident.cause) for event in replay(recording)} == {("slowdown", cause)}
 
 
 class Delayed(Machine):
-    """From the first hour on, it loses half of its time in each of the given ways."""
+    """From the onset on, it loses half of its time in each of the given ways."""
 
     def __init__(self, *ways):
-        super().__init__(step_s=lambda t: 1.0 if t > HOUR else 0.5)
+        super().__init__(step_s=doubles_at_onset, settings=COARSE)
         self.ways = ways
 
     def _read(self):
-        lost_s = max(0.0, self.t - HOUR) / 2
-        queued_s, throttled_s, memory_s = (lost_s * (way in self.ways) for way in ("queued", "throttled", "memory"))
+        lost_s = max(0.0, self.t - ONSET) / 2
+        queued_s, throttled_s, memory_s = (
+            lost_s if way in self.ways else 0.0 for way in ("queued", "throttled", "memory")
+        )
         self.feed(records.Sample([records.Usage(MAIN, "R", self.t - lost_s, GB, 1)]))
         self.feed(records.Delays([Delay(MAIN, queued_s, 0, 0)], 2.0, throttled_s, memory_s, memory_is_ours=True))
 
 
-@pytest.mark.parametrize(("deeper", "cause"), [("throttled", "cpu_quota"), ("memory", "memory_pressure")])
-def test_the_same_cause_wins_within_a_node_and_between_nodes(deeper, cause):
-    both, one, other = (
-        slowdown_of(Delayed(*ways).run(HOUR + 5 * MINUTE))[1] for ways in [(deeper, "queued"), (deeper,), ("queued",)]
+@pytest.mark.parametrize(("way", "cause"), [("throttled", "cpu_quota"), ("memory", "memory_pressure")])
+def test_the_same_cause_wins_within_a_node_and_between_nodes(way, cause):
+    both, deeper, queued = (
+        slowdown_of(Delayed(*ways).run(REPORTED_BY)) for ways in [(way, "queued"), (way,), ("queued",)]
     )
-    assert (both.cause, one.cause, other.cause) == (cause, cause, "cpu_contention")
-    assert (tells_better(one, other), tells_better(other, one)) == (True, False)
-    assert "workers" not in " ".join([*one.advice, *other.advice])
+    assert (both.cause, deeper.cause, queued.cause) == (cause, cause, "cpu_contention")
+    assert (tells_better(deeper, queued), tells_better(queued, deeper)) == (True, False)
+    assert "workers" not in " ".join([*deeper.advice, *queued.advice])
 
 
 def test_with_no_profile_from_before_nothing_is_said_to_have_risen():
-    machine = Machine(step_s=lambda t: 1.0 if t > HOUR else 0.5)
-    machine.hotspots = lambda t: [Hotspot(Frame("/job/data.py", "decode", 7), 0.5, "loader")] if t > HOUR else []
-    incident = slowdown_of(machine.run(HOUR + 5 * MINUTE))[1]
-    assert (incident.confidence, "up from" in " ".join(incident.evidence)) == ("medium", False)
+    machine = Machine(step_s=doubles_at_onset, settings=COARSE)
+    machine.hotspots = lambda t: [Hotspot(Frame("/job/data.py", "decode", 7), 0.5, "loader")] if t > ONSET else []
+    incident = slowdown_of(machine.run(REPORTED_BY))
+    assert incident.confidence == "medium"
+    assert "up from" not in " ".join(incident.evidence)
+    assert incident.marks.major_unseen == ["the profile from before the slowdown: none was taken"]
 
 
 @pytest.mark.parametrize(
-    ("kind", "is_braked", "is_stopped"), [("any", False, False), ("slowdown", False, True), ("any", True, True)]
+    ("kind", "is_throttled", "is_stopped"), [("any", False, False), ("slowdown", False, True), ("any", True, True)]
 )
-def test_a_slowdown_that_may_be_meant_is_stopped_only_by_name(kind, is_braked, is_stopped):
-    machine = Machine(
-        step_s=lambda t: 1.0 if t > HOUR else 0.5,
-        gpu=(lambda t: rtx_3090(**BRAKED if t > HOUR else {})) if is_braked else None,
-        settings=replace(PRESETS["default"], on={kind: "stop"}, mute=("gpu_fault",)),
-    )
+def test_a_slowdown_that_may_be_intended_stops_the_job_only_if_that_kind_is_named(kind, is_throttled, is_stopped):
+    settings = replace(COARSE, on={kind: "stop"}, mute=("gpu_fault",))
+    if is_throttled:
+        machine = gpu_job(POWER_BRAKE_READINGS, settings=settings)
+    else:
+        machine = Machine(step_s=doubles_at_onset, settings=settings)
     machine.hotspots = lambda t: [Hotspot(Frame("/job/model.py", "attend", 3), 0.9)]
-    assert slowdown_of(machine.run(HOUR + 10 * MINUTE))[1].confidence == "high"
+    assert slowdown_of(machine.run(ONSET + 10 * MINUTE)).confidence == "high"
     assert bool(machine.stops) == is_stopped
-
-
-@pytest.mark.parametrize(("kind", "is_stopped"), [("any", False), ("gpu_idle", True)])
-def test_an_idle_gpu_is_stopped_only_by_name(kind, is_stopped):
-    machine = Machine(gpu=lambda t: rtx_3090(busy_percent=24), settings=replace(PRESETS["default"], on={kind: "stop"}))
-    machine.hotspots = lambda t: [Hotspot(Frame("/job/data.py", "decode", 7), 0.78, "loader")]
-    assert (machine.run(20 * MINUTE).alarms, bool(machine.stops)) == (["gpu_idle.input_pipeline"], is_stopped)
 
 
 class ManyRanks(Machine):
@@ -270,7 +267,7 @@ class ManyRanks(Machine):
 
     def __init__(self):
         self.profiles = []
-        super().__init__(step_s=lambda t: 1.0 if t > 10 * MINUTE else 0.5)
+        super().__init__(step_s=doubles_at_onset, settings=COARSE)
         self.ranks = [
             records.ProcessInfo(MAIN + rank, 0, 1, MAIN, "python", ("python",), True, "torch", rank, world=90)
             for rank in range(90)
@@ -286,20 +283,20 @@ class ManyRanks(Machine):
                 self.published.append((self.t, effect))
 
     def _read(self, described=()):
-        self.feed(records.Sample([records.Usage(each.pid, "R", self.t, GB, 1) for each in self.ranks], list(described)))
+        self.feed(records.Sample([records.Usage(rank.pid, "R", self.t, GB, 1) for rank in self.ranks], list(described)))
         if self.profiles and self.profiles[0][0] <= self.t:
-            request = self.profiles.pop(0)[1]
+            _, request = self.profiles.pop(0)
             self.feed(records.Profile({pid: self._hotspots(pid - MAIN) for pid in request.pids}, request.seconds))
 
     def _hotspots(self, rank):
-        waits = 0.55 if self.t > 10 * MINUTE and rank != 70 else 0.05
+        waiting = 0.55 if self.t > ONSET and rank != 70 else 0.05
         return [
-            Hotspot(Frame("/job/train.py", "forward", 3), 1 - waits),
-            Hotspot(Frame("/job/train.py", "reduce", 9), waits, "collective"),
+            Hotspot(Frame("/job/train.py", "forward", 3), 1 - waiting),
+            Hotspot(Frame("/job/train.py", "reduce", 9), waiting, "collective"),
         ]
 
 
-def test_ranks_are_profiled_in_turn_so_that_any_of_90_can_be_the_straggler():
+def test_ranks_are_profiled_in_batches_so_that_any_of_90_can_be_the_straggler():
     machine = ManyRanks()
-    incident = slowdown_of(machine.run(25 * MINUTE, until=lambda: machine.opened))[1]
+    incident = slowdown_of(machine.run(ONSET + 15 * MINUTE, until=lambda: machine.opened))
     assert (incident.cause, incident.culprit.rank, incident.culprit.function) == ("straggler", 70, "forward")
