@@ -77,7 +77,7 @@ def _straggler_incident(
 
     name = history.processes.name(process)
     incident.cause = "straggler"
-    incident.headline = f"{_how_much_slower(history, slowdown, comparison)}: {name} slows down the other ranks"
+    incident.headline = f"{_how_much_slower(history, slowdown, comparison)}: {name} is a straggler that slows all ranks"
     cost = f"The job loses {time_per_step(comparison.extra_s, comparison.now.unit)}."
     if straggler.others_wait_s:
         cost += f" The other ranks wait {words.duration(straggler.others_wait_s)} longer than {name} does."

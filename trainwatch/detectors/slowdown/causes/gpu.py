@@ -47,7 +47,7 @@ def _power_brake(fell: str, before: GpuState, now: GpuState) -> Diagnosis | None
         return None
     load = "" if now.busy_percent is None else f" at {now.busy_percent:.0f}% utilization"
     evidence = f"The GPU reports a hardware slowdown{load}, and heat is not the reason.{_power_draw(before, now)}"
-    summary = f"{fell} because it is throttled by a power brake"
+    summary = f"{fell} because of a power brake"
     return Diagnosis("gpu_power", summary, [evidence], POWER_ADVICE, gpu=now)
 
 
@@ -72,7 +72,7 @@ def _power_limit(fell: str, before: GpuState, now: GpuState) -> Diagnosis | None
     draws_little = now.power_w and limit_w and now.power_w < FAR_BELOW_LIMIT * limit_w
     if draws_little and (now.capped_share or 0) >= MOSTLY:
         evidence = f"The GPU reports a power cap, although it draws far less than its limit of {limit_w:.0f} W.{draw}"
-        summary = f"{fell} because it gets too little power"
+        summary = f"{fell} because the GPU gets too little power"
         return Diagnosis("gpu_power", summary, [evidence], POWER_ADVICE, "medium", now)
     return None
 

@@ -117,7 +117,8 @@ def slower_code(comparison: Comparison) -> Diagnosis | None:
     if functions and comparison.before.hotspots:
         hotspot, seconds = functions[0]
         if seconds.rise >= EXPLAINS_FROM * comparison.extra_s:
-            name = "the top level of the script" if hotspot.place.name == "<module>" else hotspot.place.name
+            is_top_level = hotspot.place.name == "<module>"
+            name = "the top level of the script" if is_top_level else f"the function {hotspot.place.name}"
             evidence = f"{words.sentence(function_of(hotspot))} takes {comparison.format_rise(seconds)}."
             summary = f"the extra time is spent in {name}"
             return Diagnosis("code", summary, [evidence], _CODE_ADVICE, hotspot=hotspot, blames="trainer")
