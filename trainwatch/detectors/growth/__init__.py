@@ -1,1 +1,1 @@
-"""What the kinds `memory_growth` and `resource` share: following a quantity that grows towards a limit."""
+"""Follows a quantity that grows towards a limit, for the kinds `memory_growth` and `resource`."""

@@ -32,6 +32,8 @@ SHORTEST_ANSWER_S = 1.5
 
 @dataclass
 class _Investigation:
+    """Holds what has been asked and learned about the growth of one gauge."""
+
     growth: Growth
     request: Inspect | None = None
     answer: records.Inspection | None = None
@@ -45,18 +47,28 @@ class _Investigation:
         return now < (self.next_at if self.answer_due_at is None else self.answer_due_at)
 
     def wait_until(self, t: float) -> None:
-        self.answer_due_at, self.next_at, self.has_rescanned = None, t, False
+        self.answer_due_at = None
+        self.next_at = t
+        self.has_rescanned = False
 
 
 class GrowthDetector(ABC):
+    """Reports the growth of the gauges in `gauge_names` as incidents of one kind."""
+
     observes = (records.JobUsage, records.Inspection)
-    kind: Kind
-    gauge_names: tuple[GaugeName, ...]
 
     def __init__(self, inputs: Inputs) -> None:
         self._history, self._incidents = inputs.history, inputs.incidents
         self._investigations: dict[GaugeKey, _Investigation] = {}
         self._level_since: dict[GaugeKey, float] = {}  # For each gauge whose last incident ended in a plateau.
+
+    @property
+    @abstractmethod
+    def kind(self) -> Kind: ...
+
+    @property
+    @abstractmethod
+    def gauge_names(self) -> tuple[GaugeName, ...]: ...
 
     @abstractmethod
     def cause_of(self, growth: Growth) -> Cause: ...
@@ -100,7 +112,7 @@ class GrowthDetector(ABC):
             if outcome := investigation.plateau.outcome(gauge):
                 self._forget(key, investigation.plateau)
                 yield Cleared(tracked, outcome)
-            elif growth and growth.fraction_observed >= 1:
+            elif growth and growth.has_lasted:
                 yield from self._follow_up(tracked, investigation, growth)
         elif growth and self._is_worth_investigating(growth):
             investigation = self._investigations.setdefault(key, _Investigation(growth))
@@ -125,13 +137,13 @@ class GrowthDetector(ABC):
         growth, now = investigation.growth, self._history.now
         if investigation.is_waiting(now):
             return
-        topic, has_lasted = self.topic_for(growth), growth.fraction_observed >= 1
+        topic = self.topic_for(growth)
         needs_first_scan = topic == "variables" and investigation.inspections == 0
         needs_inspection = investigation.inspections < (2 if topic == "variables" else 1)
-        if topic and (needs_first_scan or (has_lasted and needs_inspection)):
+        if topic and (needs_first_scan or (growth.has_lasted and needs_inspection)):
             yield self._inspect(investigation, topic)
             return
-        if not has_lasted:
+        if not growth.has_lasted:
             return
         investigation.wait_until(now + growth.trend.span_s / 2)
         if self.is_harmless(growth, investigation.answer):
@@ -176,7 +188,7 @@ class GrowthDetector(ABC):
 
     def _inspect(self, investigation: _Investigation, topic: Topic, is_first: bool = True) -> Inspect:
         history, growth = self._history, investigation.growth
-        is_first &= investigation.inspections == 0
+        is_first = is_first and investigation.inspections == 0
         # Only scans of one process can be compared.
         earlier = None if is_first else investigation.request
         subject = growth.gauge.path or (earlier.subject if earlier else growth.pid or 0)

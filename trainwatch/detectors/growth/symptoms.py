@@ -1,50 +1,50 @@
-"""What the rules find in the history, and the diagnosis explains."""
+"""Describes a growth that the rule has found, for the detectors and their explanations."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from trainwatch.history.gauges import Breakdown, Gauge, GaugeName
 from trainwatch.history.step_times import Block, Phase
 from trainwatch.history.trend import Trend
 from trainwatch.model.step_stats import RunSummary
-from trainwatch.model.usage import Headroom
 
-OWN_SHARE = 0.5
-UNRESERVED_BELOW = 0.25
+# Something is held responsible for a rise if it makes up at least this share, because then nothing else is larger.
+MAJOR_SHARE = 0.5
+# Allocated memory counts as constant while it changes by less than this share of the rise. This is our choice.
+CONSTANT_BELOW_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Growth:
+    """A steady rise of one gauge, and what that means for its limit."""
+
     gauge: Gauge
     trend: Trend[Breakdown]
-    left_s: float  # infinite where it ends by itself, or no limit is known
-    rest: float  # the most that can still come
-    is_own: bool = True
-    fraction_observed: float = 0.0  # how much of the time that it must last has passed
+    left_s: float  # The time until the limit. It is infinite if the growth ends before that, or no limit is known.
+    most_to_come: float  # The gauge cannot rise by more than this. It is usually infinite.
+    is_own: bool = True  # The job causes the growth, and not another program.
+    fraction_observed: float = 0.0  # The growth has lasted long enough to be reported once this reaches 1.
 
     @property
-    def is_copying(self) -> bool:
-        return is_copying(self.trend)
+    def has_lasted(self) -> bool:
+        return self.fraction_observed >= 1
 
     @property
-    def fills_reserve(self) -> bool:
-        return self.gauge.name == GaugeName.PRIVATE_MEMORY and fills_reserve(self.trend)
+    def fills_buffer(self) -> bool:
+        return self.gauge.name is GaugeName.PRIVATE_MEMORY and fills_allocated_memory(self.trend)
 
     @cached_property
     def pid(self) -> int | None:
         """The process that gained the most."""
         before, after = self.trend.first.detail.by_pid, self.trend.last.detail.by_pid
-        unlisted = min(before.values(), default=0.0)  # What any process starts with is no growth.
-        return max(after, key=lambda pid: after[pid] - before.get(pid, unlisted), default=None)
+        # A new process is compared with the smallest old one, because what every process starts with is no growth.
+        smallest = min(before.values(), default=0.0)
+        return max(after, key=lambda pid: after[pid] - before.get(pid, smallest), default=None)
 
-
-@dataclass(frozen=True)
-class Emergency:
-    form: Literal["running out", "thrashing", "nearly gone"]
-    memory: Headroom
-    growth: Growth | None = None
-    stalled_share: float = 0.0
+    def gains_by_pid(self) -> dict[int, float]:
+        """Returns what each process gained, for those that lived through the whole window."""
+        before, after = self.trend.first.detail.by_pid, self.trend.last.detail.by_pid
+        return {pid: amount - before[pid] for pid, amount in after.items() if pid in before}
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,13 @@ class Slowdown:
     earlier: RunSummary | None = None  # where it is that run, and not its own baseline, that it is slower than
 
 
-def is_copying(trend: Trend[Breakdown]) -> bool:
-    return trend.last.detail.copied_bytes - trend.first.detail.copied_bytes >= OWN_SHARE * trend.rise
+def is_copy_on_write(trend: Trend[Breakdown]) -> bool:
+    """Decides whether the rise comes from forked processes that copy their parent's pages."""
+    return trend.last.detail.copied_bytes - trend.first.detail.copied_bytes >= MAJOR_SHARE * trend.rise
 
 
-def fills_reserve(trend: Trend[Breakdown]) -> bool:
-    first, last = trend.first.detail, trend.last.detail
-    is_flat = abs(last.reserved_bytes - first.reserved_bytes) < UNRESERVED_BELOW * trend.rise
-    return is_flat and last.reserved_bytes > 0 and not is_copying(trend)
+def fills_allocated_memory(trend: Trend[Breakdown]) -> bool:
+    """Decides whether the job only touches memory that it allocated earlier, as when it fills a replay buffer."""
+    before_bytes, after_bytes = trend.first.detail.reserved_bytes, trend.last.detail.reserved_bytes
+    is_constant = abs(after_bytes - before_bytes) < CONSTANT_BELOW_SHARE * trend.rise
+    return is_constant and after_bytes > 0 and not is_copy_on_write(trend)

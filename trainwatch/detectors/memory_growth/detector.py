@@ -7,6 +7,7 @@ The settings are those of `growth`.
 from trainwatch.detectors.growth.detector import GrowthDetector
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.detectors.memory_growth import explain, variables
+from trainwatch.detectors.memory_growth.cause import cause_of
 from trainwatch.detectors.protocol import Detector
 from trainwatch.detectors.registry import Inputs
 from trainwatch.history.gauges import GaugeName
@@ -25,14 +26,14 @@ class MemoryGrowthDetector(GrowthDetector):
     gauge_names = (GaugeName.PROCESSES, GaugeName.PRIVATE_MEMORY, GaugeName.SHARED_MEMORY, GaugeName.GPU_MEMORY)
 
     def cause_of(self, growth: Growth) -> Cause:
-        return explain.cause_of(growth)
+        return cause_of(growth)
 
     def topic_for(self, growth: Growth) -> Topic | None:
         can_scan = self._history.started.probe and self._history.settings.growth.variables
         return "variables" if can_scan and self.cause_of(growth) != "process_count" else None
 
     def is_harmless(self, growth: Growth, answer: Inspection | None) -> bool:
-        return variables.will_fit(growth, answer)
+        return variables.room_when_full(growth, answer) is not None
 
     def explain(self, growth: Growth, answer: Inspection | None) -> Incident:
         return explain.write_incident(self._history, growth, answer)

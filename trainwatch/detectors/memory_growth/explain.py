@@ -5,126 +5,132 @@ from collections import Counter
 
 from trainwatch.detectors.context import culprit_of, name_gpu
 from trainwatch.detectors.growth.forecast import begin_incident
-from trainwatch.detectors.growth.symptoms import OWN_SHARE, Growth
-from trainwatch.detectors.memory_growth.variables import explaining, name_variables
-from trainwatch.history.gauges import GaugeName
+from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.detectors.memory_growth.cause import cause_of
+from trainwatch.detectors.memory_growth.explain_variables import add_variables
+from trainwatch.detectors.memory_growth.variables import explaining
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process, Processes
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
-from trainwatch.model.kinds import Kind, MemoryGrowthCause
+from trainwatch.model.kinds import MemoryGrowthCause
 from trainwatch.model.records import Inspection
-from trainwatch.model.words import sentence
 from trainwatch.parse import commands
 
-KIND: Kind = "memory_growth"
-MORE_PROCESSES = 3
-MANY_OBJECTS = 10_000
+# These values are our choices.
+FEWEST_COPIED_ENTRIES = 10_000  # A smaller container has too few objects to be a likely cause of the copying.
+ALIKE_FROM_SHARE = 1 / 3  # A process is counted as growing too if it gains this share of the largest gain.
+
+_OPENINGS: dict[MemoryGrowthCause, str] = {
+    "heap": "The heap of {who} grows by",
+    "copy_on_write": "Copy-on-write makes the memory of {who} grow by",
+    "shared_memory": "The shared memory of {who} grows by",
+    "gpu_memory": "The GPU memory of {who} grows by",
+}
 
 
-def cause_of(growth: Growth) -> MemoryGrowthCause:
-    if growth.gauge.name != GaugeName.PRIVATE_MEMORY:
-        by_gauge: dict[GaugeName, MemoryGrowthCause] = {
-            GaugeName.SHARED_MEMORY: "shared_memory",
-            GaugeName.PROCESSES: "process_count",
-            GaugeName.GPU_MEMORY: "gpu_memory",
-        }
-        return by_gauge[growth.gauge.name]
-    first, middle, last = growth.trend.first.detail, growth.trend.middle.detail, growth.trend.last.detail
-    in_survivors = sum(size - first.by_pid[pid] for pid, size in last.by_pid.items() if pid in first.by_pid)
-    # Workers that were started once, early in the window, are not ever more.
-    keep_coming = (
-        last.process_count - first.process_count >= MORE_PROCESSES and last.process_count > middle.process_count
-    )
-    if keep_coming and in_survivors < OWN_SHARE * growth.trend.rise:
-        return "process_count"
-    return "copy_on_write" if growth.is_copying else "heap"
-
-
-def write_incident(history: History, growth: Growth, inspection: Inspection | None) -> Incident:
+def write_incident(history: History, growth: Growth, scan: Inspection | None) -> Incident:
     cause = cause_of(growth)
     if cause == "process_count":
-        return _ever_more_processes(history, growth)
+        return _write_process_count(history, growth)
     process = history.processes.known(growth.pid or 0)
-    name = history.processes.name(process) if process else "the job"
-    alike = _growing_alike(growth)
-    # The rate is that of all processes together.
-    others = f", with {words.count(alike - 1, 'other')}," if alike > 1 else ""
-    what = {
-        "heap": f"The heap of {name}{others} grows by",
-        "copy_on_write": f"{sentence(name)}{others} copies its parent's memory, at",
-        "shared_memory": f"{sentence(name)} keeps ever more shared memory:",
-        "gpu_memory": f"The GPU memory of {name} grows by",
-    }[cause]
-    incident = begin_incident(history, growth, KIND, cause, what)
+    who = history.processes.name(process) if process else "the job"
+    if cause in ("heap", "copy_on_write"):  # For these, the rate is that of all processes together.
+        who += _and_others(growth)
+    incident = begin_incident(history, growth, "memory_growth", cause, _OPENINGS[cause].format(who=who))
     incident.culprit = culprit_of(history, process) if process else None
     if cause == "copy_on_write":
-        _explain_copying(incident, inspection)
+        _add_copy_on_write(incident, scan)
     else:
-        name_variables(history, incident, growth, inspection)
-    if growth.fills_reserve:
+        add_variables(history, incident, growth, scan)
+    if growth.fills_buffer:
         incident.evidence.append(
-            "It fills memory that it had allocated before, as a buffer made by empty() or zeros() does."
+            "The job fills memory that it allocated earlier, such as a buffer made by empty() or zeros()."
         )
     if cause == "gpu_memory" and (gpu := history.gauges.fullest_gpu):
-        if not explaining(growth, inspection):
-            # A caching allocator may fill the card, and then frees its cache rather than fail.
+        if not explaining(growth, scan):
+            # A caching allocator may fill the GPU, and then frees its cache instead of failing.
             incident.confidence = "medium"
-            incident.unseen.append("how much of it is only the framework's cache, which it frees when the GPU is full")
+            incident.unseen.append(
+                "how much of the growth is only the framework's cache, which is freed when the GPU is full"
+            )
         name_gpu(history, incident, gpu.uuid)
         return incident
-    memory = history.gauges.latest and history.gauges.latest.memory
-    if memory and memory.swap_bytes and growth.left_s < math.inf and growth.gauge.room == memory.room_bytes:
-        incident.evidence.append(f"After that come {words.size(memory.swap_bytes)} of swap, which is far slower.")
+    _add_swap(history, incident, growth)
     if cause != "shared_memory":  # Files in /dev/shm are mapped files too.
-        incident.ruled_out = ["not the page cache or mapped files: they are not counted"]
+        incident.ruled_out = ["not the page cache or mapped files: the measurement leaves both out"]
     return incident
 
 
-def _growing_alike(growth: Growth) -> int:
-    before, after = growth.trend.first.detail.by_pid, growth.trend.last.detail.by_pid
-    gains = [size - before[pid] for pid, size in after.items() if pid in before]
-    largest = max(gains, default=0.0)
-    return sum(each > 0 and each >= largest / 3 for each in gains)
+def _and_others(growth: Growth) -> str:
+    """Returns " and 2 other processes", or nothing if only one process grows."""
+    gains = [gain for gain in growth.gains_by_pid().values() if gain > 0]
+    smallest = ALIKE_FROM_SHARE * max(gains, default=0.0)
+    others = len([gain for gain in gains if gain >= smallest]) - 1
+    if others < 1:
+        return ""
+    return " and 1 other process" if others == 1 else f" and {others} other processes"
 
 
-def _explain_copying(incident: Incident, inspection: Inspection | None) -> None:
+def _add_swap(history: History, incident: Incident, growth: Growth) -> None:
+    memory = history.gauges.latest.memory if history.gauges.latest else None
+    if memory is None or not memory.swap_bytes:
+        return
+    is_limited_by_memory = growth.gauge.room == memory.room_bytes
+    if is_limited_by_memory and growth.left_s < math.inf:
+        swap = words.size(memory.swap_bytes)
+        incident.evidence.append(f"When memory is full, the job can use {swap} of swap, which is far slower.")
+
+
+def _add_copy_on_write(incident: Incident, scan: Inspection | None) -> None:
     incident.evidence.append(
-        "RSS does not show it. Even reading a Python object changes its count, and so copies its page."
+        "Forked processes copy their parent's memory, which RSS does not show. "
+        "Even reading a Python object changes its reference count, and so copies its page."
     )
-    many = [each for each in inspection.variables if each.entries >= MANY_OBJECTS] if inspection else []
+    variables = scan.variables if scan else []
+    containers = [variable for variable in variables if variable.entries >= FEWEST_COPIED_ENTRIES]
     data = "large lists or dicts"
-    if many and incident.culprit:
-        largest = max(many, key=lambda each: each.size_bytes)
-        incident.culprit.variable, data = largest.path, f"`{largest.path}`"
-        incident.evidence.append(
-            f"Its largest container is {data}: {largest.entries:,} entries, about {words.size(largest.size_bytes)}."
-        )
-    incident.advice = [f"If the forked processes read {data}, keep that data in NumPy or Arrow arrays. Or fork fewer."]
-
-
-def _ever_more_processes(history: History, growth: Growth) -> Incident:
-    processes, first = history.processes, growth.trend.first
-    new = [each for each in processes.live.values() if each.first_seen > first.t]
-    new_pids = {each.pid for each in new}
-    parents = Counter(each.parent for each in new if each.parent not in new_pids).most_common(1)
-    parent = processes.known(parents[0][0]) if parents else None
-    name = sentence(processes.name(parent)) if parent else "The job"
-    what = "starts ever more processes" + (", whose memory grows by" if growth.gauge.unit == "bytes" else ":")
-    incident = begin_incident(history, growth, KIND, "process_count", f"{name} {what}")
-    incident.culprit = culprit_of(history, parent) if parent else None
-    kinds = Counter(
-        "DataLoader workers"
-        if each.loader_worker
-        else "Python workers"
-        if processes.is_python_worker(each)
-        else commands.script(each.info.command) or each.info.name
-        for each in new
-    ).most_common(1)
-    mostly = f"; {kinds[0][1]} of the {len(new)} new ones are {kinds[0][0]}" if kinds else ""
-    incident.evidence.insert(
-        0, f"The job had {first.detail.process_count} processes and now has {len(processes.live)}{mostly}."
-    )
+    if containers and incident.culprit:
+        largest = max(containers, key=lambda container: container.size_bytes)
+        incident.culprit.variable = largest.path
+        data = f"`{largest.path}`"
+        size = words.size(largest.size_bytes)
+        incident.evidence.append(f"The largest container is {data}, with {largest.entries:,} entries (about {size}).")
     incident.advice = [
-        "Make the Pool, DataLoader or subprocess once, or close and join each one before making the next."
+        f"If the forked processes read {data}, keep that data in NumPy or Arrow arrays. Or fork fewer workers."
+    ]
+
+
+def _write_process_count(history: History, growth: Growth) -> Incident:
+    processes, first = history.processes, growth.trend.first
+    new_processes = [process for process in processes.live.values() if process.first_seen > first.t]
+    parent = _most_common_parent(processes, new_processes)
+    who = words.sentence(processes.name(parent)) if parent else "The job"
+    what_grows = "Their memory" if growth.gauge.unit == "bytes" else "Their number"
+    opening = f"{who} keeps starting processes. {what_grows} grows by"
+    incident = begin_incident(history, growth, "memory_growth", "process_count", opening)
+    incident.culprit = culprit_of(history, parent) if parent else None
+    evidence = f"The number of processes rose from {first.detail.process_count} to {len(processes.live)}."
+    if new_processes:
+        ((sort, count),) = Counter(_sort_of(processes, process) for process in new_processes).most_common(1)
+        evidence += f" Of the {len(new_processes)} new ones, {count} are {sort}."
+    incident.evidence.insert(0, evidence)
+    incident.advice = [
+        "Create the Pool, DataLoader or subprocess only once, or close and join each one before you create the next."
     ]
     return incident
+
+
+def _most_common_parent(processes: Processes, new_processes: list[Process]) -> Process | None:
+    """Returns the older process that started most of the new ones."""
+    new_pids = {process.pid for process in new_processes}
+    children = Counter(process.parent for process in new_processes if process.parent not in new_pids)
+    return processes.known(max(children, key=children.__getitem__)) if children else None
+
+
+def _sort_of(processes: Processes, process: Process) -> str:
+    if process.loader_worker:
+        return "DataLoader workers"
+    if processes.is_python_worker(process):
+        return "Python workers"
+    return commands.script(process.info.command) or process.info.name

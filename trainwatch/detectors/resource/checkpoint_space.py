@@ -2,7 +2,7 @@
 
 from trainwatch.detectors.protocol import NOT_YET, Cleared, Firing, Signals, TrackedIncident
 from trainwatch.detectors.registry import Inputs
-from trainwatch.detectors.resource import explain, rule
+from trainwatch.detectors.resource import disks, explain_disk
 from trainwatch.history.bursts import Burst
 from trainwatch.history.gauges import GaugeName
 from trainwatch.model import records
@@ -15,6 +15,8 @@ CHECKPOINTS_TO_RECOVER = 2
 
 
 class CheckpointSpaceDetector:
+    """Lists the new files after a large write that would not fit again, and reports it if more will follow."""
+
     observes = (records.JobUsage, records.Inspection)
 
     def __init__(self, inputs: Inputs) -> None:
@@ -34,11 +36,11 @@ class CheckpointSpaceDetector:
     def _follow_up(self, tracked: TrackedIncident) -> Signals:
         gauge = self._history.gauges.get(GaugeName.DISK_SPACE, self._reported_path)
         if gauge and gauge.room >= CHECKPOINTS_TO_RECOVER * self._inspected[self._reported_path].size_bytes:
-            yield Cleared(tracked, "There is room again.")
+            yield Cleared(tracked, "The file system has room for more checkpoints again.")
 
     def _inspect_a_full_disk(self) -> Signals:
         for path in self._history.gauges.bursts:
-            burst = rule.will_not_fit(self._history, path)
+            burst = disks.write_that_will_not_fit(self._history, path)
             if burst and self._inspected.get(path) != burst:
                 self._inspected[path] = burst
                 yield Inspect("folders", path, self._history.settings.growth.hold_s)
@@ -47,13 +49,16 @@ class CheckpointSpaceDetector:
     def _report(self, path: str, inspection: records.Inspection) -> Signals:
         history = self._history
         gauge, burst = history.gauges.get(GaugeName.DISK_SPACE, path), self._inspected[path]
-        if gauge is None or rule.will_not_fit(history, path) != burst:
+        if gauge is None or disks.write_that_will_not_fit(history, path) != burst:
             return
-        incident = explain.no_room_for(history, gauge, burst, inspection)
-        if incident is None:
+        folder = disks.folder_of_series(history, path, burst, inspection.groups)
+        if folder is None:
             return
+        incident = explain_disk.write_checkpoint_incident(history, gauge, burst, folder)
         if earlier := self._incidents.find(IncidentType("resource", incident.cause)):
-            yield Firing("resource", incident.cause, lambda: incident, earlier.key, True, earlier.act_from)
+            yield Firing(
+                "resource", incident.cause, lambda: incident, earlier.key, revises=True, act_from=earlier.act_from
+            )
         else:
             self._reported_path = path
             # The job is not stopped for this: it could not save its work either, and the user may yet make room.

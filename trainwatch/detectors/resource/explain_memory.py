@@ -1,50 +1,77 @@
-"""Writes the incident for memory that is nearly gone."""
+"""Writes the incident for memory that is about to run out."""
 
 from trainwatch.detectors.context import advice_on_workers, culprit_of, new_incident
 from trainwatch.detectors.growth.forecast import forecast_of
-from trainwatch.detectors.growth.symptoms import OWN_SHARE, Emergency
-from trainwatch.history.gauges import limit_name
+from trainwatch.detectors.growth.symptoms import MAJOR_SHARE, Growth
+from trainwatch.detectors.resource.emergency import Emergency, Form
+from trainwatch.history.gauges import Gauges, limit_name
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
 
+SHORTEST_FORECAST_S = 1.0  # A forecast in milliseconds would claim more than the readings show.
+
 
 def write_incident(history: History, emergency: Emergency) -> Incident:
     memory, growth, gauges = emergency.memory, emergency.growth, history.gauges
-    left = f"{words.size(memory.room_bytes)} of {limit_name(memory)} is left"
-    if emergency.form == "thrashing":
-        headline = f"Memory is thrashing: everything waits for it {emergency.stalled_share:.0%} of the time, and {left}"
-    elif growth:
-        headline = f"At this rate memory runs out in about {words.duration(max(1.0, growth.left_s))}: {left}"
-    else:
-        headline = f"Memory is nearly gone: {left}"
-    incident = new_incident(history, "resource", "memory", headline)
-    held = gauges.latest.processes if gauges.latest else []
-    in_job = sum(gauges.own_bytes.values()) + max((each.shared_bytes for each in held), default=0)
-    used = memory.limit_bytes - memory.room_bytes
-    is_own = growth.is_own if growth else in_job >= OWN_SHARE * used
+    incident = new_incident(history, "resource", "memory", _headline(emergency))
+    job_bytes, used_bytes = _held_by_job(gauges), memory.limit_bytes - memory.room_bytes
+    is_own = growth.is_own if growth else job_bytes >= MAJOR_SHARE * used_bytes
     if growth:
         incident.forecast = forecast_of(history, growth)
-        taker = "The job takes" if is_own else "Something other than the job's processes takes"
-        incident.evidence.append(
-            f"{taker} {words.size(60 * growth.trend.rate)} a minute, and has for {words.duration(growth.trend.span_s)}."
-        )
-    incident.evidence.append(f"The job holds {words.size(in_job)} of the {words.size(used)} in use.")
-    pid = growth.pid if growth else max(gauges.own_bytes, key=lambda each: gauges.own_bytes[each], default=None)
-    if is_own and (process := history.processes.known(pid or 0)):
-        incident.culprit = culprit_of(history, process)
-        name = history.processes.name(process)
-        incident.evidence.append(f"Of its processes, {name} {'has gained' if growth else 'holds'} the most.")
-        advice = "Have it save a checkpoint now. Then keep less in memory, or ask for more."
-        incident.advice = [advice, *advice_on_workers(history)]
-    else:
-        incident.advice = [
-            "See what else holds memory (top -o RES; df -h -t tmpfs), and have the job save a checkpoint."
-        ]
-    # Loading may end at any moment, and a job can live for ever just under its limit.
-    is_certain = emergency.form == "thrashing" or (emergency.form == "running out" and history.is_training)
-    incident.confidence = "high" if is_certain and is_own else "medium"
-    incident.unseen += gauges.latest.unseen if gauges.latest else []
+        incident.evidence.append(_describe_growth(growth))
+    incident.evidence.append(f"The job holds {words.size(job_bytes)} of the {words.size(used_bytes)} in use.")
+    incident.advice = [
+        "Check what else uses memory (`top -o RES`, `df -h -t tmpfs`), and make the job save a checkpoint."
+    ]
+    if is_own:
+        _blame_a_process(history, incident, growth)
+    incident.confidence = "high" if is_own and _is_certain(history, emergency) else "medium"
+    if gauges.latest:
+        incident.unseen += gauges.latest.unseen
     if memory.stalled_s is None:
-        incident.unseen.append("whether it thrashes: the kernel gives no pressure figures here")
+        incident.unseen.append("whether memory is thrashing: the kernel reports no memory pressure (PSI) here")
     return incident
+
+
+def _headline(emergency: Emergency) -> str:
+    left = f"{words.size(emergency.memory.room_bytes)} of {limit_name(emergency.memory)} is left"
+    if emergency.form is Form.THRASHING:
+        share = f"{emergency.stalled_share:.0%}"
+        return f"Memory is thrashing: all running processes wait for memory {share} of the time, and {left}"
+    if emergency.growth:
+        time_left = words.duration(max(SHORTEST_FORECAST_S, emergency.growth.left_s))
+        return f"Memory runs out in about {time_left} at the current rate: {left}"
+    return f"Memory is nearly full: {left}"
+
+
+def _held_by_job(gauges: Gauges) -> int:
+    """Returns the job's memory. Its processes map much the same shared memory, so that is counted once."""
+    usages = gauges.latest.processes if gauges.latest else []
+    return sum(gauges.own_bytes.values()) + max((usage.shared_bytes for usage in usages), default=0)
+
+
+def _describe_growth(growth: Growth) -> str:
+    who = "The job" if growth.is_own else "Something other than the job's processes"
+    rate = words.size(words.MINUTE_S * growth.trend.rate)
+    return f"{who} has been taking {rate}/min for {words.duration(growth.trend.span_s)}."
+
+
+def _blame_a_process(history: History, incident: Incident, growth: Growth | None) -> None:
+    own_bytes = history.gauges.own_bytes
+    pid = growth.pid if growth else max(own_bytes, key=own_bytes.__getitem__, default=None)
+    process = history.processes.known(pid or 0)
+    if process is None:
+        return
+    incident.culprit = culprit_of(history, process)
+    verb = "has gained" if growth else "holds"
+    incident.evidence.append(f"Of the job's processes, {history.processes.name(process)} {verb} the most memory.")
+    advice = "Make the job save a checkpoint now. Then keep less data in memory, or request more memory."
+    incident.advice = [advice, *advice_on_workers(history)]
+
+
+def _is_certain(history: History, emergency: Emergency) -> bool:
+    """Loading may end at any moment, and a job can run for ever just below its limit."""
+    if emergency.form is Form.RUNNING_OUT:
+        return history.is_training
+    return emergency.form is Form.THRASHING

@@ -1,10 +1,10 @@
 """Reports memory that is about to run out, whatever is using it."""
 
-from trainwatch.detectors.growth import rule as growth_rule
+from trainwatch.detectors.growth import rule
 from trainwatch.detectors.memory_growth import variables
 from trainwatch.detectors.protocol import Cleared, Firing, Signals
 from trainwatch.detectors.registry import Inputs
-from trainwatch.detectors.resource import rule
+from trainwatch.detectors.resource.emergency import find_emergency
 from trainwatch.detectors.resource.explain_memory import write_incident
 from trainwatch.history.gauges import GaugeName
 from trainwatch.model import records, words
@@ -13,6 +13,8 @@ _KEY = "memory"
 
 
 class LowMemoryDetector:
+    """Opens one incident while memory is short, and revises it once the danger is certain."""
+
     observes = (records.JobUsage, records.Inspection)
 
     def __init__(self, inputs: Inputs) -> None:
@@ -31,12 +33,12 @@ class LowMemoryDetector:
         private = self._history.gauges.get(GaugeName.PRIVATE_MEMORY)
         if scan.topic != "variables" or not scan.since_s or private is None:
             return
-        if growth := growth_rule.longest_observed(self._history, private):
+        if growth := rule.longest_observed(self._history, private):
             self._room_when_full = variables.room_when_full(growth, scan)
 
     def _check(self) -> Signals:
         history, tracked = self._history, self._incidents.get("resource", _KEY)
-        emergency = rule.memory_emergency(history, self._room_when_full)
+        emergency = find_emergency(history, self._room_when_full)
         if emergency is None:
             if tracked and history.now - self._last_low_at > history.settings.growth.hold_s:
                 room = words.size(history.gauges.headrooms[-1][1].room_bytes)
