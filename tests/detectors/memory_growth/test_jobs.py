@@ -1,26 +1,17 @@
-"""Real jobs that leak, and their healthy look-alikes."""
-
-import json
-import os
-import shutil
-import signal
-import subprocess
-import textwrap
+"""Real jobs whose memory grows, and their healthy look-alikes."""
 
 import pytest
-from support import alarm, settings, wait_until
+from detectors.growth.leaks import SOON, training_loop
+from support import alarm, wait_until
 
-from trainwatch.model import records
-
-SOON = settings("growth.hold=2.5s", "growth.patience=2.5s", "growth.from=15MB", "growth.from_count=20", "mute=stall")
 TORCH_JOB = """
-import ctypes, functools, numpy as np, torch
+import torch
 {setup}
 def main():
     model = torch.nn.Linear(256, 256)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     model.eval(), vars(model)  # neither touches this function's locals
-    kept, table, harmless, total = [], {{}}, [], 0
+    kept, harmless, total = [], [], 0
     for step in range(2000):
         x = torch.ones(512, 256)
         loss = model(x).tanh().mean()
@@ -32,22 +23,40 @@ def main():
         time.sleep(0.04)
 main()
 """
+NUMPY_JOB = """
+import ctypes, functools, numpy as np
+{setup}
+def main():
+    kept, table, harmless = [], {{}}, []
+    for step in range(2000):
+        harmless.append(step / 3)
+        {leak}
+        print("step", step, "loss", 0.5, flush=True)
+        time.sleep(0.04)
+main()
+"""
 CACHED = "@functools.lru_cache(maxsize={})  # here\ndef load(index):\n    return np.ones(100_000)"
 LEAKS = {
-    "arrays in a dict": ("", "table[step] = np.ones(100_000)  # here", "table"),
-    "lru_cache": (CACHED.format(None), "load(step)", "load"),
-    "lru_cache too large": (CACHED.format(10**7), "load(step)", "load"),
-    "detached tensors": ("", "kept.append(model(x).detach())  # here", "kept"),
-    "losses with graphs": ("", "kept.append(model(x).tanh().mean())  # here", "kept"),
-    "a running total": ("", "total = total + model(x).tanh().mean()  # here", "total"),
-    "small dicts": ("", "kept.extend({'step': step, 'n': n / 3} for n in range(2500))  # here", "kept"),
-    "beside numbers": ("", "kept.append(loss.item())\n        kept.append(model(x).tanh().mean())  # here", "kept"),
+    "arrays in a dict": (NUMPY_JOB, "", "table[step] = np.ones(100_000)  # here", "table"),
+    "lru_cache": (NUMPY_JOB, CACHED.format(None), "load(step)", "load"),
+    "lru_cache too large": (NUMPY_JOB, CACHED.format(10**7), "load(step)", "load"),
+    "detached tensors": (TORCH_JOB, "", "kept.append(model(x).detach())  # here", "kept"),
+    "losses with graphs": (TORCH_JOB, "", "kept.append(model(x).tanh().mean())  # here", "kept"),
+    "a running total": (TORCH_JOB, "", "total = total + model(x).tanh().mean()  # here", "total"),
+    "small dicts": (NUMPY_JOB, "", "kept.extend({'step': step, 'n': n / 3} for n in range(2500))  # here", "kept"),
+    "beside numbers": (
+        TORCH_JOB,
+        "",
+        "kept.append(loss.item())\n        kept.append(model(x).tanh().mean())  # here",
+        "kept",
+    ),
     "a dict of lists": (
+        TORCH_JOB,
         "log = {'loss': [], 'features': []}",
         "log['loss'].append(loss.item())\n        log['features'].append(model(x).detach())  # here",
         "log[...]",
     ),
-    "hooks": ("", "model.register_forward_hook(lambda *_, x=x: None)  # here", "model._forward_hooks"),
+    "hooks": (TORCH_JOB, "", "model.register_forward_hook(lambda *_, x=x: None)  # here", "model._forward_hooks"),
 }
 MALLOC = (
     "libc = ctypes.CDLL(None)\nlibc.malloc.restype = ctypes.c_void_p",
@@ -55,57 +64,39 @@ MALLOC = (
 )
 
 
-def steps(body, setup="", count=2000):
-    loop = f"for step in range({count}):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n"
-    setup = f"import numpy\n{textwrap.dedent(setup)}"  # beside which the probe answers with no optimizer step
-    return f"{setup}\n{loop}    print('step', step, 'loss', 0.5, flush=True)\n    time.sleep(0.04)\n"
-
-
-def on_small_disk(command, options, at="out"):
-    if not shutil.which("unshare") or subprocess.call(["unshare", "-rm", "true"]):
-        pytest.skip("needs user namespaces")
-    return [
-        "unshare",
-        "-rm",
-        "sh",
-        "-c",
-        f'mkdir -p {at} && mount -t tmpfs -o {options} t {at} && exec "$@"',
-        "sh",
-        *command,
-    ]
-
-
-def named(lab, source):
+def incident_with_variable(lab, source):
     lab.watch(lab.script(source), *SOON)
-    return wait_until(lambda: [each for each in lab.incidents() if each["culprit"]["variable"]], lab.incidents)[0]
+    return wait_until(
+        lambda: [incident for incident in lab.incidents() if incident["culprit"]["variable"]], lab.incidents
+    )[0]
 
 
-@pytest.mark.parametrize(("setup", "leak", "variable"), LEAKS.values(), ids=LEAKS)
-def test_the_variable_and_its_line_are_named(lab, setup, leak, variable):
-    incident = named(lab, TORCH_JOB.format(setup=setup, leak=leak))
+@pytest.mark.parametrize(("job", "setup", "leak", "variable"), LEAKS.values(), ids=LEAKS)
+def test_the_variable_and_its_line_are_named(lab, job, setup, leak, variable):
+    incident = incident_with_variable(lab, job.format(setup=setup, leak=leak))
     assert alarm(incident) == "memory_growth.heap"
     assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == (variable, lab.line_marked())
 
 
 def test_where_two_lines_may_add_what_grows_neither_is_named(lab):
-    incident = named(
-        lab, steps("kept.append(os.urandom(8))  # one\nkept.append(os.urandom(800_000))  # two", "kept = []")
+    incident = incident_with_variable(
+        lab, training_loop("kept.append(os.urandom(8))  # one\nkept.append(os.urandom(800_000))  # two", "kept = []")
     )
     assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == ("kept", None)
     assert all(f"job.py:{lab.line_marked(mark)} " in incident["evidence"][1] for mark in ("# one", "# two"))
 
 
-def test_where_no_variable_explains_it_the_verdict_says_so(lab):
-    lab.watch(lab.script(TORCH_JOB.format(setup=MALLOC[0], leak=MALLOC[1])), *SOON)
+def test_where_no_variable_explains_it_the_incident_says_so(lab):
+    lab.watch(lab.script(NUMPY_JOB.format(setup=MALLOC[0], leak=MALLOC[1])), *SOON)
     incident = lab.incident()
     assert incident["culprit"]["variable"] is None
-    assert "No Python variable explains it" in " ".join(incident["evidence"])
+    assert "No Python variable that your code can reach explains" in " ".join(incident["evidence"])
     assert "memray" in " ".join(incident["advice"])
 
 
 @pytest.mark.parametrize("start_method", ["fork", "forkserver"])
-def test_a_leak_in_a_loader_worker(lab, start_method):
-    incident = named(
+def test_a_leak_in_a_dataloader_worker_is_named(lab, start_method):
+    incident = incident_with_variable(
         lab,
         f"""
         import numpy as np, torch
@@ -131,7 +122,7 @@ def test_a_leak_in_a_loader_worker(lab, start_method):
     )
 
 
-def test_a_job_without_torch_is_walked_and_none_of_its_code_is_called(lab):
+def test_a_job_without_torch_is_scanned_and_none_of_its_code_is_called(lab):
     setup = """
         def called(*_):
             open("called", "w").close()
@@ -140,13 +131,15 @@ def test_a_job_without_torch_is_walked_and_none_of_its_code_is_called(lab):
             __class__ = __dict__ = property(called)
         nosy, by_user = [Nosy(a=[1, 2], b=[3]), Nosy()], {"someone@example.org": [], "other": []}
     """
-    incident = named(lab, steps("by_user['someone@example.org'].append(os.urandom(800_000))  # here", setup))
+    incident = incident_with_variable(
+        lab, training_loop("by_user['someone@example.org'].append(os.urandom(800_000))  # here", setup)
+    )
     assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == ("by_user[...]", lab.line_marked())
     assert not (lab.folder / "called").exists()
 
 
-def test_a_walk_keeps_nothing_alive_and_leaves_a_copy_of_locals_alone(lab):
-    incident = named(
+def test_a_heap_scan_keeps_nothing_alive_and_leaves_a_copy_of_locals_alone(lab):
+    incident = incident_with_variable(
         lab,
         """
         import numpy, weakref
@@ -184,7 +177,7 @@ def test_copied_pages_are_found_although_rss_is_flat(lab):
             time.sleep(1000)
         mp.get_context("fork").Process(target=read).start()
     """
-    lab.watch(lab.script(steps("pass", setup)), *SOON)
+    lab.watch(lab.script(training_loop("pass", setup)), *SOON)
     assert (alarm(lab.incident()), lab.incident()["culprit"]["role"]) == ("memory_growth.copy_on_write", "child")
 
 
@@ -197,47 +190,13 @@ def test_copied_pages_are_found_although_rss_is_flat(lab):
             "shared",
         ),
         ("kept.append(subprocess.Popen(['sleep', '200'])) if step % 2 else 0", "memory_growth.process_count", "sleep"),
-        ("kept.append(open(f'{step}.txt', 'w'))", "resource.file_descriptors", "files in"),
-        ("kept.append(socket.socket())", "resource.file_descriptors", "sockets"),
-        ("threading.Thread(target=idle, name=f'uploader-{step}', daemon=True).start()", "resource.threads", "in idle"),
     ],
 )
-def test_each_thing_that_grows_has_its_own_cause(lab, body, expected, mention):
-    lab.watch(lab.script(steps(body, "import mmap\nkept = []\ndef idle():\n    time.sleep(1000)", 900)), *SOON)
+def test_shared_memory_and_processes_have_their_own_causes(lab, body, expected, mention):
+    lab.watch(lab.script(training_loop(body, "import mmap\nkept = []", 900)), *SOON)
     incident = lab.incident()
     assert (alarm(incident), incident["culprit"]["role"]) == (expected, "main")
     assert mention in incident["headline"] + " ".join(incident["evidence"])
-
-
-@pytest.mark.parametrize(
-    ("options", "at", "size", "cause", "mention"),
-    [
-        ("size=400m", "out", 400_000, "disk", "filling"),
-        ("size=400m,nr_inodes=1000", "out", 0, "disk", "inodes"),
-        ("size=400m", "/dev/shm", 400_000, "shm", "filling"),
-    ],
-)
-def test_a_file_system_that_fills(lab, options, at, size, cause, mention):
-    job = lab.script(steps(f"with open(f'{at}/dump-{{step}}', 'wb') as file:\n    file.write(bytes({size}))"))
-    lab.watch(on_small_disk(job, options, at), *SOON)
-    incident = lab.incident()
-    assert (alarm(incident), incident["confidence"]) == (f"resource.{cause}", "high")
-    assert mention in incident["headline"]
-    assert f"{at}/dump-" in incident["evidence"][0]
-
-
-@pytest.mark.parametrize(("name", "warns"), [("epoch-1.pt", True), ("last.pt", False)])
-def test_the_next_checkpoint_will_not_fit_unless_it_replaces_the_last(lab, name, warns):
-    job = lab.script(
-        steps(f"if not going() and not os.listdir('out'):\n    open('out/{name}', 'wb').write(bytes(60_000_000))")
-    )
-    lab.watch(on_small_disk(job, "size=100m"), *SOON)
-    lab.wait_for("step 50", "out.log")
-    lab.let_watch_for(0.5)
-    lab.say_enough()
-    wait_until(lambda: lab.recorded(records.Inspection))
-    lab.let_watch_for(1)
-    assert ["will not fit" in each["headline"] for each in lab.incidents()] == [True] * warns
 
 
 @pytest.mark.parametrize(
@@ -250,42 +209,19 @@ def test_the_next_checkpoint_will_not_fit_unless_it_replaces_the_last(lab, name,
             "import numpy as np\nrows = np.memmap('data', float, 'w+', shape=(400, 100_000))",
             "rows[step % 400].sum()",
         ),
-        ("", "with open(f'{step}.txt', 'w'):\n    (thread := threading.Thread(target=int)).start()"),
     ],
     ids=[
         "a deque with a limit",
         "a cache with a limit",
         "a buffer allocated whole",
         "a mapped file",
-        "files and threads that end",
     ],
 )
 def test_what_fills_and_will_fit_is_no_leak(lab, setup, body):
-    lab.watch(lab.script(steps(body, setup)), *SOON)
+    lab.watch(lab.script(training_loop(body, setup)), *SOON)
     lab.wait_for("step 5", "out.log")
     lab.let_watch_for(7)
     assert lab.incidents() == []
-
-
-def test_the_crash_at_the_limit_points_to_the_warning(lab):
-    job = lab.script(steps("kept.append(open(f'{step}.txt', 'w'))", "kept = []"))
-    lab.watch(["sh", "-c", 'ulimit -n 300 && exec "$@"', "sh", *job], *SOON).wait()
-    warning, crash = lab.incidents()
-    assert (crash["cause"], crash["caused_by"]) == ("fd_limit", "001-resource")
-    assert warning["headline"] in crash["evidence"][0]
-
-
-def test_report_tells_the_end_of_a_run_whose_watcher_was_killed_too(lab):
-    lab.watch(lab.script(steps("pass")))
-    lab.wait_for("step 5", "out.log")
-    lab.let_watch_for(1)
-    assert "No incidents" in lab.cli("report", lab.run_folder).stdout
-    os.kill(lab.recorded(records.Started)[0].watcher[1], signal.SIGKILL)
-    lab.close()
-    (ending,) = json.loads(lab.cli("report", "--format", "json", lab.run_folder).stdout)["incidents"]
-    assert (ending["cause"], "has no ending" in ending["headline"]) == ("unknown", True)
-    assert "loss 0.5" in ending["evidence"][0]
-    assert "memory was not running out" in ending["evidence"][1]
 
 
 def test_one_leaking_worker_is_named_among_so_many_that_they_are_read_in_turn(lab):
