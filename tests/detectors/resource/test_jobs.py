@@ -101,6 +101,6 @@ def test_report_shows_the_end_of_a_run_whose_watcher_was_killed_too(lab):
     os.kill(lab.recorded(records.Started)[0].watcher[1], signal.SIGKILL)
     lab.close()
     (ending,) = json.loads(lab.cli("report", "--format", "json", lab.run_folder).stdout)["incidents"]
-    assert (ending["cause"], "has no ending" in ending["headline"]) == ("unknown", True)
+    assert (ending["cause"], "The recording stops" in ending["headline"]) == ("unknown", True)
     assert "loss 0.5" in ending["evidence"][0]
     assert "memory was not running out" in ending["evidence"][1]

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trainwatch.history.gauges import Breakdown, Gauge, GaugeName
-from trainwatch.history.step_times import Block, Phase
 from trainwatch.history.trend import Trend
-from trainwatch.model.step_stats import RunSummary
 
 # Something is held responsible for a rise if it makes up at least this share, because then nothing else is larger.
 MAJOR_SHARE = 0.5
@@ -45,15 +43,6 @@ class Growth:
         """Returns what each process gained, for those that lived through the whole window."""
         before, after = self.trend.first.detail.by_pid, self.trend.last.detail.by_pid
         return {pid: amount - before[pid] for pid, amount in after.items() if pid in before}
-
-
-@dataclass(frozen=True)
-class Slowdown:
-    phase: Phase
-    window: list[Block]
-    since: float
-    is_sudden: bool
-    earlier: RunSummary | None = None  # where it is that run, and not its own baseline, that it is slower than
 
 
 def is_copy_on_write(trend: Trend[Breakdown]) -> bool:
