@@ -248,8 +248,8 @@ def test_a_large_file_is_skimmed_and_keeps_its_first_bad_step(scanned, monkeypat
     monkeypatch.setattr(skim, "TAIL_BYTES", 300)
     monkeypatch.setattr(json_rows, "SKIM_KEEPS_BYTES", 400)
     monkeypatch.setattr(json_rows, "MAX_LIST_CHARS", 3000)
-    result = scanned(FORMS[form]([0.5] * 843 + [math.nan] * 600))
-    assert bad_steps(result) == [("non_finite", 844 * 500, 843 * 500)]
+    result = scanned(FORMS[form]([0.5] * 812 + [math.nan] * 600))
+    assert bad_steps(result) == [("non_finite", 813 * 500, 812 * 500)]
     assert "skimmed" in doubts(result)
 
 
