@@ -49,8 +49,8 @@ def describe_recovery(series: Series) -> str:
 def _describe_divergence(incident: Incident, subject: str, series: Series, episode: Episode) -> None:
     incident.headline = f"{subject} has diverged: it rose from {_best(series):.3g} to {episode.last.value:.3g}"
     incident.evidence = [
-        f"The last {words.count(episode.count, 'value')}{_since(episode)} were far above both the best loss and the "
-        "loss at the start."
+        f"The loss has been far above both its best and its starting level{_since(episode)}, "
+        f"for {words.count(episode.count, 'value')} in a row."
     ]
     incident.advice = [_AFTER_DIVERGENCE]
 
