@@ -9,9 +9,10 @@ from typing import NamedTuple
 from trainwatch.cli.options import load_settings, say, with_receivers
 from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.config.settings import Settings
+from trainwatch.ecosystem import environment
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.redact import Redactor, secrets_in
-from trainwatch.sensors import programs, scheduler
+from trainwatch.sensors import programs
 from trainwatch.store.folder import HANGS_AFTER_S, as_file_name, cannot_write, create_run
 from trainwatch.watch.watcher_spec import WatcherSpec
 
@@ -56,9 +57,9 @@ def begin(
     command: list[str], settings: Settings, options: WatchOptions, job_environment: Mapping[str, str], description: str
 ) -> WatcherSpec:
     """Creates the run's folder, prints "watching `description`", and returns what the watcher needs to start."""
-    is_later_task = scheduler.is_later_task(os.environ)
+    is_later_task = environment.is_later_task(os.environ)
     quiet = options.quiet or is_later_task
-    job_id = options.job_id or scheduler.job_id_in(job_environment)
+    job_id = options.job_id or environment.job_id_in(job_environment)
     folder = _create_folder(options.out, command, job_id)
     if not quiet:
         destination = f"; incidents go to {folder}" if folder else ""

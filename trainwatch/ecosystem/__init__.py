@@ -9,6 +9,6 @@ combine all the files. A fact that has no counterpart in other software, such as
 its file and is imported from there.
 
 This package needs only the standard library, and reads nothing but its own modules. Importing one file does not load
-the others, and a pattern is compiled when it is first used. What is needed before the job starts is in
+the others, and a pattern is compiled when it is first used. `trainwatch.job` imports only
 `startup_names.py`.
 """

@@ -1,6 +1,7 @@
 """Finds the files that describe software, and combines their patterns."""
 
 import importlib
+import pkgutil
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -14,14 +15,16 @@ _MATCHES_NOTHING = "(?!)"
 @cache
 def all_software() -> tuple[Software, ...]:
     """Returns the `SOFTWARE` of every file, sorted by name. The first call imports the files."""
-    # This module is imported before the job starts, and pkgutil is not needed until after.
-    import pkgutil
+    described = [software for folder in _FOLDERS for software in software_in(folder)]
+    return tuple(sorted(described, key=lambda software: software.name))
 
-    described: list[Software] = []
-    for folder in _FOLDERS:
-        package = importlib.import_module(f"trainwatch.ecosystem.{folder}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            described.append(importlib.import_module(module.name).SOFTWARE)
+
+@cache
+def software_in(folder: str) -> tuple[Software, ...]:
+    """Returns the `SOFTWARE` of the files in one folder, sorted by name. It imports only those."""
+    package = importlib.import_module(f"trainwatch.ecosystem.{folder}")
+    modules = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    described: list[Software] = [importlib.import_module(module.name).SOFTWARE for module in modules]
     return tuple(sorted(described, key=lambda software: software.name))
 
 

@@ -1,15 +1,18 @@
-"""Says what the environment variables of launchers and schedulers mean."""
+"""Says what the environment variables of launchers and schedulers mean.
+
+The job's id and the task's number are read before the job starts, so they load only the files in `launchers/`.
+"""
 
 from collections.abc import Mapping
 from functools import cache
 
-from trainwatch.ecosystem.catalog import all_software
+from trainwatch.ecosystem.catalog import all_software, software_in
 from trainwatch.ecosystem.software import RankVariables
 
 
 def job_id_in(environment: Mapping[str, str]) -> str | None:
     """Returns the id that the outermost launcher gave the job, such as "slurm-123.0"."""
-    for software in sorted(all_software(), key=lambda software: software.layer):
+    for software in sorted(software_in("launchers"), key=lambda software: software.layer):
         variables = software.job_id
         if variables is None:
             continue
@@ -22,7 +25,7 @@ def job_id_in(environment: Mapping[str, str]) -> str | None:
 
 def is_later_task(environment: Mapping[str, str]) -> bool:
     """Decides whether this is one of several processes that print to one log, and not the first of them."""
-    names = (name for software in all_software() for name in software.task_numbers)
+    names = (name for software in software_in("launchers") for name in software.task_numbers)
     return any(environment.get(name, "0") != "0" for name in names)
 
 
