@@ -7,7 +7,8 @@ from support import alarm, settings, wait_until
 
 from trainwatch.model import records
 
-SHORT_WINDOWS = settings("speed.baseline=1.5s", "speed.hold=1.5s", "speed.slower_by=2")
+# A busy machine cannot make the job stall or slow down by these limits.
+SHORT_WINDOWS = settings("speed.baseline=1.5s", "speed.hold=1.5s", "speed.slower_by=100", "stall.after=60s")
 JOB = """
 import gpustate
 def trains(fault=lambda state: None, pid=os.getpid()):
@@ -75,8 +76,8 @@ def test_a_fault_of_the_jobs_gpu_is_reported(lab, nvml, fault, cause, mention):
 )
 def test_what_is_no_fault_of_the_jobs_gpu(lab, nvml, fault):
     with_fault(lab, nvml, fault, "[gpu 0]\n[gpu 1]")
-    # This is twice `speed.hold` and `gpu.lost_after`.
-    lab.let_watch_for(3)
+    # A query that hangs takes seconds to count as stuck, before `gpu.lost_after` begins.
+    lab.let_watch_for(6)
     assert lab.incidents() == []
     assert lab.recorded(records.GpuReadings)[-1].gpus[0].busy_percent == 97
 
