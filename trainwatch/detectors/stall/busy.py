@@ -81,7 +81,7 @@ def unknown(suspect: Suspect) -> list[Diagnosis]:
     in_kernel = f" (in the kernel: {wait.wchan or wait.call})" if wait else ""
     diagnosis = Diagnosis(Blame.UNCLEAR, suspect, confidence="low")
     diagnosis.evidence = [
-        f"{sentence(suspect.name)} {activity}{suspect.at}{in_kernel}. trainwatch cannot see what it waits for."
+        f"{sentence(suspect.name)} {activity}{suspect.at}{in_kernel}, and what it waits for cannot be seen."
     ]
     if suspect.process.info.python:
         diagnosis.advice = [f"To see its native stack, run `py-spy dump --native --pid {pid}`."]
