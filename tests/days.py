@@ -43,7 +43,7 @@ class Machine(Simulation):
         self.feed(records.Sample([records.Usage(MAIN, "R", 0, GB, 1)], [info]))
 
     @property
-    def alarms(self):
+    def incident_types(self):
         return [f"{incident.kind}.{incident.cause}" for _, incident in self.opened]
 
     def run(self, seconds, until=lambda: False):

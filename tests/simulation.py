@@ -1,6 +1,7 @@
 """Feeds the engine as the watcher would, on a clock that costs nothing. A script says what each moment shows."""
 
 import textwrap
+from functools import cache
 
 from trainwatch.config.settings import PRESETS
 from trainwatch.engine.engine import Engine
@@ -13,13 +14,18 @@ SITE = "/env/lib/python3.7/site-packages"
 STANDARD = "/env/lib/python3.7"
 
 
+@cache
+def _describe(lines, line, function):
+    return describe_line(list(lines), line, function)
+
+
 class Source:
     def __init__(self, file, text):
         self.file, self.lines = f"/job/{file}", textwrap.dedent(text).splitlines()
 
     def at(self, part, function, **numbers):
         line = next(n for n, text in enumerate(self.lines, 1) if part in text)
-        return Frame(self.file, function, line, describe_line(self.lines, line, function), numbers)
+        return Frame(self.file, function, line, _describe(tuple(self.lines), line, function), numbers)
 
 
 def _from_the_top(frames):

@@ -102,7 +102,7 @@ def wait_until(sign, what="the sign", deadline_s=DEADLINE_S):
     return result
 
 
-def alarm(incident):
+def incident_type(incident):
     return f"{incident['kind']}.{incident['cause']}"
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from trainwatch.cluster.dedupe import STALL_ORDER, have_same_root_cause, tells_better
+from trainwatch.cluster.dedupe import STALL_ORDER, explains_better, have_same_root_cause
 from trainwatch.model.incident import Culprit, Incident, JobFacts
 from trainwatch.model.kinds import KINDS, KindSpec
 from trainwatch.store.incidents import IncidentFiles
@@ -50,5 +50,5 @@ def test_a_new_kind_needs_only_its_entry_in_kinds(monkeypatch, is_job_wide):
     monkeypatch.setitem(KINDS, "drift", KindSpec(("deep", "shallow"), is_job_wide=is_job_wide))
     deep, shallow = incident_of("a", "drift", "deep"), incident_of("b", "drift", "shallow")
     assert have_same_root_cause(deep, shallow) == is_job_wide
-    assert tells_better(deep, shallow) == is_job_wide
-    assert not tells_better(shallow, deep)
+    assert explains_better(deep, shallow) == is_job_wide
+    assert not explains_better(shallow, deep)

@@ -14,7 +14,7 @@ import sys
 import msgspec
 import psutil
 import pytest
-from support import AFTER_S, NEW_WORK_S, TESTS, alarm, settings, wait_until
+from support import AFTER_S, NEW_WORK_S, TESTS, incident_type, settings, wait_until
 
 from trainwatch.engine.engine import Engine
 from trainwatch.history.peers import COLLECTIVES_WITHIN_S
@@ -54,7 +54,7 @@ def inject(lab, fault, at_step=20):
 
 def blamed(incident):
     """Returns the incident's type, and its culprit's rank and line."""
-    return alarm(incident), incident["culprit"]["rank"], incident["culprit"]["line"]
+    return incident_type(incident), incident["culprit"]["rank"], incident["culprit"]["line"]
 
 
 def blamed_ranks(incidents):
@@ -242,4 +242,4 @@ def test_sigterm_to_one_watcher_is_reported_by_that_one_and_no_rank_restarts_alo
     job.wait_for("step 50 ", "out.log")
     next(child for child in psutil.Process(watchers[1].pid).children() if child.name() == "trainwatch").terminate()
     assert exit_statuses(watchers) in ([1, 143], [124, 143])
-    assert [alarm(message["incident"]) for message in webhook.taken] == ["crash.killed"]
+    assert [incident_type(message["incident"]) for message in webhook.taken] == ["crash.killed"]

@@ -1,7 +1,7 @@
 """Lightning starts its other ranks from rank 0, and keeps a thread there to watch them."""
 
 import pytest
-from support import alarm, settings, wait_until
+from support import incident_type, settings, wait_until
 
 FLAGS = ["--on", "stall=stop", *settings("stall.at_start=5min")]
 JOB = """
@@ -38,7 +38,7 @@ def start(lab, deadlocked_rank):
 def test_a_deadlocked_rank_is_named_and_the_job_stopped(lab, rank):
     job = start(lab, deadlocked_rank=rank)
     incident = wait_until(lab.incidents, deadline_s=180)[0]
-    assert (alarm(incident), incident["confidence"]) == ("stall.deadlock", "high")
+    assert (incident_type(incident), incident["confidence"]) == ("stall.deadlock", "high")
     assert (incident["culprit"]["rank"], incident["culprit"]["line"]) == (rank, lab.line_marked())
     assert job.wait(60) == 124
 

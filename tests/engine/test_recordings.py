@@ -9,8 +9,8 @@ import os
 import msgspec
 import pytest
 import yaml
+from scoring import judge
 from support import TESTS
-from verdicts import judge
 
 from trainwatch.engine.engine import Engine
 from trainwatch.store.recording import read_recording, recordings_of

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from support import TRAINWATCH, alarm, wait_until
+from support import TRAINWATCH, incident_type, wait_until
 
 LIMIT = 400 * 2**20
 LEAK = """
@@ -19,7 +19,7 @@ def main(work=leak):
 
 
 def types_of(incidents):
-    return [alarm(incident) for incident in incidents]
+    return [incident_type(incident) for incident in incidents]
 
 
 def test_a_leak_is_forecast_to_the_parents_limit_and_named_as_the_cause_of_the_oom_kill(lab):

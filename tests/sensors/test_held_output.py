@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from simulation import MAIN, Simulation, Source, running
-from support import alarm, other_pythons, wait_until
+from support import incident_type, other_pythons, wait_until
 
 from trainwatch.model import records
 
@@ -37,7 +37,7 @@ def test_a_nan_that_is_never_flushed_is_found(lab, line):
         time.sleep(600)
     """)
     lab.watch(["sh", "-c", line], stdout=subprocess.PIPE)
-    assert (alarm(lab.incident()), lab.incident()["first_bad_step"]) == ("loss.non_finite", 20)
+    assert (incident_type(lab.incident()), lab.incident()["first_bad_step"]) == ("loss.non_finite", 20)
 
 
 def test_what_goes_to_another_program_of_the_job_is_not_read(lab):
@@ -54,7 +54,7 @@ def test_without_the_probe_a_nan_is_found_in_the_blocks(lab):
             print("step", step, "loss", 1 / step if step < 20 else float("nan"), "." * 200); time.sleep(0.02)
     """
     lab.watch(lab.script(job), "--no-probe")
-    assert (alarm(lab.incident()), lab.incident()["first_bad_step"]) == ("loss.non_finite", 20)
+    assert (incident_type(lab.incident()), lab.incident()["first_bad_step"]) == ("loss.non_finite", 20)
 
 
 @pytest.mark.parametrize(("is_block", "stalls"), [(True, 0), (False, 1)])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from nodes import start_slurm, wrong_clock
-from support import TRAINWATCH, alarm, wait_until
+from support import TRAINWATCH, incident_type, wait_until
 
 ROOT = Path(__file__).parents[2]
 TORCHRUN = "torchrun --nnodes=2 --nproc-per-node=2 --master-addr=node1 --node-rank={} train.py"
@@ -115,7 +115,7 @@ def test_a_stuck_worker(job):
     job.inject("stuck worker")
     assert job.ends() in (None, [124, 124])
     incident = job.only_incident()
-    assert alarm(incident) == "stall.busy_loop"
+    assert incident_type(incident) == "stall.busy_loop"
     assert blamed(incident, "role", "line") == ("node2", 3, "dataloader_worker", job.place("# stuck"))
     assert "Ranks 0-2 wait" in " ".join(incident["evidence"])
 
@@ -125,7 +125,7 @@ def test_a_skipped_collective(job):
     job.inject("skipped collective")
     assert job.ends() in (None, [124, 124])
     incident = job.only_incident()
-    assert (alarm(incident), blamed(incident, "line")) == (
+    assert (incident_type(incident), blamed(incident, "line")) == (
         "stall.rank_mismatch",
         ("node2", 3, job.place("# next step")),
     )
@@ -136,7 +136,7 @@ def test_a_rank_that_fails(job, fault, expected):
     job.start()
     job.inject(fault)
     job.ends()
-    assert (alarm(job.only_incident()), blamed(job.only_incident())) == (expected, ("node2", 3))
+    assert (incident_type(job.only_incident()), blamed(job.only_incident())) == (expected, ("node2", 3))
 
 
 @pytest.mark.parametrize("lost", [0, 1], ids=["the merger's", "the other"])
@@ -147,7 +147,7 @@ def test_a_node_that_loses_power(job, lost):
     job.nodes[lost].lose_power()
     job.lab.incident()
     wait_until(lambda: not job.nodes[1 - lost].processes("trainwatch-front"), "the end of the other node's part")
-    assert (alarm(job.only_incident()), blamed(job.only_incident())) == (
+    assert (incident_type(job.only_incident()), blamed(job.only_incident())) == (
         "stall.worker_died",
         (f"node{lost + 1}", 2 * lost),
     )
@@ -157,7 +157,7 @@ def test_a_node_on_which_everything_is_killed(job):
     job.start()
     job.nodes[1].kill_all()
     wait_until(lambda: not job.nodes[0].processes("trainwatch-front"), "the end of the other node's part")
-    assert (alarm(job.only_incident()), blamed(job.only_incident())[0]) == ("crash.killed", "node2")
+    assert (incident_type(job.only_incident()), blamed(job.only_incident())[0]) == ("crash.killed", "node2")
     assert job.only_incident()["headline"] == "Node node2 was lost, with ranks 2-3"
 
 
@@ -168,7 +168,10 @@ def test_a_straggler(job):
     job.lab.incident()
     job.trains_until(job.step + 50)
     incident = job.only_incident()
-    assert (alarm(incident), blamed(incident, "line")) == ("slowdown.straggler", ("node2", 3, job.place("# slow")))
+    assert (incident_type(incident), blamed(incident, "line")) == (
+        "slowdown.straggler",
+        ("node2", 3, job.place("# slow")),
+    )
 
 
 @under_slurm
@@ -176,7 +179,7 @@ def test_scancel(job):
     job.start()
     job.lab.complete(["scancel", "1"])
     job.ends()
-    assert (alarm(job.only_incident()), job.only_incident()["culprit"]) == ("crash.killed", None)
+    assert (incident_type(job.only_incident()), job.only_incident()["culprit"]) == ("crash.killed", None)
     assert "it was cancelled" in job.only_incident()["headline"]
 
 
@@ -184,7 +187,7 @@ def test_scancel(job):
 def test_the_time_limit(job):
     job.start(sbatch=["--time=1"])
     job.ends()
-    assert (alarm(job.only_incident()), job.only_incident()["culprit"]) == ("crash.killed", None)
+    assert (incident_type(job.only_incident()), job.only_incident()["culprit"]) == ("crash.killed", None)
     assert "time limit" in job.only_incident()["headline"]
 
 
@@ -196,7 +199,7 @@ def test_a_dead_watcher_is_not_taken_for_a_lost_node(job):
     assert job.lab.incidents() == []
     job.inject("stuck worker")
     assert job.watchers[1].wait(90) == 124
-    assert (alarm(job.only_incident()), blamed(job.only_incident())) == ("stall.busy_loop", ("node2", 3))
+    assert (incident_type(job.only_incident()), blamed(job.only_incident())) == ("stall.busy_loop", ("node2", 3))
 
 
 @under_torchrun
@@ -207,7 +210,7 @@ def test_a_folder_that_is_gone_for_a_while(job):
     (job.lab.folder / "away").rename(job.lab.run_folder)
     job.inject("skipped collective")
     assert job.ends() == [124, 124]
-    assert (alarm(job.only_incident()), blamed(job.only_incident())) == ("stall.rank_mismatch", ("node2", 3))
+    assert (incident_type(job.only_incident()), blamed(job.only_incident())) == ("stall.rank_mismatch", ("node2", 3))
 
 
 @under_torchrun
@@ -216,9 +219,9 @@ def test_folders_that_are_not_shared_are_merged_afterwards(job, fault, cause):
     job.start(folders=("run", "run2"))
     job.inject(fault)
     own = wait_until(job.lab.incidents, deadline_s=150)[0]
-    assert (alarm(own), own["culprit"]) == ("stall.unknown", None)
+    assert (incident_type(own), own["culprit"]) == ("stall.unknown", None)
     (incident,) = json.loads(job.lab.cli("report", "--format", "json", "run", "run2").stdout)["incidents"]
-    assert (alarm(incident), blamed(incident)) == (f"stall.{cause}", ("node2", 3))
+    assert (incident_type(incident), blamed(incident)) == (f"stall.{cause}", ("node2", 3))
 
 
 def test_mpirun_on_one_node(lab, network):
@@ -231,4 +234,4 @@ def test_mpirun_on_one_node(lab, network):
     )
     lab.wait_for("step 20", "out.log")
     (lab.folder / "fault").write_text("stuck worker")
-    assert (alarm(lab.incident()), lab.incident()["culprit"]["rank"]) == ("stall.busy_loop", 1)
+    assert (incident_type(lab.incident()), lab.incident()["culprit"]["rank"]) == ("stall.busy_loop", 1)

@@ -9,7 +9,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import TRAINWATCH, alarm, wait_until
+from support import TRAINWATCH, incident_type, wait_until
 
 from trainwatch.parse.redact import Redactor
 from trainwatch.sensors.pyspy import DumpFailed, PySpy
@@ -126,7 +126,7 @@ def test_a_jump_of_the_clock_is_no_stall_and_hides_none(lab):
         lab.let_watch_for(2)
     assert lab.incidents() == []
     assert stall_is_reported_and_job_finishes(lab, watcher)
-    assert [alarm(incident) for incident in lab.incidents()] == ["stall.waiting_for_input"]
+    assert [incident_type(incident) for incident in lab.incidents()] == ["stall.waiting_for_input"]
     dates = [record.unix_time for record in lab.recorded(object) if hasattr(record, "unix_time")]
     assert max(dates) - min(dates) > 2 * 86000
 
@@ -177,7 +177,7 @@ def test_thousands_of_short_lived_children_leak_no_descriptors_and_hide_no_stall
     lab.wait_for("step 299 ", "out.log")
     assert lab.helper("trainwatch-analyser").num_fds() < 32
     assert stall_is_reported_and_job_finishes(lab, watcher)
-    assert [(alarm(incident), incident["culprit"]["role"]) for incident in lab.incidents()] == [
+    assert [(incident_type(incident), incident["culprit"]["role"]) for incident in lab.incidents()] == [
         ("stall.waiting_for_input", "child")
     ]
 
@@ -194,7 +194,7 @@ def test_a_flood_of_binary_output_passes_unchanged(lab):
     watcher, noise = lab.watch(job, stdout=subprocess.PIPE), hashlib.md5(random.Random(1).randbytes(10**6)).digest()
     assert [watcher.stdout.readline()[:6] for _ in range(5)][-1] == b"step 5"
     assert all(hashlib.md5(watcher.stdout.read(10**6)).digest() == noise for _ in range(300))
-    assert alarm(lab.incident()) == "stall.deadlock"
+    assert incident_type(lab.incident()) == "stall.deadlock"
     assert lab.helper("trainwatch-analyser").memory_info().rss < 100 * 10**6
     assert lab.cli("report", "run").returncode == 0
 

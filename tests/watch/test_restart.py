@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from support import alarm, settings
+from support import incident_type, settings
 
 RESUMES = """
 first = int(open("checkpoint").read()) if os.path.exists("checkpoint") else 1
@@ -31,7 +31,7 @@ def test_a_job_hangs_is_stopped_restarts_and_finishes_with_one_notification_of_t
     assert watcher.wait(90) == 0
     assert (lab.read("out.log").count("attempt"), lab.read("out.log").count("loss")) == (2, 40)
     (incident,) = lab.incidents()
-    assert (alarm(incident), incident["status"]) == ("stall.deadlock", "resolved")
+    assert (incident_type(incident), incident["status"]) == ("stall.deadlock", "resolved")
     assert webhook.events == ["opened", "resolved"]
     summaries = json.loads(lab.cli("report", "--format", "json", "run").stdout)["summaries"]
     assert [summary["ending"] for summary in summaries] == ["was stopped by trainwatch", "exited with status 0"]

@@ -21,7 +21,7 @@ class Failure(NamedTuple):
     """Says why a notification was not delivered."""
 
     why: str
-    may_pass: bool = False  # It is true if another try may succeed.
+    is_temporary: bool = False  # It is true if another try may succeed.
 
 
 def shown(url: str) -> str:
@@ -66,7 +66,7 @@ def send(url: str, message: dict[str, Any] | None, timeout_s: float) -> Failure 
     try:
         status, why = run_bounded([sys.executable, "-I", "-S", "-c", code], request, timeout_s)
     except OSError as error:
-        return Failure(error.strerror or "no process could be started", may_pass=True)
+        return Failure(error.strerror or "no process could be started", is_temporary=True)
     if status == 0:
         return None
-    return Failure(why[-_MAX_REASON_CHARS:] or "it did not answer in time", may_pass=status != _WILL_NOT_WORK)
+    return Failure(why[-_MAX_REASON_CHARS:] or "it did not answer in time", is_temporary=status != _WILL_NOT_WORK)

@@ -38,7 +38,7 @@ def is_consequence_of(later: Incident, earlier: Incident) -> bool:
     return later.is_secondhand and earlier.kind in _HALTS_ALL_RANKS and later.kind in _HALTS_ALL_RANKS
 
 
-def tells_better(new: Incident, old: Incident) -> bool:
+def explains_better(new: Incident, old: Incident) -> bool:
     """Decides whether `new` explains the fault better than `old`. In a tie the one that was reported first stays."""
     return _quality(new) > _quality(old)
 

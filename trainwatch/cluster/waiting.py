@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from trainwatch.ecosystem.gpus import nvidia
-from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
 from trainwatch.model.incident import Confidence, Culprit, RankPlace, place_culprit
 from trainwatch.model.kinds import StallCause
+from trainwatch.model.patience import Patience
 from trainwatch.model.peers import Mismatch, Overview, RankGroup, RankSet, RankState, Silence, State
 from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_standard, where

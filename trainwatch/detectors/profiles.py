@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 
 from trainwatch.detectors.protocol import Signals
-from trainwatch.detectors.slowdown.comparison import split
+from trainwatch.detectors.slowdown.comparison import trainer_profile
 from trainwatch.history.feedback import BaselineProfile, BaselineProfileRequested
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
@@ -45,7 +45,7 @@ class Profiles:
         if isinstance(record, records.Profile):
             self.latest, self._due_at = _joined(self.latest, record), None
             if phase and self._for_baseline_of is phase:
-                hotspots, worker_hotspots, _ = split(history, record)
+                hotspots, worker_hotspots, _ = trainer_profile(history, record)
                 yield BaselineProfile(phase, hotspots, worker_hotspots)
         elif self._due_at is not None and record.t > self._due_at:
             self._due_at = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from trainwatch.cluster.lost_node import find_lost_node
 from trainwatch.config.settings import Settings
 from trainwatch.detectors.crash.detector import would_be_secondhand
 from trainwatch.detectors.profiles import Profiles
@@ -78,7 +79,7 @@ class Engine:
 
     def should_wait_for_other_nodes(self, status: int | None) -> bool:
         """Says whether a job that ends with this status was only a victim, so that another node may know the cause."""
-        return would_be_secondhand(self.history, self._tracker, status) and self.history.lost_node() is None
+        return would_be_secondhand(self.history, self._tracker, status) and find_lost_node(self.history) is None
 
     def _run(self, part: Detector, record: records.Record, effects: list[Effect]) -> None:
         signals: Signals = part.observe(record)

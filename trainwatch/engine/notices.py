@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trainwatch.detectors.slowdown.earlier_runs import machine_went_down
 from trainwatch.detectors.stall import rule as stall_rule
 from trainwatch.detectors.stall.classify import client_notice
-from trainwatch.detectors.stall.stack_groups import places
+from trainwatch.detectors.stall.stack_groups import group_stacks
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis
 from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
 from trainwatch.history.history import History
@@ -82,7 +82,7 @@ class Notices:
     def _stacks_at_attach(self) -> Iterator[ShowPlaces]:
         if self._history.started.mode != "attach" or "places" in self._said:
             return
-        if stacks := places(self._history):
+        if stacks := group_stacks(self._history):
             self._said.add("places")
             yield ShowPlaces(stacks)
 

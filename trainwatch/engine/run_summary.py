@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trainwatch.detectors.protocol import OpenIncidents
-from trainwatch.detectors.slowdown.earlier_runs import MAY_BE_MEANT, summary_of
+from trainwatch.detectors.slowdown.earlier_runs import OWN_CODE_CAUSES, summary_of
 from trainwatch.detectors.slowdown.rule import slower_than_earlier_runs
 from trainwatch.history.history import History
 from trainwatch.history.step_times import Phase
@@ -39,7 +39,7 @@ class RunSummaries:
     def _is_impaired(self, phase: Phase | None) -> bool:
         """Says whether something other than the job's own code makes this run a poor baseline for later ones."""
         tracked = self._incidents.find(*_SLOWS_THE_JOB)
-        if tracked is None or tracked.incident.cause in MAY_BE_MEANT:
+        if tracked is None or tracked.incident.cause in OWN_CODE_CAUSES:
             return False
         is_baseline_being_measured = phase is not None and not phase.is_frozen
         if tracked.incident.kind == "gpu_fault" and is_baseline_being_measured:

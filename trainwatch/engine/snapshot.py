@@ -10,6 +10,7 @@ from trainwatch.model import words
 from trainwatch.model.gpus import Gpu
 from trainwatch.model.incident import Incident
 from trainwatch.model.snapshot import GpuNow, OpenIncident, ProcessNow, Snapshot, TimeSpent
+from trainwatch.model.step_stats import WAITS_FOR_GPU
 from trainwatch.parse import commands
 from trainwatch.parse.user_code import where
 
@@ -26,7 +27,7 @@ _ACTIVITIES = {
     "queue": "waiting on a queue",
     "collective": "in a collective",
     "saving": "saving",
-    "card": "waiting for the GPU",
+    WAITS_FOR_GPU: "waiting for the GPU",
 }
 
 

@@ -20,7 +20,6 @@ from trainwatch.history.step_times import StepTimes, step_time
 from trainwatch.history.threads import ThreadHistories, own_frames
 from trainwatch.history.timeline import Figures, Timeline
 from trainwatch.model import records
-from trainwatch.model.peers import Silence
 from trainwatch.model.stacks import EndpointKind, Frame, Thread
 from trainwatch.model.step_stats import RunSummary
 
@@ -106,32 +105,6 @@ class History:
         if phase and phase.blocks and phase.unit == "step":
             return step_time(list(phase.blocks)[-STEP_TIME_BLOCKS:])
         return self.progress.usual_step_s
-
-    @property
-    def oom_victim(self) -> Process | None:
-        """The count of kills names nobody. The kernel takes the largest, so: a large one that vanished just then."""
-        if self.oom_killed_at is None:
-            return None
-        sizes = {
-            each.last_rss_bytes: each
-            for each in self.processes.dead
-            if abs((each.died_at or 0.0) - self.oom_killed_at) <= 3 * self.settings.sample_interval_s
-        }
-        largest_living = max((each.usage.rss_bytes for each in self.processes.live.values()), default=0)
-        return sizes[max(sizes)] if sizes and max(sizes) >= largest_living / 2 else None
-
-    def lost_node(self) -> Silence | None:
-        """One that fell silent as the job stopped. If the job went on after that, only its watcher has died."""
-        news, progress = self.peers.news, self.progress
-        if news is None or self.peers.overview(self.now) is None:
-            return None
-        # Its last digest may be an interval older than its end, and be heard two later.
-        before_s = 1.5 * news.interval_s + self.settings.sample_interval_s + 2 * (progress.usual_step_s or 0.0)
-        after_s = 3 * news.interval_s + progress.long_gap_s + self.settings.crash.window_s / 4
-        stopped_at = max(progress.stepped_at or 0.0, progress.moved_at)
-        return next(
-            (each for each in news.overview.silent if -before_s <= news.t - each.seconds - stopped_at <= after_s), None
-        )
 
     def feed(self, record: records.Record) -> None:
         """Takes in one record. The engine calls this before any detector sees the record."""

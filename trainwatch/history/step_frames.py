@@ -1,7 +1,6 @@
 """Learns which code runs in every training step, so that a stuck step can be told from long work of another kind."""
 
 from collections.abc import Sequence
-from enum import IntEnum
 
 from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.tags import Tag
@@ -14,15 +13,6 @@ STEP_LOOPS_KEPT = 256
 
 _TRAINS = Tag.BACKWARD | Tag.OPTIMIZER_STEP
 _IN_EVERY_STEP = _TRAINS | Tag.TRAINING_STEP | Tag.LOADER | Tag.LOADER_WAIT | Tag.LOADER_INTERNALS
-
-
-class Patience(IntEnum):
-    """Says how long to wait before a job that looks stuck is reported. A higher value waits longer."""
-
-    NONE = 0  # Nothing can end the wait, at start-up or later.
-    USUAL = 1
-    NEW_WORK = 2  # No step does this, so it may be long work of its own.
-    START_UP = 3  # It is a compilation, or a wait for another machine.
 
 
 def is_training(frames: Sequence[Frame]) -> bool:

@@ -12,7 +12,7 @@ FORMAT = 1
 
 # What one count of the job's step counter stands for. These values are stored in the run history.
 StepUnit = Literal["step", "epoch", "printed loss"]
-_PER_UNIT: dict[StepUnit, str] = {"step": "/step", "epoch": "/epoch", "printed loss": " between printed losses"}
+_PER_UNIT: dict[str, str] = {"printed loss": " between printed losses"}
 
 # What the samples of a hotspot were doing. These values are stored. A "sync" call, such as a backward pass, waits for
 # other ranks only if there are any.
@@ -62,9 +62,9 @@ TRAINER_RATES = ProcessRates("cpu", "queued", "in_disk_wait", "faults", "read")
 WORKER_RATES = ProcessRates("worker_cpu", "worker_queued", "worker_in_disk_wait", "worker_faults", "worker_read")
 
 
-def time_per_step(seconds: float, unit: StepUnit) -> str:
+def time_per_step(seconds: float, unit: str) -> str:
     """Returns a time such as "0.41 s/step", "12 s/epoch" or "3.1 ms between printed losses"."""
-    return words.duration(seconds) + _PER_UNIT[unit]
+    return words.duration(seconds) + _PER_UNIT.get(unit, f"/{unit}")
 
 
 class Delay(Struct, frozen=True, array_like=True, gc=False):

@@ -77,12 +77,6 @@ def listed(names: Sequence[str], at_most: int = LISTED_AT_MOST) -> str:
     return ", ".join(names[:at_most]) + (f" and {len(names) - at_most} more" if len(names) > at_most else "")
 
 
-def each(noun: str) -> str:
-    """Returns the noun with its indefinite article, such as "a step" or "an epoch"."""
-    article = "an" if noun[0] in "aeiou" else "a"
-    return f"{article} {noun}"
-
-
 def ending(status: int) -> str:
     """Returns how a process ended, such as "exited with status 1". A negative status is a signal."""
     if status >= 0:

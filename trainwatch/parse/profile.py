@@ -10,7 +10,7 @@ from trainwatch.ecosystem.frames import has_tag, is_in_collective, line_has_tag,
 from trainwatch.ecosystem.libraries import python
 from trainwatch.ecosystem.tags import LineTag, Tag
 from trainwatch.model.stacks import Frame
-from trainwatch.model.step_stats import Activity, Hotspot
+from trainwatch.model.step_stats import WAITS_FOR_GPU, Activity, Hotspot
 from trainwatch.parse.cut_stacks import SampledStack, completed
 from trainwatch.parse.user_code import library_frames, place_of
 
@@ -24,7 +24,7 @@ _LOADS_DATA = Tag.LOADER | Tag.LOADER_WAIT | Tag.NATIVE_LOADER
 _WAITS_FOR_INPUT = Tag.QUEUE_GET | Tag.PROCESS_QUEUE_GET | Tag.POOL_WAIT | Tag.FUTURE_WAIT | Tag.REMOTE_WAIT
 _RUNS_BACKWARD = Tag.BACKWARD | Tag.AUTOGRAD_ENGINE
 _WAITS_FOR_RANKS = LineTag.COLLECTIVE | LineTag.COLLECTIVE_WAIT
-_WAITS_FOR_GPU = LineTag.GPU_SYNC | LineTag.GPU_READ
+_GPU_WAIT_LINES = LineTag.GPU_SYNC | LineTag.GPU_READ
 
 
 class _Work(NamedTuple):
@@ -112,4 +112,4 @@ def _activity_of_frames(frames: list[Frame]) -> Activity:
 def _activity_of_line(source: str) -> Activity:
     if line_has_tag(source, _WAITS_FOR_RANKS):
         return "sync"
-    return "card" if line_has_tag(source, _WAITS_FOR_GPU) else ""
+    return WAITS_FOR_GPU if line_has_tag(source, _GPU_WAIT_LINES) else ""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from trainwatch.model import words
 from trainwatch.model.incident import Culprit, Incident, RankPlace, ThreadStack
 from trainwatch.model.snapshot import Snapshot, TimeSpent
+from trainwatch.model.step_stats import time_per_step
 from trainwatch.report.document import Document, position
 from trainwatch.report.terminal import is_own_frame
 
@@ -188,4 +189,4 @@ def failing_sensors(snapshot: Snapshot) -> str:
 
 def step_time(snapshot: Snapshot) -> str:
     """Returns the step time, such as "0.12 s/step", or an empty string if it is not known."""
-    return f"{words.duration(snapshot.step_s)}/{snapshot.step_unit or 'step'}" if snapshot.step_s else ""
+    return time_per_step(snapshot.step_s, snapshot.step_unit or "step") if snapshot.step_s else ""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from trainwatch.cluster.dedupe import have_same_root_cause, is_consequence_of, tells_better
+from trainwatch.cluster.dedupe import explains_better, have_same_root_cause, is_consequence_of
 from trainwatch.detectors import causality
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
@@ -141,7 +141,7 @@ class IncidentFiles:
 def _may_replace(incident: Incident, stored: Incident) -> bool:
     if _watcher(stored) == _watcher(incident):
         return True
-    return stored.status == "open" and stored.kind == incident.kind and tells_better(incident, stored)
+    return stored.status == "open" and stored.kind == incident.kind and explains_better(incident, stored)
 
 
 def _watcher(incident: Incident) -> str:

@@ -134,7 +134,7 @@ class Notifier:
         failure = notify.send(url, payload, SEND_WITHIN_S)
         tries_at_end = 0
         for pause_s in RETRY_AFTER_S:
-            if failure is None or not failure.may_pass or tries_at_end >= MAX_RETRIES_AT_EXIT:
+            if failure is None or not failure.is_temporary or tries_at_end >= MAX_RETRIES_AT_EXIT:
                 break
             if self._is_ending.wait(pause_s):
                 tries_at_end += 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from trainwatch.cluster.dedupe import have_same_root_cause, is_consequence_of, tells_better
+from trainwatch.cluster.dedupe import explains_better, have_same_root_cause, is_consequence_of
 from trainwatch.cluster.merge import merge
 from trainwatch.cluster.waiting import diagnose_waiting_ranks, rank_places, who_is_where
 from trainwatch.model import words
@@ -39,7 +39,7 @@ def _without_duplicates(incidents: Sequence[Incident]) -> list[Incident]:
         same = next((earlier for earlier in kept if _is_duplicate(incident, earlier)), None)
         if same is None:
             kept.append(incident)
-        elif same.kind == incident.kind and tells_better(incident, same):
+        elif same.kind == incident.kind and explains_better(incident, same):
             kept[kept.index(same)] = incident
     return kept
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.config import units
 from trainwatch.config.settings import Settings
-from trainwatch.detectors.stall.stack_groups import places_in
+from trainwatch.detectors.stall.stack_groups import group_stacks_in
 from trainwatch.engine.engine import Engine
 from trainwatch.model import records
 from trainwatch.model.snapshot import Snapshot
@@ -85,7 +85,7 @@ class StatusPublisher:
             snapshot.is_restarting = True
             snapshot.watcher = (procfs.this_system(), os.getppid(), front.start_ticks)
         dump = self._answer.dump
-        snapshot.stacks = places_in(self._engine.history.processes, dump) if dump and not ending else []
+        snapshot.stacks = group_stacks_in(self._engine.history.processes, dump) if dump and not ending else []
         self._sinks.show(snapshot)
         if self._metrics:
             self._metrics.export(snapshot)

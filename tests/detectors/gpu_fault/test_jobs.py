@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from support import alarm, settings, wait_until
+from support import incident_type, settings, wait_until
 
 from trainwatch.model import records
 
@@ -59,7 +59,7 @@ ONCE = "open('done', 'w'), "
 def test_a_fault_of_the_jobs_gpu_is_reported(lab, nvml, fault, cause, mention):
     with_fault(lab, nvml, fault, "[gpu 0]\necc_uncorrected = 2")
     incident = lab.incident()
-    assert (alarm(incident), incident["confidence"]) == (f"gpu_fault.{cause}", "high")
+    assert (incident_type(incident), incident["confidence"]) == (f"gpu_fault.{cause}", "high")
     assert mention in incident["headline"]
     assert ("A100" in incident["culprit"]["gpu"], incident["culprit"]["gpu_uuid"][:4]) == (True, "GPU-")
 
@@ -84,7 +84,7 @@ def test_what_is_no_fault_of_the_jobs_gpu(lab, nvml, fault):
 
 def test_in_a_container_the_gpu_is_found_by_inference_and_the_incident_says_so(lab, nvml):
     with_fault(lab, nvml, ONCE + "state.xid(0, 48)", pid="3_999_999")
-    assert (alarm(lab.incident()), lab.incident()["confidence"]) == ("gpu_fault.xid", "medium")
+    assert (incident_type(lab.incident()), lab.incident()["confidence"]) == ("gpu_fault.xid", "medium")
     assert "container" in lab.incident()["unseen"][0]
 
 
@@ -95,7 +95,7 @@ def test_in_a_container_the_gpu_is_found_by_inference_and_the_incident_says_so(l
 def test_a_broken_driver_does_not_hide_a_stall(lab, nvml, state, message):
     lab.use_gpus(nvml, state)
     lab.watch(lab.script("train()\nwhile going():\n    pass"))
-    assert alarm(lab.incident()) == "stall.busy_loop"
+    assert incident_type(lab.incident()) == "stall.busy_loop"
     lab.wait_for(message)
 
 
@@ -141,4 +141,4 @@ def test_a_call_that_spins_waits_for_the_gpu_only_if_the_gpu_works(lab, nvml, ut
         main()
     """
     lab.watch(lab.script(job))
-    assert (alarm(lab.incident()), lab.incident()["culprit"]["line"]) == (f"stall.{cause}", lab.line_marked())
+    assert (incident_type(lab.incident()), lab.incident()["culprit"]["line"]) == (f"stall.{cause}", lab.line_marked())

@@ -32,7 +32,7 @@ def test_throttling_is_reported_only_if_it_lasts(lasts_s, expected):
     def gpu(t):
         return rtx_3090(reasons=POWER_BRAKE if MINUTE < t < MINUTE + lasts_s else POWER_CAP)
 
-    assert Machine(gpu=gpu, settings=COARSE).run(6 * MINUTE).alarms == expected
+    assert Machine(gpu=gpu, settings=COARSE).run(6 * MINUTE).incident_types == expected
 
 
 @pytest.mark.parametrize(("comes_late", "expected"), [("NVML", ["gpu_fault.xid"]), ("the program", [])])
@@ -43,4 +43,4 @@ def test_in_a_container_a_late_first_reading_finds_the_gpu_and_a_late_program_is
     machine.gpu = lambda t: in_use
     machine.run(20)
     machine.gpu = lambda t: replace(in_use, xids=(48,))
-    assert machine.run(20).alarms == expected
+    assert machine.run(20).incident_types == expected

@@ -23,7 +23,7 @@ def test_slow_data_loading_that_leaves_the_gpu_idle_is_one_incident_and_is_resol
         settings=COARSE,
     )
     machine.hotspots = lambda t: [Hotspot(DECODE, 0.78 if is_slow(t) else 0.02, "loader")]
-    assert machine.run(ONSET + 10 * MINUTE).alarms == ["gpu_idle.input_pipeline"]
+    assert machine.run(ONSET + 10 * MINUTE).incident_types == ["gpu_idle.input_pipeline"]
     _, incident = machine.opened[0]
     assert incident.culprit.function == "decode"
     assert "24% utilization" in incident.headline
@@ -41,4 +41,4 @@ def test_a_small_model_that_cannot_fill_the_gpu_is_no_incident():
 def test_a_job_with_an_idle_gpu_is_stopped_only_if_that_kind_is_named(kind, is_stopped):
     machine = Machine(gpu=lambda t: rtx_3090(busy_percent=24), settings=replace(COARSE, on={kind: "stop"}))
     machine.hotspots = lambda t: [Hotspot(DECODE, 0.78, "loader")]
-    assert (machine.run(20 * MINUTE).alarms, bool(machine.stops)) == (["gpu_idle.input_pipeline"], is_stopped)
+    assert (machine.run(20 * MINUTE).incident_types, bool(machine.stops)) == (["gpu_idle.input_pipeline"], is_stopped)

@@ -13,7 +13,7 @@ def outcomes(machine):
 
 def test_a_long_sawtooth_is_reported_only_once_and_resolved():
     machine = Machine(lambda t: 4 * GB + 10 * GB * (t % 1800) / 1800, settings=COARSE).run(2 * HOUR)
-    assert machine.alarms == ["memory_growth.heap"]
+    assert machine.incident_types == ["memory_growth.heap"]
     assert machine.published[-1][1].incident.status == "resolved"
 
 
@@ -29,7 +29,7 @@ def test_growth_is_over_only_if_the_job_keeps_training_without_it(final_bytes, o
         step_s=lambda t: 0.5 if keeps_training or t < HOUR / 2 else DAY,
         settings=COARSE,
     ).run(1.5 * HOUR)
-    assert machine.alarms[0] == "memory_growth.heap"
+    assert machine.incident_types[0] == "memory_growth.heap"
     assert [text.startswith(outcome) for text in outcomes(machine)] == ([True] if keeps_training else [])
 
 
@@ -40,13 +40,13 @@ def test_a_leak_that_pauses_for_a_long_validation_stays_one_incident():
     machine = Machine(
         lambda t: 4 * GB + 4 * MB * trained_s(t), step_s=lambda t: 0.5 if t % HOUR < 1800 else 1800, settings=COARSE
     )
-    assert machine.run(2.4 * HOUR).alarms.count("memory_growth.heap") == 1
+    assert machine.run(2.4 * HOUR).incident_types.count("memory_growth.heap") == 1
     assert outcomes(machine) == []
 
 
 def test_a_leak_that_continues_in_jumps_has_not_levelled_off():
     machine = Machine(lambda t: 4 * GB + 4 * MB * (t if t < 900 else t // 900 * 900), settings=sampled_every(20))
-    assert (machine.run(1.5 * HOUR).alarms, outcomes(machine)) == (["memory_growth.heap"], [])
+    assert (machine.run(1.5 * HOUR).incident_types, outcomes(machine)) == (["memory_growth.heap"], [])
 
 
 def test_growth_that_came_back_after_a_pause_is_not_resolved_in_the_next_pause():
@@ -54,4 +54,4 @@ def test_growth_that_came_back_after_a_pause_is_not_resolved_in_the_next_pause()
         return 4 * GB + 5 * MB * (t // 4500 * 900 + min(t % 4500, 900))
 
     machine = Machine(memory, settings=COARSE).run(11_000)
-    assert (machine.alarms, len(outcomes(machine))) == (["memory_growth.heap"] * 2, 1)
+    assert (machine.incident_types, len(outcomes(machine))) == (["memory_growth.heap"] * 2, 1)

@@ -2,7 +2,7 @@
 
 import pytest
 from detectors.growth.leaks import SOON, training_loop
-from support import alarm, wait_until
+from support import incident_type, wait_until
 
 TORCH_JOB = """
 import torch
@@ -74,7 +74,7 @@ def incident_with_variable(lab, source):
 @pytest.mark.parametrize(("job", "setup", "leak", "variable"), LEAKS.values(), ids=LEAKS)
 def test_the_variable_and_its_line_are_named(lab, job, setup, leak, variable):
     incident = incident_with_variable(lab, job.format(setup=setup, leak=leak))
-    assert alarm(incident) == "memory_growth.heap"
+    assert incident_type(incident) == "memory_growth.heap"
     assert (incident["culprit"]["variable"], incident["culprit"]["line"]) == (variable, lab.line_marked())
 
 
@@ -178,7 +178,10 @@ def test_copied_pages_are_found_although_rss_is_flat(lab):
         mp.get_context("fork").Process(target=read).start()
     """
     lab.watch(lab.script(training_loop("pass", setup)), *SOON)
-    assert (alarm(lab.incident()), lab.incident()["culprit"]["role"]) == ("memory_growth.copy_on_write", "child")
+    assert (incident_type(lab.incident()), lab.incident()["culprit"]["role"]) == (
+        "memory_growth.copy_on_write",
+        "child",
+    )
 
 
 @pytest.mark.parametrize(
@@ -195,7 +198,7 @@ def test_copied_pages_are_found_although_rss_is_flat(lab):
 def test_shared_memory_and_processes_have_their_own_causes(lab, body, expected, mention):
     lab.watch(lab.script(training_loop(body, "import mmap\nkept = []", 900)), *SOON)
     incident = lab.incident()
-    assert (alarm(incident), incident["culprit"]["role"]) == (expected, "main")
+    assert (incident_type(incident), incident["culprit"]["role"]) == (expected, "main")
     assert mention in incident["headline"] + " ".join(incident["evidence"])
 
 
@@ -239,4 +242,7 @@ def test_one_leaking_worker_is_named_among_so_many_that_they_are_read_in_turn(la
     """)
     lab.watch(job, *SOON)
     incident = lab.incident()
-    assert (alarm(incident), str(incident["culprit"]["pid"])) == ("memory_growth.heap", lab.read("out.log").split()[1])
+    assert (incident_type(incident), str(incident["culprit"]["pid"])) == (
+        "memory_growth.heap",
+        lab.read("out.log").split()[1],
+    )

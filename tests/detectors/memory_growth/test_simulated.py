@@ -34,7 +34,7 @@ def test_a_three_day_leak_is_reported_with_a_day_to_spare_under_a_sawtooth_and_c
 
 def test_a_leak_that_grows_once_in_each_epoch_is_reported_once():
     machine = Machine(lambda t: 4 * GB + 400 * MB * (t // 600), settings=sampled_every(60))
-    assert machine.run(4 * HOUR).alarms == ["memory_growth.heap"]
+    assert machine.run(4 * HOUR).incident_types == ["memory_growth.heap"]
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -81,7 +81,7 @@ def test_an_allocators_cache_that_fills_the_gpu_is_reported_and_not_stopped():
         return rtx_3090(used_bytes=used, processes=(GpuProcess(MAIN, used),))
 
     machine = Machine(gpu=gpu, settings=stopping(10)).run(30 * MINUTE)
-    assert machine.alarms == ["memory_growth.gpu_memory"]
+    assert machine.incident_types == ["memory_growth.gpu_memory"]
     assert (machine.opened[0][1].confidence, machine.stops) == ("medium", [])
 
 

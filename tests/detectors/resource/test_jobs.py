@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from detectors.growth.leaks import SOON, training_loop
-from support import alarm, wait_until
+from support import incident_type, wait_until
 
 from trainwatch.model import records
 
@@ -38,7 +38,7 @@ def on_small_disk(command, options, at="out"):
 def test_leaked_sockets_and_threads_are_named(lab, body, expected, mention):
     lab.watch(lab.script(training_loop(body, "kept = []\ndef idle():\n    time.sleep(1000)", 900)), *SOON)
     incident = lab.incident()
-    assert (alarm(incident), incident["culprit"]["role"]) == (expected, "main")
+    assert (incident_type(incident), incident["culprit"]["role"]) == (expected, "main")
     assert mention in incident["headline"] + " ".join(incident["evidence"])
 
 
@@ -62,7 +62,7 @@ def test_a_file_system_that_fills_is_reported_with_its_new_files(lab, options, a
     job = lab.script(training_loop(f"with open(f'{at}/dump-{{step}}', 'wb') as file:\n    file.write(bytes({size}))"))
     lab.watch(on_small_disk(job, options, at), *SOON)
     incident = lab.incident()
-    assert (alarm(incident), incident["confidence"]) == (f"resource.{cause}", "high")
+    assert (incident_type(incident), incident["confidence"]) == (f"resource.{cause}", "high")
     assert mention in incident["headline"]
     assert f"{at}/dump-" in incident["evidence"][0]
 
@@ -87,7 +87,7 @@ def test_leaked_files_are_named_and_the_crash_at_the_limit_points_to_that_incide
     job = lab.script(training_loop("kept.append(open(f'{step}.txt', 'w'))", "kept = []"))
     lab.watch(["sh", "-c", 'ulimit -n 300 && exec "$@"', "sh", *job], *SOON).wait()
     warning, crash = lab.incidents()
-    assert (alarm(warning), warning["culprit"]["role"]) == ("resource.file_descriptors", "main")
+    assert (incident_type(warning), warning["culprit"]["role"]) == ("resource.file_descriptors", "main")
     assert "files in" in warning["evidence"][0]
     assert (crash["cause"], crash["caused_by"]) == ("fd_limit", "001-resource")
     assert warning["headline"] in crash["evidence"][0]

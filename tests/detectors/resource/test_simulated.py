@@ -31,7 +31,7 @@ def test_the_stop_comes_only_when_the_limit_is_near_and_leaves_the_whole_grace_p
     machine = two_hour_leak(settings=stopping(10))
     machine.run(2 * HOUR, until=lambda: machine.stops)
     assert 2 * HOUR - 5 * MINUTE < machine.stops[0] < 2 * HOUR - machine.settings.stop.grace_s
-    assert machine.alarms == ["memory_growth.heap", "resource.memory"]
+    assert machine.incident_types == ["memory_growth.heap", "resource.memory"]
     assert machine.opened[1][1].caused_by == "001-memory_growth"
 
 
@@ -43,7 +43,11 @@ def test_a_leak_that_kills_in_three_minutes_is_stopped_in_time():
 
 def test_a_job_that_runs_just_below_its_limit_is_reported_and_not_stopped():
     machine = Machine(lambda t: 31.8 * GB, settings=stopping(30)).run(HOUR)
-    assert (machine.alarms, machine.opened[0][1].confidence, machine.stops) == (["resource.memory"], "medium", [])
+    assert (machine.incident_types, machine.opened[0][1].confidence, machine.stops) == (
+        ["resource.memory"],
+        "medium",
+        [],
+    )
 
 
 def test_loading_up_to_the_limit_is_not_stopped():
@@ -80,4 +84,4 @@ def test_the_oom_kill_is_linked_to_the_incidents_that_came_before():
 @pytest.mark.parametrize(("full_in_s", "expected"), [(4 * HOUR, ["resource.disk"]), (10 * DAY, [])])
 def test_a_disk_is_reported_only_if_it_is_soon_full(full_in_s, expected):
     machine = Machine(disk=lambda t: 1900 * GB + 100 * GB * t / full_in_s, settings=sampled_every(120))
-    assert machine.run(4 * HOUR - 30 * MINUTE).alarms == expected
+    assert machine.run(4 * HOUR - 30 * MINUTE).incident_types == expected

@@ -5,7 +5,7 @@ import os
 
 import msgspec
 import pytest
-from support import alarm, settings, wait_until
+from support import incident_type, settings, wait_until
 
 from trainwatch.model import records
 from trainwatch.model.step_stats import RunSummary, StepStats
@@ -62,7 +62,7 @@ def test_the_function_that_takes_the_time_is_named(lab, job, cause, role):
     wait_until(lambda: has_a_profiled_baseline(lab))
     lab.say_enough()
     incident = lab.incident()
-    assert (alarm(incident), incident["culprit"]["role"], incident["culprit"]["line"]) == (
+    assert (incident_type(incident), incident["culprit"]["role"], incident["culprit"]["line"]) == (
         f"slowdown.{cause}",
         role,
         lab.line_marked(),

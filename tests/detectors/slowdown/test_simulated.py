@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from simulation import MAIN
 from support import TESTS
 
-from trainwatch.cluster.dedupe import tells_better
+from trainwatch.cluster.dedupe import explains_better
 from trainwatch.config.settings import PRESETS
 from trainwatch.model import effects, records
 from trainwatch.model.gpus import HW_SLOWDOWN, POWER_BRAKE, SW_THERMAL, GpuProcess
@@ -116,7 +116,7 @@ def test_a_run_is_reported_only_if_it_is_much_slower_at_the_same_workload(step_s
     first.prints("batch size 32")
     second.prints(line)
     second.feed(records.EarlierRuns([first.run(ONSET).remembered]))
-    assert second.run(10 * MINUTE).alarms == expected
+    assert second.run(10 * MINUTE).incident_types == expected
 
 
 @pytest.mark.parametrize(
@@ -177,7 +177,7 @@ def test_a_gradual_slowdown_is_called_gradual():
 
 def test_a_slowdown_that_ends_is_resolved():
     machine = Machine(step_s=lambda t: 1.0 if ONSET < t < REPORTED_BY else 0.5, settings=COARSE)
-    assert machine.run(REPORTED_BY + 5 * MINUTE).alarms == ["slowdown.code"]
+    assert machine.run(REPORTED_BY + 5 * MINUTE).incident_types == ["slowdown.code"]
     assert machine.published[-1][1].incident.status == "resolved"
 
 
@@ -235,7 +235,7 @@ def test_the_same_cause_wins_within_a_node_and_between_nodes(way, cause):
         slowdown_of(Delayed(*ways).run(REPORTED_BY)) for ways in [(way, "queued"), (way,), ("queued",)]
     )
     assert (both.cause, deeper.cause, queued.cause) == (cause, cause, "cpu_contention")
-    assert (tells_better(deeper, queued), tells_better(queued, deeper)) == (True, False)
+    assert (explains_better(deeper, queued), explains_better(queued, deeper)) == (True, False)
     assert "workers" not in " ".join([*deeper.advice, *queued.advice])
 
 

@@ -160,7 +160,7 @@ STALLS = {
             lock = threading.Lock(); lock.acquire()
             lock.acquire()  # here
     """),
-    "a hang in the middle of a bare progress bar": ("polling", "main", "usual step time", """
+    "a hang in the middle of a bare progress bar": ("polling", "main", "a step usually takes", """
         from tqdm import trange
         for index in trange(100):
             time.sleep(0.1)

@@ -140,7 +140,7 @@ def test_a_worker_that_redraws_an_offset_forever():
     )
     assert (incident.cause, incident.culprit.sample_index, incident.culprit.locals["overlap"]) == ("busy_loop", 403, 96)
     assert incident.headline.startswith("DataLoader worker 2 (pid 202) has been stuck in a loop for 6")
-    assert incident.headline.endswith("the usual step time is 0.4 s/step")
+    assert incident.headline.endswith("a step usually takes 0.4 s")
     assert incident.marks.background == [
         "It is loading sample 403 of the dataset.",
         "This line was called from: dataset.py:5 in __getitem__.",

@@ -3,6 +3,7 @@
 import re
 
 from trainwatch.cluster import waiting
+from trainwatch.cluster.lost_node import find_lost_node
 from trainwatch.detectors.context import advice_on_workers, position, with_context
 from trainwatch.detectors.crash import evidence, headline
 from trainwatch.detectors.crash.cause import Diagnosis, diagnose
@@ -20,7 +21,7 @@ from trainwatch.parse.failures import Failure
 
 def write_incident(history: History, crash: Crash) -> Incident:
     signature = signature_for(crash.failure)
-    if is_secondhand(crash) and (lost_node := history.lost_node()):
+    if is_secondhand(crash) and (lost_node := find_lost_node(history)):
         incident = _node_lost(crash, lost_node)
     elif crash.silent_rank:
         incident = _rank_died_silently(history, crash, crash.silent_rank)

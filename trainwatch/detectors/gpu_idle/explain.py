@@ -3,7 +3,13 @@
 from trainwatch.detectors.context import name_gpu, new_incident
 from trainwatch.detectors.slowdown.causes.diagnosis import MOSTLY, Blamed
 from trainwatch.detectors.slowdown.causes.job import LoadingFunction, data_loading_advice, loading_function
-from trainwatch.detectors.slowdown.comparison import Comparison, TrainerProfile, function_of, split, waits_for_batches
+from trainwatch.detectors.slowdown.comparison import (
+    Comparison,
+    TrainerProfile,
+    function_of,
+    trainer_profile,
+    waits_for_batches,
+)
 from trainwatch.detectors.slowdown.explain import blame, note_missing_profile
 from trainwatch.history.gpus import IN_USE_PERCENT, GpuHistory
 from trainwatch.history.history import History
@@ -21,7 +27,7 @@ def write_incident(history: History, cause: GpuIdleCause, profile: Profile | Non
     """Returns the incident, or None if the profile does not confirm that cause."""
     if cause == "gpu_unused":
         return _gpu_unused(history)
-    gpu, trainer = history.gpus.ours[0], split(history, profile)
+    gpu, trainer = history.gpus.ours[0], trainer_profile(history, profile)
     incident = _data_loading(history, gpu, trainer) if cause == "input_pipeline" else _cpu_phase(history, gpu, trainer)
     if incident is None:
         return None

@@ -65,7 +65,7 @@ def baseline_of(history: History, phase: Phase) -> StepStats:
     return stats
 
 
-def split(history: History, profile: Profile | None, trainer: Process | None = None) -> TrainerProfile:
+def trainer_profile(history: History, profile: Profile | None, trainer: Process | None = None) -> TrainerProfile:
     """Returns one trainer's part of a profile. By default that is the first trainer in it."""
     by_pid = profile.hotspots if profile else {}
     trainer_pids = {process.pid for process in history.processes.trainers()}

@@ -17,7 +17,7 @@ from trainwatch.parse.user_code import is_users
 
 # These causes may lie in the job's own code or data, so after an edit they may be its new normal. A straggler is left
 # out: `--on any` spares it because its rank may have more to do, but that rank may as well have a faulty GPU or host.
-MAY_BE_MEANT = tuple(cause for cause in KINDS["slowdown"].may_be_intended if cause != "straggler")
+OWN_CODE_CAUSES = tuple(cause for cause in KINDS["slowdown"].may_be_intended if cause != "straggler")
 # These keep a message to a few lines.
 FILES_NAMED = 4
 GPUS_NAMED = 8

@@ -6,7 +6,13 @@ from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
 from trainwatch.detectors.slowdown import earlier_runs
 from trainwatch.detectors.slowdown.causes.choose import diagnose
 from trainwatch.detectors.slowdown.causes.diagnosis import Blamed, Diagnosis
-from trainwatch.detectors.slowdown.comparison import Comparison, baseline_of, function_of, split, step_stats_of
+from trainwatch.detectors.slowdown.comparison import (
+    Comparison,
+    baseline_of,
+    function_of,
+    step_stats_of,
+    trainer_profile,
+)
 from trainwatch.detectors.slowdown.ruled_out import ruled_out
 from trainwatch.detectors.slowdown.straggler import Straggler, comparison_for, straggler_in
 from trainwatch.detectors.slowdown.symptom import Slowdown
@@ -39,7 +45,7 @@ def write_incident(
 ) -> Incident | None:
     """Returns the incident, or None if the straggler is on another node, whose own watcher reports it."""
     now = step_stats_of(history, slowdown.phase, slowdown.window)
-    now.hotspots, now.worker_hotspots, worker_pid = split(history, profile)
+    now.hotspots, now.worker_hotspots, worker_pid = trainer_profile(history, profile)
     comparison = Comparison(baseline_stats(history, slowdown), now)
     if straggling and (straggler := straggler_in(straggling, comparison)):
         return _straggler_incident(history, slowdown, profile, comparison.before, straggler)
@@ -73,7 +79,9 @@ def _straggler_incident(
         return None
     comparison = comparison_for(history, slowdown, baseline, profile, process)
     diagnosis = _diagnosis(history, slowdown, comparison)
-    incident = _incident(history, slowdown, profile, comparison, diagnosis, split(history, profile, process).worker_pid)
+    incident = _incident(
+        history, slowdown, profile, comparison, diagnosis, trainer_profile(history, profile, process).worker_pid
+    )
 
     name = history.processes.name(process)
     incident.cause = "straggler"
@@ -133,7 +141,7 @@ def _incident(
     if slowdown.earlier:
         # The terminal shows only the first few lines, so this one comes early.
         incident.evidence.insert(1, earlier_runs.what_changed(history, slowdown.earlier, diagnosis.place))
-        if diagnosis.cause in earlier_runs.MAY_BE_MEANT and incident.confidence == "high":
+        if diagnosis.cause in earlier_runs.OWN_CODE_CAUSES and incident.confidence == "high":
             incident.confidence = "medium"
     if comparison.now.hotspots and comparison.before.hotspots:
         incident.add_background(_profile_line(comparison))

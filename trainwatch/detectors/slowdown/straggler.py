@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from trainwatch.detectors.slowdown.causes.choose import diagnose
 from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM
-from trainwatch.detectors.slowdown.comparison import Comparison, split, step_stats_of, waits_for_ranks
-from trainwatch.detectors.slowdown.earlier_runs import MAY_BE_MEANT
+from trainwatch.detectors.slowdown.comparison import Comparison, step_stats_of, trainer_profile, waits_for_ranks
+from trainwatch.detectors.slowdown.earlier_runs import OWN_CODE_CAUSES
 from trainwatch.detectors.slowdown.symptom import Slowdown
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
@@ -33,7 +33,7 @@ def comparison_for(
 ) -> Comparison:
     """Compares one rank's slow steps with the job's baseline."""
     now = step_stats_of(history, slowdown.phase, slowdown.window, rank)
-    now.hotspots, now.worker_hotspots, _ = split(history, profile, rank)
+    now.hotspots, now.worker_hotspots, _ = trainer_profile(history, profile, rank)
     return Comparison(baseline, now, is_of_one_rank=True)
 
 
@@ -43,7 +43,7 @@ def timings_of(history: History, slowdown: Slowdown, baseline: StepStats, profil
     for rank, process in history.processes.ranks().items():
         comparison = comparison_for(history, slowdown, baseline, profile, process)
         wait_s = round(comparison.time_in(waits_for_ranks).now, 6) if comparison.now.hotspots else None
-        is_impaired = diagnose(history, comparison).cause not in MAY_BE_MEANT
+        is_impaired = diagnose(history, comparison).cause not in OWN_CODE_CAUSES
         timings.append(RankTiming(rank, wait_s, is_impaired))
     return timings
 

@@ -10,8 +10,8 @@ from trainwatch.detectors.stall.suspect import OPAQUE_CALLS, POLLING, Blame, Dia
 from trainwatch.detectors.stall.wait_graph import WaitGraph, outside_cycle
 from trainwatch.ecosystem.frames import line_has_tag
 from trainwatch.ecosystem.tags import LineTag
-from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Frame, Loop
 from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_users, users_depth

@@ -12,8 +12,8 @@ from trainwatch.ecosystem.processes import is_compiler
 from trainwatch.ecosystem.startup_names import SHELLS
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
-from trainwatch.history.step_frames import Patience
 from trainwatch.model.kinds import KINDS
+from trainwatch.model.patience import Patience
 from trainwatch.model.peers import Overview, RankState
 from trainwatch.model.stacks import EndpointKind
 from trainwatch.parse import commands, roles

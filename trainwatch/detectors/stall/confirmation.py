@@ -7,8 +7,8 @@ from trainwatch.detectors.stall.classify import WaitAnalysis
 from trainwatch.detectors.stall.dump_schedule import PROCESSES_IN_A_DUMP
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis
 from trainwatch.history.history import History
-from trainwatch.history.step_frames import Patience
 from trainwatch.history.threads import ThreadHistory
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Frame
 
 # py-spy reads without pausing the job, so one stack can be wrong. These many make that harmless.

@@ -1,14 +1,15 @@
 """Diagnoses a wait for a process or a thread that has ended."""
 
 from trainwatch.detectors.context import advice_on_workers
+from trainwatch.detectors.crash.oom_victim import find_oom_victim
 from trainwatch.detectors.stall.suspect import Blame, Death, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.signatures import ADVICE
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
 from trainwatch.model import words
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Loop
 from trainwatch.model.words import sentence
 from trainwatch.parse.failures import Failure
@@ -107,7 +108,7 @@ def _explain_death(history: History, dead: Process, diagnosis: Diagnosis) -> Non
     """Adds to the diagnosis how the process ended, and what to do about that."""
     printed, status = history.output.failures.last_process_death, dead.usage.wait_status
     was_signalled = bool(status and status & _SIGNAL_MASK)
-    oom_victim = history.oom_victim
+    oom_victim = find_oom_victim(history)
     if oom_victim and oom_victim.pid == dead.pid:
         diagnosis.evidence = ["The kernel killed it for lack of memory."]
         diagnosis.advice = [ADVICE["oom_kill"], *advice_on_workers(history)]

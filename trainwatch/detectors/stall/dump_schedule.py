@@ -68,7 +68,7 @@ class DumpSchedule:
         if not self._has_tried_access and (first := self._first_dump(trainers)):
             self._has_tried_access = True
             return first
-        limit_s = rule.hopeless_limit_s(history)
+        limit_s = rule.permanent_limit_s(history)
         waited_share = (history.now - (self._asked_at or 0.0) + history.settings.sample_interval_s / 2) / limit_s
         since_step_s = history.now - max(progress.stepped_at or 0.0, progress.excused_until)
         if since_step_s < FIRST_DUMP * limit_s:

@@ -6,7 +6,7 @@ from trainwatch.cluster.waiting import rank_places, who_is_where
 from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
 from trainwatch.detectors.stall.classify import WaitAnalysis
 from trainwatch.detectors.stall.samples import changing_locals
-from trainwatch.detectors.stall.stack_groups import places
+from trainwatch.detectors.stall.stack_groups import group_stacks
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.ecosystem.frames import has_tag
 from trainwatch.ecosystem.libraries.python import REGULAR_EXPRESSION
@@ -45,7 +45,7 @@ def write_incident(history: History, analysis: WaitAnalysis, diagnosis: Diagnosi
     _add_background(incident, history, diagnosis)
     incident.advice = _advice(diagnosis, incident.culprit, operator)
     _add_unseen(incident, history, analysis, diagnosis, operator)
-    incident.stacks = places(history)
+    incident.stacks = group_stacks(history)
     if diagnosis.rank_diagnosis:
         incident.is_secondhand = diagnosis.rank_diagnosis.is_secondhand
     else:
@@ -71,7 +71,7 @@ def _headline(history: History, diagnosis: Diagnosis, operator: str | None) -> s
 
     has_trained = progress.training or progress.trains_elsewhere or progress.stepped_at is not None
     if progress.usual_step_s:
-        headline += f"; the usual step time is {words.duration(progress.usual_step_s)}/step"
+        headline += f"; a step usually takes {words.duration(progress.usual_step_s)}"
     elif history.started.mode == "run" and not has_trained:
         headline += "; no training step was seen before that"
     return sentence(headline)

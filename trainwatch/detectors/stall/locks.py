@@ -4,7 +4,7 @@ from trainwatch.detectors.stall import threads
 from trainwatch.detectors.stall.suspect import Blame, Death, Diagnosis, Suspect, deadlock
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Frame
 from trainwatch.model.words import sentence
 from trainwatch.parse.user_code import is_users

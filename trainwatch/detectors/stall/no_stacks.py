@@ -3,7 +3,7 @@
 from trainwatch.detectors.stall import busy
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 
 
 def active(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:

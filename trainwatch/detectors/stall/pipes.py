@@ -8,7 +8,7 @@ from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Endpoint, Wait
 from trainwatch.parse import roles
 

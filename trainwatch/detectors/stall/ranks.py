@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from trainwatch.cluster.dedupe import STALL_ORDER
+from trainwatch.cluster.lost_node import find_lost_node
 from trainwatch.cluster.waiting import diagnose_waiting_ranks
 from trainwatch.detectors.stall import gpu_wait
 from trainwatch.detectors.stall.suspect import OPAQUE_CALLS, Blame, Diagnosis, RankWait, Suspect
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.frames import collective_named_in, has_tag, is_in_collective, line_has_tag
 from trainwatch.ecosystem.tags import LineTag, Tag
-from trainwatch.history.step_frames import Patience, is_training
+from trainwatch.history.step_frames import is_training
+from trainwatch.model.patience import Patience
 from trainwatch.model.peers import Overview, RankState
 from trainwatch.model.stacks import Code, Frame
 from trainwatch.model.words import sentence
@@ -149,7 +151,7 @@ def _one_rank_condition(frames: Sequence[Frame]) -> tuple[str, int]:
 
 
 def _all_ranks_wait(graph: WaitGraph, suspect: Suspect, overview: Overview) -> Diagnosis:
-    lost = graph.history.lost_node()
+    lost = find_lost_node(graph.history)
     rank_diagnosis = diagnose_waiting_ranks(overview, lost)
     # A large checkpoint can hold up a node's other writes, so a short silence does not prove that the node is dead.
     if lost and rank_diagnosis.cause == "worker_died" and lost.seconds < graph.history.settings.stall.new_work_s:
@@ -177,7 +179,7 @@ def _least_likely_victim(graph: WaitGraph, diagnoses: list[Diagnosis], overview:
 
     others = [group.rank_state for group in overview.rank_groups if group.rank_set.first not in best_by_rank]
     likelier_causes = set(STALL_ORDER[: STALL_ORDER.index(best.cause)]) - {"unknown"}
-    if any(other.state == "stuck" and other.operation in likelier_causes for other in others):
+    if any(other.stall_cause in likelier_causes for other in others):
         return Diagnosis(Blame.UNREADABLE, best.suspect)
     if best.cause != "polling":
         return best

@@ -1,7 +1,7 @@
 """Decides how long a job may make no progress before that is a stall."""
 
 from trainwatch.history.history import History
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 
 # A pause that the job has come back from before may take this many times as long the next time.
 MARGIN = 2.0
@@ -21,7 +21,7 @@ def usual_limit_s(history: History) -> float:
     return max(settings.after_s, steps_s, min(MARGIN * progress.long_gap_s, settings.new_work_s))
 
 
-def hopeless_limit_s(history: History) -> float:
+def permanent_limit_s(history: History) -> float:
     """Returns the limit for what nothing can end. The only counter may be the epoch, and ten of those are too long."""
     settings = history.settings.stall
     return min(usual_limit_s(history), max(settings.after_s, settings.new_work_s))
@@ -30,7 +30,7 @@ def hopeless_limit_s(history: History) -> float:
 def limit_s(history: History, patience: Patience, longest_stay_s: float) -> float:
     """Returns the limit for one diagnosis. `longest_stay_s` is the job's longest earlier stay at that line."""
     if patience is Patience.NONE:
-        return hopeless_limit_s(history)
+        return permanent_limit_s(history)
     settings, progress = history.settings.stall, history.progress
     limits = [usual_limit_s(history), MARGIN * progress.block_gap_s, MARGIN * longest_stay_s]
     # Whoever attaches to a stuck job has done the waiting already.

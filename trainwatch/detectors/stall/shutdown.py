@@ -12,7 +12,7 @@ from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.libraries import python
 from trainwatch.ecosystem.tags import Tag
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Loop
 from trainwatch.parse.user_code import is_users
 

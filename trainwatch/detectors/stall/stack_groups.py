@@ -26,12 +26,12 @@ _ACTIVITY_BY_CALL = {
 }
 
 
-def places(history: History) -> list[ThreadStack]:
+def group_stacks(history: History) -> list[ThreadStack]:
     """Groups the threads by the latest stack that the history has of each."""
     return _group(history.processes, history.threads)
 
 
-def places_in(processes: Processes, dump: StackDump) -> list[ThreadStack]:
+def group_stacks_in(processes: Processes, dump: StackDump) -> list[ThreadStack]:
     """Groups the threads of one stack dump that is not part of the history."""
     threads = ThreadHistories()
     threads.feed(dump)

@@ -11,7 +11,7 @@ from trainwatch.ecosystem.frames import line_has_tag, passes_through
 from trainwatch.ecosystem.startup_names import SHELLS
 from trainwatch.ecosystem.tags import LineTag, Tag
 from trainwatch.history.history import History
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 from trainwatch.model.stacks import Endpoint, EndpointKind, Wait
 from trainwatch.parse import commands
 

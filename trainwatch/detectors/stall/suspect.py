@@ -10,11 +10,11 @@ from trainwatch.detectors.stall.motion import Motion
 from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
 from trainwatch.history.threads import ThreadHistory
 from trainwatch.model.gpus import Gpu
 from trainwatch.model.incident import Confidence
 from trainwatch.model.kinds import StallCause
+from trainwatch.model.patience import Patience
 from trainwatch.model.peers import State
 from trainwatch.model.stacks import Call, EndpointKind, Frame, Wait
 from trainwatch.parse.user_code import is_standard, library_frames, place_of, where

@@ -7,7 +7,7 @@ from trainwatch.detectors.stall.suspect import Diagnosis, Suspect, deadlock, idl
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle, outside_cycle
 from trainwatch.ecosystem.frames import has_tag, passes_through
 from trainwatch.ecosystem.tags import Tag
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 from trainwatch.parse.user_code import users_depth, where
 
 # If a process uses this share of a core while all its Python threads sleep, a native thread pool is computing.

@@ -9,8 +9,8 @@ from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
 from trainwatch.history.threads import ThreadHistory
+from trainwatch.model.patience import Patience
 from trainwatch.parse import roles
 from trainwatch.parse.user_code import is_standard
 
@@ -18,8 +18,6 @@ from trainwatch.parse.user_code import is_standard
 MAX_DEPTH = 40
 # The function that a thread was started for is among this many outermost frames.
 THREAD_ENTRY_FRAMES = 6
-# A new process and a step can show in the same sample in either order. This allows for one sample and some jitter.
-SAME_SAMPLE_INTERVALS = 1.5
 
 
 class WaitGraph:
@@ -154,7 +152,7 @@ class WaitGraph:
         history = self.history
         if history.started.mode == "attach" and not process.born_while_watched:
             return False
-        margin_s = SAME_SAMPLE_INTERVALS * history.settings.sample_interval_s
+        margin_s = history.sample_lag_s
         return process.first_seen >= (history.progress.stepped_at or 0.0) - margin_s
 
     def _are_both_ranks(self, child: Process, parent: Process) -> bool:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from trainwatch.detectors.crash.oom_victim import find_oom_victim
 from trainwatch.detectors.stall import busy, deaths
 from trainwatch.detectors.stall.suspect import POLLING, Blame, Diagnosis, Suspect, deadlock, excused, idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph, in_cycle, may_be_working, outside_cycle
@@ -9,7 +10,7 @@ from trainwatch.ecosystem.frames import passes_through
 from trainwatch.ecosystem.libraries import torch
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history.processes import Process
-from trainwatch.history.step_frames import Patience
+from trainwatch.model.patience import Patience
 from trainwatch.model.words import sentence
 from trainwatch.parse import roles
 
@@ -198,7 +199,7 @@ def _lost_worker(graph: WaitGraph, suspect: Suspect, living: list[Process], is_l
     def is_of_this_pool(dead: Process) -> bool:
         # The workers of an earlier pool or epoch ended before these began. Ticks order the events within one sample.
         overlaps = (dead.died_at or 0.0) > pool_seen_at or dead.info.start_ticks > pool_start_ticks
-        return overlaps or dead is history.oom_victim
+        return overlaps or dead is find_oom_victim(history)
 
     def was_worker(dead: Process) -> bool:
         if dead.loader_worker:
@@ -222,7 +223,7 @@ def _is_named_like_worker(dead: Process, parent: Process) -> bool:
 def _may_be_recycled(graph: WaitGraph, dead: Process) -> bool:
     """Decides whether a pool just retired the worker. Such workers may come and go too fast for a stack dump."""
     history = graph.history
-    has_failed = dead.usage.wait_status or history.output.failures.last_process_death or history.oom_victim
+    has_failed = dead.usage.wait_status or history.output.failures.last_process_death or find_oom_victim(history)
     return not has_failed and history.now - (dead.died_at or 0.0) < history.settings.stall.after_s / 2
 
 
