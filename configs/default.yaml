@@ -33,7 +33,7 @@ growth:
   from_count: 64
   # Growth must last at least this long to be reported, unless the limit is near.
   hold: 6min
-  # Growth is reported after at most this long, however far away the limit is.
+  # Growth that counts is reported after at most this long, even if the limit is far away.
   patience: 3h
   # A disk is reported only if it will be full within this time.
   disk_horizon: 6h

@@ -67,7 +67,7 @@ def test_a_wait_that_may_yet_end_is_stopped_only_after_stop_after(lab):
 def test_a_config_that_the_user_did_not_name_may_not_stop_a_job(lab):
     (lab.folder / "trainwatch.yaml").write_text("on:\n  stall: stop\n")
     lab.watch(lab.script("train(); threading.Event().wait()"))
-    lab.wait_for("--on stall=stop would stop it")
+    lab.wait_for("--on stall=stop, trainwatch would stop it")
     assert "may only tune detection" in lab.read("err.log")
 
 

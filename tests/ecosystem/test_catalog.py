@@ -11,7 +11,7 @@ from trainwatch.ecosystem import environment, output, packages
 from trainwatch.ecosystem.catalog import all_software
 from trainwatch.ecosystem.errors import signal_in, signature_of, topic_of
 from trainwatch.ecosystem.keywords import keywords_of
-from trainwatch.ecosystem.tags import LineTag, Tag, Topic
+from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 
 TABLES = ["frames", "lines", "error_topics"]
 PATTERNS = [*TABLES, "source_trees", "generated_files", "sidecars", "compilers", "communication_threads"]
@@ -44,10 +44,12 @@ def test_no_two_files_have_one_name():
     assert len({software.name for software in all_software()}) == len(all_software())
 
 
-@pytest.mark.parametrize(("field", "tags"), [("frames", Tag), ("lines", LineTag), ("error_topics", Topic)])
+@pytest.mark.parametrize(("field", "tags"), [("frames", Tag), ("lines", LineTag), ("error_topics", ErrorTopic)])
 def test_every_tag_is_given_to_something(field, tags):
     given = [key for software in all_software() for key in getattr(software, field)]
-    assert [tag for tag in tags if not any(key is tag or (tags is not Topic and tag in key) for key in given)] == []
+    assert [
+        tag for tag in tags if not any(key is tag or (tags is not ErrorTopic and tag in key) for key in given)
+    ] == []
 
 
 def test_one_launcher_can_be_imported_without_the_others_or_any_dependency():
@@ -116,7 +118,7 @@ def test_a_signal_is_found_by_its_number_name_or_description(text, signal):
 
 def test_an_error_about_the_gpu_and_memory_is_about_the_gpu():
     texts = ["CUDA: not enough memory", "MemoryError", "can't start new thread", "KeyError: 'ECCENTRIC'"]
-    assert list(map(topic_of, texts)) == [Topic.GPU, Topic.HOST_MEMORY, Topic.THREADS, None]
+    assert list(map(topic_of, texts)) == [ErrorTopic.GPU, ErrorTopic.HOST_MEMORY, ErrorTopic.THREADS, None]
 
 
 @pytest.mark.parametrize(
@@ -149,3 +151,8 @@ def test_a_process_with_several_frameworks_is_taken_to_train_with_the_likeliest(
     jax, tensorflow, torch = b"/jaxlib/xla.so\n", b"/libtensorflow_cc.so\n", b"/libtorch_cpu.so\n"
     maps = [jax + tensorflow + torch, jax + tensorflow, jax, b"/libc.so\n"]
     assert list(map(packages.framework_in, maps)) == ["torch", "tensorflow", "jax", None]
+
+
+def test_slurms_job_id_wins_over_those_of_other_schedulers():
+    variables = {"SLURM_JOB_ID": "1", "SLURM_STEP_ID": "0", "PBS_JOBID": "2", "LSB_JOBID": "3"}
+    assert environment.job_id_in(variables) == "slurm-1.0"

@@ -23,7 +23,7 @@ SITE = f"{STANDARD}/site-packages"
         (f"{SITE}/torch/nn/parallel/distributed.py", "forward", Tag.MODEL_WRAPPER | Tag.DDP),
         (f"{SITE}/torch/distributed/checkpoint/filesystem.py", "write_data", Tag.SAVING),
         (f"{SITE}/torch/utils/data/dataloader.py", "__next__", Tag.LOADER | Tag.LOADER_INTERNALS),
-        (f"{SITE}/torch/utils/data/dataloader.py", "_try_get_data", Tag.LOADER_WAIT | Tag.LOADER_INTERNALS),
+        (f"{SITE}/torch/utils/data/dataloader.py", "_try_get_data", Tag.LOADER_PROCESS_WAIT | Tag.LOADER_INTERNALS),
         (f"{SITE}/torch/utils/data/_utils/worker.py", "_worker_loop", Tag.LOADER_WORKER | Tag.LOADER_INTERNALS),
         (f"{SITE}/torch/autograd/__init__.py", "backward", Tag.BACKWARD | Tag.AUTOGRAD_ENGINE),
         (f"{SITE}/torch/autograd/graph.py", "_engine_run_backward", Tag.AUTOGRAD_ENGINE),

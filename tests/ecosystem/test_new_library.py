@@ -24,7 +24,7 @@ SOFTWARE = Software(
         Tag.REMOTE_WAIT: (r"/quokka/api\.py:fetch$",),
         Tag.QUEUE_GET: (r"/quokka/api\.py:take$",),
         Tag.COLLECTIVE: (r"/quokka/api\.py:average$",),
-        Tag.LOADER | Tag.LOADER_WAIT: (r"/quokka/api\.py:next_batch$",),
+        Tag.LOADER | Tag.LOADER_PROCESS_WAIT: (r"/quokka/api\.py:next_batch$",),
     },
     line_prefixes=(r"<quokka (\d+)> ",),
     errors={

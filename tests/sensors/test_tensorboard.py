@@ -74,6 +74,16 @@ def test_a_secret_in_a_tag_is_not_recorded(recorded):
     assert losses_in(record).position.loss == 0.5
 
 
+def test_a_number_under_a_secrets_name_is_not_recorded(recorded):
+    record = recorded(event(1, "password", 123456), event(1, "loss", 0.5))
+    assert (b"123456" in record, losses_in(record).position.loss) == (False, 0.5)
+
+
+def test_a_step_with_hundreds_of_tags_stays_small_and_keeps_its_loss(recorded):
+    record = recorded(*(event(1, f"weights/layer_{layer}", 0.1) for layer in range(500)), event(1, "loss", 0.5))
+    assert (len(record) < 3000, losses_in(record).position.loss) == (True, 0.5)
+
+
 def test_scalars_that_an_earlier_release_recorded_as_lines_are_still_read():
     record = b'{"type":"output","source":"events","lines":["step 7 | loss: 0.5"],"scalars":true}'
     position = losses_in(record).position

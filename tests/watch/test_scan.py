@@ -197,8 +197,8 @@ def test_a_decimal_comma_that_shows_late_does_not_hide_a_divergence(scanned):
             "Before that, the gradient norm had risen from 1 to 5e+03.",
             "Lower the learning rate",
         ),
-        (steps([4.5]), "The loss was not finite for 3 values in a row.", "Too few values"),
-        ("", "The loss was not finite for 3 values in a row.", "No finite value was read"),
+        (steps([4.5]), "The last 3 logged losses were NaN or infinite.", "Too few values"),
+        ("", "The last 3 logged losses were NaN or infinite.", "No finite value was read"),
     ],
 )
 def test_a_nan_incident_says_what_was_seen_before_it(scanned, before, evidence, advice):

@@ -44,7 +44,7 @@ class Growth(Struct, frozen=True):
     hold_s: Seconds = 360.0
     """Growth must last at least this long to be reported, unless the limit is near."""
     patience_s: Seconds = 3 * 3600.0
-    """Growth is reported after at most this long, however far away the limit is."""
+    """Growth that counts is reported after at most this long, even if the limit is far away."""
     disk_horizon_s: Seconds = 6 * 3600.0
     """A disk is reported only if it will be full within this time."""
     variables: bool = True

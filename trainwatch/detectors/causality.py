@@ -1,6 +1,6 @@
 """Says which incident can cause which, and how a later incident includes the earlier one."""
 
-from trainwatch.ecosystem.tags import Topic
+from trainwatch.ecosystem.tags import ErrorTopic
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
 from trainwatch.model.kinds import IncidentType
@@ -39,10 +39,10 @@ _POSSIBLE_CAUSES: dict[IncidentType, tuple[IncidentType, ...]] = {
     _OUT_OF_THREADS: (_PROCESS_COUNT_GROWS,),
 }
 # A crash whose cause is not listed above goes by what its error is about.
-_CAUSES_BY_TOPIC: dict[Topic, tuple[IncidentType, ...]] = {
-    Topic.GPU: GPU_ERRORS,
-    Topic.HOST_MEMORY: HOST_MEMORY,
-    Topic.THREADS: (_OUT_OF_THREADS, _PROCESS_COUNT_GROWS),
+_CAUSES_BY_TOPIC: dict[ErrorTopic, tuple[IncidentType, ...]] = {
+    ErrorTopic.GPU: GPU_ERRORS,
+    ErrorTopic.HOST_MEMORY: HOST_MEMORY,
+    ErrorTopic.THREADS: (_OUT_OF_THREADS, _PROCESS_COUNT_GROWS),
 }
 # A bad loss or a stall can end in any error, so these come after every more direct cause.
 _CAUSES_OF_ANY_CRASH = (IncidentType("loss"), IncidentType("stall"))
@@ -53,7 +53,7 @@ _INCLUDED_IN_LATER = (IncidentType("memory_growth"), IncidentType("resource"), *
 SIMULTANEOUS_WITHIN_S = 1.0
 
 
-def possible_causes(incident: Incident, topic: Topic | None = None) -> tuple[IncidentType, ...]:
+def possible_causes(incident: Incident, topic: ErrorTopic | None = None) -> tuple[IncidentType, ...]:
     """Returns the types of incident that would explain this one if they were open, the most direct first.
 
     `topic` says what the error of a crashed job is about.

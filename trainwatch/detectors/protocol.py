@@ -1,4 +1,4 @@
-"""What a detector is given, and what it may say.
+"""What a detector is, and the signals that it may yield. inputs.py has what it is given.
 
 A detector only reports what it sees. The tracker (engine/tracker.py) does the rest: it applies `mute`, opens, revises
 and resolves the incident, and stops the job. The engine acts on each signal as soon as it is yielded, so the code after

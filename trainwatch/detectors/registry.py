@@ -1,24 +1,11 @@
 """Creates the detectors of each kind."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
 
-from trainwatch.detectors.profiles import Profiles
-from trainwatch.detectors.protocol import Detector, OpenIncidents
-from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
-from trainwatch.history.history import History
+from trainwatch.detectors.inputs import Inputs
+from trainwatch.detectors.protocol import Detector
 from trainwatch.model.kinds import Kind
-
-
-@dataclass(frozen=True)
-class Inputs:
-    """All that a detector may read."""
-
-    history: History
-    incidents: OpenIncidents
-    waits: WaitAnalyzer
-    profiles: Profiles
 
 
 def detectors_of(kind: Kind, inputs: Inputs) -> list[Detector]:

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from functools import cache
 
 from trainwatch.ecosystem.catalog import all_software, software_in
-from trainwatch.ecosystem.software import RankVariables
+from trainwatch.ecosystem.software import Layer, RankVariables, Software
 
 
 def job_id_in(environment: Mapping[str, str]) -> str | None:
     """Returns the id that the outermost launcher gave the job, such as "slurm-123.0"."""
-    for software in sorted(software_in("launchers"), key=lambda software: software.layer):
+    for software in sorted(software_in("launchers"), key=_precedence_of_job_id):
         variables = software.job_id
         if variables is None:
             continue
@@ -21,6 +21,11 @@ def job_id_in(environment: Mapping[str, str]) -> str | None:
             step = environment.get(variables.step)
             return f"{software.name}-{job}.{step}" if step else f"{software.name}-{job}"
     return None
+
+
+def _precedence_of_job_id(launcher: Software) -> tuple[Layer, bool]:
+    """If two schedulers have set their variables, the id that also tells the job's steps apart is used."""
+    return launcher.layer, not (launcher.job_id and launcher.job_id.step)
 
 
 def is_later_task(environment: Mapping[str, str]) -> bool:

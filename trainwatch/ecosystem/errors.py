@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from trainwatch.ecosystem.catalog import all_software, any_of, captured
 from trainwatch.ecosystem.signatures import Signature
 from trainwatch.ecosystem.system import linux
-from trainwatch.ecosystem.tags import Topic
+from trainwatch.ecosystem.tags import ErrorTopic
 
 # While a failed job lingers, the errors of all its ranks are looked up again at each tick.
 TEXTS_CACHED = 1024
@@ -27,9 +27,9 @@ def signal_in(text: str) -> int | None:
     return linux.signal_number(captured(match)) if match else None
 
 
-def topic_of(text: str) -> Topic | None:
+def topic_of(text: str) -> ErrorTopic | None:
     """Returns the resource that an error seems to be about, going by single words."""
-    return next((topic for topic in Topic if _topic_words(topic).search(text)), None)
+    return next((topic for topic in ErrorTopic if _topic_words(topic).search(text)), None)
 
 
 @cache
@@ -53,5 +53,5 @@ def _signal_mention() -> re.Pattern[str]:
 
 
 @cache
-def _topic_words(topic: Topic) -> re.Pattern[str]:
+def _topic_words(topic: ErrorTopic) -> re.Pattern[str]:
     return any_of(pattern for software in all_software() for pattern in software.error_topics.get(topic, ()))

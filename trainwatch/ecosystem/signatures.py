@@ -44,9 +44,9 @@ class Signature(NamedTuple):
     advice: str
     priority: Priority = Priority.ORDINARY
     role: Role = "root"
-    alone: bool = False  # It also counts on a line of its own, outside any traceback.
-    means: str = ""  # This is a clause that explains a misleading text.
-    sure: bool = True
+    alone: bool = False  # The text is also recognised in a plain line of output, outside any traceback.
+    means: str = ""  # This clause says what a misleading text really means, as in "it reached its time limit".
+    sure: bool = True  # If the text only suggests the cause, this is False, and the confidence is medium.
     is_about_peer: bool = False  # It is about another rank or a launcher, and not about this process's own workers.
     is_about_memory: bool = False  # The host ran out of memory, whatever the cause is called.
 

@@ -5,7 +5,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from trainwatch.ecosystem.signatures import Signature
-from trainwatch.ecosystem.tags import LineTag, Tag, Topic
+from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 
 # These are regular expressions, which are searched for anywhere in a text unless a field says otherwise. They are
 # joined with `|`, so a flag must be local, as in `(?i:...)`.
@@ -66,7 +66,7 @@ class Software(NamedTuple):
     framework: Framework | None = None
     source_trees: Patterns = ()  # These match its files outside site-packages. The group is the package's name.
     generated_files: Patterns = ()  # These match files that it writes and runs, which are not the user's code.
-    frames: Mapping[Tag, Patterns] = {}  # These are searched for in "/path/to/file.py:function".
+    frames: Mapping[Tag, Patterns] = {}  # These are searched for in "/path/file.py:function", with no class name.
     lines: Mapping[LineTag, Patterns] = {}  # These are searched for in a line of source.
     training_calls: tuple[str, ...] = ()  # A loop that calls a function with such a name is the training loop.
     point_to_point: tuple[str, ...] = ()  # These operations involve only two ranks, as send and recv do.
@@ -91,7 +91,7 @@ class Software(NamedTuple):
     line_prefixes: Patterns = ()  # It puts these in front of each line. A group is the rank.
     message_starts: tuple[str, ...] = ()  # Its messages start so, and may follow other output on the same line.
     errors: Mapping[str, Signature] = {}  # The key is a pattern. Of two with the same priority, the earlier one wins.
-    error_topics: Mapping[Topic, Patterns] = {}
+    error_topics: Mapping[ErrorTopic, Patterns] = {}
     abort_messages: Patterns = ()  # Compiled code prints these before SIGABRT. A group is the error itself.
     exit_reports: Patterns = ()  # These report a process's end, in the groups `status` or `signal`, and `rank`.
     signal_mentions: Patterns = ()  # These find a signal in an exception. The group is its number, name or description.

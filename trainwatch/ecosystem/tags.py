@@ -1,4 +1,7 @@
-"""The meanings that a stack frame, a line of source or an error text can have."""
+"""The meanings that a stack frame, a line of source or an error text can have.
+
+`_EXAMINERS_BY_TAG` in detectors/stall/classify.py says how a stall follows each wait, and which tag wins.
+"""
 
 from enum import Enum, IntFlag, auto
 
@@ -7,7 +10,7 @@ class Tag(IntFlag):
     """What a stack frame does. `Tag.A | Tag.B` gives both tags in a library's file, and asks for either in a lookup."""
 
     # Waits inside one process.
-    QUEUE_GET = auto()  # It waits on a queue that another thread fills.
+    QUEUE_GET = auto()  # It waits on a queue. A thread whose source calls `put` is taken for the producer.
     QUEUE_PUT = auto()  # It waits for another thread to empty a queue.
     EVENT_WAIT = auto()  # It waits for an event, a condition or a semaphore.
     THREAD_JOIN = auto()
@@ -37,7 +40,7 @@ class Tag(IntFlag):
 
     # Data loading.
     LOADER = auto()  # It fetches a batch, which every step does.
-    LOADER_WAIT = auto()  # It waits for the loader's worker processes.
+    LOADER_PROCESS_WAIT = auto()  # For a loader that works in threads, use `LOADER | QUEUE_GET` instead.
     LOADER_INTERNALS = auto()  # It is any code of a loader, including the start of its workers.
     NATIVE_LOADER = auto()  # It fetches a batch in compiled code, where slow progress cannot be told from a hang.
     LOADER_WORKER = auto()  # It is the main loop of a loader's worker process.
@@ -77,7 +80,7 @@ class LineTag(IntFlag):
     CHECKS_FILE = auto()
 
 
-class Topic(Enum):
+class ErrorTopic(Enum):
     """What an error text is about. If it has words of several topics, the first one here counts."""
 
     GPU = auto()

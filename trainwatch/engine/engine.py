@@ -6,9 +6,10 @@ from typing import NamedTuple
 from trainwatch.cluster.lost_node import find_lost_node
 from trainwatch.config.settings import Settings
 from trainwatch.detectors.crash.detector import would_be_secondhand
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.profiles import Profiles
 from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals
-from trainwatch.detectors.registry import Inputs, detectors_of
+from trainwatch.detectors.registry import detectors_of
 from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
 from trainwatch.engine.notices import Notices
 from trainwatch.engine.run_summary import RunSummaries

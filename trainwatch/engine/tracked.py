@@ -74,9 +74,9 @@ class Tracked:
         if self.incident.confidence != "high":
             return "The job is still running."
         if self.act_from == NOT_YET:
-            when = " just before the limit"
+            when = " if the limit comes near"
         elif self.act_from > self.history.now:
-            when = f" after another {words.duration(self.act_from - self.history.now)}"
+            when = f" if it has not recovered in {words.duration(self.act_from - self.history.now)}"
         else:
             when = ""
-        return f"The job is still running. --on {self.incident.kind}=stop would stop it{when}."
+        return f"The job is still running. Started with --on {self.incident.kind}=stop, trainwatch would stop it{when}."

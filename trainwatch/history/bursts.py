@@ -1,4 +1,7 @@
-"""Finds the job's large writes that took space on one file system, as checkpoints do."""
+"""Finds the job's large writes that took space on one file system, as checkpoints do.
+
+Only a rise in the used space is seen. A file that is overwritten in place, or uploaded, is not.
+"""
 
 from collections import deque
 from typing import NamedTuple

@@ -44,18 +44,26 @@ class History:
         self.settings = settings
         self.now = started.t
         self.processes = Processes(started.pid)
+        # This has the ranks here, and the latest news from the other nodes.
         self.peers = Peers(started.host, self.processes)
+        # This says when the job last made a step, or any other progress.
         self.progress = Progress()
+        # These follow memory, disks, descriptors and threads, and large writes such as checkpoints.
         self.gauges = Gauges(settings.growth, self.processes)
+        # These are each thread's stack samples since the last step.
         self.threads = ThreadHistories()
+        # This knows which code a normal step runs.
         self.step_frames = StepFrames()
         self.gpus = GpuHistories(
             2 * settings.speed.hold_s, settings.sample_interval_s, is_attached=started.mode == "attach"
         )
         self.step_counters = StepCounters(quick_s=settings.speed.hold_s / 2)
+        # This sums CPU time, waits and GPU readings, so that fast and slow steps can be compared.
         self.resource_rates = ResourceRates(self.processes)
+        # This has the step times and their baseline.
         self.step_times = StepTimes(settings, self.step_counters, self.resource_rates)
         self.earlier_runs: list[RunSummary] = []
+        # This has the losses, the errors and the last lines that the job printed.
         self.output = OutputHistory(
             self.progress, self.step_counters, settings.output.pattern, is_live=started.mode != "scan"
         )

@@ -8,9 +8,9 @@ from trainwatch.history.gpus import IN_USE_PERCENT, GpuHistories, GpuHistory
 from trainwatch.history.processes import Process, Processes
 from trainwatch.model.gpus import POWER_CAP
 from trainwatch.model.records import Delays
-from trainwatch.model.step_stats import TRAINER_RATES, WORKER_RATES, Delay, GpuState, ProcessRates, Rate
+from trainwatch.model.step_stats import TRAINER_RATES, WORKER_RATES, Delay, GpuMeans, ProcessRates, Rate
 
-# These are the fields of `GpuState` that are means.
+# These are the fields of `GpuMeans` that are means.
 GpuMeasure = Literal[
     "busy_percent",
     "clock_mhz",
@@ -52,13 +52,13 @@ def rates_in(sums: Sums, of: Owner = WHOLE_JOB) -> dict[Rate, float]:
     }
 
 
-def gpus_in(sums: Sums, gpus: GpuHistories) -> list[GpuState]:
+def gpus_in(sums: Sums, gpus: GpuHistories) -> list[GpuMeans]:
     """Returns the mean readings of each of the job's GPUs."""
     means_by_uuid: dict[str, dict[str, float]] = defaultdict(dict)
     for (owner, name), (amount, weight) in sums.items():
         if isinstance(owner, str) and owner != WHOLE_JOB:
             means_by_uuid[owner][name] = amount / weight
-    return [GpuState(uuid, gpus.all[uuid].last.title, **means) for uuid, means in means_by_uuid.items()]
+    return [GpuMeans(uuid, gpus.all[uuid].last.title, **means) for uuid, means in means_by_uuid.items()]
 
 
 class _Group(NamedTuple):

@@ -12,7 +12,7 @@ from trainwatch.parse.user_code import is_users
 STEP_LOOPS_KEPT = 256
 
 _TRAINS = Tag.BACKWARD | Tag.OPTIMIZER_STEP
-_IN_EVERY_STEP = _TRAINS | Tag.TRAINING_STEP | Tag.LOADER | Tag.LOADER_WAIT | Tag.LOADER_INTERNALS
+_IN_EVERY_STEP = _TRAINS | Tag.TRAINING_STEP | Tag.LOADER | Tag.LOADER_PROCESS_WAIT | Tag.LOADER_INTERNALS
 
 
 def is_training(frames: Sequence[Frame]) -> bool:

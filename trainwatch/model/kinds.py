@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 Kind = Literal["stall", "loss", "memory_growth", "resource", "gpu_fault", "gpu_idle", "slowdown", "crash"]
 
-# Where several causes of a stall, a bad loss or a slowdown are true at once, the first one here is reported.
+# Where several causes of a stall, a bad loss or a slowdown fit equally well, the first one here is reported. For a
+# stall, a thread that is surely guilty comes before any other, and cluster/dedupe.py has the order between ranks.
 StallCause = Literal[
     "stopped",
     "exit_hang",
@@ -80,7 +81,8 @@ class IncidentType(NamedTuple):
 
 class KindSpec(NamedTuple):
     causes: tuple[Cause, ...]
-    # Whether it concerns all ranks at once, so that the reports of several nodes are one incident.
+    # Whether it concerns all ranks at once, so that the reports of several nodes are one incident. A fault of one
+    # machine or process is not, even if only rank 0 can have it.
     is_job_wide: bool = False
     # A healthy job may slow down as its samples get longer, or leave its GPU for an evaluation on the CPU. Nothing
     # that is measured tells that from a fault, so `--on any=...` does not act on these causes.

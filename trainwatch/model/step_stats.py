@@ -86,8 +86,11 @@ class Hotspot(Struct, frozen=True, omit_defaults=True):
     lines: tuple[tuple[Frame, float], ...] = ()  # If it was sampled at several lines, these have the largest shares.
 
 
-class GpuState(Struct, frozen=True, omit_defaults=True):
-    """The mean readings of a GPU. The clock, the power and the shares count only readings in which it was in use."""
+class GpuMeans(Struct, frozen=True, omit_defaults=True):
+    """The mean readings of a GPU. The clock, the power and the shares count only readings in which it was in use.
+
+    history/resource_rates.py takes the means, under the names in its `GpuMeasure`.
+    """
 
     uuid: str
     title: str
@@ -98,7 +101,7 @@ class GpuState(Struct, frozen=True, omit_defaults=True):
     temperature_c: float | None = None
     used_bytes: float | None = None
     heat_share: float | None = None  # It was throttled for heat in this share of the readings.
-    power_share: float | None = None  # It was throttled for power.
+    power_share: float | None = None  # It was throttled for power in this share of the readings.
     capped_share: float | None = None  # It ran at its power cap.
     hot_share: float | None = None  # It was near its temperature limit.
     neighbours: float | None = None  # This many other programs used it.
@@ -117,7 +120,7 @@ class StepStats(
     step_s: float
     unit: StepUnit = "step"
     rates: dict[StoredRate, float] = {}  # A rate that could not be read is missing.
-    gpus: list[GpuState] = []
+    gpus: list[GpuMeans] = []
     hotspots: list[Hotspot] = []
     worker_hotspots: list[Hotspot] = []
 

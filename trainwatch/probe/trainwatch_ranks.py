@@ -127,9 +127,9 @@ def _latest_calls(entries):
 
 def _name_of(entry):
     # type: (Any) -> Any
-    """Returns a name such as "barrier" or "all_reduce of 64x128"."""
+    """Returns a name such as "barrier" or "all_reduce of shape 64x128"."""
     name = entry["profiling_name"].partition(":")[2]
     if name in _SAME_SHAPE_ON_ALL_RANKS and entry["input_sizes"]:
         shape = "x".join(map(str, entry["input_sizes"][0])) or "1"
-        return name + " of " + shape
+        return name + " of shape " + shape
     return name

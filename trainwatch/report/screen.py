@@ -13,7 +13,7 @@ CONTINUATION_INDENT = 9
 
 _PREFIX = "trainwatch: "
 _IN_BOLD_RED = "\x1b[1;31m\\g<0>\x1b[0m"
-_LABEL = re.compile(r" {2}(?:Why|Next|More|Unseen) +|[\w -]{2,11}: {1,10}(?=\S)| *[-|] | +")
+_LABEL = re.compile(r" {2}(?:Locals|Why|Next|More|Unseen) +|[\w -]{2,11}: {1,10}(?=\S)| *[-|] | +")
 _KIND = re.compile(r"(?m)^(?:trainwatch: )?(?:[A-Z_]{4,}(?=  ))")
 _COMMAND_OR_SOURCE = re.compile(r"  More | +\S+:\d+ in |  [ >] +\d+  ")
 

@@ -81,7 +81,7 @@ def culprit_lines(culprit: Culprit | None, in_full: bool = False) -> list[str]:
         variables = variables[:LOCALS_SHOWN]
     lines = [f"  {file}:{culprit.line} in {culprit.function}    {culprit.source or ''}".rstrip()]
     if variables:
-        lines.append(f"  where {', '.join(variables)}")
+        lines.append(f"  Locals {', '.join(variables)}")
     return lines
 
 
@@ -102,7 +102,7 @@ def _incident_text(incident: Incident, path: Path | None, job_note: str) -> str:
         why.append(f"(Confidence: {incident.confidence}.)")
     rows = {
         "Why": " ".join(why),
-        "": f"It is {'; '.join(incident.ruled_out)}." if incident.ruled_out else "",
+        "": f"Ruled out: {'; '.join(incident.ruled_out)}." if incident.ruled_out else "",
         "Unseen": next(iter(incident.marks.major_unseen), ""),
         "Next": " ".join([*incident.advice, job_note]).strip(),
         "More": report_command(path) if path else "",

@@ -121,7 +121,7 @@ class Device:
             self._find_slices()
         gpus = [self._read_slice(handle, dict(constants)) for handle, constants, _ in self.slices]
         if any(_is_the_jobs(request, gpu) and not gpu.get("lost") for gpu in gpus):
-            health = self._read_health()
+            health = self._read_status()
             for gpu in gpus:
                 gpu.update(health)
                 self._add_process_utilization(gpu)
@@ -191,7 +191,7 @@ class Device:
             gpu["processes"] += [[process.pid, process.usedGpuMemory, None, True] for process in graphics]
         return gpu
 
-    def _read_health(self) -> Fields:
+    def _read_status(self) -> Fields:
         call, gpu = self.call, self.handle
         utilization = call("DeviceGetUtilizationRates", gpu)
         power, limit = call("DeviceGetPowerUsage", gpu), call("DeviceGetEnforcedPowerLimit", gpu)
@@ -254,7 +254,7 @@ class Machine:
         unidentified = [device for device in devices if not device.slices]
         stuck_calls = [self._call.stuck_in, *(device.call.stuck_in for device in unidentified)]
         return {
-            "cards": gpus,
+            "cards": gpus,  # This is the stored name of `GpuReadings.gpus`.
             "driver": self._driver,
             "stuck_in": next(filter(None, stuck_calls), None),
             "is_starting": not gpus and any(readings[device] is None for device in unidentified),

@@ -16,7 +16,8 @@ ANCHOR_BYTES = 48  # Output that was read early is recognized by this many of it
 MAX_PROCESSES_READ_EARLY = 1024  # This bounds the memory in a job that keeps starting processes.
 
 _OUR_LINE = re.compile(r"trainwatch: ")
-_OUR_DETAIL = re.compile(r"  (?:\S+:\d+ in |(?:where|Why|Not|Next|More|Unseen) | {7}\S)")
+# A log may also hold the incidents of release 0.1.0, which had the rows `where` and `Not`.
+_OUR_DETAIL = re.compile(r"  (?:\S+:\d+ in |(?:Locals|where|Why|Not|Next|More|Unseen) | {7}\S)")
 
 
 def whole_lines(data: bytes) -> bytes:

@@ -16,7 +16,8 @@ from trainwatch.parse.redact import Redactor
 # These limits keep one read, and the recording, small however much the job logs.
 EVENTS_PER_READ = 2000
 STEPS_PER_READ = 100
-TAGS_PER_STEP = 200
+CHARS_PER_STEP = 2000
+CHARS_PER_NUMBER = 20
 MAX_TAG_CHARS = 200
 # These limits keep the search short in a working folder that also holds a data set.
 FOLDERS_SEARCHED = 60
@@ -26,6 +27,7 @@ OLD_FOLDER_DEPTH_SEARCHED = 2
 NEW_FOLDER_S = 24 * 3600
 
 _VALIDATION_FOLDERS = ("validation", "val", "eval")
+_IS_NEEDED = re.compile(r"(?i)loss|step|epoch")
 _HOLDS_LOGS = re.compile(r"(?i)log|run|out|exp|result|tb|tensorboard|work")
 
 
@@ -76,10 +78,18 @@ class EventFile:
             for step, tag, value in tfevents.scalars_in(event):
                 values_by_step.setdefault(step, {})[tag] = value
         latest = list(values_by_step.items())[-STEPS_PER_READ:]
-        tags = {tag for _, values in latest for tag in values}
-        safe_tags = {tag: self._redactor.text(tag)[:MAX_TAG_CHARS] for tag in tags}
+        safe_tags = self._safe_tags({tag: value for _, values in latest for tag, value in values.items()})
         steps = [ScalarStep(step, _storable(values, safe_tags), self._is_validation) for step, values in latest]
         return [Output(self._name, [], old, scalars=True, scalar_steps=steps)] if steps else []
+
+    def _safe_tags(self, values: dict[str, float]) -> dict[str, str]:
+        """Returns each tag without any secret in it. A tag that names its value as a secret is left out."""
+        safe_tags = {}
+        for tag, value in values.items():
+            number = f": {value:.6g}"
+            if self._redactor.text(tag + number).endswith(number):
+                safe_tags[tag] = self._redactor.text(tag)[:MAX_TAG_CHARS]
+        return safe_tags
 
     def _new_events(self, fd: int) -> Iterator[bytes]:
         size = os.fstat(fd).st_size
@@ -95,7 +105,12 @@ class EventFile:
 
 
 def _storable(values: dict[str, float], safe_tags: dict[str, str]) -> dict[str, float | NonFinite]:
-    return {safe_tags[tag]: _json_number(value) for tag, value in itertools.islice(values.items(), TAGS_PER_STEP)}
+    """Returns as many scalars as fit in one step's share of the recording. A job may log hundreds for its layers."""
+    tags = [tag for tag in values if tag in safe_tags]
+    most_needed_first = sorted(tags, key=lambda tag: not _IS_NEEDED.search(tag))
+    chars = itertools.accumulate(len(safe_tags[tag]) + CHARS_PER_NUMBER for tag in most_needed_first)
+    kept = {tag for tag, used in zip(most_needed_first, chars, strict=True) if used <= CHARS_PER_STEP}
+    return {safe_tags[tag]: _json_number(values[tag]) for tag in tags if tag in kept}
 
 
 def _json_number(value: float) -> float | NonFinite:

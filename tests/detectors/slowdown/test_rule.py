@@ -9,7 +9,7 @@ from simulation import MAIN
 from trainwatch.detectors.slowdown import rule
 from trainwatch.model import records
 from trainwatch.model.gpus import gpu_title, model_in_title
-from trainwatch.model.step_stats import GpuState, RunSummary, StepStats
+from trainwatch.model.step_stats import GpuMeans, RunSummary, StepStats
 
 ONSET = 10 * MINUTE
 
@@ -45,7 +45,7 @@ def slow_between(start, end, slow_s):
 
 
 def earlier_run(step_s, gpu_title=None, unit="step", **fields):
-    gpus = [GpuState("GPU-other", gpu_title)] if gpu_title else []
+    gpus = [GpuMeans("GPU-other", gpu_title)] if gpu_title else []
     return RunSummary(unix_time=0, pace=StepStats(step_s, unit, gpus=gpus), **fields)
 
 

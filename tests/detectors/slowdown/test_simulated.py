@@ -66,8 +66,8 @@ def test_a_power_brake_is_named_within_five_minutes_from_a_bare_progress_bar(is_
     assert (incident.cause, incident.confidence) == ("gpu_power", "high")
     assert (incident.usual_step_s, incident.step_s) == pytest.approx((0.1, 0.2), rel=0.1)
     assert (incident.culprit.gpu, incident.culprit.gpu_uuid) == ("GPU 0 (NVIDIA GeForce RTX 3090)", "GPU-5e1f")
-    ruled_out = [line.partition(":")[0] for line in incident.ruled_out]
-    assert ruled_out == ["not the code, its settings or the data", "not heat", "not memory growth"]
+    ruled_out = [line.partition(" (")[0] for line in incident.ruled_out]
+    assert ruled_out == ["the code, its settings or the data", "heat", "memory growth"]
     assert incident.began_at[11:16] in ("00:09", "00:10")
 
 

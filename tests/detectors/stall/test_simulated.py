@@ -117,7 +117,7 @@ def test_backward_that_hangs_at_the_second_batch_on_an_old_torch(sign):
     assert 55 <= t - 20 <= 80
     assert (incident.cause, incident.confidence, incident.culprit.source) == ("native_call", "high", "loss.backward()")
     assert "aten::mkldnn_convolution_backward" in incident.headline
-    assert {"not memory: stable at 3.1 GB", "not a deadlock: it uses CPU"} <= set(incident.ruled_out)
+    assert {"memory (stable at 3.1 GB)", "a deadlock (it uses CPU)"} <= set(incident.ruled_out)
 
 
 @pytest.mark.parametrize(("line", "function", "due_s"), [("model(", "train", 60), ("session", "test", 300)])

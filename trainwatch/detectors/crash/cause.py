@@ -106,7 +106,7 @@ def _checked_against_measurements(history: History, from_text: Diagnosis) -> Dia
             "Check for a file that was truncated or changed while the job used it.",
             from_text.signal,
             from_text.confidence,
-            ruled_out=[f"not a full {SHM}: {words.size(shm.free_bytes)} was free"],
+            ruled_out=[f"a full {SHM} ({words.size(shm.free_bytes)} was free)"],
         )
     return from_text
 
@@ -133,7 +133,7 @@ def _sigkill(history: History) -> Diagnosis:
             return _oom_kill(latest)
         if not _predates_the_end(history, latest):
             advice = f"{ASK_WHO_SENT_SIGNAL} earlyoom and systemd-oomd also send SIGKILL when memory is low."
-            ruled_out = "not the kernel's out-of-memory killer: the kernel counted no OOM kill when the job ended"
+            ruled_out = "an OOM kill (the kernel counted none when the job ended)"
             return Diagnosis("killed", advice, SIGKILL, ruled_out=[ruled_out])
     advice = "Look for an out-of-memory kill in dmesg or in the scheduler's log (sacct -j JOB -o state,maxrss)."
     return Diagnosis("killed", advice, SIGKILL, evidence=["SIGKILL alone does not show whether memory ran out."])

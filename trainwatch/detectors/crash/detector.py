@@ -10,11 +10,11 @@ from trainwatch.detectors.crash.explain import write_incident
 from trainwatch.detectors.crash.first_failure import Crash, find_crash, is_secondhand
 from trainwatch.detectors.crash.stream_tails import StreamTails
 from trainwatch.detectors.crash.topic import crash_topic
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import Cleared, Detector, Firing, OpenIncidents, Signals, TrackedIncident
-from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.stall import rule as stall_rule
 from trainwatch.ecosystem.frames import passes_through
-from trainwatch.ecosystem.tags import Tag, Topic
+from trainwatch.ecosystem.tags import ErrorTopic, Tag
 from trainwatch.history.feedback import RecoveredFromCrash
 from trainwatch.history.history import History
 from trainwatch.model import records, words
@@ -92,7 +92,7 @@ class CrashDetector:
             crash.last_lines = self._tails.latest(within_s=SLACK_SAMPLES * history.settings.sample_interval_s)
             yield self._firing(write_incident(history, crash), job_is_over, crash_topic(history, crash))
 
-    def _firing(self, incident: Incident, job_is_over: bool, topic: Topic | None = None) -> Firing:
+    def _firing(self, incident: Incident, job_is_over: bool, topic: ErrorTopic | None = None) -> Firing:
         if self._recoveries:
             is_same = self._last_headline == incident.headline
             last = "The last one was the same." if is_same else f"The last one was: {self._last_headline}."

@@ -48,7 +48,7 @@ def out_of_descriptors(history: History) -> Shortage | None:
         counts += [(process.files, process.files_limit) for process in usage.processes]
     for open_files, limit in counts:
         if open_files and limit and open_files >= (1 - SPARE_DESCRIPTORS_SHARE) * limit:
-            return Shortage("fd_limit", f"A process had {open_files} files open, and its limit is {limit}.")
+            return Shortage("fd_limit", f"At the last check, a process had {open_files} of at most {limit} files open.")
     return None
 
 
@@ -62,7 +62,7 @@ def out_of_space(history: History, suspects_shm: bool) -> Shortage | None:
         is_nearly_full = is_shm and suspects_shm and space.free_bytes < SHM_FULL_BELOW_SHARE * space.total_bytes
         if is_nearly_full or space.free_bytes < FULL_BELOW_BYTES:
             free, total = words.size(space.free_bytes), words.size(space.total_bytes)
-            return Shortage(cause, f"{space.path} had {free} of {total} free.")
+            return Shortage(cause, f"{space.path} had only {free} free, out of {total}.")
     return None
 
 

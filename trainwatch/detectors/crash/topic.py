@@ -5,13 +5,13 @@ from trainwatch.detectors.crash.cause import diagnose
 from trainwatch.detectors.crash.errors import is_abort_message, root_error
 from trainwatch.detectors.crash.first_failure import Crash
 from trainwatch.ecosystem.errors import topic_of
-from trainwatch.ecosystem.tags import Topic
+from trainwatch.ecosystem.tags import ErrorTopic
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.kinds import CrashCause
 
 
-def crash_topic(history: History, crash: Crash) -> Topic | None:
+def crash_topic(history: History, crash: Crash) -> ErrorTopic | None:
     """Returns the topic of the job's own error text, or else that of the signal that ended the job."""
     diagnosis = diagnose(history, crash)
     if topic := topic_of("\n".join(_error_texts(history, crash, diagnosis.cause))):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from trainwatch.detectors.gpu_fault import rule
 from trainwatch.detectors.gpu_fault.explain import write_incident
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import Cleared, Detector, Firing, Signals, TrackedIncident
-from trainwatch.detectors.registry import Inputs
 from trainwatch.history.gpus import GpuHistory
 from trainwatch.model import records
 from trainwatch.model.kinds import GpuFaultCause

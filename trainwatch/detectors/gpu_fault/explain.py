@@ -33,7 +33,8 @@ def readings_of(gpu: Gpu) -> str:
     if gpu.temperature_c is not None:
         parts.append(f"{gpu.temperature_c} °C")
     if gpu.throttled_for:
-        parts.append(f"throttled for {gpu.throttled_for}")
+        not_by_cap = " by the hardware, not by its power limit" if gpu.throttled_for == "power" else ""
+        parts.append(f"throttled for {gpu.throttled_for}{not_by_cap}")
     return ", ".join(parts)
 
 
@@ -78,7 +79,7 @@ def _what_happened(history: History, gpu: Gpu, cause: GpuFaultCause) -> str:
         case "ecc":
             return "had an uncorrectable memory error"
         case "power":
-            return f"gets too little power, and has been throttled for {lasted}"
+            return f"gets too little power from its supply, and has been throttled for {lasted}"
         case "thermal":
             return f"is overheating, and has been throttled for {lasted}"
 
@@ -90,7 +91,7 @@ def _xid_with_meaning(xid: int) -> str:
 def _consider_heat(incident: Incident, gpu: Gpu) -> None:
     """Rules heat out if it can. The hardware sets the same slowdown bit for heat as for power."""
     if gpu.temperature_c is not None and not gpu.is_hot:
-        incident.ruled_out.append(f"not heat: the GPU is at {gpu.temperature_c} °C")
+        incident.ruled_out.append(f"heat (the GPU is at {gpu.temperature_c} °C)")
     elif not (gpu.reasons or 0) & POWER_BRAKE:
         incident.confidence = "medium"
         incident.unseen.append("whether heat is the cause: the GPU reports neither its temperature nor a reason")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from trainwatch.detectors.gpu_idle import rule
 from trainwatch.detectors.gpu_idle.explain import write_incident
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.profiles import HOLDS_BETWEEN_PROFILES
 from trainwatch.detectors.protocol import Cleared, Detector, Firing, Signals
-from trainwatch.detectors.registry import Inputs
 from trainwatch.model import records
 from trainwatch.model.kinds import GpuIdleCause, IncidentType
 

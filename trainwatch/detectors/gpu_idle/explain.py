@@ -36,7 +36,7 @@ def write_incident(history: History, cause: GpuIdleCause, profile: Profile | Non
         note_missing_profile(incident, profile)
     if cause == "cpu_phase" and history.progress.last_line:
         incident.add_background(f"The last progress was: {history.progress.last_line[:QUOTED_CHARACTERS]}")
-    incident.ruled_out = ["not a stall: the job makes progress"]
+    incident.ruled_out = ["a stall (the job makes progress)"]
     name_gpu(history, incident, gpu.last.uuid)
     return incident
 
@@ -63,7 +63,9 @@ def _cpu_phase(history: History, gpu: GpuHistory, trainer: TrainerProfile) -> In
         return None
     in_use_at = [t for t, reading in gpu.readings if (reading.busy_percent or 0) >= IN_USE_PERCENT]
     since = in_use_at[-1] if in_use_at else history.trained_at
-    headline = f"{gpu.last.title} has been idle for {words.duration(history.now - since)}, while the job keeps working"
+    headline = (
+        f"{gpu.last.title} has been idle for {words.duration(history.now - since)}, while the job runs on the CPU"
+    )
     incident = new_incident(history, "gpu_idle", "cpu_phase", headline, since)
     incident.advice = [
         "If this phase is meant to run on the CPU, run it as a separate job to free the GPU. "

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from trainwatch.detectors.growth import rule
 from trainwatch.detectors.growth.plateau import Plateau
 from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import NOT_YET, Changed, Cleared, Firing, Signals, TrackedIncident
-from trainwatch.detectors.registry import Inputs
 from trainwatch.history.gauges import Gauge, GaugeKey, GaugeName
 from trainwatch.model import records
 from trainwatch.model.effects import Inspect

@@ -46,7 +46,7 @@ def begin_incident(history: History, growth: Growth, kind: Kind, cause: Cause, o
     incident.evidence = [_describe_rise(growth, forecast)]
     if growth.left_s == math.inf and growth.most_to_come < growth.gauge.room:
         most = _amount(growth.most_to_come, forecast.unit)
-        incident.evidence.append(f"Usage can grow by at most {most} more, which fits.")
+        incident.evidence.append(f"The growth will stop after at most {most} more, so the limit will not be reached.")
     if history.gauges.latest:
         incident.unseen += history.gauges.latest.unseen
     return incident
@@ -65,7 +65,7 @@ def _describe_rise(growth: Growth, forecast: Forecast) -> str:
     trend, unit = growth.trend, forecast.unit
     text = f"Usage rose steadily by {_amount(trend.rise, unit)} in {words.duration(trend.span_s)}"
     if forecast.room is not None:
-        text += f". There is room for another {_amount(forecast.room, unit)}"
+        text += f". The limit leaves room for another {_amount(forecast.room, unit)}"
     if forecast.full_at and growth.left_s >= DATE_SHOWN_FROM_S:
         day, _, time = forecast.full_at.partition("T")
         text += f", which lasts until about {day} {time[: len('HH:MM')]} UTC"

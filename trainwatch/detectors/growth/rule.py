@@ -102,10 +102,10 @@ def _is_normal(history: History, growth: Growth) -> bool:
     if traits.needs_training and not history.is_training:
         return True
     is_buffer_that_fits = growth.fills_buffer and growth.left_s == math.inf
-    return is_buffer_that_fits or _is_ordinary_writing(history, growth) or _is_short_evaluation(history, growth)
+    return is_buffer_that_fits or _is_disk_beyond_horizon(history, growth) or _is_short_evaluation(history, growth)
 
 
-def _is_ordinary_writing(history: History, growth: Growth) -> bool:
+def _is_disk_beyond_horizon(history: History, growth: Growth) -> bool:
     """A disk is meant to be written to, so it matters only if it is soon full. The job's files in /dev/shm are RAM."""
     path = growth.gauge.path
     if not path or (path == SHM and growth.is_own):

@@ -4,10 +4,10 @@ It stays quiet for a lone overflow, a spike that recovers, and the swings of a G
 A divergence that ends in NaN is one incident. The setting is `loss.hold`.
 """
 
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.loss import rule
 from trainwatch.detectors.loss.explain import describe_recovery, write_incident
 from trainwatch.detectors.protocol import Cleared, Detector, Firing, Signals
-from trainwatch.detectors.registry import Inputs
 from trainwatch.history.losses import Series
 from trainwatch.model import records
 

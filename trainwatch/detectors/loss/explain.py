@@ -19,11 +19,11 @@ LOSS_RISE_FACTOR = 3.0
 GRADIENT_RISE_FACTOR = 10.0
 QUOTED_CHARS = 300  # A longer line would crowd out the rest of the incident.
 
-_USUAL_SOURCES = "Look for a log of zero, a division by zero or an fp16 overflow."
+_USUAL_SOURCES = "Look for log(0), a division by zero or an fp16 overflow."
 _AFTER_DIVERGENCE = (
     "Check the learning rate and its schedule at that point, and clip gradients. Resume from an earlier checkpoint."
 )
-_RESUME_EARLIER = "Checkpoints saved since then may contain NaN weights, so resume from an earlier one."
+_RESUME_EARLIER = "Checkpoints saved after the last finite loss may contain NaN weights, so resume from an earlier one."
 
 
 def write_incident(history: History, cause: LossCause, series: Series, episode: Episode) -> Incident:
@@ -33,7 +33,7 @@ def write_incident(history: History, cause: LossCause, series: Series, episode: 
         _describe_divergence(incident, subject, series, episode)
     else:
         _describe_non_finite(incident, subject, episode)
-        _describe_what_came_before(incident, series, episode)
+        _advise_on_non_finite(incident, series, episode)
     # A scan may be given many files.
     where = f" in {series.source}" if history.started.mode == "scan" and len(history.output.streams) > 1 else ""
     incident.evidence.append(f'The first bad value{where} was in this line: "{episode.first.line[:QUOTED_CHARS]}".')
@@ -71,7 +71,7 @@ def _describe_non_finite(incident: Incident, subject: str, episode: Episode) -> 
         )
     else:
         state = f"has been {_name_values(episode)}"
-        incident.evidence.append(f"The loss was not finite for {words.count(episode.count, 'value')} in a row.")
+        incident.evidence.append(f"{_last_losses_were(episode.count)} NaN or infinite.")
         if episode.confirmed:
             incident.evidence.append("The validation loss is not finite either.")
         elif episode.count < NON_FINITE_VALUES:
@@ -89,7 +89,7 @@ def _name_values(episode: Episode) -> str:
     return str(last) if first == last else "NaN or infinite"
 
 
-def _describe_what_came_before(incident: Incident, series: Series, episode: Episode) -> None:
+def _advise_on_non_finite(incident: Incident, series: Series, episode: Episode) -> None:
     """Says whether the loss rose before it stopped being finite, which decides the advice."""
     points = _real_points(series, episode)
     rises = _rises(series, points)
@@ -110,6 +110,10 @@ def _describe_what_came_before(incident: Incident, series: Series, episode: Epis
         )
         advice = f"Check the batches and the learning rate just after the last finite value. {_USUAL_SOURCES}"
     incident.advice = [advice, _RESUME_EARLIER]
+
+
+def _last_losses_were(count: int) -> str:
+    return "The last logged loss was" if count == 1 else f"The last {count} logged losses were"
 
 
 def _real_points(series: Series, episode: Episode) -> list[Point]:

@@ -6,10 +6,10 @@ The settings are those of `growth`.
 
 from trainwatch.detectors.growth.detector import GrowthDetector
 from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.memory_growth import explain, variables
 from trainwatch.detectors.memory_growth.cause import cause_of
 from trainwatch.detectors.protocol import Detector
-from trainwatch.detectors.registry import Inputs
 from trainwatch.history.gauges import GaugeName
 from trainwatch.model.incident import Incident
 from trainwatch.model.kinds import Cause

@@ -58,7 +58,7 @@ def write_incident(history: History, growth: Growth, scan: Inspection | None) ->
         return incident
     _add_swap(history, incident, growth)
     if cause != "shared_memory":  # Files in /dev/shm are mapped files too.
-        incident.ruled_out = ["not the page cache or mapped files: the measurement leaves both out"]
+        incident.ruled_out = ["the page cache or mapped files (the measurement leaves both out)"]
     return incident
 
 
@@ -84,7 +84,7 @@ def _add_swap(history: History, incident: Incident, growth: Growth) -> None:
 
 def _add_copy_on_write(incident: Incident, scan: Inspection | None) -> None:
     incident.evidence.append(
-        "Forked processes copy their parent's memory, which RSS does not show. "
+        "Forked processes copy their parent's memory. RSS does not show these copies. "
         "Even reading a Python object changes its reference count, and so copies its page."
     )
     variables = scan.variables if scan else []

@@ -57,16 +57,18 @@ def _blame(incident: Incident, growth: Growth, variables: list[GrowingVariable],
 
 def _say_that_none_explains(incident: Incident, growth: Growth, scan: Inspection, between_scans_s: float) -> None:
     if scan.is_partial:
-        evidence = "No variable that was measured explains the growth."
+        evidence = "No variable that was measured is large enough to explain the growth."
         incident.add_major_unseen(
             "the variables: some could not be measured, because there are too many or the code uses locals()"
         )
     else:
-        evidence = "No Python variable that your code can reach explains the growth."
+        evidence = "No Python variable is measurably large enough to explain the growth."
     if growing := [variable for variable in scan.variables if variable.more_entries > 0][:VARIABLES_SHOWN]:
         gains = ", ".join(f"`{variable.path}` gained {_describe_gain(variable, growth)}" for variable in growing)
-        evidence += f" These grew the most in {words.duration(between_scans_s)}: {gains}."
-        incident.advice.append("Check whether the entries of those variables hold memory that Python cannot measure.")
+        evidence += f" Possible causes, by their growth in {words.duration(between_scans_s)}: {gains}."
+        incident.advice.append(
+            "Check whether those variables keep autograd graphs, or objects that own native or GPU memory."
+        )
     incident.evidence.append(evidence)
     incident.advice.append(_ADVICE_WITHOUT_VARIABLE[growth.gauge.name])
 

@@ -1,7 +1,7 @@
 """Reports a disk that has no room for another checkpoint like the last one."""
 
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import NOT_YET, Cleared, Firing, Signals, TrackedIncident
-from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.resource import disks, explain_disk
 from trainwatch.history.bursts import Burst
 from trainwatch.history.gauges import GaugeName

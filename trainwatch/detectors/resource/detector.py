@@ -6,8 +6,8 @@ It stays quiet for a disk that is only being written to, or that others fill slo
 from trainwatch.detectors.growth import rule
 from trainwatch.detectors.growth.detector import GrowthDetector
 from trainwatch.detectors.growth.symptoms import Growth
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import Detector
-from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.resource import disks, explain_counts, explain_disk
 from trainwatch.detectors.resource.checkpoint_space import CheckpointSpaceDetector
 from trainwatch.detectors.resource.low_memory import LowMemoryDetector

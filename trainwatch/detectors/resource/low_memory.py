@@ -1,9 +1,9 @@
 """Reports memory that is about to run out, whatever is using it."""
 
 from trainwatch.detectors.growth import rule
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.memory_growth import variables
 from trainwatch.detectors.protocol import Cleared, Firing, Signals
-from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.resource.emergency import find_emergency
 from trainwatch.detectors.resource.explain_memory import write_incident
 from trainwatch.history.gauges import GaugeName

@@ -14,7 +14,7 @@ from trainwatch.history.step_times import Block, Phase, step_time, sums_of
 from trainwatch.model import words
 from trainwatch.model.records import Profile
 from trainwatch.model.stacks import Frame
-from trainwatch.model.step_stats import WAITS_FOR_GPU, GpuState, Hotspot, Rate, StepStats, time_per_step
+from trainwatch.model.step_stats import WAITS_FOR_GPU, GpuMeans, Hotspot, Rate, StepStats, time_per_step
 from trainwatch.parse.user_code import is_users
 
 # A time below this share of a step is shown as 0, since its digits would only be noise.
@@ -138,7 +138,7 @@ class Comparison:
         seconds = self.per_step(rate)
         return seconds.rise / self.extra_s if seconds else 0.0
 
-    def gpus(self) -> list[tuple[GpuState, GpuState]]:
+    def gpus(self) -> list[tuple[GpuMeans, GpuMeans]]:
         """Returns each GPU's state before and now. An earlier run may have had another GPU of the same model."""
         if not self.before.gpus:
             return []

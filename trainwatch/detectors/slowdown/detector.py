@@ -7,9 +7,9 @@ An open stall takes its place, and so does a GPU that waits for data. The settin
 from trainwatch.cluster.merge import merge
 from trainwatch.detectors.gpu_idle import detector as gpu_idle
 from trainwatch.detectors.gpu_idle.rule import has_low_utilization
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.profiles import HOLDS_BETWEEN_PROFILES
 from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals, TrackedIncident
-from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.slowdown import rule
 from trainwatch.detectors.slowdown.explain import baseline_stats, write_incident
 from trainwatch.detectors.slowdown.straggler import timings_of

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from trainwatch.detectors.context import culprit_of, name_gpu, new_incident
 from trainwatch.detectors.slowdown import earlier_runs
 from trainwatch.detectors.slowdown.causes.choose import diagnose
-from trainwatch.detectors.slowdown.causes.diagnosis import Blamed, Diagnosis
+from trainwatch.detectors.slowdown.causes.diagnosis import Blamed, SlowdownDiagnosis
 from trainwatch.detectors.slowdown.comparison import (
     Comparison,
     baseline_of,
@@ -88,7 +88,7 @@ def _straggler_incident(
     incident.headline = f"{_how_much_slower(history, slowdown, comparison)}: {name} is a straggler that slows all ranks"
     cost = f"The job loses {time_per_step(comparison.extra_s, comparison.now.unit)}."
     if straggler.others_wait_s:
-        cost += f" The other ranks wait {words.duration(straggler.others_wait_s)} longer than {name} does."
+        cost += f" In each step, the other ranks wait about {words.duration(straggler.others_wait_s)} for it."
     if diagnosis.summary:
         incident.evidence = [cost, f"On {name}, {diagnosis.summary}.", *incident.evidence]
     else:
@@ -101,14 +101,14 @@ def _straggler_incident(
     return incident
 
 
-def _diagnosis(history: History, slowdown: Slowdown, comparison: Comparison) -> Diagnosis:
+def _diagnosis(history: History, slowdown: Slowdown, comparison: Comparison) -> SlowdownDiagnosis:
     """Returns the cause, but does not blame code that is the same as in a faster run."""
     diagnosis = diagnose(history, comparison)
     if diagnosis.cause != "code":
         return diagnosis
     if slowdown.earlier and earlier_runs.is_unchanged(history, slowdown.earlier, diagnosis.place):
         advice = "Check what else differs: other files and configs that the job reads, the data, or the machine's load."
-        return Diagnosis("unknown", "", diagnosis.evidence, advice, "low")
+        return SlowdownDiagnosis("unknown", "", diagnosis.evidence, advice, "low")
     if diagnosis.hotspot and not slowdown.is_sudden:
         diagnosis.advice = "Look there for work that grows with each step, such as a loop over a growing list."
     return diagnosis
@@ -119,7 +119,7 @@ def _incident(
     slowdown: Slowdown,
     profile: Profile | None,
     comparison: Comparison,
-    diagnosis: Diagnosis,
+    diagnosis: SlowdownDiagnosis,
     worker_pid: int | None,
 ) -> Incident:
     headline = _how_much_slower(history, slowdown, comparison)

@@ -88,7 +88,7 @@ def unknown(suspect: Suspect) -> list[Diagnosis]:
     else:
         diagnosis.advice = [f"To see its stacks, run `gdb -p {pid} -batch -ex 'thread apply all bt'`."]
     will_time_out = suspect.has_timeout and bool(suspect.frames)
-    if will_time_out or not suspect.is_in_call(*OPAQUE_CALLS):
+    if will_time_out or not suspect.is_in_syscall(*OPAQUE_CALLS):
         diagnosis.patience = Patience.NEW_WORK
     return [diagnosis]
 

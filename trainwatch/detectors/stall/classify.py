@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from trainwatch.cluster.merge import merge
-from trainwatch.detectors.stall import busy, gpu_wait, locks, no_stacks, ranks, shutdown, streams, threads, workers
+from trainwatch.detectors.stall import busy, gpu_wait, io_waits, locks, no_stacks, ranks, shutdown, threads, workers
 from trainwatch.detectors.stall.suspect import ACTIVE_CPU_SHARE, Blame, Diagnosis, Suspect, excused, idle
 from trainwatch.detectors.stall.wait_graph import WaitGraph
 from trainwatch.ecosystem.frames import passes_through
@@ -23,7 +23,7 @@ _Examiner = Callable[[WaitGraph, Suspect], list[Diagnosis]]
 # The first match wins. A library builds its waits from simpler ones, so the more specific tags come first.
 _EXAMINERS_BY_TAG: tuple[tuple[Tag, _Examiner], ...] = (
     (Tag.REMOTE_WAIT, workers.waits_for_remote_result),
-    (Tag.LOADER_WAIT, workers.waits_for_loader),
+    (Tag.LOADER_PROCESS_WAIT, workers.waits_for_loader),
     (Tag.THREAD_JOIN, threads.waits_in_join),
     (Tag.PROCESS_JOIN, workers.waits_for_child),
     (Tag.POOL_WAIT | Tag.FUTURE_WAIT, workers.waits_for_pool),
@@ -32,7 +32,7 @@ _EXAMINERS_BY_TAG: tuple[tuple[Tag, _Examiner], ...] = (
     (Tag.QUEUE_PUT, threads.waits_for_consumer),
     (Tag.EXITING, threads.waits_at_exit),
     (Tag.EVENT_WAIT, threads.waits_for_event),
-    (Tag.EVENT_LOOP, streams.waits_in_event_loop),
+    (Tag.EVENT_LOOP, io_waits.waits_in_event_loop),
 )
 
 
@@ -94,7 +94,7 @@ def _examine(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
         return excused(suspect, client_notice(commands.script(info.command), belongs) if is_whole_job else None)
     if suspect.process.stopped_since is not None:
         return _stopped(graph, suspect)
-    if suspect.is_in_call("frozen") or _is_at_idle_prompt(suspect):
+    if suspect.is_in_syscall("frozen") or _is_at_idle_prompt(suspect):
         return excused(suspect)
     if is_compiler(info.name) or passes_through(suspect.frames, Tag.COMPILING):
         return _compiling(graph, suspect)
@@ -128,12 +128,12 @@ def _examine_with_stack(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
         return [diagnosis]
     if suspect.is_running:
         return busy.running(graph, suspect)
-    if streams.output_is_blocked(graph, suspect):
+    if io_waits.output_is_blocked(graph, suspect):
         return excused(suspect)
     if _is_awaited_server(suspect):
         return idle(suspect)
-    if streams.asks_for_input(suspect):
-        return streams.waits_for_input(suspect)
+    if io_waits.asks_for_input(suspect):
+        return io_waits.waits_for_input(suspect)
     return _examiner_for(suspect)(graph, suspect)
 
 
@@ -141,7 +141,7 @@ def _examiner_for(suspect: Suspect) -> _Examiner:
     if suspect.is_in(Tag.FORK_REQUEST):
         return workers.waits_for_fork_server
     # A blocked write is followed through its pipe, whichever library makes it.
-    if not suspect.is_in_call("write"):
+    if not suspect.is_in_syscall("write"):
         for tags, examiner in _EXAMINERS_BY_TAG:
             if suspect.is_in(tags):
                 return examiner
@@ -163,7 +163,7 @@ def _examine_system_call(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis]:
         case "flock":
             return locks.waits_for_file_lock(graph, suspect)
         case "read" | "write" | "poll" | "accept" | "connect" | "open" | "file":
-            return streams.waits_for_io(graph, suspect)
+            return io_waits.waits_for_io(graph, suspect)
         case "sleep" if not suspect.motion.loop:
             return busy.sleeping(graph, suspect)
     return busy.running(graph, suspect) if suspect.motion.loop else busy.unknown(suspect)

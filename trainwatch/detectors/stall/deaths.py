@@ -51,7 +51,7 @@ def worker_died(graph: WaitGraph, suspect: Suspect, dead: Process | None, living
         _explain_death(graph.history, dead, diagnosis)
 
     source = f" ({suspect.place.text})" if suspect.place and suspect.place.text else ""
-    others = f" None of the {living} remaining workers is seen working." if living > 1 else ""
+    others = f" The other {living} workers appear to be idle." if living > 1 else ""
     diagnosis.evidence.append(f"{sentence(suspect.name)} waits{suspect.at}{source}.{others}")
     if suspect.is_in(Tag.POOL_WAIT):
         diagnosis.advice.append(
@@ -118,7 +118,7 @@ def _explain_death(history: History, dead: Process, diagnosis: Diagnosis) -> Non
         diagnosis.place = place_of(printed.failure.frames)
     else:
         peak_bytes = max((usage.rss_bytes for _, usage in dead.recent), default=0)
-        memory = f" It had used up to {words.size(peak_bytes)} of memory." if peak_bytes else ""
+        memory = f" Its peak memory was {words.size(peak_bytes)}." if peak_bytes else ""
         diagnosis.evidence = [f"It {_ending(status)}.{memory}"]
         if status == 0:
             diagnosis.advice = ["Find the return or sys.exit() that ends it early, and always send an end marker."]
@@ -126,6 +126,6 @@ def _explain_death(history: History, dead: Process, diagnosis: Diagnosis) -> Non
 
 def _ending(wait_status: int | None) -> str:
     if wait_status is None:
-        return "ended with an unknown status"
+        return "ended, and its exit code is not known"
     signal_number = wait_status & _SIGNAL_MASK
     return words.ending(-signal_number if signal_number else wait_status >> _EXIT_STATUS_SHIFT)

@@ -7,8 +7,8 @@ The settings are those of `stall`, and `stop.after`.
 from dataclasses import dataclass, field
 
 from trainwatch.detectors.causality import GPU_ERRORS
+from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals, TrackedIncident
-from trainwatch.detectors.registry import Inputs
 from trainwatch.detectors.stall.classify import WaitAnalysis
 from trainwatch.detectors.stall.confirmation import Confirmation, DiagnosisKey, key_of, place_of
 from trainwatch.detectors.stall.dump_schedule import DumpSchedule, Urgency

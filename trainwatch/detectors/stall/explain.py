@@ -189,16 +189,16 @@ def _ruled_out(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis) -
     cause, ruled_out = diagnosis.cause, []
     stable_bytes = _stable_memory_bytes(history, diagnosis.suspect.process)
     if stable_bytes is not None and cause != "worker_died":
-        ruled_out.append(f"not memory: stable at {words.size(stable_bytes)}")
+        ruled_out.append(f"memory (stable at {words.size(stable_bytes)})")
     # State D is an uninterruptible sleep, which is how a thread waits for storage.
     states = {sample.thread.state for suspect in analysis.graph.awaited.values() for sample in suspect.motion.samples}
     if states.isdisjoint({"D", None}) and cause != "blocked_io":
-        ruled_out.append("not the disk: no I/O wait")
+        ruled_out.append("the disk (no I/O wait)")
     utilizations = {gpu.last.busy_percent for gpu in history.gpus.ours}
     if utilizations == {0} and cause not in ("gpu_wait", "unknown"):
-        ruled_out.append("not the GPU: idle at 0% utilization")
+        ruled_out.append("the GPU (idle at 0% utilization)")
     if cause in ("busy_loop", "native_call") and diagnosis.suspect.uses_cpu:
-        ruled_out.append("not a deadlock: it uses CPU")
+        ruled_out.append("a deadlock (it uses CPU)")
     return ruled_out
 
 

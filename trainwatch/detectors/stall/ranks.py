@@ -78,7 +78,7 @@ def weigh_against_other_ranks(graph: WaitGraph, diagnoses: list[Diagnosis], over
 def _rank_wait(graph: WaitGraph, suspect: Suspect) -> RankWait | None:
     """NCCL spins while it waits, so a rank that uses the CPU may be waiting too."""
     frames, loop = suspect.frames, suspect.motion.loop
-    if is_in_collective(frames) and not suspect.is_in_call("write", "file", "open", "flock"):
+    if is_in_collective(frames) and not suspect.is_in_syscall("write", "file", "open", "flock"):
         # On a GPU, a wrapper such as FSDP stops at whichever line finds the GPU's queue full.
         if gpu_wait.may_use_gpu(graph.history, suspect.process) and not has_tag(frames[-1], Tag.COLLECTIVE):
             return _WAITS_FOR_GPU
@@ -87,7 +87,7 @@ def _rank_wait(graph: WaitGraph, suspect: Suspect) -> RankWait | None:
         return None
     if loop:
         return _IN_UNNAMED_COLLECTIVE if line_has_tag(loop.header, LineTag.COLLECTIVE_POLL) else None
-    waits_for_something_else = suspect.wait is not None and not suspect.is_in_call(*OPAQUE_CALLS)
+    waits_for_something_else = suspect.wait is not None and not suspect.is_in_syscall(*OPAQUE_CALLS)
     if waits_for_something_else and not suspect.motion.mostly_sleeps:
         return None
     return _collective_on_line(frames[-1]) or _implicit_wait(graph, suspect)

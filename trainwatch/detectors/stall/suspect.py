@@ -127,7 +127,7 @@ class Suspect:
         """Decides whether a library call below the user's code has any of the tags."""
         return passes_through(library_frames(self.frames), tags)
 
-    def is_in_call(self, *calls: Call) -> bool:
+    def is_in_syscall(self, *calls: Call) -> bool:
         """Decides whether the thread sleeps in one of these system calls."""
         wait = self.wait
         return wait is not None and wait.call in calls

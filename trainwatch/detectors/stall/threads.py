@@ -83,7 +83,7 @@ def waits_in_compiled_code(graph: WaitGraph, suspect: Suspect) -> list[Diagnosis
 
 def wait_for_each_other(first: Suspect, last: Suspect, closing_wait: str) -> Diagnosis:
     """Diagnoses a cycle of waits. `closing_wait` says how the last thread waits for the first."""
-    evidence = f"It waits for {last.name}, which {closing_wait}{last.at}. Each waits for the other."
+    evidence = f"Threads wait for each other. This thread waits for {last.name}, which {closing_wait}{last.at}."
     advice = "Take the locks in the same order everywhere, and do not hold a lock while you wait for a thread."
     return deadlock(first, evidence, advice)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Priority, Signature
 from trainwatch.ecosystem.software import Software
-from trainwatch.ecosystem.tags import Topic
+from trainwatch.ecosystem.tags import ErrorTopic
 
 VISIBLE_DEVICES_VARIABLE = "CUDA_VISIBLE_DEVICES"
 # Asking whether CUDA is available opens the driver's devices too, but only a CUDA context maps this one.
@@ -17,7 +17,7 @@ DRIVER_VERSION_FILE = "driver/nvidia/version"  # This is below /proc.
 DRIVER_VERSION = rb"Module.*?(\d+\.\d+(?:\.\d+)?)"
 
 POWER_ADVICE = (
-    "Check the power supply and the GPU's cables. Switch the machine off fully, because a reboot may not clear it. "
+    "Check the power supply and the GPU's cables. Power-cycle the node, because a reboot may not end this. "
     "If a lower power limit (nvidia-smi -pl) stops the throttling, the supply is too weak."
 )
 HEAT_ADVICE = "Check the fans, the dust and the airflow. Until then, a lower power limit (nvidia-smi -pl) reduces heat."
@@ -25,8 +25,8 @@ ECC_ADVICE = "Have the GPU reset, and resume from a checkpoint from before the e
 LOST_ADVICE = "Reboot, then check the GPU's power, cooling and seating."
 UNKNOWN_XID_ADVICE = "Look the number up in NVIDIA's Xid catalogue, and see dmesg."
 HUNG_KERNEL_ADVICE = (
-    "The kernel that hangs was started at or before this line. CUDA_LAUNCH_BLOCKING=1 shows which one it is. "
-    "Check its sizes, and the loops of any custom kernel."
+    "The CUDA kernel that hangs was launched at or before this line. CUDA_LAUNCH_BLOCKING=1 shows which one it is. "
+    "Check its input shapes, and the loops of any custom kernel."
 )
 HUNG_COLLECTIVE_ADVICE = "Suspect the network or a hung GPU. See dmesg on each node, and run with NCCL_DEBUG=INFO."
 
@@ -111,5 +111,5 @@ SOFTWARE = Software(
         ),
     },
     # CUDA and NCCL abort the process after an error that they cannot raise.
-    error_topics={Topic.GPU: ("CUDA", "CUBLAS", "CUDNN", "cuDNN", "NCCL", r"\bECC\b", "SIGABRT")},
+    error_topics={ErrorTopic.GPU: ("CUDA", "CUBLAS", "CUDNN", "cuDNN", "NCCL", r"\bECC\b", "SIGABRT")},
 )

@@ -2,7 +2,7 @@
 
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.software import Software
-from trainwatch.ecosystem.tags import Topic
+from trainwatch.ecosystem.tags import ErrorTopic
 
 SOFTWARE = Software(
     "numpy",
@@ -13,5 +13,5 @@ SOFTWARE = Software(
         ),
         r"Unable to allocate [\d.]+ \w+ for an array": signatures.ALLOCATION_FAILED,
     },
-    error_topics={Topic.HOST_MEMORY: ("Unable to allocate",)},
+    error_topics={ErrorTopic.HOST_MEMORY: ("Unable to allocate",)},
 )

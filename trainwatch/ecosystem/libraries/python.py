@@ -3,7 +3,7 @@
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Signature
 from trainwatch.ecosystem.software import Operator, Software
-from trainwatch.ecosystem.tags import LineTag, Tag, Topic
+from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 
 # A stack that starts in one of these functions is the main program's.
 MAIN_FUNCTIONS = ("<module>", "_run_module_as_main")
@@ -96,7 +96,10 @@ SOFTWARE = Software(
         r"BrokenProcessPool": signatures.WORKER_LOST,
         r"CalledProcessError": signatures.CHILD_FAILED,
     },
-    error_topics={Topic.HOST_MEMORY: ("MemoryError",), Topic.THREADS: ("start new thread", "BlockingIOError")},
+    error_topics={
+        ErrorTopic.HOST_MEMORY: ("MemoryError",),
+        ErrorTopic.THREADS: ("start new thread", "BlockingIOError"),
+    },
     signal_mentions=(r"died with <Signals\.\s?(SIG[A-Z]+)",),
     refusals=(
         r": can't (?:open file|find '__main__' module)",

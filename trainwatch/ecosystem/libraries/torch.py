@@ -5,7 +5,7 @@ from trainwatch.ecosystem.gpus import nvidia
 from trainwatch.ecosystem.signatures import Priority, Signature
 from trainwatch.ecosystem.software import Framework, Operator, Software
 from trainwatch.ecosystem.system import linux
-from trainwatch.ecosystem.tags import LineTag, Tag, Topic
+from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 
 PROCESS_NAME_PREFIX = "pt_"  # It renames its processes and threads, as in pt_main_thread.
 SHARED_TENSOR_PREFIX = "/dev/shm/torch_"
@@ -53,7 +53,9 @@ SOFTWARE = Software(
         Tag.MODEL_WRAPPER | Tag.DDP: (r"/nn/parallel/distributed\.py:",),
         Tag.LOADER: (r"/utils/data/dataloader\.py:__next__",),
         Tag.LOADER | Tag.LOADS_SAMPLE: (r"/_utils/fetch\.py:",),
-        Tag.LOADER_WAIT: (r"/utils/data/dataloader\.py:(?:_try_get_data|_try_get_batch|_get_data|_shutdown_workers)$",),
+        Tag.LOADER_PROCESS_WAIT: (
+            r"/utils/data/dataloader\.py:(?:_try_get_data|_try_get_batch|_get_data|_shutdown_workers)$",
+        ),
         Tag.LOADER_INTERNALS: (r"/torch/utils/data/(?:_utils/worker|dataloader)\.py:",),
         # A log that is scanned may come from Windows.
         Tag.LOADER_WORKER: (r"[/\\]utils[/\\]data[/\\].*:_worker_loop$",),
@@ -120,7 +122,7 @@ SOFTWARE = Software(
         r"Pin memory thread exited": signatures.WORKER_LOST,
         r"Process(?:Exited|Raised)Exception": signatures.CHILD_FAILED,
     },
-    error_topics={Topic.HOST_MEMORY: ("not enough memory",)},
+    error_topics={ErrorTopic.HOST_MEMORY: ("not enough memory",)},
     abort_messages=(r"terminated with exception: (.+)",),
     signal_mentions=(rf"killed by signal: ({linux.ANY_SIGNAL_DESCRIPTION})", r"terminated with signal\s?(SIG[A-Z]+)"),
 )

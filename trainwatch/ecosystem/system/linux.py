@@ -3,7 +3,7 @@
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Signature
 from trainwatch.ecosystem.software import Software
-from trainwatch.ecosystem.tags import Topic
+from trainwatch.ecosystem.tags import ErrorTopic
 
 # The `signal` module has the numbers of the machine that reads a log, which may not be the one that wrote it.
 SIGHUP = 1
@@ -67,7 +67,7 @@ SOFTWARE = Software(
         ),
         r"Connection (?:closed|reset) by peer": signatures.PEER_LOST,
     },
-    error_topics={Topic.HOST_MEMORY: ("allocate memory",), Topic.THREADS: ("pthread_create",)},
+    error_topics={ErrorTopic.HOST_MEMORY: ("allocate memory",), ErrorTopic.THREADS: ("pthread_create",)},
     refusals=(r": (?:No such file or directory|Permission denied)$", r": error while loading shared libraries"),
 )
 

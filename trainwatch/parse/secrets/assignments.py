@@ -88,11 +88,11 @@ def _is_next_pair(word: str) -> bool:
     return "=" in word.rstrip("=") or ":" in word
 
 
-def _is_code(value: str, is_in_call: bool) -> bool:
+def _is_code(value: str, is_in_syscall: bool) -> bool:
     """Decides whether a value is an expression, as in `password = args.password` and `token = logits.argmax(-1)`."""
     match = _EXPRESSION.fullmatch(value)
     if not match or not (name := match["name"]):
         return bool(match)
     if match["goes_on"] or "." in name.strip("."):
         return is_plain(re.sub(r"\d", "", name) if match["goes_on"] else name) and not is_hash(name)
-    return is_plain(name) and (is_in_call or secrecy_of(name) > Secrecy.NONE)
+    return is_plain(name) and (is_in_syscall or secrecy_of(name) > Secrecy.NONE)

@@ -1,14 +1,17 @@
 """Runs the check of every cause, and picks the one to report."""
 
 from trainwatch.detectors.slowdown.causes import gpu, host, job
-from trainwatch.detectors.slowdown.causes.diagnosis import Diagnosis
+from trainwatch.detectors.slowdown.causes.diagnosis import SlowdownDiagnosis
 from trainwatch.detectors.slowdown.comparison import Comparison
 from trainwatch.history.history import History
 from trainwatch.model.kinds import KINDS
 
 
-def diagnose(history: History, comparison: Comparison) -> Diagnosis:
-    """Returns the cause that comes first in `KINDS`, of those that account for enough of the extra time."""
+def diagnose(history: History, comparison: Comparison) -> SlowdownDiagnosis:
+    """Returns a cause that accounts for enough of the extra time.
+
+    If several do, their order in `SlowdownCause` decides, and not that of the list below.
+    """
     results = [
         *(gpu.lower_clocks(comparison, before, now) for before, now in comparison.gpus()),
         gpu.contention(history, comparison),
@@ -29,4 +32,4 @@ def diagnose(history: History, comparison: Comparison) -> Diagnosis:
     if fitting:
         return min(fitting, key=lambda diagnosis: KINDS["slowdown"].causes.index(diagnosis.cause))
     advice = "Profile the job while it is slow (py-spy top --pid PID), and check what changed when it slowed down."
-    return Diagnosis("unknown", "", ["Nothing that was measured explains the extra time."], advice, "low")
+    return SlowdownDiagnosis("unknown", "", ["Nothing that was measured explains the extra time."], advice, "low")

@@ -6,7 +6,7 @@ from typing import Literal
 from trainwatch.model.incident import Confidence
 from trainwatch.model.kinds import SlowdownCause
 from trainwatch.model.stacks import Frame
-from trainwatch.model.step_stats import GpuState, Hotspot
+from trainwatch.model.step_stats import GpuMeans, Hotspot
 
 # A cause must account for this share of the extra time. It is below a half, since every measurement misses some.
 EXPLAINS_FROM = 0.4
@@ -16,7 +16,7 @@ Blamed = Literal["trainer", "worker"]
 
 
 @dataclass
-class Diagnosis:
+class SlowdownDiagnosis:
     """One cause that fits the measurements, in the words of the incident."""
 
     cause: SlowdownCause
@@ -24,7 +24,7 @@ class Diagnosis:
     evidence: list[str]
     advice: str
     confidence: Confidence = "high"
-    gpu: GpuState | None = None
+    gpu: GpuMeans | None = None
     hotspot: Hotspot | None = None
     blames: Blamed | None = None
     unseen: list[str] = field(default_factory=list)

@@ -2,12 +2,12 @@
 
 import math
 
-from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, Diagnosis
+from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, SlowdownDiagnosis
 from trainwatch.detectors.slowdown.comparison import Change, Comparison
 from trainwatch.ecosystem.gpus.nvidia import HEAT_ADVICE, POWER_ADVICE
 from trainwatch.history.history import History
 from trainwatch.model import words
-from trainwatch.model.step_stats import GpuState
+from trainwatch.model.step_stats import GpuMeans
 
 # A GPU that is idle for most of the time is not what the steps wait for.
 BOTTLENECK_FROM_PERCENT = 50
@@ -24,7 +24,7 @@ LIMIT_LOWERED_BELOW = 0.95
 FAR_BELOW_LIMIT = 0.7
 
 
-def lower_clocks(comparison: Comparison, before: GpuState, now: GpuState) -> Diagnosis | None:
+def lower_clocks(comparison: Comparison, before: GpuMeans, now: GpuMeans) -> SlowdownDiagnosis | None:
     """Returns why the clocks of a GPU under load fell, if that explains the slowdown."""
     least_percent = max(BOTTLENECK_FROM_PERCENT, UTILIZATION_KEPT_FOR_CLOCKS * (before.busy_percent or 0))
     is_under_load = now.busy_percent is None or now.busy_percent >= least_percent
@@ -39,57 +39,59 @@ def lower_clocks(comparison: Comparison, before: GpuState, now: GpuState) -> Dia
         return diagnosis
     evidence = f"The GPU reports neither heat nor a power brake as the reason.{_power_draw(before, now)}"
     advice = "Check whether someone has set the GPU's clocks: nvidia-smi -q -d CLOCK,PERFORMANCE."
-    return Diagnosis("unknown", fell, [evidence], advice, "medium", now)
+    return SlowdownDiagnosis("unknown", fell, [evidence], advice, "medium", now)
 
 
-def _power_brake(fell: str, before: GpuState, now: GpuState) -> Diagnosis | None:
+def _power_brake(fell: str, before: GpuMeans, now: GpuMeans) -> SlowdownDiagnosis | None:
     if (now.power_share or 0) < MOSTLY:
         return None
     load = "" if now.busy_percent is None else f" at {now.busy_percent:.0f}% utilization"
     evidence = f"The GPU reports a hardware slowdown{load}, and heat is not the reason.{_power_draw(before, now)}"
     summary = f"{fell} because of a power brake"
-    return Diagnosis("gpu_power", summary, [evidence], POWER_ADVICE, gpu=now)
+    return SlowdownDiagnosis("gpu_power", summary, [evidence], POWER_ADVICE, gpu=now)
 
 
-def _heat(fell: str, before: GpuState, now: GpuState) -> Diagnosis | None:
+def _heat(fell: str, before: GpuMeans, now: GpuMeans) -> SlowdownDiagnosis | None:
     summary = f"{fell} because of heat"
     temperature = f" Its temperature is {now.temperature_c:.0f} °C." if now.temperature_c else ""
     if (now.heat_share or 0) >= MOSTLY:
         evidence = f"The GPU reports thermal throttling: it is too hot.{temperature}"
-        return Diagnosis("gpu_thermal", summary, [evidence], HEAT_ADVICE, gpu=now)
+        return SlowdownDiagnosis("gpu_thermal", summary, [evidence], HEAT_ADVICE, gpu=now)
     if (now.hot_share or 0) >= MOSTLY and not _limit_was_lowered(before, now):
         evidence = f"The GPU is near its temperature limit.{temperature}"
-        return Diagnosis("gpu_thermal", summary, [evidence], HEAT_ADVICE, "medium", now)
+        return SlowdownDiagnosis("gpu_thermal", summary, [evidence], HEAT_ADVICE, "medium", now)
     return None
 
 
-def _power_limit(fell: str, before: GpuState, now: GpuState) -> Diagnosis | None:
+def _power_limit(fell: str, before: GpuMeans, now: GpuMeans) -> SlowdownDiagnosis | None:
     limit_w, draw = now.power_limit_w, _power_draw(before, now)
     if _limit_was_lowered(before, now):
         evidence = f"The GPU's power limit went from {before.power_limit_w:.0f} W to {limit_w:.0f} W.{draw}"
         advice = "Find what lowered the limit: nvidia-smi -pl, the chassis, or a laptop's charger or power mode."
-        return Diagnosis("gpu_power", f"{fell} because its power limit was lowered", [evidence], advice, gpu=now)
+        return SlowdownDiagnosis(
+            "gpu_power", f"{fell} because its power limit was lowered", [evidence], advice, gpu=now
+        )
     draws_little = now.power_w and limit_w and now.power_w < FAR_BELOW_LIMIT * limit_w
     if draws_little and (now.capped_share or 0) >= MOSTLY:
         evidence = f"The GPU reports a power cap, although it draws far less than its limit of {limit_w:.0f} W.{draw}"
         summary = f"{fell} because the GPU gets too little power"
-        return Diagnosis("gpu_power", summary, [evidence], POWER_ADVICE, "medium", now)
+        return SlowdownDiagnosis("gpu_power", summary, [evidence], POWER_ADVICE, "medium", now)
     return None
 
 
-def _limit_was_lowered(before: GpuState, now: GpuState) -> bool:
+def _limit_was_lowered(before: GpuMeans, now: GpuMeans) -> bool:
     if not (before.power_limit_w and now.power_limit_w):
         return False
     return now.power_limit_w < LIMIT_LOWERED_BELOW * before.power_limit_w
 
 
-def _power_draw(before: GpuState, now: GpuState) -> str:
+def _power_draw(before: GpuMeans, now: GpuMeans) -> str:
     if not (before.power_w and now.power_w):
         return ""
     return f" Its power draw went from {before.power_w:.0f} W to {now.power_w:.0f} W."
 
 
-def contention(history: History, comparison: Comparison) -> Diagnosis | None:
+def contention(history: History, comparison: Comparison) -> SlowdownDiagnosis | None:
     """Returns the other program that has begun to use one of the job's GPUs."""
     for before, now in comparison.gpus():
         gpu = history.gpus.all[now.uuid]
@@ -109,11 +111,11 @@ def contention(history: History, comparison: Comparison) -> Diagnosis | None:
             "or move the job to a free GPU."
         )
         is_sure = gpu.is_proven and now.neighbours_percent is not None
-        return Diagnosis("gpu_contention", summary, evidence, advice, "high" if is_sure else "medium", now)
+        return SlowdownDiagnosis("gpu_contention", summary, evidence, advice, "high" if is_sure else "medium", now)
     return None
 
 
-def _sign_of_neighbours(comparison: Comparison, before: GpuState, now: GpuState) -> str | None:
+def _sign_of_neighbours(comparison: Comparison, before: GpuMeans, now: GpuMeans) -> str | None:
     """Returns the evidence that other programs take more of the GPU than before, if there is any."""
     if now.neighbours_percent is None:
         if (now.neighbours or 0) < (before.neighbours or 0) + MOSTLY:
@@ -127,7 +129,7 @@ def _sign_of_neighbours(comparison: Comparison, before: GpuState, now: GpuState)
     return f"Other programs use the GPU for {now.neighbours_percent:.0f}% of the time{earlier}."
 
 
-def more_work(history: History, comparison: Comparison) -> Diagnosis | None:
+def more_work(history: History, comparison: Comparison) -> SlowdownDiagnosis | None:
     """Checks whether a GPU computes for longer in each step. A profile then shows only where the job waits for it."""
     for before, now in comparison.gpus():
         if before.busy_percent is None or now.busy_percent is None:
@@ -144,9 +146,9 @@ def more_work(history: History, comparison: Comparison) -> Diagnosis | None:
         advice = "Check whether the inputs or the model have grown. torch.profiler shows which kernels take the time."
         if history.gpus.all[now.uuid].is_proven:
             summary = "each step gives the GPU more work"
-            return Diagnosis("code", summary, [evidence], advice, "medium", now, blames="trainer")
+            return SlowdownDiagnosis("code", summary, [evidence], advice, "medium", now, blames="trainer")
         unseen = "whether other programs use the GPU: NVML lists none of the job's pids, as happens in a container"
-        return Diagnosis(
+        return SlowdownDiagnosis(
             "unknown", "the GPU takes longer for each step", [evidence], advice, "low", now, unseen=[unseen]
         )
     return None

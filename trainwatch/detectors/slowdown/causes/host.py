@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, Blamed, Diagnosis
+from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, Blamed, SlowdownDiagnosis
 from trainwatch.detectors.slowdown.causes.job import may_wait_for_workers
 from trainwatch.detectors.slowdown.comparison import Change, Comparison, is_users_work
 from trainwatch.history.history import History
@@ -27,7 +27,7 @@ _TRAINER = _Suspect("trainer", TRAINER_RATES, "The training loop")
 _WORKER = _Suspect("worker", WORKER_RATES, "The average worker")
 
 
-def cpu_quota(history: History, comparison: Comparison) -> Diagnosis | None:
+def cpu_quota(history: History, comparison: Comparison) -> SlowdownDiagnosis | None:
     delays, throttled = history.resource_rates.delays, comparison.explained_by("throttled")
     if throttled < EXPLAINS_FROM or not (delays and delays.quota_cores):
         return None
@@ -36,10 +36,12 @@ def cpu_quota(history: History, comparison: Comparison) -> Diagnosis | None:
         return None
     summary = f"the job is throttled by its cgroup's CPU quota of {delays.quota_cores:.3g} cores"
     evidence = f"The kernel throttles the job for {comparison.format_rise(comparison.per_step('throttled'))}."
-    return Diagnosis("cpu_quota", summary, [evidence], f"Ask for more CPUs, or use fewer {_core_users(comparison)}.")
+    return SlowdownDiagnosis(
+        "cpu_quota", summary, [evidence], f"Ask for more CPUs, or use fewer {_core_users(comparison)}."
+    )
 
 
-def memory_pressure(history: History, comparison: Comparison) -> Diagnosis | None:
+def memory_pressure(history: History, comparison: Comparison) -> SlowdownDiagnosis | None:
     if _waits_for_reclaim(history, comparison):
         lost = comparison.format_rise(comparison.per_step("memory"))
         evidence = [f"Reclaiming memory pages and reading them back takes {lost}."]
@@ -54,7 +56,7 @@ def memory_pressure(history: History, comparison: Comparison) -> Diagnosis | Non
         evidence.append(f"{room} of {limit} is left to cache the files that the job reads.")
     fewer_workers = "use fewer workers, " if comparison.has_workers else ""
     advice = f"Give the job more memory, {fewer_workers}or keep less data in memory."
-    return Diagnosis("memory_pressure", "the job is short of memory", evidence, advice)
+    return SlowdownDiagnosis("memory_pressure", "the job is short of memory", evidence, advice)
 
 
 def _waits_for_reclaim(history: History, comparison: Comparison) -> bool:
@@ -76,14 +78,14 @@ def _bytes_read_per_step(stats: StepStats) -> float:
     return (stats.rates.get("read", 0) + stats.rates.get("worker_read", 0)) * stats.step_s
 
 
-def io_wait(comparison: Comparison) -> Diagnosis | None:
+def io_wait(comparison: Comparison) -> SlowdownDiagnosis | None:
     for suspect in _suspects(comparison):
         if comparison.explained_by(suspect.rates.in_disk_wait) >= EXPLAINS_FROM:
             return _io_wait_of(comparison, suspect)
     return None
 
 
-def _io_wait_of(comparison: Comparison, suspect: _Suspect) -> Diagnosis:
+def _io_wait_of(comparison: Comparison, suspect: _Suspect) -> SlowdownDiagnosis:
     waited = comparison.format_rise(comparison.per_step(suspect.rates.in_disk_wait))
     evidence = [
         f"{suspect.subject} is in uninterruptible sleep for {waited}. "
@@ -94,31 +96,33 @@ def _io_wait_of(comparison: Comparison, suspect: _Suspect) -> Diagnosis:
         baseline = "" if read_before is None else f" (baseline {words.size(read_before)}/s)"
         evidence.append(f"{suspect.subject} reads {words.size(read)}/s{baseline}.")
     advice = "Check what else uses that storage (iostat -x), or move the files to a faster, local disk."
-    diagnosis = Diagnosis("io_wait", "the job waits for storage", evidence, advice)
+    diagnosis = SlowdownDiagnosis("io_wait", "the job waits for storage", evidence, advice)
     if functions := comparison.functions(is_users_work, in_worker=suspect is _WORKER):
         diagnosis.hotspot, diagnosis.blames = functions[0].hotspot, suspect.role
     return diagnosis
 
 
-def cpu_contention(comparison: Comparison) -> Diagnosis | None:
+def cpu_contention(comparison: Comparison) -> SlowdownDiagnosis | None:
     for suspect in _suspects(comparison):
         queued = comparison.explained_by(suspect.rates.queued)
         if queued >= max(EXPLAINS_FROM, comparison.explained_by(suspect.rates.cpu)):
             waited = comparison.format_rise(comparison.per_step(suspect.rates.queued))
-            evidence = f"{suspect.subject} is ready to run but has no free core for {waited}."
+            evidence = f"{suspect.subject} waits for a free CPU core: {waited}."
             advice = f"Check what uses the cores (top). If it is the job itself, use fewer {_core_users(comparison)}."
-            return Diagnosis("cpu_contention", "the job waits for a CPU core", [evidence], advice)
+            return SlowdownDiagnosis("cpu_contention", "the job waits for a CPU core", [evidence], advice)
     return None
 
 
-def stolen_cpu(comparison: Comparison) -> Diagnosis | None:
+def stolen_cpu(comparison: Comparison) -> SlowdownDiagnosis | None:
     before, now = comparison.before.rates.get("stolen", 0.0), comparison.now.rates.get("stolen", 0.0)
     lost_share = comparison.extra_s / comparison.now.step_s
     if now - before < EXPLAINS_FROM * lost_share or comparison.now.rates.get("cpu", 0) <= CPU_BOUND_FROM:
         return None
     evidence = f"The hypervisor takes {now:.0%} of this machine's CPU time (steal time), up from {before:.0%}."
     advice = "Move the job to dedicated cores. On a burstable instance, check whether the CPU credits are used up."
-    return Diagnosis("cpu_contention", "other virtual machines use this machine's cores", [evidence], advice, "medium")
+    return SlowdownDiagnosis(
+        "cpu_contention", "other virtual machines use this machine's cores", [evidence], advice, "medium"
+    )
 
 
 def _suspects(comparison: Comparison) -> list[_Suspect]:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, Blamed, Diagnosis
+from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, Blamed, SlowdownDiagnosis
 from trainwatch.detectors.slowdown.comparison import (
     Change,
     Comparison,
@@ -38,7 +38,7 @@ def may_wait_for_workers(comparison: Comparison) -> bool:
     return comparison.time_in(waits_for_batches).rise >= EXPLAINS_FROM * comparison.extra_s
 
 
-def data_loading(comparison: Comparison) -> Diagnosis | None:
+def data_loading(comparison: Comparison) -> SlowdownDiagnosis | None:
     if not comparison.now.hotspots:
         return _slower_workers(comparison)
     if not may_wait_for_workers(comparison):
@@ -46,10 +46,10 @@ def data_loading(comparison: Comparison) -> Diagnosis | None:
     has_baseline = bool(comparison.before.hotspots)
     waited = comparison.format_rise(comparison.time_in(waits_for_batches), has_baseline=has_baseline)
     function = loading_function(comparison)
-    diagnosis = Diagnosis(
+    diagnosis = SlowdownDiagnosis(
         "input_pipeline",
         "data loading takes longer" if has_baseline else "data loading takes much of the time",
-        [f"The training loop waits for batches for {waited}."],
+        [f"The training loop waits for data: {waited}."],
         data_loading_advice(function),
         "high" if has_baseline else "medium",
     )
@@ -61,17 +61,17 @@ def data_loading(comparison: Comparison) -> Diagnosis | None:
     return diagnosis
 
 
-def _slower_workers(comparison: Comparison) -> Diagnosis | None:
+def _slower_workers(comparison: Comparison) -> SlowdownDiagnosis | None:
     """Judges by CPU time alone, for a job that has no profile."""
     if comparison.explained_by("worker_cpu") < EXPLAINS_FROM or comparison.explained_by("cpu") >= EXPLAINS_FROM:
         return None
     evidence = f"The average worker's CPU time is {comparison.format_rise(comparison.per_step('worker_cpu'))}."
     summary = "the job's worker processes take longer"
-    return Diagnosis("input_pipeline", summary, [evidence], data_loading_advice(None), "medium")
+    return SlowdownDiagnosis("input_pipeline", summary, [evidence], data_loading_advice(None), "medium")
 
 
 def data_loading_advice(function: LoadingFunction | None) -> str:
-    what = "that function" if function else "data loading"
+    what = "the function shown" if function else "data loading"
     return f"Make {what} faster, do its work once before training, or spread it over more worker processes."
 
 
@@ -95,7 +95,7 @@ def _loads_in_the_loop(hotspot: Hotspot) -> bool:
     return is_users_work(hotspot) and hotspot.in_main_thread and hotspot.activity == "loader"
 
 
-def wait_for_ranks(history: History, comparison: Comparison) -> Diagnosis | None:
+def wait_for_ranks(history: History, comparison: Comparison) -> SlowdownDiagnosis | None:
     """Keeps a rank that may only wait for another from being blamed. Its GPU shows 100% utilization while it waits."""
     if comparison.is_of_one_rank or not history.processes.ranks():
         return None
@@ -109,10 +109,10 @@ def wait_for_ranks(history: History, comparison: Comparison) -> Diagnosis | None
         evidence.append(f"One rank waits in collectives, or for its GPU, for {waited}.")
     evidence.append("No single rank was seen to be slower than the others.")
     advice = "Check the network between the ranks, and whether a different rank is slow in each step."
-    return Diagnosis("unknown", "", evidence, advice, "low", is_secondhand=True)
+    return SlowdownDiagnosis("unknown", "", evidence, advice, "low", is_secondhand=True)
 
 
-def slower_code(comparison: Comparison) -> Diagnosis | None:
+def slower_code(comparison: Comparison) -> SlowdownDiagnosis | None:
     functions = _functions_of_the_loop(comparison)
     if functions and comparison.before.hotspots:
         hotspot, seconds = functions[0]
@@ -121,7 +121,7 @@ def slower_code(comparison: Comparison) -> Diagnosis | None:
             name = "the top level of the script" if is_top_level else f"the function {hotspot.place.name}"
             evidence = f"{words.sentence(function_of(hotspot))} takes {comparison.format_rise(seconds)}."
             summary = f"the extra time is spent in {name}"
-            return Diagnosis("code", summary, [evidence], _CODE_ADVICE, hotspot=hotspot, blames="trainer")
+            return SlowdownDiagnosis("code", summary, [evidence], _CODE_ADVICE, hotspot=hotspot, blames="trainer")
     return _more_cpu_time(comparison, functions) if comparison.explained_by("cpu") >= MOSTLY else None
 
 
@@ -134,10 +134,12 @@ def _functions_of_the_loop(comparison: Comparison) -> list[FunctionChange]:
     return [function for function in comparison.functions(is_own_time) if not is_standard(function.hotspot.place.file)]
 
 
-def _more_cpu_time(comparison: Comparison, functions: list[FunctionChange]) -> Diagnosis:
+def _more_cpu_time(comparison: Comparison, functions: list[FunctionChange]) -> SlowdownDiagnosis:
     """Explains a rise of the trainer's CPU time that no single function of the training loop accounts for."""
     evidence = [f"The training process's CPU time is {comparison.format_rise(comparison.per_step('cpu'))}."]
-    diagnosis = Diagnosis("code", "each step uses more CPU time", evidence, _CODE_ADVICE, "medium", blames="trainer")
+    diagnosis = SlowdownDiagnosis(
+        "code", "each step uses more CPU time", evidence, _CODE_ADVICE, "medium", blames="trainer"
+    )
     if thread := _new_working_thread(comparison):
         evidence.append(f"Another thread has started to work at {where(thread.place)}, and may hold the GIL.")
         diagnosis.summary = "another thread has started to work beside the training loop"

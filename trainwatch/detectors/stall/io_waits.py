@@ -28,7 +28,7 @@ def output_is_blocked(graph: WaitGraph, suspect: Suspect) -> bool:
 
 def asks_for_input(suspect: Suspect) -> bool:
     """Decides whether the stack shows a prompt or a debugger."""
-    if suspect.is_in_call("write", "sleep"):
+    if suspect.is_in_syscall("write", "sleep"):
         return False
     return suspect.is_in(Tag.DEBUGGER | Tag.PROMPT) or line_has_tag(suspect.frames[-1].text, LineTag.READS_INPUT)
 
