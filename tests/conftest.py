@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import signal
 import subprocess
 
@@ -14,6 +15,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "lab" in item.fixturenames:
             item.add_marker("job")
+    # Otherwise the garbage collector goes through all that was imported and collected, again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

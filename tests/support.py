@@ -16,6 +16,7 @@ import termios
 import textwrap
 import time
 import uuid
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -82,8 +83,14 @@ COUNTS_SIGNALS = """
 """
 
 
+def slow(*values, **options):
+    """Returns a test's parameters for a case that only `scripts/test --all` runs."""
+    return pytest.param(*values, marks=pytest.mark.slow, **options)
+
+
+@cache
 def other_pythons():
-    """One of each version that this machine has."""
+    """Returns one of each version that this machine has. All but the oldest and the newest are marked as slow."""
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     found = [*glob.glob(f"{pyenv}/versions/3.*/bin/python"), *(shutil.which(f"python3.{n}") for n in range(6, 16))]
     versions = {}
@@ -91,7 +98,9 @@ def other_pythons():
         version = re.match(rb"Python (3\.\d+)", subprocess.run([python, "-V"], capture_output=True).stdout)
         if version:
             versions.setdefault(version[1].decode(), python)
-    return [pytest.param(python, id=version) for version, python in sorted(versions.items())]
+    in_order = sorted(versions, key=lambda version: int(version.partition(".")[2]))
+    ends = in_order[:1] + in_order[-1:]
+    return [(pytest.param if version in ends else slow)(versions[version], id=version) for version in in_order]
 
 
 def wait_until(sign, what="the sign", deadline_s=DEADLINE_S):

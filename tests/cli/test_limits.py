@@ -74,6 +74,7 @@ def gigabyte_with_no_line_end():
     return gzip.compress(b"x" * 10**7) * 100
 
 
+@pytest.mark.slow
 def test_a_recording_with_an_endless_line_loses_only_that_line(lab):
     shutil.copytree(next(STORED.rglob("recording")).parent, lab.run_folder)
     whole = capped(lab, "replay", "run").stdout

@@ -60,7 +60,8 @@ def main():
         if is_over:
             break
         # No probe counts the steps here, so both ranks print them. The tests look for the word "step".
-        print("step" if rank == 0 else "iter", step, "loss 0.5", flush=True)
+        # It is written in one piece, since the ranks share their stdout.
+        os.write(1, f"{'step' if rank == 0 else 'iter'} {step} loss 0.5\n".encode())
         if rank == 0:
             validate()
         else:

@@ -14,7 +14,7 @@ import sys
 import msgspec
 import psutil
 import pytest
-from support import AFTER_S, NEW_WORK_S, TESTS, incident_type, settings, wait_until
+from support import AFTER_S, NEW_WORK_S, TESTS, incident_type, settings, slow, wait_until
 
 from trainwatch.engine.engine import Engine
 from trainwatch.history.peers import COLLECTIVES_WITHIN_S
@@ -97,7 +97,7 @@ def one_watcher_per_rank(lab, *flags, folders=("run", "run")):
 
 @pytest.mark.parametrize(
     ("command", "flags"),
-    [(SELF_FORKING, []), ([*TORCHRUN, "job.py"], ["--no-probe"])],
+    [(SELF_FORKING, []), slow([*TORCHRUN, "job.py"], ["--no-probe"])],
     ids=["ranks known from the probe", "ranks known from the launcher"],
 )
 def test_waits_are_followed_from_a_collective_to_another_ranks_worker(ddp_job, command, flags):
@@ -109,6 +109,7 @@ def test_waits_are_followed_from_a_collective_to_another_ranks_worker(ddp_job, c
     assert [wait.split(" (")[0] for wait in incident["waits"]] == ["rank 0", "rank 1", "DataLoader worker 0 of rank 1"]
 
 
+@pytest.mark.slow
 def test_the_flight_recorder_shows_which_of_two_ranks_skipped_a_collective(ddp_job):
     ddp_job.watch(SELF_FORKING, *PATIENT_AT_START, *settings("stall.after=4s"))
     inject(ddp_job, "skipped collective")
@@ -124,6 +125,7 @@ def test_the_flight_recorder_shows_which_of_two_ranks_skipped_a_collective(ddp_j
     assert first_confidence(ddp_job, answer_takes_s=math.inf) == "medium"
 
 
+@pytest.mark.slow
 def test_without_the_flight_recorder_the_rank_that_went_ahead_is_blamed(ddp_job):
     ddp_job.watch(SELF_FORKING, *PATIENT_AT_START, *settings("ranks.flight_recorder=false"))
     inject(ddp_job, "skipped collective")
@@ -142,6 +144,7 @@ def test_a_rank_that_waits_while_another_validates_is_healthy(job):
 
 
 @pytest.mark.parametrize("fault", ["straggler", "slow everywhere"])
+@pytest.mark.slow
 def test_a_slow_rank_is_a_straggler_only_if_the_other_is_not_slow(job, fault):
     job.watch(TWO_RANKS, *PATIENT_AT_START, *settings("speed.baseline=6s", "stall.after=20s"))
     inject(job, fault, at_step=130)
@@ -152,7 +155,7 @@ def test_a_slow_rank_is_a_straggler_only_if_the_other_is_not_slow(job, fault):
         assert (incident["kind"], incident["cause"] == "straggler") == ("slowdown", False)
 
 
-@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+@pytest.mark.parametrize("start_method", ["fork", slow("forkserver")])
 def test_each_crash_of_an_elastic_job_is_reported_and_resolved_by_the_restart(job, start_method):
     job.env["START_METHOD"] = start_method  # A fork server outlives its rank, and has its rank variables.
     watcher = job.watch([*TORCHRUN, "--max-restarts=2", "job.py"], *PATIENT_AT_START, *settings("stall.after=60s"))
@@ -168,6 +171,7 @@ def test_each_crash_of_an_elastic_job_is_reported_and_resolved_by_the_restart(jo
     assert "recovered from 1 earlier failure" in " ".join(second["evidence"])
 
 
+@pytest.mark.slow
 def test_watchers_with_one_job_id_report_one_incident_and_all_stop(ddp_job):
     watchers = one_watcher_per_rank(ddp_job, "--on", "stall=stop", *settings("stall.after=4s"))
     inject(ddp_job, "skipped collective")
@@ -220,7 +224,9 @@ def test_all_watchers_of_a_job_restart_together_and_one_notifies(job, webhook):
     flags = ["--on", "any=restart", "--notify", webhook.url, "--notify-finish"]
     watchers = one_watcher_per_rank(job, *flags, *settings("stall.after=20s", "ranks.interval=1s"))
     inject(job, "exception", at_step=40)
-    wait_until(lambda: job.read("out.log").count("step 20 ") == 2)
+    # A watcher that has not yet seen its rank takes itself for the only one. Each start writes a digest of its own.
+    wait_until(lambda: sum('"world":2' in path.read_text() for path in job.run_folder.glob("peers/7/*.digest")) == 4)
+    job.wait_for("step 60 ", "out.log")
     job.say_enough()
     assert exit_statuses(watchers) == [0, 0]
     assert (sorted(webhook.events), len(job.incidents())) == (["finished", "opened", "resolved"], 1)

@@ -35,6 +35,7 @@ def start(lab, deadlocked_rank):
 
 
 @pytest.mark.parametrize("rank", [0, 1])
+@pytest.mark.slow
 def test_a_deadlocked_rank_is_named_and_the_job_stopped(lab, rank):
     job = start(lab, deadlocked_rank=rank)
     incident = wait_until(lab.incidents, deadline_s=180)[0]
@@ -43,6 +44,7 @@ def test_a_deadlocked_rank_is_named_and_the_job_stopped(lab, rank):
     assert job.wait(60) == 124
 
 
+@pytest.mark.slow
 def test_a_healthy_job_is_left_to_finish(lab):
     assert start(lab, deadlocked_rank=None).wait(180) == 0
     assert lab.incidents() == []

@@ -31,6 +31,7 @@ def wait_for_step_count(lab, count, later_optimizers=0):
     wait_until(lambda: latest() == [([count], later_optimizers)], latest)
 
 
+@pytest.mark.slow
 def test_a_compiled_optimizer_step_gives_the_same_graphs_as_bare(lab):
     source = TRAINS.format(step="torch.compile(optimizer.step, backend=lambda graph, _: print(graph.code) or graph)")
     job = lab.script(source)
@@ -119,6 +120,7 @@ def test_a_leak_and_a_crash_are_named_in_any_python(lab, python):
     assert (lab.incidents()[-1]["cause"], lab.incidents()[-1]["culprit"]["line"]) == ("native_crash", lab.line_marked())
 
 
+@pytest.mark.slow
 def test_what_a_signal_handler_raises_inside_the_probe_reaches_the_job(lab):
     job = """
         import torch
@@ -198,6 +200,7 @@ def test_the_fault_dump_is_off_before_a_known_runtime_starts(lab):
     assert lab.complete(lab.watching(job)).stdout == b"True\nFalse\n"
 
 
+@pytest.mark.slow
 def test_the_probe_calls_nothing_that_the_job_has_patched(lab):
     job = """
         import contextlib, torch

@@ -74,8 +74,9 @@ def test_the_schema_is_up_to_date():
 
 def test_real_incidents_fit_the_schema(stall):
     names = ["ctc-loss-nan", "decoder-segfault", "feature-cache-grows", "weak-power-supply", "ranks-uneven-batches"]
+    validator = jsonschema.Draft202012Validator(SCHEMA)
     for incident in [stall, *(other for name in names for other in replayed(name))]:
-        jsonschema.validate(incident, SCHEMA)
+        validator.validate(incident)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(stall | {"cause": "heap"}, SCHEMA)
 
@@ -171,6 +172,7 @@ def test_a_healthy_run_gets_a_summary(lab, nvml):
 @pytest.mark.job
 @pytest.mark.parametrize("width", [360, 1200])
 @pytest.mark.parametrize("is_dark", [False, True])
+@pytest.mark.slow
 def test_the_page_fits_a_phone_in_chromium(shown, stall, tmp_path, width, is_dark):
     chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
     page = shown("html", stall | {"output": ["x" * 500], "headline": "y" * 200}).replace("<details>", "<details open>")

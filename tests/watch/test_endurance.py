@@ -80,6 +80,7 @@ def test_an_incident_is_still_written_after_the_run_folder_is_deleted(lab):
 
 
 @pytest.mark.parametrize("when", ["from the start", "later"])
+@pytest.mark.slow
 def test_a_stall_is_reported_although_the_run_folder_hangs(lab, when):
     lab.run_folder.mkdir()
     mounting = in_own_namespaces(lab, sys.executable, "-c", HANGING_MOUNT)
@@ -88,10 +89,11 @@ def test_a_stall_is_reported_although_the_run_folder_hangs(lab, when):
     watcher = lab.start([*mounting, when, *lab.watching(lab.script(HANGS_WHEN_TOLD))])
     lab.wait_for("step 20 ", "out.log")
     lab.say_enough()
-    lab.wait_for("it does not answer")
+    lab.wait_for("the file system does not answer")
     assert stall_is_reported_and_job_finishes(lab, watcher)
 
 
+@pytest.mark.slow
 def test_a_stall_is_reported_although_py_spy_hangs(lab):
     (lab.folder / "py-spy").write_text("#!/bin/sh\nexec sleep 1000\n")
     (lab.folder / "py-spy").chmod(0o755)

@@ -5,6 +5,7 @@ import shlex
 import signal
 
 import pytest
+from support import slow
 
 CRASHES = {
     "an exception in a library": ("exception", "main", """
@@ -164,7 +165,7 @@ def test_a_shell_that_hides_the_status_does_not_hide_the_crash(lab):
     assert the_one_incident(lab, lab.watch(["sh", "-c", "python job.py; echo finished"]))["cause"] == "exception"
 
 
-@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+@pytest.mark.parametrize("start_method", ["fork", slow("forkserver")])
 def test_a_native_crash_in_a_loader_worker_names_the_line_the_package_and_the_context(lab, start_method):
     job = lab.script(f"""
         import numpy, torch

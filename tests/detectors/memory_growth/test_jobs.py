@@ -2,7 +2,7 @@
 
 import pytest
 from detectors.growth.leaks import SOON, training_loop
-from support import incident_type, wait_until
+from support import incident_type, slow, wait_until
 
 TORCH_JOB = """
 import torch
@@ -90,11 +90,11 @@ def test_where_no_variable_explains_it_the_incident_says_so(lab):
     lab.watch(lab.script(NUMPY_JOB.format(setup=MALLOC[0], leak=MALLOC[1])), *SOON)
     incident = lab.incident()
     assert incident["culprit"]["variable"] is None
-    assert "No Python variable that your code can reach explains" in " ".join(incident["evidence"])
+    assert "No Python variable is measurably large enough" in " ".join(incident["evidence"])
     assert "memray" in " ".join(incident["advice"])
 
 
-@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+@pytest.mark.parametrize("start_method", ["fork", slow("forkserver")])
 def test_a_leak_in_a_dataloader_worker_is_named(lab, start_method):
     incident = incident_with_variable(
         lab,

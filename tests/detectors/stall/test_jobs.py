@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support import slow
 
 # Each case has the cause, the culprit's role, a phrase that the incident must contain, and the job.
 # In a job, `# here` marks the line that must be blamed.
@@ -267,7 +268,7 @@ def test_the_cause_and_the_line_are_named(lab, name):
         assert (culprit["file"], culprit["line"]) == (str(lab.folder / "job.py"), lab.line_marked())
 
 
-@pytest.mark.parametrize(("start_method", "workers"), [("fork", 2), ("spawn", 1), ("forkserver", 1)])
+@pytest.mark.parametrize(("start_method", "workers"), [("fork", 2), slow("spawn", 1), slow("forkserver", 1)])
 def test_a_stuck_loader_worker_is_blamed_with_its_sample(lab, start_method, workers):
     """Only the forked job has an idle second worker, because any other worker imports torch again."""
     job = lab.script(f"""

@@ -46,6 +46,7 @@ def test_one_stuck_worker_of_many_is_blamed_unless_another_makes_progress(last_o
     assert [incident.culprit.pid for _, incident in simulation.opened] == culprits
 
 
+@pytest.mark.slow
 def test_the_stuck_one_of_a_hundred_real_workers_is_named(lab):
     job = """
         def task(n):
