@@ -16,8 +16,9 @@ from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 TABLES = ["frames", "lines", "error_topics"]
 PATTERNS = [*TABLES, "source_trees", "generated_files", "sidecars", "compilers", "communication_threads"]
 PATTERNS += ["line_prefixes", "errors", "abort_messages", "exit_reports", "signal_mentions", "refusals"]
+PATTERNS += ["host_mentions", "user_mentions"]
 NAMES = ["packages", "training_calls", "point_to_point", "operators", "launchers", "clients", "loader_workers"]
-NAMES += ["ranks", "task_numbers", "message_starts"]
+NAMES += ["ranks", "task_numbers", "message_starts", "containers", "summary_starts", "websites"]
 
 
 def facts(field):

@@ -20,7 +20,7 @@ SITE = f"{STANDARD}/site-packages"
         (f"{STANDARD}/concurrent/futures/_base.py", "result", Tag.FUTURE_WAIT),
         (f"{STANDARD}/pdb.py", "interaction", Tag.DEBUGGER),
         (f"{SITE}/torch/distributed/distributed_c10d.py", "all_reduce", Tag.COLLECTIVE | Tag.NAMES_COLLECTIVE),
-        (f"{SITE}/torch/nn/parallel/distributed.py", "forward", Tag.MODEL_WRAPPER | Tag.DDP),
+        (f"{SITE}/torch/nn/parallel/distributed.py", "forward", Tag.MODEL_WRAPPER | Tag.DDP | Tag.FORWARD),
         (f"{SITE}/torch/distributed/checkpoint/filesystem.py", "write_data", Tag.SAVING),
         (f"{SITE}/torch/utils/data/dataloader.py", "__next__", Tag.LOADER | Tag.LOADER_INTERNALS),
         (f"{SITE}/torch/utils/data/dataloader.py", "_try_get_data", Tag.LOADER_PROCESS_WAIT | Tag.LOADER_INTERNALS),

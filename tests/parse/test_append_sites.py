@@ -69,6 +69,11 @@ CASES = {
             self.log.append(inputs)  # here
             self.log += [labels]  # here
     """),
+    "a library's own list": ("matplotlib's open figures", MemoryKind.HOST_BYTES, """
+        for batch in loader:
+            figure, axes = plt.subplots()  # here
+            figure.savefig("batch.png")
+    """),
 }  # fmt: skip
 
 

@@ -44,7 +44,8 @@ class Job:
         else:
             start_slurm(lab, self.nodes)
             documented = re.search(r"```bash\n(#!.*?)```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL)[1]
-            documented = documented.replace("--on stall=stop", "")
+            # These nodes have no GPUs, and the config file says whether to stop.
+            documented = re.sub(r"#SBATCH --gpus.*\n|--on stall=stop", "", documented)
             (lab.folder / "job.sh").write_text(PER_TASK if self.launcher == "srun" else documented)
             assert lab.complete(["sbatch", *sbatch, "job.sh"]).returncode == 0
             self.log, lab.run_folder = "slurm-1.out", lab.folder / "trainwatch-runs/slurm-1.0"

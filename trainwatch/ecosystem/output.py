@@ -22,6 +22,12 @@ def message_starts() -> tuple[str, ...]:
 
 
 @cache
+def summary_starts() -> tuple[str, ...]:
+    """Returns how the lines start that only repeat earlier steps and losses, in lower case."""
+    return tuple(start for software in all_software() for start in software.summary_starts)
+
+
+@cache
 def standalone_error() -> re.Pattern[str]:
     """Returns the pattern of the known errors that count on a line of their own."""
     return any_of(_standalone_errors())

@@ -11,6 +11,9 @@ from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 # joined with `|`, so a flag must be local, as in `(?i:...)`.
 Patterns = tuple[str, ...]
 
+# This matches the name of a host or a user, as a group.
+NAME = r"([A-Za-z][\w.-]{0,200}\w)"
+
 # These say where the user should put trainwatch when the job is started through a client. {0} is the client's name.
 AFTER_CLIENT = "after it: {0} trainwatch run -- COMMAND"
 IN_BATCH_SCRIPT = "in the batch script, in front of the training command"
@@ -56,6 +59,14 @@ class Operator(NamedTuple):
     is_backend: bool = False  # Frameworks call it, so it is named only if no framework's operator is in the stack.
 
 
+class Container(NamedTuple):
+    """A list or mapping inside a library, which grows when the user's code calls that library."""
+
+    name: str  # This matches the last part of the name under which the heap scan finds it.
+    filled_by: str  # This matches the names of the functions that add to it.
+    advice: str
+
+
 class Software(NamedTuple):
     """What trainwatch knows about one piece of software. Only the name is required."""
 
@@ -71,6 +82,7 @@ class Software(NamedTuple):
     training_calls: tuple[str, ...] = ()  # A loop that calls a function with such a name is the training loop.
     point_to_point: tuple[str, ...] = ()  # These operations involve only two ranks, as send and recv do.
     operators: tuple[Operator, ...] = ()
+    containers: tuple[Container, ...] = ()
 
     # Its processes.
     launchers: tuple[str, ...] = ()  # These scripts or modules start the training processes, and do not train.
@@ -90,6 +102,10 @@ class Software(NamedTuple):
     # Its output.
     line_prefixes: Patterns = ()  # It puts these in front of each line. A group is the rank.
     message_starts: tuple[str, ...] = ()  # Its messages start so, and may follow other output on the same line.
+    summary_starts: tuple[str, ...] = ()  # Lines that start so, in lower case, only repeat earlier steps and losses.
+    host_mentions: Patterns = ()  # These find a host's name, for `--anonymize`. Put `NAME` where it stands.
+    user_mentions: Patterns = ()  # These do the same for a user's name.
+    websites: tuple[str, ...] = ()  # Its messages link to these domains, which identify nobody.
     errors: Mapping[str, Signature] = {}  # The key is a pattern. Of two with the same priority, the earlier one wins.
     error_topics: Mapping[ErrorTopic, Patterns] = {}
     abort_messages: Patterns = ()  # Compiled code prints these before SIGABRT. A group is the error itself.

@@ -48,6 +48,7 @@ class Tag(IntFlag):
 
     # Training.
     TRAINING_STEP = auto()  # A framework calls it once for each step.
+    FORWARD = auto()  # It runs a model or a part of one. A loop in it is over layers, and not over steps.
     BACKWARD = auto()  # It is the call that starts a backward pass.
     AUTOGRAD_ENGINE = auto()  # It is the innermost frame while compiled code runs the backward pass.
     OPTIMIZER_STEP = auto()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from trainwatch.ecosystem.frames import passes_through
+from trainwatch.ecosystem.frames import has_tag, passes_through
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.model.peers import Part
 from trainwatch.model.stacks import Frame, Loop
@@ -51,7 +51,7 @@ class StepFrames:
                 return True
             outer_loops = frame.loops[: len(frame.loops) - inner_loops]
             # A model's loop over its layers is part of one call, so the caller decides.
-            if outer_loops and frame.name != "forward":
+            if outer_loops and not has_tag(frame, Tag.FORWARD):
                 return self._is_step_loop(frame, outer_loops[-1])
             inner_loops = 0
         return False

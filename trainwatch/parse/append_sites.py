@@ -7,15 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainwatch.ecosystem.containers import container_at
 from trainwatch.parse.stored_values import MemoryKind, is_empty_container, name_of, weight_of_all
 
 _ADDS = {"append", "appendleft", "extend", "add", "update", "insert", "setdefault", "put", "put_nowait", "heappush"}
-# These are containers inside libraries, with the calls that add to them.
-_FILLED_BY = {
-    r"_\w+_hooks": r"register_\w*hook",
-    r"matplotlib's open figures": r"figure|subplots",
-    r"handlers": r"addHandler",
-}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Loop = ast.For | ast.AsyncFor | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -39,7 +34,8 @@ def lines_that_add(
     store the kind of memory that was `gained` is left out. The source cannot show which of the others is the cause.
     """
     owner, _, name = path.replace("[...]", "").rpartition(".")
-    calls = next((call for container, call in _FILLED_BY.items() if re.fullmatch(container, name)), None)
+    container = container_at(path)
+    calls = container.filled_by if container else None
     if not re.search(calls or re.escape(name), source):
         return []
     try:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from trainwatch.ecosystem.output import summary_starts
 from trainwatch.parse.labels import BAR, FRACTION, Layout, layout_of
 from trainwatch.parse.numbers import GROUP_MARKS, Notation
 from trainwatch.parse.prefixes import without_prefix
@@ -15,6 +16,7 @@ from trainwatch.parse.tables import Table
 LARGEST_COUNT = 10**9  # A larger number is a timestamp or an id.
 REWARDS_TO_BELIEVE = 2  # One line with a reward may be a setting.
 
+_TRACEBACK_FRAME = 'file "'
 _WORTH_READING = re.compile(r"loss|step|it[er\W]|ep|batch|update|r(?:ound|ew|eturn)|/(?<=[\d\s]/)\s*\d| \[\d")
 _TQDM = re.compile(
     r"(?<![\w.])(?P<done>\d[\d.,]{0,12})(?P<scale>[kmgt]?)"
@@ -88,7 +90,7 @@ class MetricReader:
         if self._pattern:
             return _by_pattern(self._pattern, line, rank, self.notation)
         text = self._table.spell_out(text)
-        if not _WORTH_READING.search(text) or text.lstrip().startswith(('file "', "wandb:")):
+        if not _WORTH_READING.search(text) or text.lstrip().startswith((_TRACEBACK_FRAME, *summary_starts())):
             return None
         text = _with_names_first(text)
         parts = _NUMBER.split(_without_decoration(text))

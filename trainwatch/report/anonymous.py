@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from trainwatch.ecosystem.identities import hosts_in, users_in
 from trainwatch.parse.redact import Redactor
 from trainwatch.parse.source import lines_of
 
@@ -16,24 +17,6 @@ _VERSION_FIELDS = ("package_version", "system", "driver")
 _HOME = re.compile(
     r"(?<![\w.~-])(?:(?:/[\w.-]+){0,4}?/(?:home\d*|homes|Users|users)|/u|[A-Z]:\\Users)[/\\]([^/\\\s'\":,;)]+)"
     r"|(?<![\w./~-])/root\b"
-)
-_NAME = r"([A-Za-z][\w.-]{0,200}\w)"
-_USER_IN_TEXT = re.compile(rf"(?:logged in as:? |(?<!\S)~(?=\w+/)){_NAME}")
-_HOSTS_IN_TEXT = [
-    re.compile(pattern)
-    for pattern in (
-        rf"(?:\bhost(?:name)? *[:=] *'?|\bon node |\bsocket to |://(?:[^/\s@]{{1,200}}@)?){_NAME}",
-        rf"(?:--(?:master[-_]addr|rdzv[-_]endpoint)[= ]|MASTER_ADDR=){_NAME}",
-        rf" ON {_NAME} CANCELLED",
-        rf"srun: error: {_NAME}: task",
-        rf"(?<![\w./-]){_NAME}:\d+:\d+ \[\d+\] ",  # NCCL starts its lines like this.
-        rf"\b(?:peer|to) {_NAME}<\d+>",
-        rf"(?:to|at) \[{_NAME}\]:\d+",
-        r"(?<![\w.-])([A-Za-z][\w.-]{0,200}\.(?:edu|gov|internal|localdomain|ac\.\w\w))(?![\w(/.]*[\w(])",
-    )
-]
-_PUBLIC_HOST = re.compile(
-    r"(?:^|\.)(?:pytorch\.org|github\.com|huggingface\.co|nvidia\.com|tensorflow\.org|python\.org)$"
 )
 # This must not match a matrix product such as `inputs@self.weights`.
 _MAIL = re.compile(r"\b[\w.+-]{1,64}@(?!self\.)[\w.-]{1,200}\.(?:com|org|net|edu|gov|[a-z]{2})\b(?![(.]\w|\()")
@@ -52,8 +35,8 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
         # In source code, `host = name` is an assignment.
         if key not in ("lines", "source"):
             without_mail = _MAIL.sub("", text)
-            names["user"] += [*_HOME.findall(without_mail), *_USER_IN_TEXT.findall(without_mail)]
-            names["host"] += _hosts_in(without_mail)
+            names["user"] += [*_HOME.findall(without_mail), *users_in(without_mail)]
+            names["host"] += hosts_in(without_mail)
     names["host"] += [host.partition(".")[0] for host in names["host"]]
     placeholders = _numbered("host", names["host"]) | _numbered("user", names["user"])
     placeholders |= {home: "~" for home in names["home"] if len(home) > 1}
@@ -63,10 +46,6 @@ def anonymized(tree: Any, users: Iterable[str], hosts: Iterable[str], homes: Ite
 def _names_in_list(text: str) -> list[str]:
     """Returns the names in a field that holds one name, or several as "a, b and more"."""
     return text.removesuffix(" and more").split(", ")
-
-
-def _hosts_in(text: str) -> list[str]:
-    return [host for pattern in _HOSTS_IN_TEXT for host in pattern.findall(text) if not _PUBLIC_HOST.search(host)]
 
 
 def _numbered(prefix: str, names: list[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from simulation import MAIN
 
 from trainwatch.model import records
 from trainwatch.model.gpus import GpuProcess
-from trainwatch.model.usage import Headroom, ProcessUsage
+from trainwatch.model.usage import GrowingVariable, Headroom, ProcessUsage
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -98,6 +98,19 @@ def test_an_unrelated_crash_is_not_blamed_on_the_growth():
 def test_the_terminal_says_why_no_variable_is_named():
     _, incident = first_incident(two_hour_leak(settings=sampled_every(20)), HOUR)
     assert incident.marks.major_unseen[0].startswith("the variables: they are measured by the probe")
+
+
+@pytest.mark.parametrize(
+    ("path", "advice"), [("matplotlib's open figures", "Call plt.close("), ("results", "Check whether those variables")]
+)
+def test_a_growing_variable_that_seems_too_small_gets_its_librarys_advice(path, advice):
+    machine = two_hour_leak(settings=sampled_every(20))
+    machine.engine.history.started.probe = True
+    scan = [GrowingVariable(path, 300, 12_000, more_entries=30, more_bytes=1200)]
+    while not machine.opened and machine.t < HOUR:
+        machine.run(20).feed(records.Inspection("variables", MAIN, scan, since_s=60))
+    ((_, incident),) = machine.opened
+    assert (incident.culprit.variable, incident.advice[0][: len(advice)]) == (None, advice)
 
 
 class Workers(Machine):

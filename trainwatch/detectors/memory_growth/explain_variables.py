@@ -3,6 +3,8 @@
 from trainwatch.detectors.context import has_loader_workers
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.detectors.memory_growth.variables import expected_bytes, explaining, gained_bytes
+from trainwatch.ecosystem.containers import container_at
+from trainwatch.ecosystem.libraries import torch
 from trainwatch.history.gauges import GaugeName
 from trainwatch.history.history import History
 from trainwatch.model import words
@@ -22,9 +24,7 @@ _ADVICE_WITHOUT_VARIABLE = {
         "The memory may be held by compiled code or inside a library: profile a short run with `memray run --native`. "
         "If the heap is only fragmented, MALLOC_ARENA_MAX=2 or tcmalloc may help."
     ),
-    GaugeName.GPU_MEMORY: (
-        "Turn on torch.cuda.memory._record_memory_history() for a few steps, and compare two memory snapshots."
-    ),
+    GaugeName.GPU_MEMORY: torch.TRACE_GPU_MEMORY,
     GaugeName.SHARED_MEMORY: (
         "Look for SharedMemory objects, mmaps or shared tensors that are never closed. `pmap PID` lists them."
     ),
@@ -66,9 +66,10 @@ def _say_that_none_explains(incident: Incident, growth: Growth, scan: Inspection
     if growing := [variable for variable in scan.variables if variable.more_entries > 0][:VARIABLES_SHOWN]:
         gains = ", ".join(f"`{variable.path}` gained {_describe_gain(variable, growth)}" for variable in growing)
         evidence += f" Possible causes, by their growth in {words.duration(between_scans_s)}: {gains}."
-        incident.advice.append(
+        known = [container.advice for variable in growing if (container := container_at(variable.path))]
+        incident.advice += known[:1] or [
             "Check whether those variables keep autograd graphs, or objects that own native or GPU memory."
-        )
+        ]
     incident.evidence.append(evidence)
     incident.advice.append(_ADVICE_WITHOUT_VARIABLE[growth.gauge.name])
 
@@ -93,9 +94,9 @@ def _describe_gain(variable: GrowingVariable, growth: Growth) -> str:
 def _advice(history: History, variable: GrowingVariable, growth: Growth) -> str:
     name = f"`{variable.path}`"
     if variable.has_graph:
-        return f"{name} keeps tensors with their autograd graphs. Store .item() or .detach() instead."
-    if variable.path.endswith("_hooks"):
-        return "Register the hook only once, or call remove() on its handle."
+        return f"{name} keeps tensors with their autograd graphs. {torch.DROP_THE_GRAPH}"
+    if container := container_at(variable.path):
+        return container.advice
     if variable.max_entries:
         return f"Lower the size limit of {name}, which is now {variable.max_entries:,} entries."
     if growth.gauge.name is GaugeName.SHARED_MEMORY and has_loader_workers(history):

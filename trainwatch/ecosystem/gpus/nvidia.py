@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Priority, Signature
-from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.software import NAME, Software
 from trainwatch.ecosystem.tags import ErrorTopic
 
 VISIBLE_DEVICES_VARIABLE = "CUDA_VISIBLE_DEVICES"
@@ -74,6 +74,9 @@ SOFTWARE = Software(
     "nvidia",
     compilers=("nvcc", "cicc", "ptxas"),
     communication_threads=("nccl", "NCCL"),
+    # NCCL starts its lines with the host, the pid, the thread and the GPU. It writes a peer as host<port>.
+    host_mentions=(rf"(?<![\w./-]){NAME}:\d+:\d+ \[\d+\] ", rf"\b(?:peer|to) {NAME}<\d+>"),
+    websites=("nvidia.com",),
     errors={
         r"CUDA out of memory|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
         r"|cuda runtime error \(2\)|Cuda failure (?:2 )?'out of memory'": signatures.GPU_OUT_OF_MEMORY,

@@ -2,7 +2,15 @@
 
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Priority, ended_by_scheduler
-from trainwatch.ecosystem.software import AFTER_CLIENT, IN_BATCH_SCRIPT, JobIdVariables, Layer, RankVariables, Software
+from trainwatch.ecosystem.software import (
+    AFTER_CLIENT,
+    IN_BATCH_SCRIPT,
+    NAME,
+    JobIdVariables,
+    Layer,
+    RankVariables,
+    Software,
+)
 from trainwatch.ecosystem.startup_names import SLURM_STEP_DAEMON
 
 JOB_ID_VARIABLE = "SLURM_JOB_ID"
@@ -21,6 +29,7 @@ SOFTWARE = Software(
     task_numbers=("SLURM_PROCID",),
     line_prefixes=(r" {0,4}(\d{1,5}):(?: |$)",),  # `srun --label` prints this.
     message_starts=(SLURM_STEP_DAEMON, "srun:"),
+    host_mentions=(rf" ON {NAME} CANCELLED", rf"srun: error: {NAME}: task"),
     errors={
         r"Detected \d+ oom[-_]kill event": signatures.OOM_KILL,
         r"task \d+: Out Of Memory": signatures.OOM_KILL,

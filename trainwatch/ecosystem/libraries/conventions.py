@@ -1,6 +1,6 @@
 """Names that many libraries and training scripts share, and that belong to none of them."""
 
-from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.software import NAME, Software
 from trainwatch.ecosystem.tags import LineTag, Tag
 
 SOFTWARE = Software(
@@ -8,6 +8,7 @@ SOFTWARE = Software(
     frames={
         # Lightning and Transformers use the first name, and Keras the second.
         Tag.TRAINING_STEP: (r":(?:training_step|train_step)$",),
+        Tag.FORWARD: (r":forward$",),
         Tag.LOADS_SAMPLE: (r":__getitem__$",),
         Tag.SAVING: (r":save_checkpoint$",),
     },
@@ -28,4 +29,10 @@ SOFTWARE = Software(
             r"^[\w.]*master_process(?:\(\w*\))?$",
         ),
     },
+    host_mentions=(
+        rf"(?:\bhost(?:name)? *[:=] *'?|\bon node |://(?:[^/\s@]{{1,200}}@)?){NAME}",
+        r"(?<![\w.-])([A-Za-z][\w.-]{0,200}\.(?:edu|gov|internal|localdomain|ac\.\w\w))(?![\w(/.]*[\w(])",
+    ),
+    user_mentions=(rf"(?<!\S)~(?=\w+/){NAME}",),
+    websites=("github.com",),
 )

@@ -2,7 +2,7 @@
 
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Signature
-from trainwatch.ecosystem.software import Operator, Software
+from trainwatch.ecosystem.software import Container, Operator, Software
 from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 
 # A stack that starts in one of these functions is the main program's.
@@ -78,7 +78,9 @@ SOFTWARE = Software(
         LineTag.CHECKS_FILE: (r"\b(?:exists|is_?file|is_?dir|listdir|glob|access)\(",),
     },
     operators=(Operator(r"^sre_", REGULAR_EXPRESSION),),
+    containers=(Container("handlers", "addHandler", "Add each handler only once, or remove it after its use."),),
     sidecars=("resource_tracker", "semaphore_tracker"),
+    websites=("python.org",),
     errors={
         r"^MemoryError": signatures.ALLOCATION_FAILED,
         FAILED_START: Signature(

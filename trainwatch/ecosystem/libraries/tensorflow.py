@@ -14,6 +14,7 @@ SOFTWARE = Software(
     generated_files=(r"/__autograph_generated",),
     frames={Tag.NATIVE_LOADER: (r"/data/ops/iterator_ops\.py:",)},
     operators=(Operator(r"tensorflow::(\w+Op)\b", "{0}"),),
+    websites=("tensorflow.org",),
     errors={
         r"OOM when allocating tensor(?!.*device:CPU)": signatures.GPU_OUT_OF_MEMORY,
         r"Failed to get convolution algorithm": nvidia.LIBRARY_FAILED,

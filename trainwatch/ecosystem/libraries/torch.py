@@ -3,12 +3,19 @@
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.gpus import nvidia
 from trainwatch.ecosystem.signatures import Priority, Signature
-from trainwatch.ecosystem.software import Framework, Operator, Software
+from trainwatch.ecosystem.software import NAME, Container, Framework, Operator, Software
 from trainwatch.ecosystem.system import linux
 from trainwatch.ecosystem.tags import ErrorTopic, LineTag, Tag
 
 PROCESS_NAME_PREFIX = "pt_"  # It renames its processes and threads, as in pt_main_thread.
 SHARED_TENSOR_PREFIX = "/dev/shm/torch_"
+
+# These are parts of the advice for incidents that no error text explains.
+DROP_THE_GRAPH = "Store .item() or .detach() instead."
+TRACE_GPU_MEMORY = (
+    "Turn on torch.cuda.memory._record_memory_history() for a few steps, and compare two memory snapshots."
+)
+PROFILE_KERNELS = "torch.profiler shows which kernels take the time."
 
 # When a worker or a replica fails, the parent raises an error that quotes the original traceback.
 QUOTING_ERROR = r"Caught \w+ in (?:DataLoader worker process (\d{1,4})|replica|pin memory)"
@@ -83,11 +90,16 @@ SOFTWARE = Software(
     operators=(
         Operator(r"at::_ops::(\w+?)(?:_symint)?::|at::native::(?:\w+::)*([a-z]\w+?)(?:_symint)?\b", "aten::{0}"),
     ),
+    containers=(
+        Container(r"_\w+_hooks", r"register_\w*hook", "Register the hook only once, or call remove() on its handle."),
+    ),
     sidecars=("torch_shm_manager",),
     loader_workers=("pt_data_worker",),
     communication_threads=("gloo",),
     line_prefixes=(r"\[rank(\d{1,6})\]: ?",),
     message_starts=("[Rank",),
+    host_mentions=(rf"\bsocket to {NAME}", rf"(?:to|at) \[{NAME}\]:\d+"),
+    websites=("pytorch.org",),
     errors={
         r"Watchdog caught collective operation timeout": _COLLECTIVE_TIMEOUT,
         r"Timed out waiting \d+ms for (?:recv|send) operation": _COLLECTIVE_TIMEOUT,

@@ -8,4 +8,5 @@ SOFTWARE = Software(
     packages=("transformers",),
     source_trees=(r"/src/(transformers)/",),
     frames={Tag.SAVING: (r":save_pretrained$",)},
+    websites=("huggingface.co",),
 )

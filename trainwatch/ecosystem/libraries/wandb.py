@@ -1,6 +1,12 @@
 """Weights & Biases."""
 
-from trainwatch.ecosystem.software import Software
+from trainwatch.ecosystem.software import NAME, Software
 from trainwatch.ecosystem.tags import Tag
 
-SOFTWARE = Software("wandb", frames={Tag.HOUSEKEEPING: (r"/wandb/",)}, sidecars=(r"wandb[ -](?:service|core)",))
+SOFTWARE = Software(
+    "wandb",
+    frames={Tag.HOUSEKEEPING: (r"/wandb/",)},
+    sidecars=(r"wandb[ -](?:service|core)",),
+    summary_starts=("wandb:",),
+    user_mentions=(rf"logged in as:? {NAME}",),
+)

@@ -5,6 +5,7 @@ import math
 from trainwatch.detectors.slowdown.causes.diagnosis import EXPLAINS_FROM, MOSTLY, SlowdownDiagnosis
 from trainwatch.detectors.slowdown.comparison import Change, Comparison
 from trainwatch.ecosystem.gpus.nvidia import HEAT_ADVICE, POWER_ADVICE
+from trainwatch.ecosystem.libraries import torch
 from trainwatch.history.history import History
 from trainwatch.model import words
 from trainwatch.model.step_stats import GpuMeans
@@ -143,7 +144,7 @@ def more_work(history: History, comparison: Comparison) -> SlowdownDiagnosis | N
         evidence = f"{now.title} computes for {comparison.format_rise(seconds)}."
         if before.clock_mhz and now.clock_mhz:
             evidence += f" Its clocks are at {now.clock_mhz:.0f} MHz (baseline {before.clock_mhz:.0f} MHz)."
-        advice = "Check whether the inputs or the model have grown. torch.profiler shows which kernels take the time."
+        advice = f"Check whether the inputs or the model have grown. {torch.PROFILE_KERNELS}"
         if history.gpus.all[now.uuid].is_proven:
             summary = "each step gives the GPU more work"
             return SlowdownDiagnosis("code", summary, [evidence], advice, "medium", now, blames="trainer")
