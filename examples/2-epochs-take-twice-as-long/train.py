@@ -1,6 +1,6 @@
 """The learning rate drops just when the power supply gives in, and gets the blame."""
 
-import card
+import simulated_gpu
 import torch
 from tqdm import tqdm
 
@@ -20,7 +20,7 @@ def main():
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            card.work(0.6 if epoch > FAILS_AFTER else 0.3, is_braked=epoch > FAILS_AFTER)
+            simulated_gpu.work(0.6 if epoch > FAILS_AFTER else 0.3, is_braked=epoch > FAILS_AFTER)
             bar.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
         schedule.step()
 

@@ -2,7 +2,7 @@
 
 import random
 
-import card
+import simulated_gpu
 import torch
 
 CROP = 96
@@ -28,7 +28,7 @@ def main():
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        card.work(0.4)
+        simulated_gpu.work(0.4)
         if step % 10 == 0:
             print(f"step {step} loss {loss.item():.4f}")
 

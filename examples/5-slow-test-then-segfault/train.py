@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-import card
 import ctcbeam
+import simulated_gpu
 import torch
 from tqdm import tqdm
 
@@ -18,7 +18,7 @@ def train(model):
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        card.work(0.4)
+        simulated_gpu.work(0.4)
         print(f"step {step} loss {loss.item():.4f}")
 
 
