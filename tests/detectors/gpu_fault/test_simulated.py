@@ -1,5 +1,7 @@
 """Simulated readings of a faulty GPU, and of its healthy look-alikes."""
 
+from datetime import datetime
+
 import pytest
 from days import GB, MINUTE, Machine, rtx_3090
 from msgspec.structs import replace
@@ -33,6 +35,14 @@ def test_throttling_is_reported_only_if_it_lasts(lasts_s, expected):
         return rtx_3090(reasons=POWER_BRAKE if MINUTE < t < MINUTE + lasts_s else POWER_CAP)
 
     assert Machine(gpu=gpu, settings=COARSE).run(6 * MINUTE).incident_types == expected
+
+
+@pytest.mark.parametrize("fault", [{"reasons": POWER_BRAKE}, {"stuck_in": "nvmlDeviceGetPowerUsage"}])
+def test_a_fault_that_must_last_began_when_it_was_first_read(fault):
+    machine = Machine(gpu=lambda t: rtx_3090(**fault) if t >= MINUTE else rtx_3090(), settings=COARSE)
+    ((t, incident),) = machine.run(6 * MINUTE).opened
+    lasted = datetime.fromisoformat(incident.opened_at) - datetime.fromisoformat(incident.began_at)
+    assert t - lasted.total_seconds() == pytest.approx(MINUTE, abs=20)
 
 
 @pytest.mark.parametrize(("comes_late", "expected"), [("NVML", ["gpu_fault.xid"]), ("the program", [])])

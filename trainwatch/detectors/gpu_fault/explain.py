@@ -49,7 +49,7 @@ def write_incident(history: History, gpu: GpuHistory, cause: GpuFaultCause, sinc
     headline = f"{gpu.last.title} {_what_happened(history, gpu.last, cause)}"
     if xids:
         headline += ": " + ", ".join(map(_xid_with_meaning, xids[:XIDS_IN_HEADLINE]))
-    incident = new_incident(history, "gpu_fault", cause, headline)
+    incident = new_incident(history, "gpu_fault", cause, headline, _began_at(history, gpu, cause))
     name_gpu(history, incident, gpu.last.uuid)
     incident.advice = [known_xid.advice if known_xid else _ADVICE[cause]]
 
@@ -66,6 +66,13 @@ def write_incident(history: History, gpu: GpuHistory, cause: GpuFaultCause, sinc
         incident.evidence.append(f"The Xid names no process, and pid {neighbours[0].pid} also uses this GPU.")
         incident.confidence = "medium"
     return incident
+
+
+def _began_at(history: History, gpu: GpuHistory, cause: GpuFaultCause) -> float | None:
+    """Returns when a fault that had to last began. An error is reported as soon as it is seen, so that gives None."""
+    if cause in ("power", "thermal"):
+        return history.now - history.settings.speed.hold_s
+    return gpu.silent_since if cause == "lost" else None
 
 
 def _what_happened(history: History, gpu: Gpu, cause: GpuFaultCause) -> str:
