@@ -85,5 +85,5 @@ def _not_memory(comparison: Comparison, diagnosis: SlowdownDiagnosis) -> str | N
     if diagnosis.cause == "memory_pressure" or comparison.explained_by("memory") >= RULED_OUT_BELOW or not before:
         return None
     if abs(now / before - 1) <= UNCHANGED_WITHIN:
-        return f"memory growth (the training process uses {words.size(now)}, baseline {words.size(before)})"
+        return f"memory growth (the training process has an RSS of {words.size(now)}, baseline {words.size(before)})"
     return _if_unchanged(comparison, "memory pressure", "the wait for memory", comparison.per_step("memory"))
