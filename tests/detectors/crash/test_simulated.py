@@ -196,3 +196,22 @@ def test_the_victim_of_an_oom_kill_is_a_large_process_that_died_at_that_time(wor
         history.feed(records.Sample([main, worker] if t < dies_at else [main], described if t == 0 else [], t=t))
         history.feed(records.Resources(oom_kills=1 if t == 20 else 0, t=t))
     assert find_oom_victim(history) is (history.processes.known(MAIN + 1) if is_victim else None)
+
+
+@pytest.mark.parametrize(
+    ("open_files", "error", "cause"),
+    [
+        pytest.param([1020], "cannot read shard 63", "fd_limit", id="at the limit"),
+        pytest.param([500, 700, 900], "cannot read shard 63", "fd_limit", id="reached it after the last check"),
+        pytest.param([500, 700, 900, 4], "cannot read shard 63", "fd_limit", id="checked as it exits"),
+        pytest.param([500, 700, 900, 900], "cannot read shard 63", "exception", id="stopped rising"),
+        pytest.param([300, 500, 700], "cannot read shard 63", "exception", id="still far from it"),
+        pytest.param([900, 900, 900], "cannot read shard 63", "exception", id="many but steady"),
+        pytest.param([20, 21, 900], "cannot read shard 63", "exception", id="one jump"),
+        pytest.param([500, 700, 900], "shapes do not match", "exception", id="an error about something else"),
+    ],
+)
+def test_a_vague_error_is_blamed_on_descriptors_only_if_they_ran_out(open_files, error, cause):
+    checks = [records.Resources(open_files=count, open_files_limit=1024) for count in open_files]
+    incident = crash_after(*checks, traceback(f"RuntimeError: {error}"), records.Resources())
+    assert incident.cause == cause

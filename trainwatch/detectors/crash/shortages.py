@@ -36,7 +36,7 @@ def shortage_behind(history: History, error: str) -> Shortage | None:
         return None
     # Whole words are compared, so that "thread" is not "read", and "profile" is not "file".
     error_words = {word.lower() for word in _WORD.findall(error.replace("I/O", "IO"))}
-    if error_words & _OPENING_WORDS and (shortage := out_of_descriptors(history)):
+    if error_words & _OPENING_WORDS and (shortage := out_of_descriptors(history) or _nearing_descriptor_limit(history)):
         return shortage
     return out_of_space(history, suspects_shm=False) if error_words & _WRITING_WORDS else None
 
@@ -47,9 +47,29 @@ def out_of_descriptors(history: History) -> Shortage | None:
     if usage := history.gauges.latest:
         counts += [(process.files, process.files_limit) for process in usage.processes]
     for open_files, limit in counts:
-        if open_files and limit and open_files >= (1 - SPARE_DESCRIPTORS_SHARE) * limit:
+        if open_files and limit and _is_at_limit(open_files, limit):
             return Shortage("fd_limit", f"At the last check, a process had {open_files} of at most {limit} files open.")
     return None
+
+
+def _nearing_descriptor_limit(history: History) -> Shortage | None:
+    """Finds a leak so fast that it reached the limit between two checks."""
+    checks = [(reading.open_files, reading.open_files_limit) for reading in history.resources if reading.open_files]
+    # A check may catch the job after it has closed its files on its way out.
+    while len(checks) > 1 and checks[-1][0] < checks[-2][0]:
+        checks.pop()
+    if len(checks) < 3:
+        return None
+    (first, _), (second, _), (last, limit) = checks[-3:]
+    # The smaller of two rises counts, because a single jump may only mean that another process was checked.
+    if limit and _is_at_limit(last + min(second - first, last - second), limit):
+        rise = f"rose from {first} to {last}, of at most {limit}"
+        return Shortage("fd_limit", f"Just before the error, the open files of a process {rise}.")
+    return None
+
+
+def _is_at_limit(open_files: int, limit: int) -> bool:
+    return open_files >= (1 - SPARE_DESCRIPTORS_SHARE) * limit
 
 
 def out_of_space(history: History, suspects_shm: bool) -> Shortage | None:
