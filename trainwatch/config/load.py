@@ -11,7 +11,6 @@ from typing import Any
 
 from trainwatch.config.keys import assign
 from trainwatch.config.settings import Settings
-from trainwatch.model.codec import decode_text
 from trainwatch.model.errors import TrainwatchError
 
 # Both are far above what a real config needs. They keep a wrong file from using up memory or Python's stack.
@@ -85,6 +84,9 @@ def _apply(settings: Settings, entries: dict[str, Any], path: Path) -> Settings:
 
 
 def _read(path: Path) -> dict[str, Any]:
+    # The codec is slow to import, which would delay the start of every job that has no config file.
+    from trainwatch.model.codec import decode_text
+
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
