@@ -58,6 +58,14 @@ class BlindSpot(Struct):
     fix: str
 
 
+class LastCheckpoint(Struct):
+    """The newest checkpoint that the job has written."""
+
+    path: str
+    age_s: float  # It was last written this long before the snapshot.
+    step: int | None = None
+
+
 class Snapshot(Struct, kw_only=True):
     """What a watcher knows about its job at one moment."""
 
@@ -100,3 +108,15 @@ class Snapshot(Struct, kw_only=True):
     functions: list[FunctionTime] = []
     profiled_s: float = 0.0  # The phases are estimated from profiles of this much of the training.
     workload: dict[str, str] = {}  # The job last printed these sizes of its work, such as {"batch size": "64"}.
+    total_steps: float | None = None  # The run ends when `step` reaches this.
+    total_epochs: float | None = None
+    remaining_s: float | None = None  # It is None while the job stalls, and once it has ended.
+    epoch_step: float | None = None  # These three are of the current epoch, as the job's own bar or counter shows it.
+    epoch_steps: float | None = None
+    epoch_remaining_s: float | None = None
+    learning_rate: float | None = None
+    gradient_norm: float | str | None = None  # As with the loss, one that is not finite is text.
+    validation: dict[str, float | str] = {}  # This has the latest value of each metric, by the job's name for it.
+    last_checkpoint: LastCheckpoint | None = None
+    is_working: bool = False  # No step is seen now, but the job is at work, as in start-up or a long evaluation.
+    unseen: list[str] = []  # Each says what the watcher cannot see of this job, and what to do about it.

@@ -1,0 +1,117 @@
+"""Puts a snapshot's main figures into short phrases, so that `ps`, `status` and the reports all say the same.
+
+Each function returns an empty string for what the job does not show.
+"""
+
+import math
+import os
+
+from trainwatch.model import words
+from trainwatch.model.snapshot import Snapshot
+
+MEMORY_MEANING = "in all processes, without memory-mapped files"
+# A pause is shown only once it is longer than both of these, so that the gap between two steps is not.
+MIN_PAUSE_S = 10.0
+MIN_PAUSE_STEPS = 3
+
+
+def training_facts(now: Snapshot) -> dict[str, str]:
+    """Returns how far the job has got and how well it learns, by label. What it does not show is left out."""
+    facts = {
+        "Progress": progress(now),
+        "Time left": _time_left(now, "{}", "{} in this epoch"),
+        "Loss": number(now.loss),
+        "Learning rate": number(now.learning_rate),
+        "Gradient norm": number(now.gradient_norm),
+        "Validation": validation(now),
+        "Checkpoint": checkpoint(now),
+    }
+    return {label: text for label, text in facts.items() if text}
+
+
+def steps(now: Snapshot) -> str:
+    """Returns "58 of 300 (19%)", or "58" where the total is not known."""
+    if now.step is None:
+        return ""
+    if not now.total_steps:
+        return number(now.step)
+    # Rounding up would show 100% before the end.
+    return f"{number(now.step)} of {number(now.total_steps)} ({math.floor(100 * now.step / now.total_steps)}%)"
+
+
+def epochs(now: Snapshot) -> str:
+    """Returns "3 of 10", or "3" where the total is not known."""
+    if now.epoch is None:
+        return ""
+    return f"{number(now.epoch)} of {number(now.total_epochs)}" if now.total_epochs else number(now.epoch)
+
+
+def progress(now: Snapshot) -> str:
+    """Returns a phrase such as "step 658 of 3000 (21%), epoch 3 of 10, 58 of 300 in this epoch"."""
+    phrases = [f"{name} {text}" for name, text in (("step", steps(now)), ("epoch", epochs(now))) if text]
+    if now.epoch_step is not None and now.epoch_steps and not now.total_steps:
+        phrases.append(f"{number(now.epoch_step)} of {number(now.epoch_steps)} in this epoch")
+    return ", ".join(phrases)
+
+
+def time_left(now: Snapshot) -> str:
+    """Returns "3 min 51 s left", or "40 s left in this epoch" where the number of epochs is not known."""
+    return _time_left(now, "{} left", "{} left in this epoch")
+
+
+def activity(now: Snapshot) -> str:
+    """Returns "at work" or "no progress for 16 s" while no steps are seen, and nothing while they are."""
+    if now.ending:
+        return ""
+    if now.is_working:
+        return "at work"
+    is_paused = now.quiet_s >= max(MIN_PAUSE_S, MIN_PAUSE_STEPS * (now.step_s or 0.0))
+    return f"no progress for {words.duration(now.quiet_s)}" if is_paused else ""
+
+
+def validation(now: Snapshot) -> str:
+    """Returns a phrase such as "loss 0.41, accuracy 0.87"."""
+    return ", ".join(f"{name} {number(value)}" for name, value in now.validation.items())
+
+
+def checkpoint(now: Snapshot) -> str:
+    """Returns a phrase such as "out/checkpoint-500 (step 500), 2 min ago"."""
+    saved = now.last_checkpoint
+    if saved is None:
+        return ""
+    path = saved.path.removeprefix(os.path.join(now.job.cwd, "")) if now.job.cwd else saved.path
+    step = "" if saved.step is None else f" (step {saved.step})"
+    return f"{path}{step}, {words.duration(max(saved.age_s, 1.0))} {'before the end' if now.ending else 'ago'}"
+
+
+def memory(now: Snapshot) -> str:
+    """Returns the job's memory, such as "664 MB". `MEMORY_MEANING` says what that counts."""
+    return words.size(now.memory_bytes) if now.memory_bytes else ""
+
+
+def number(value: float | str | None) -> str:
+    """Returns a count in full, and any other value with four digits."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    exact = words.json_number(value)
+    return str(exact) if isinstance(exact, int) else f"{value:.4g}"
+
+
+def countdown(seconds: float) -> str:
+    """Returns a duration in two units, such as "3 min 51 s", so that it can be seen to fall."""
+    whole_s = math.ceil(seconds)
+    if whole_s < words.MINUTE_S:
+        return f"{whole_s} s"
+    if whole_s < words.HOUR_S:
+        return f"{whole_s // words.MINUTE_S} min {whole_s % words.MINUTE_S} s"
+    if whole_s < words.DAY_S:
+        return f"{whole_s // words.HOUR_S} h {whole_s % words.HOUR_S // words.MINUTE_S} min"
+    return f"{words.count(whole_s // words.DAY_S, 'day')} {whole_s % words.DAY_S // words.HOUR_S} h"
+
+
+def _time_left(now: Snapshot, of_the_run: str, of_the_epoch: str) -> str:
+    if now.ending:
+        return ""
+    if now.remaining_s is not None:
+        return of_the_run.format(countdown(now.remaining_s))
+    return "" if now.epoch_remaining_s is None else of_the_epoch.format(countdown(now.epoch_remaining_s))
