@@ -61,7 +61,8 @@ def _wandb_values(items):
                     if not inner_name.startswith("_"):
                         yield name + "/" + inner_name, value
         except ValueError:  # The value is text or a list.
-            pass
+            if probe.is_jobs_exception():
+                raise
 
 
 def follow_mlflow(metric):

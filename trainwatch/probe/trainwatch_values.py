@@ -132,4 +132,5 @@ class Log(object):
             for series in list(self.series.values()):
                 series.flush()
         except Exception:
-            pass
+            if probe.is_jobs_exception():
+                raise
