@@ -110,6 +110,12 @@ def latest_run() -> Path:
     return runs[-1]
 
 
+def state_folder() -> Path:
+    """Returns where trainwatch keeps what outlasts a run."""
+    state = os.environ.get("XDG_STATE_HOME", "")
+    return Path(state if os.path.isabs(state) else os.path.expanduser("~/.local/state")) / "trainwatch"
+
+
 def as_file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+|^\.", "_", text)[:_MAX_NAME_CHARS]
 

@@ -50,6 +50,7 @@ CODE = _file_type(r"code\.json\.gz|\.code", rb'\{"code":\{')
 REQUEST = _file_type(r"\.request", rb"[0-9a-f]{8}(?:\+stacks)? +$")
 PEER_FILE = _file_type(r".+\.digest|bulletin|stop", rb'\{"(?:host|merger)":"')
 SUMMARY = _file_type(rf"\d{{14}}-[0-9a-f]{{6}}\.json|{_DRAFT}", rb'\{"(?:format":\d+,"unix_time|name)":')
+KNOWN_RUN = _file_type(rf"[0-9a-f]{{16}}\.json|{_DRAFT}", rb'\{"run":"[\w+/=]')
 
 IN_A_RECORDING = (JOURNAL, SEGMENT, MANIFEST, SNAPSHOT, CODE)
 

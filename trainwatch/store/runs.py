@@ -17,7 +17,7 @@ import msgspec
 from trainwatch.model import codec, step_stats
 from trainwatch.model.records import Started
 from trainwatch.model.step_stats import RunSummary
-from trainwatch.store.folder import replace_durably
+from trainwatch.store.folder import replace_durably, state_folder
 from trainwatch.store.ownership import SUMMARY, entries_of
 
 # These keep the history small. Runs are counted for each command.
@@ -42,10 +42,7 @@ class RunStore:
     """Reads and writes the history for one run of one command. Its methods raise OSError."""
 
     def __init__(self, started: Started, name: str) -> None:
-        state = os.environ.get("XDG_STATE_HOME", "")
-        if not os.path.isabs(state):
-            state = os.path.expanduser("~/.local/state")
-        self._root = Path(state) / "trainwatch"
+        self._root = state_folder()
         self._started = started
         self._name = name
         key = codec.encode([started.host, started.cwd, started.command])
