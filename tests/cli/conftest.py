@@ -14,7 +14,7 @@ def cli(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.delenv("TRAINWATCH_NOTIFY", raising=False)
     # Either of these would take pytest's own process with it.
-    monkeypatch.setattr("trainwatch.job.launch.become_front", lambda *_, **__: pytest.fail("the job was started"))
+    monkeypatch.setattr("trainwatch.job.planner.hand_over", lambda *_, **__: pytest.fail("the job was started"))
     monkeypatch.setattr(os, "_exit", sys.exit)
 
     def run(*arguments):

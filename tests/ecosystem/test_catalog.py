@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from trainwatch.ecosystem import environment, output, packages
+from trainwatch.ecosystem import environment, job_ids, output, packages
 from trainwatch.ecosystem.catalog import all_software
 from trainwatch.ecosystem.errors import signal_in, signature_of, topic_of
 from trainwatch.ecosystem.keywords import keywords_of
@@ -18,7 +18,7 @@ PATTERNS = [*TABLES, "source_trees", "generated_files", "sidecars", "compilers",
 PATTERNS += ["line_prefixes", "errors", "abort_messages", "exit_reports", "signal_mentions", "refusals"]
 PATTERNS += ["host_mentions", "user_mentions"]
 NAMES = ["packages", "training_calls", "point_to_point", "operators", "launchers", "clients", "loader_workers"]
-NAMES += ["ranks", "task_numbers", "message_starts", "containers", "summary_starts", "websites"]
+NAMES += ["ranks", "message_starts", "containers", "summary_starts", "websites"]
 
 
 def facts(field):
@@ -133,7 +133,7 @@ def test_an_error_about_the_gpu_and_memory_is_about_the_gpu():
     ],
 )
 def test_the_outermost_launcher_names_the_job(variables, job_id):
-    assert environment.job_id_in(variables) == job_id
+    assert job_ids.job_id_in(variables) == job_id
 
 
 def test_the_innermost_launcher_names_the_rank_and_a_local_rank_counts_on_the_first_node_only():
@@ -143,7 +143,7 @@ def test_the_innermost_launcher_names_the_rank_and_a_local_rank_counts_on_the_fi
 
 
 def test_tasks_are_told_by_their_variables():
-    assert [environment.is_later_task({"SLURM_PROCID": number}) for number in "01"] == [False, True]
+    assert [job_ids.is_later_task({"SLURM_PROCID": number}) for number in "01"] == [False, True]
     assert [variables.world_size for variables in environment.task_variables({"SLURM_PROCID": "0"})] == ["SLURM_NTASKS"]
     assert environment.task_variables({"RANK": "0"}) == []
 
@@ -156,4 +156,4 @@ def test_a_process_with_several_frameworks_is_taken_to_train_with_the_likeliest(
 
 def test_slurms_job_id_wins_over_those_of_other_schedulers():
     variables = {"SLURM_JOB_ID": "1", "SLURM_STEP_ID": "0", "PBS_JOBID": "2", "LSB_JOBID": "3"}
-    assert environment.job_id_in(variables) == "slurm-1.0"
+    assert job_ids.job_id_in(variables) == "slurm-1.0"

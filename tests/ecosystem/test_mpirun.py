@@ -2,7 +2,7 @@
 
 import pytest
 
-from trainwatch.ecosystem import environment
+from trainwatch.ecosystem import job_ids
 
 VERSION_4 = {
     "PMIX_NAMESPACE": "983040001",
@@ -15,7 +15,7 @@ REACHED_BY_SSH = {}
 
 
 def job_id(version, node):
-    return environment.job_id_in(version | node | {"OMPI_UNIVERSE_SIZE": "2"})
+    return job_ids.job_id_in(version | node | {"OMPI_UNIVERSE_SIZE": "2"})
 
 
 @pytest.mark.parametrize("version", [VERSION_4, VERSION_5])
@@ -35,8 +35,8 @@ def test_two_mpiruns_are_two_jobs_even_if_their_namespaces_collide():
     ids=["srun --mpi=pmix", "MPICH, which uses srun for every node"],
 )
 def test_a_step_that_covers_all_nodes_still_names_the_job(variables):
-    assert environment.job_id_in(REACHED_BY_SRUN | variables) == "slurm-7.0"
+    assert job_ids.job_id_in(REACHED_BY_SRUN | variables) == "slurm-7.0"
 
 
 def test_only_the_first_rank_of_mpich_speaks_for_the_job():
-    assert [environment.is_later_task(REACHED_BY_SRUN | {"PMI_RANK": rank}) for rank in "01"] == [False, True]
+    assert [job_ids.is_later_task(REACHED_BY_SRUN | {"PMI_RANK": rank}) for rank in "01"] == [False, True]

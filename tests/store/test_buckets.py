@@ -34,15 +34,15 @@ def test_a_folder_whose_files_are_final_is_refused_with_the_fix(tmp_path, monkey
     monkeypatch.setattr(Path, "replace", refusing(errno.ENOSYS))
     monkeypatch.setattr(Path, "unlink", refusing(errno.EPERM))
     with pytest.raises(OSError, match="mounted S3 bucket") as raised:
-        folder.create_run(tmp_path, ["python"])
+        folder.create_run(tmp_path, "python")
     assert "Choose another folder with --out DIR" in folder.cannot_write(tmp_path, raised.value)
     assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 1
 
 
 def test_a_folder_that_is_only_full_is_kept_and_the_check_leaves_nothing(tmp_path, monkeypatch):
-    assert folder.create_run(tmp_path, ["python"]) == tmp_path
+    assert folder.create_run(tmp_path, "python") == tmp_path
     monkeypatch.setattr(Path, "replace", refusing(errno.ENOSPC))
-    assert folder.create_run(tmp_path, ["python"]) == tmp_path
+    assert folder.create_run(tmp_path, "python") == tmp_path
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 

@@ -24,10 +24,12 @@ def attach(pid: int, logs: tuple[Path, ...], **option_values: Any) -> int:
     Ctrl-C detaches and leaves the job running. The action restart works only with `trainwatch run`.
     """
     require_linux()
-    from trainwatch.cli.begin import WatchOptions, begin, redactor_for
-    from trainwatch.job.front import STOPPED_BY_TRAINWATCH
+    from trainwatch.cli.begin import WatchOptions, begin
+    from trainwatch.job.statuses import STOPPED_BY_TRAINWATCH
+    from trainwatch.parse.redact import redactor_for
     from trainwatch.sensors import procfs
     from trainwatch.watch import attach as attaching
+    from trainwatch.watch.watcher_spec import WatcherSpec
 
     options = WatchOptions(**option_values)
     settings = options.settings()
@@ -39,9 +41,9 @@ def attach(pid: int, logs: tuple[Path, ...], **option_values: Any) -> int:
         _check_log(log)
     pid = attaching.job_behind(pid)
     environment = procfs.environment_of(pid)
-    redactor = redactor_for(settings, environment)
+    redactor = redactor_for(settings.notify, environment)
     command = redactor.command(procfs.command_of(pid))
-    spec = begin(command, settings, options, environment, f"{script(command) or 'the job'} (pid {pid})")
+    spec = WatcherSpec.first(begin(command, script(command) or "job", settings, options, environment, f" (pid {pid})"))
     was_stopped = attaching.attach(pid, spec, redactor, [str(log) for log in logs])
     return STOPPED_BY_TRAINWATCH if was_stopped else 0
 

@@ -9,13 +9,12 @@ from typing import NamedTuple
 from trainwatch.cli.options import load_settings, say, with_receivers
 from trainwatch.concurrency import SingleFlightWorker
 from trainwatch.config.settings import Settings
-from trainwatch.ecosystem import environment
+from trainwatch.ecosystem import job_ids
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.parse.redact import Redactor, secrets_in
 from trainwatch.sensors import programs
 from trainwatch.store.buckets import caching_driver_of
 from trainwatch.store.folder import HANGS_AFTER_S, as_file_name, cannot_write, create_run
-from trainwatch.watch.watcher_spec import WatcherSpec
+from trainwatch.watch.assignment import Assignment
 
 
 class WatchOptions(NamedTuple):
@@ -46,26 +45,23 @@ class WatchOptions(NamedTuple):
         return settings
 
 
-def redactor_for(settings: Settings, environment: Mapping[str, str]) -> Redactor:
-    """Returns a redactor that knows the secrets in the job's environment and in the notification URLs."""
-    redactor = Redactor()
-    redactor.learn_environment(environment)
-    redactor.learn(secret for url in settings.notify for secret in secrets_in(url))
-    return redactor
-
-
 def begin(
-    command: list[str], settings: Settings, options: WatchOptions, job_environment: Mapping[str, str], description: str
-) -> WatcherSpec:
-    """Creates the run's folder, prints "watching `description`", and returns what the watcher needs to start."""
-    is_later_task = environment.is_later_task(os.environ)
+    command: list[str],
+    name: str,
+    settings: Settings,
+    options: WatchOptions,
+    job_environment: Mapping[str, str],
+    detail: str,
+) -> Assignment:
+    """Creates the run's folder, prints "watching" with `name` and `detail`, and returns the watcher's assignment."""
+    is_later_task = job_ids.is_later_task(os.environ)
     quiet = options.quiet or is_later_task
-    job_id = options.job_id or environment.job_id_in(job_environment)
-    folder = _create_folder(options.out, command, job_id)
+    job_id = options.job_id or job_ids.job_id_in(job_environment)
+    folder = _create_folder(options.out, name, job_id)
     if not quiet:
         destination = f"; incidents go to {folder}" if folder else ""
-        say(f"watching {description}{destination}")
-    spec = WatcherSpec(command, settings, _as_bytes(folder), _as_bytes(programs.find_py_spy()), quiet)
+        say(f"watching {name}{detail}{destination}")
+    spec = Assignment(command, settings, _as_bytes(folder), _as_bytes(programs.find_py_spy()), quiet)
     spec.job_id = job_id and as_file_name(job_id)
     spec.is_one_job = bool(options.job_id)
     spec.is_later_task = is_later_task
@@ -90,12 +86,12 @@ def _check_metrics(file: str) -> None:
         raise TrainwatchError(f"metrics.file: cannot write {file}", hint)
 
 
-def _create_folder(out: Path | None, command: list[str], job_id: str | None) -> Path | None:
+def _create_folder(out: Path | None, name: str, job_id: str | None) -> Path | None:
     """Returns the run's folder, or None after a warning. A mount that fails or hangs must not hold up the job."""
 
     def create() -> Path | OSError:
         try:
-            return create_run(out, command, job_id)
+            return create_run(out, name, job_id)
         except OSError as error:
             return error
 

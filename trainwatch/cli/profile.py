@@ -47,7 +47,7 @@ def profile(job: Path | None, seconds: int, flamegraph: Path | None, form: str) 
     ranks and workers on this machine are profiled, and none is paused.
     """
     require_linux()
-    from trainwatch.cli.begin import redactor_for
+    from trainwatch.parse.redact import redactor_for
     from trainwatch.sensors import procfs, programs
     from trainwatch.sensors.flame_graph import FlameGraph
     from trainwatch.sensors.pyspy import HOW_TO_INSTALL
@@ -59,7 +59,7 @@ def profile(job: Path | None, seconds: int, flamegraph: Path | None, form: str) 
     target, settings, py_spy = _target(job), load_settings(None, None, ()), programs.find_py_spy()
     if py_spy is None:
         raise TrainwatchError("py-spy was not found", HOW_TO_INSTALL)
-    redactor = redactor_for(settings, procfs.environment_of(target.pid))
+    redactor = redactor_for(settings.notify, procfs.environment_of(target.pid))
     _exit_in_order_on_signals()
     with contextlib.ExitStack() as helpers:
         session = helpers.enter_context(contextlib.closing(Session(target, settings, redactor, py_spy)))

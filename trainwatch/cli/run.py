@@ -1,6 +1,7 @@
 """Defines `trainwatch run`."""
 
 import contextlib
+import itertools
 import os
 from typing import Any
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from trainwatch.cli.options import examples, require_linux, watching_options
 from trainwatch.config.settings import Settings
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.parse.commands import script
+from trainwatch.parse.commands import program, script_path
 
 # Tracing slows the job and idles its GPU, so these would be about trainwatch itself.
 _MUTED_WHILE_TRACING = ("slowdown", "bottleneck", "gpu_idle")
@@ -52,8 +53,9 @@ def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, trace_nan: boo
     started.
     """
     require_linux()
-    from trainwatch.cli.begin import WatchOptions, begin, redactor_for
-    from trainwatch.job.launch import become_front, check_command
+    from trainwatch.cli.begin import WatchOptions, begin
+    from trainwatch.job import planner
+    from trainwatch.job.command import check_command
 
     options = WatchOptions(**option_values)
     settings = options.settings()
@@ -63,30 +65,33 @@ def run(command: tuple[str, ...], no_probe: bool, no_relay: bool, trace_nan: boo
             raise TrainwatchError(f"{name} needs the probe", "Leave out --no-probe")
         settings = _for_tracing(settings)
     check_command(command)
-    redactor = redactor_for(settings, os.environ)
-    redacted_command = redactor.command([_as_utf8(word) for word in command])
-    description = script(redacted_command)
+    detail = ""
     if no_probe:
-        description += " without the probe (no count of optimizer steps, no stack dump on a crash)"
+        detail = " without the probe (no count of optimizer steps, no stack dump on a crash)"
     elif settings.probe.trace_nan:
-        description += " and tracing NaNs (the job is slower, and torch.compile and tf.function are off)"
-    spec = begin(redacted_command, settings, options, os.environ, description)
+        detail = " and tracing NaNs (the job is slower, and torch.compile and tf.function are off)"
+    spec = begin(list(map(_as_utf8, command)), _as_utf8(_name_of(command)), settings, options, os.environ, detail)
     spec.probe = not no_probe
-    spec.secrets = tuple(map(_as_utf8, redactor.known))
     # If stdout or stderr is a log file, what it holds now is from before this job.
     for fd in (1, 2):
         with contextlib.suppress(OSError):
             output = os.fstat(fd)
             spec.output_sizes[output.st_ino] = output.st_size
     probe_options = [option for option in ("tensors", "trace_nan") if getattr(settings.probe, option)]
-    become_front(
-        command,
+    planner.hand_over(
+        list(command),
         probe_options=None if no_probe else probe_options,
         relay=not no_relay,
         restarts="restart" in settings.on.values(),
-        analyser="trainwatch.watch.analyser",
         spec=msgspec.msgpack.encode(spec),
     )
+
+
+def _name_of(command: tuple[str, ...]) -> str:
+    """Returns the job's script, or else its program. Secrets are not hidden yet, so it must be a file or a module."""
+    word = script_path(command)
+    is_module = ("-m", word) in itertools.pairwise(command)
+    return os.path.basename(word) if is_module or os.path.exists(word) else program(command)
 
 
 def _for_tracing(settings: Settings) -> Settings:

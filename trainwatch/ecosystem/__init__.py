@@ -10,5 +10,5 @@ its file and is imported from there.
 
 This package needs only the standard library, and reads nothing but its own modules. Importing one file does not load
 the others, and a pattern is compiled when it is first used. `trainwatch.job` imports only
-`startup_names.py`.
+`startup_names.py`, and the job's start otherwise waits only for `job_ids.py`.
 """

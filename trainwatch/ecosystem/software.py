@@ -24,19 +24,10 @@ IN_CONTAINER = "inside the container, in front of the training command"
 
 
 class Layer(IntEnum):
-    """How launchers nest, outermost first. The outermost one names the job, and the innermost one names the rank."""
+    """How launchers nest, outermost first. The innermost one names the rank."""
 
-    SCHEDULER = auto()
     MPI = auto()
     TRAINING = auto()
-
-
-class JobIdVariables(NamedTuple):
-    """The environment variables that identify a job."""
-
-    job: str
-    step: str = ""
-    default: str = ""  # The variable has this value if the user gave no id.
 
 
 class RankVariables(NamedTuple):
@@ -144,10 +135,8 @@ class Software(NamedTuple):
 
     # Its environment variables.
     layer: Layer = Layer.TRAINING
-    job_id: JobIdVariables | None = None
     ranks: tuple[RankVariables, ...] = ()  # If several are set, the first one counts.
     tasks: RankVariables | None = None  # Its tasks may be the ranks of one job, or separate jobs of a sweep.
-    task_numbers: tuple[str, ...] = ()  # These variables number the processes that print to one log.
 
     # Its output.
     line_prefixes: Patterns = ()  # It puts these in front of each line. A group is the rank.

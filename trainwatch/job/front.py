@@ -14,9 +14,10 @@ from trainwatch.job.analyser_link import AnalyserLink
 from trainwatch.job.channels import Channel, open_channels, point_at_devnull
 from trainwatch.job.forwarding import SignalForwarder
 from trainwatch.job.group import OwnGroup, terminal_to_share
+from trainwatch.job.planner import reserve_standard_fds
 from trainwatch.job.signals import HANDLED
+from trainwatch.job.statuses import STOPPED_BY_TRAINWATCH, TRAINWATCH_FAILED
 
-STOPPED_BY_TRAINWATCH = 124  # This is the status with which timeout(1) says that it ended its command.
 # Once the job has ended, the analyser gets this long for its last line and its files, and less after Ctrl-C.
 ANALYSER_MAY_TAKE_S = 5.0
 ANALYSER_IN_A_HURRY_S = 1.0
@@ -220,14 +221,19 @@ def close_inherited() -> None:
             continue
 
 
-def reserve_standard_fds() -> None:
-    """Fills a closed stdin, stdout or stderr, so that no descriptor of ours takes its number.
-
-    The placeholders are not inherited, so for the job it stays closed.
-    """
-    while (placeholder := os.open(os.devnull, os.O_RDWR)) <= 2:
-        pass
-    os.close(placeholder)
+def wait_for_plan(planner: int, pipe: int, mask: list[int]) -> dict[str, object]:
+    """Returns the planner's part of the plan, or ends as the planner did. Meanwhile a signal has its usual effect."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    try:
+        with open(pipe, "rb") as file:
+            plan: dict[str, object] = marshal.load(file)
+    except EOFError:
+        end_as(os.waitstatus_to_exitcode(os.waitpid(planner, 0)[1]))
+    # From here on no signal is lost: it stays pending until the job is there to receive it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED)
+    return plan
 
 
 def start_again(plan: dict[str, object], spec: bytes) -> None:
@@ -247,11 +253,15 @@ def main() -> None:
         plan = marshal.load(file)
     reserve_standard_fds()
     spawn.name_this_process("trainwatch")
+    inherited_children = spawn.children_so_far()
+    if "planner" in plan:  # A restart has the whole plan.
+        planner, from_planner = plan.pop("planner")
+        plan |= wait_for_plan(planner, from_planner, plan["mask"])
+        inherited_children = [pid for pid in inherited_children if pid != str(planner)]
     spawn.adopt_orphans()
     if plan["restarts"] and os.path.isfile("/proc/self/fd/0"):  # Each start of the job reads the same input.
         first_position = plan.setdefault("stdin_at", os.lseek(0, 0, os.SEEK_CUR))
         os.lseek(0, first_position, os.SEEK_SET)
-    inherited_children = spawn.children_so_far()
     environment = dict(plan["environment"])
     terminal = terminal_to_share()
     try:
@@ -261,8 +271,8 @@ def main() -> None:
         outputs = {target: channel.job_end for channel in channels for target in channel.targets}
         job = spawn.start_job(plan["command"], environment, outputs, plan["mask"], plan["ignored"], terminal)
     except OSError as error:
-        spawn.say(f"error: cannot start the job: {error.strerror}. Check the limits that `ulimit -a` shows")
-        os._exit(spawn.TRAINWATCH_FAILED)
+        spawn.say_cannot_start(error)
+        os._exit(TRAINWATCH_FAILED)
     if not plan["restarts"]:
         close_inherited()
     for channel in channels:

@@ -12,6 +12,7 @@ _SHEBANG_MAX_BYTES = 256  # The kernel reads no more of a script's first line (B
 _MESSAGES_BYTES = 1 << 18  # This holds what a talkative job sends between two samples. Beyond it, messages are lost.
 _SET_PIPE_SIZE = 1031  # This is F_SETPIPE_SZ in <linux/fcntl.h>.
 _PYTHON = re.compile(rb"(?:python|pypy)[\d.]*[mtd]*")
+_IGNORES_PYTHONPATH = re.compile(rb"(?:-\w+ )*-[a-zA-VYZ]*[IES]")
 # These run the command that follows them, and do not look at PYTHONPATH.
 _WRAPPERS = b"env nice ionice nohup setsid stdbuf taskset numactl chrt time timeout flock unshare uv".split()
 
@@ -76,7 +77,7 @@ def _starts_python(command: list[bytes]) -> bool:
 
 def _ignores_pythonpath(arguments: list[bytes]) -> bool:
     """Decides whether Python's options include -I, -E or -S, with which it does not load the probe."""
-    return bool(re.match(rb"(?:-\w+ )*-[a-zA-VYZ]*[IES]", b" ".join(arguments)))
+    return bool(_IGNORES_PYTHONPATH.match(b" ".join(arguments)))
 
 
 def _is_python_script(path: bytes) -> bool:

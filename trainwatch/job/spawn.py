@@ -7,13 +7,9 @@ import signal
 import sys
 
 from trainwatch import stderr
+from trainwatch.job.statuses import NOT_EXECUTABLE, NOT_FOUND, TRAINWATCH_FAILED
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-
-# These exit statuses mean the same as those of env(1) and timeout(1).
-TRAINWATCH_FAILED = 125
-NOT_EXECUTABLE = 126
-NOT_FOUND = 127
 
 # The values are from <linux/prctl.h>.
 _PR_SET_CHILD_SUBREAPER = 36
@@ -72,6 +68,10 @@ def say(text: str) -> None:
         pass
 
 
+def say_cannot_start(error: OSError) -> None:
+    say(f"error: cannot start the job: {error.strerror}. Check the limits that `ulimit -a` shows")
+
+
 def start_job(
     command: list[bytes],
     environment: dict[bytes, bytes],
@@ -86,7 +86,6 @@ def start_job(
     those in `ignored` ignored. With a `terminal`, it leads its own process group.
     """
     front = os.getpid()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if pid := os.fork():
         if terminal is not None:
             try:

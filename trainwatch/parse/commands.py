@@ -16,9 +16,14 @@ def program(command: Sequence[str]) -> str:
 
 def script(command: Sequence[str]) -> str:
     """Returns the script or module that an interpreter runs. For any other command, it returns the program."""
+    return script_path(command).rpartition("/")[2] or program(command)
+
+
+def script_path(command: Sequence[str]) -> str:
+    """Returns the argument that names an interpreter's script or module, or an empty string."""
     name = program(command)
     if not (name.startswith(_INTERPRETERS) or name in SHELLS):
-        return name
+        return ""
     words = iter(command[1:])
     for word in words:
         if word in _OPTIONS_WITHOUT_SCRIPT:
@@ -26,5 +31,5 @@ def script(command: Sequence[str]) -> str:
         if word in _OPTIONS_WITH_VALUE:
             next(words, None)
         elif not word.startswith("-"):
-            return word.rpartition("/")[2]
-    return name
+            return word
+    return ""

@@ -13,7 +13,7 @@ from trainwatch.parse.secrets.names import is_secret_name, secrecy_of_setting
 from trainwatch.parse.secrets.spans import HIDDEN, Span, hide
 from trainwatch.parse.secrets.values import SHORTEST_SECRET, is_path, is_random, is_secret
 
-__all__ = ["HIDDEN", "Redactor", "is_secret_name", "secrets_in"]
+__all__ = ["HIDDEN", "Redactor", "is_secret_name", "redactor_for", "secrets_in"]
 
 MAX_KNOWN_SECRETS = 256  # Every line is searched for each of them.
 
@@ -75,6 +75,14 @@ class Redactor:
         if _SOURCE_LINE.match(text) and _MAY_HOLD_A_LITERAL.search(text):
             spans += literals.in_torn_line(text)
         return hide(text, _harmless_to_hide(text, spans)) if spans else text
+
+
+def redactor_for(urls: Iterable[str], environment: Mapping[str, str]) -> Redactor:
+    """Returns a redactor that knows the secrets in the notification URLs and in the job's environment."""
+    redactor = Redactor()
+    redactor.learn_environment(environment)
+    redactor.learn(secret for url in urls for secret in secrets_in(url))
+    return redactor
 
 
 def _named_in(text: str) -> Iterator[Span]:

@@ -4,6 +4,7 @@ import os
 import re
 
 from trainwatch.concurrency import SingleFlightWorker
+from trainwatch.ecosystem import job_ids
 from trainwatch.ecosystem.launchers import slurm
 from trainwatch.ecosystem.startup_names import SLURM_STEP_DAEMON
 from trainwatch.sensors import procfs
@@ -31,7 +32,7 @@ class BatchLog:
     def _find(self) -> None:
         for pid in procfs.numbers_in(""):
             is_script = any(word.endswith(slurm.BATCH_SCRIPT_SUFFIX) for word in procfs.command_of(pid)[:2])
-            if is_script and procfs.environment_of(pid).get(slurm.JOB_ID_VARIABLE) == self._job:
+            if is_script and procfs.environment_of(pid).get(job_ids.SLURM_JOB) == self._job:
                 if procfs.is_regular_file(f"/proc/{pid}/fd/2"):
                     self._fd = os.open(f"/proc/{pid}/fd/2", os.O_RDONLY)
                     self._start = os.fstat(self._fd).st_size  # A requeued job may append to an old log.

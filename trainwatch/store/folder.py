@@ -6,11 +6,10 @@ import itertools
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.parse.commands import script
 from trainwatch.store.buckets import NOT_SUPPORTED
 
 RUNS = Path("trainwatch-runs")
@@ -22,9 +21,9 @@ _MAX_NAME_CHARS = 100
 _MAX_LABEL_CHARS = 40
 
 
-def create_run(out: Path | None, command: Sequence[str], job_id: str | None = None) -> Path:
+def create_run(out: Path | None, name: str, job_id: str | None = None) -> Path:
     """Makes the run's folder and returns it. One that exists keeps its contents and permissions. Raises OSError."""
-    run = out or _default_run(command, job_id)
+    run = out or _default_run(name, job_id)
     make_private(run / "incidents")
     make_private(run / "recording")
     if out is None:
@@ -120,12 +119,12 @@ def as_file_name(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+|^\.", "_", text)[:_MAX_NAME_CHARS]
 
 
-def _default_run(command: Sequence[str], job_id: str | None) -> Path:
+def _default_run(name: str, job_id: str | None) -> Path:
     make_private(RUNS)
     with contextlib.suppress(FileExistsError), open(RUNS / ".gitignore", "x") as file:
         file.write("*\n")
     if not job_id:
-        return _new_run(command)
+        return _new_run(name)
     if job_id == "latest":  # The link has that name.
         return RUNS / "job-latest"
     return RUNS / as_file_name(job_id)
@@ -156,9 +155,9 @@ def _looks_like_a_run(folder: Path) -> bool:
     return os.path.isdir(folder / "incidents") or os.path.isdir(folder / "recording")
 
 
-def _new_run(command: Sequence[str]) -> Path:
+def _new_run(script: str) -> Path:
     """Makes a folder that is named after the time and the script, and that no other run has."""
-    label = as_file_name(script(command).removesuffix(".py"))[:_MAX_LABEL_CHARS] or "job"
+    label = as_file_name(script.removesuffix(".py"))[:_MAX_LABEL_CHARS] or "job"
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{label}"
     for number in itertools.count(1):
         run = RUNS / (name if number == 1 else f"{name}-{number}")

@@ -7,7 +7,7 @@ import msgspec
 
 from trainwatch.job import spawn
 from trainwatch.model import records
-from trainwatch.parse.redact import Redactor
+from trainwatch.parse.redact import redactor_for
 from trainwatch.sensors import procfs
 from trainwatch.sensors.followed_files import LogFiles
 from trainwatch.sensors.messages import ProbeMessages
@@ -39,9 +39,10 @@ def _watch(channels: str, job: str, plan: str, messages: str, replies: str, prob
     pid = int(job)
     names = list(filter(None, channels.split(",")))
     spec = msgspec.msgpack.decode(os.pread(int(plan), os.fstat(int(plan)).st_size, 0), type=WatcherSpec)
-    redactor = Redactor()
-    redactor.learn_environment(os.environ)
-    redactor.learn(spec.secrets)
+    # The values are decoded as the output is, in which they will be looked for.
+    environment = {os.fsdecode(name): value.decode(errors="replace") for name, value in os.environb.items()}
+    redactor = redactor_for(spec.settings.notify, environment)
+    redacted = msgspec.structs.replace(spec, command=redactor.command(spec.command))
     logs = LogFiles(redactor)
     for fd in _numbers(files):
         path = f"/proc/self/fd/{fd}"
@@ -72,7 +73,7 @@ def _watch(channels: str, job: str, plan: str, messages: str, replies: str, prob
     outputs = list(dict.fromkeys([*names, *procfs.output_pipes(pid)]))
     cwd = redactor.text(procfs.link("self/cwd"))
     parent = Parent(int(messages), int(replies))
-    watcher = Watcher(spec, spec.started("run", pid, cwd, outputs), watched, parent)
+    watcher = Watcher(spec, redacted.started("run", pid, cwd, outputs), watched, parent)
     watcher.finish(_until_the_end(watcher, watched.tree, parent, pid))
     if (wait_s := watcher.stopping.restarts_after_s) is not None:
         spec = watcher.next_spec()

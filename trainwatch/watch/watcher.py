@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from trainwatch.ecosystem import job_ids
 from trainwatch.ecosystem.launchers import slurm
 from trainwatch.engine import restarts
 from trainwatch.engine.engine import Engine
@@ -46,7 +47,7 @@ class Watcher:
         self._member = ClusterMember(spec, self._engine, self._sinks, self.deliver)
         self._status = StatusPublisher(self._engine, status_requests, self._sinks)
         self.stopping = Stopping(self._history, job.tree, self._sinks, self._member, parent, self.deliver)
-        self._batch_log = BatchLog(os.environ.get(slurm.JOB_ID_VARIABLE) if started.mode == "run" else None)
+        self._batch_log = BatchLog(os.environ.get(job_ids.SLURM_JOB) if started.mode == "run" else None)
 
         self._began = self._next_sample_at = time.monotonic()
         self._t = 0.0

@@ -1,4 +1,4 @@
-"""The description of what to watch, which the command line hands to the watcher."""
+"""All that a watcher starts from, and the first record that it makes of it."""
 
 import os
 import time
@@ -6,34 +6,26 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from trainwatch import __version__
-from trainwatch.config.settings import Settings
 from trainwatch.model.incident import Incident
 from trainwatch.model.records import Attempt, Started
 from trainwatch.sensors import procfs
 from trainwatch.store.folder import as_file_name
+from trainwatch.watch.assignment import Assignment
 
 
-class WatcherSpec(msgspec.Struct):
-    """Holds the watcher's arguments, and what it inherits from the watcher before a restart. It is never stored."""
+class WatcherSpec(Assignment):
+    """Adds to the assignment what a watcher inherits from the one before a restart."""
 
-    command: list[str]  # Its secrets are redacted.
-    settings: Settings
-    run: bytes | None  # This is the run folder, whose path need not be UTF-8.
-    py_spy: bytes | None
-    quiet: bool
-    probe: bool = False
-    job_id: str | None = None
-    is_one_job: bool = False
-    is_later_task: bool = False
-    is_folder_shared: bool = True  # Other watchers of the job would see its files in time.
     earlier: Attempt | None = None
     unwritten_incident: Incident | None = None  # The job was restarted for this incident, which could not be written.
-    pending: list[tuple[str, dict[str, Any]]] = []  # The previous watcher could not deliver these messages.
-    secrets: tuple[str, ...] = ()  # The watcher redacts these in the output.
-    output_sizes: dict[int, int] = {}  # This maps each output file's inode to its size before the job began.
+    pending: list[tuple[str, dict[str, Any]]] = msgspec.field(default_factory=list)  # These are not delivered yet.
+
+    @classmethod
+    def first(cls, assignment: Assignment) -> "WatcherSpec":
+        return cls(*astuple(assignment))
 
     @property
     def run_folder(self) -> Path | None:

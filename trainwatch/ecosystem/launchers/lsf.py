@@ -1,12 +1,10 @@
 """IBM Spectrum LSF."""
 
 from trainwatch.ecosystem import signatures
-from trainwatch.ecosystem.software import AFTER_CLIENT, IN_BATCH_SCRIPT, JobIdVariables, Layer, Software
+from trainwatch.ecosystem.software import AFTER_CLIENT, IN_BATCH_SCRIPT, Software
 
 SOFTWARE = Software(
     "lsf",
     clients={"bsub": IN_BATCH_SCRIPT, "jsrun": AFTER_CLIENT},
-    layer=Layer.SCHEDULER,
-    job_id=JobIdVariables("LSB_JOBID"),
     errors={r"TERM_MEMLIMIT": signatures.OOM_KILL, r"TERM_RUNLIMIT": signatures.TIME_LIMIT},
 )

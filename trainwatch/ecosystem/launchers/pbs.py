@@ -1,13 +1,11 @@
 """PBS and Torque."""
 
 from trainwatch.ecosystem import signatures
-from trainwatch.ecosystem.software import AFTER_CLIENT, IN_BATCH_SCRIPT, JobIdVariables, Layer, Software
+from trainwatch.ecosystem.software import AFTER_CLIENT, IN_BATCH_SCRIPT, Software
 
 SOFTWARE = Software(
     "pbs",
     # aprun starts the tasks of a batch job on Cray machines.
     clients={"qsub": IN_BATCH_SCRIPT, "aprun": AFTER_CLIENT},
-    layer=Layer.SCHEDULER,
-    job_id=JobIdVariables("PBS_JOBID"),
     errors={r"job killed: v?mem": signatures.OOM_KILL, r"job killed: walltime": signatures.TIME_LIMIT},
 )

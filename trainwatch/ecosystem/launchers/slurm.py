@@ -6,14 +6,11 @@ from trainwatch.ecosystem.software import (
     AFTER_CLIENT,
     IN_BATCH_SCRIPT,
     NAME,
-    JobIdVariables,
-    Layer,
     RankVariables,
     Software,
 )
 from trainwatch.ecosystem.startup_names import SLURM_STEP_DAEMON
 
-JOB_ID_VARIABLE = "SLURM_JOB_ID"
 BATCH_SCRIPT_SUFFIX = "/slurm_script"  # Slurm runs its own copy of the batch script under this name.
 CANCELLED = "CANCELLED"
 CANCEL_MESSAGE = rb"\*\*\* JOB (\d+) ON \S+ CANCELLED AT [^*\n]{1,100}\*\*\*"  # The group is the job's id.
@@ -28,10 +25,7 @@ STEP_CANCELLED = ended_by_scheduler(
 SOFTWARE = Software(
     "slurm",
     clients={"srun": AFTER_CLIENT, "sbatch": IN_BATCH_SCRIPT},
-    layer=Layer.SCHEDULER,
-    job_id=JobIdVariables(JOB_ID_VARIABLE, step="SLURM_STEP_ID"),
     tasks=RankVariables("SLURM_PROCID", "SLURM_NTASKS"),
-    task_numbers=("SLURM_PROCID",),
     line_prefixes=(r" {0,4}(\d{1,5}):(?: |$)",),  # `srun --label` prints this.
     message_starts=(SLURM_STEP_DAEMON, "srun:"),
     host_mentions=(rf" ON {NAME} CANCELLED", rf"srun: error: {NAME}: task"),
@@ -56,5 +50,5 @@ SOFTWARE = Software(
 
 
 def is_own_job_id(job_id: str | None) -> bool:
-    """Decides whether a job id from `environment.job_id_in` is one of Slurm's."""
+    """Decides whether a job id from `job_ids.job_id_in` is one of Slurm's."""
     return job_id is not None and job_id.startswith(f"{SOFTWARE.name}-")

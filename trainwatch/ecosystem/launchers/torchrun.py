@@ -2,7 +2,7 @@
 
 from trainwatch.ecosystem import signatures
 from trainwatch.ecosystem.signatures import Priority, Signature
-from trainwatch.ecosystem.software import NAME, JobIdVariables, RankVariables, Software
+from trainwatch.ecosystem.software import NAME, RankVariables, Software
 
 # When a rank fails, torchrun raises this error. Its message is a summary with one entry for each rank that failed.
 SUMMARY_ERROR = "ChildFailedError"
@@ -15,9 +15,7 @@ RANK_PID = r"\(pid: (\d{1,9})\)"
 SOFTWARE = Software(
     "torchrun",
     launchers=("torchrun", "torch.distributed.run", "torch.distributed.launch"),
-    job_id=JobIdVariables("TORCHELASTIC_RUN_ID", default="none"),
     ranks=(RankVariables("RANK", "WORLD_SIZE"),),
-    task_numbers=("LOCAL_RANK",),
     line_prefixes=(r"\[default(\d{1,6})\]: ?",),
     host_mentions=(rf"(?:--(?:master[-_]addr|rdzv[-_]endpoint)[= ]|MASTER_ADDR=){NAME}",),
     errors={
