@@ -28,7 +28,7 @@ _AFTER_RATE_ROSE = (
 )
 _AFTER_GRADIENT_ROSE = "Lower the learning rate or clip gradients."
 _AFTER_GRADIENT_OVERFLOWED = (
-    "Clipping cannot mend a gradient that is not finite. Look for sqrt, a power, a norm or acos at the edge of its "
+    "Clipping cannot fix a gradient that is not finite. Look for sqrt, a power, a norm or acos at the edge of its "
     "domain, or for an fp16 overflow."
 )
 _CHECK_LABELS = (

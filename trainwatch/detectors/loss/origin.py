@@ -20,7 +20,7 @@ RUN_AWAY_FACTOR = 100.0
 _TRACED_FRAMEWORKS = ("torch", "jax", "tensorflow")
 _TRACE = "To have the operator and its line named, run the job again with `trainwatch run --trace-nan`."
 _LOWER_THE_RATE = "Lower the learning rate or clip gradients, and check that the inputs and the targets are scaled."
-_READ_LATE = "On a GPU the loss is read after its step is over, so that the job never waits, and less can be told."
+_READ_LATE = "On a GPU the loss is read after its step is over, so that the job never waits, and less is known."
 _BEFORE_A_LATE_READ = {
     "finite_weights": "The weights were finite at that step, so it came from the batch or from the forward pass.",
     "finite_sample": "A sample of the weights was finite at that step, which points to the batch or the forward pass.",
@@ -121,10 +121,10 @@ def _of_data(origin: NanOrigin) -> _Account:
     evidence = [f"{part} held {_value(origin)} when the loop got it."]
     samples = words.listed([str(index) for index in origin.samples])
     if not origin.samples:
-        what, fix = "a batch", "Check the samples with isfinite(), and mend or drop the bad ones."
+        what, fix = "a batch", "Check the samples with isfinite(), and fix or drop the bad ones."
     else:
         what = f"sample{'s' if len(origin.samples) > 1 else ''} {samples} of the dataset"
-        fix = f"Look at dataset[{origin.samples[0]}]. Mend or drop it, and check the other samples with isfinite()."
+        fix = f"Look at dataset[{origin.samples[0]}]. Fix or drop it, and check the other samples with isfinite()."
     if origin.samples and not origin.is_exact:
         evidence.append("The index is right if the loader's collate_fn keeps the order of the samples.")
     if origin.batch and not (origin.samples and origin.is_exact):
