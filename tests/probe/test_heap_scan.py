@@ -46,7 +46,7 @@ def test_a_long_answer_is_cut_short_and_does_not_overwrite_the_rest_of_the_table
         globals().update({f"list{number}": [1, 2] for number in range(400)})
         table = trainwatch_probe.open_table()
         os.pwrite(table, struct.pack(layout.SCAN_REQUEST_FORMAT, os.getpid(), 1), layout.SCAN_REQUEST_AT)
-        trainwatch_probe.listener.listen()
+        trainwatch_probe.load("trainwatch_listener").listener.listen()
         _, length = struct.unpack(layout.SCAN_ANSWER_FORMAT, os.pread(table, 16, layout.SCAN_ANSWER_AT))
         _, rows, is_complete = ast.literal_eval(os.pread(table, length, layout.SCAN_TEXT_AT).decode())
         print(bool(rows), is_complete, any(os.pread(table, 8, layout.COLLECTIVES_REQUEST_AT)))

@@ -66,7 +66,7 @@ class GpuAllocators(object):
         try:
             return [self._read_one(device) for device in gpus]
         except (RuntimeError, KeyError):  # A pluggable allocator, such as RMM's, keeps no statistics.
-            if probe.load("trainwatch_tensors").is_jobs_exception():
+            if probe.is_jobs_exception():
                 raise
             self._has_failed = True
             return []

@@ -12,6 +12,7 @@ if MYPY:
 
     probe = None  # type: Any
 
+_listener = probe.load("trainwatch_listener").listener
 _counter = probe.load("trainwatch_steps").counter
 _hooks = probe.load("trainwatch_hooks")
 _values = probe.load("trainwatch_values")
@@ -27,7 +28,7 @@ def _count_round(booster):
     # type: (Any) -> None
     _rounds[booster] = _rounds.get(booster, 0) + 1
     _counter.count_ahead([weakref.ref(booster)])
-    probe.listener.listen()
+    _listener.listen()
 
 
 def _first_loss(named_values):

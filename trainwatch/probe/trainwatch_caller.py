@@ -17,6 +17,8 @@ if MYPY:
 
     probe = None  # type: Any
 
+_listener = probe.load("trainwatch_listener").listener
+
 _CHECK_EVERY_S = 1.0  # Each check takes the GIL from the job for a moment, and a heap scan is not urgent.
 
 
@@ -44,10 +46,10 @@ class _Caller(object):
 
     def check(self):
         # type: () -> None
-        request = probe.listener.request()
+        request = _listener.request()
         if request == layout.SCANS_ARE_OFF:
             self.is_wanted = False
-        elif probe.listener.is_for(probe.real.getpid(), request) and not self.is_pending:
+        elif _listener.is_for(probe.real.getpid(), request) and not self.is_pending:
             self.call_main_thread(request)
 
     def call_main_thread(self, request):
@@ -58,7 +60,7 @@ class _Caller(object):
         # The call goes through a function of Python's own, so that a signal handler's exception reaches the job.
         add_pending_call = ctypes.pythonapi["Py_AddPendingCall"]
         is_true = ctypes.pythonapi["PyObject_IsTrue"]
-        if all(probe.listener.may_answer(request, frame) for frame in sys._current_frames().values()):
+        if all(_listener.may_answer(request, frame) for frame in sys._current_frames().values()):
             self.is_pending = True
             has_failed = add_pending_call(is_true, ctypes.py_object(self))
             if has_failed:
@@ -68,7 +70,7 @@ class _Caller(object):
         # type: () -> bool
         """Runs as the pending call. It returns False, which Python takes as the 0 that means success."""
         self.is_pending = False
-        probe.listener.listen()
+        _listener.listen()
         return False
 
 

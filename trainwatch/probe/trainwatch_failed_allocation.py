@@ -67,12 +67,10 @@ def describe(error):
         scene["ulimit"] = allocators.nearest_ulimit()
         if "trainwatch_memory" in sys.modules:
             scene.update(probe.load("trainwatch_failed_step").describe(frames))
-        if probe.listener.request() != layout.SCANS_ARE_OFF:
+        if probe.load("trainwatch_listener").listener.request() != layout.SCANS_ARE_OFF:
             files, rows, _ = heap_scan.scan_frames(frames, searches_libraries=False)
             scene["scan"] = files, _suspects_among(rows)
-    except MemoryError:
-        pass
-    except OSError:
+    except (MemoryError, OSError):
         if probe.is_jobs_exception():
             raise
     probe.send("failed_allocations", scene)

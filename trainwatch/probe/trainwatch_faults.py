@@ -13,6 +13,8 @@ MYPY = False
 if MYPY:
     from typing import Any  # noqa: F401
 
+    probe = None  # type: Any
+
 _SIGACTION_BYTES = 256  # This is more than struct sigaction takes on any Linux.
 _FAULTS = (_signal.SIGSEGV, _signal.SIGBUS, _signal.SIGILL, _signal.SIGFPE)
 _sigaction = ctypes.PyDLL(None).sigaction  # type: ignore[arg-type,unused-ignore]
@@ -28,6 +30,7 @@ def disable_if_replaced():
 def disable_faulthandler():
     # type: () -> None
     """Turns faulthandler off, and at once puts back the handlers that a runtime had installed."""
+    probe.fault_dump_fd = None
     calls = [partial(faulthandler.disable)]
     calls += [partial(_sigaction, number, action, None) for number, action in _foreign_actions()]
     # No bytecode runs between these calls, so the runtime is without its handler for about a microsecond.

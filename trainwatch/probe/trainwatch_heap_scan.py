@@ -334,9 +334,7 @@ def _attempt(work, *arguments):
     # type: (Any, *Any) -> Any
     try:
         return work(*arguments)
-    except RecursionError:  # The job's stack was nearly full. It may be raised in any file, and is still ours.
-        return None
-    except Exception:  # Some objects cannot be measured, such as a tensor with no storage.
+    except Exception:  # Some objects cannot be measured, such as a tensor with no storage, or the stack is full.
         if probe.is_jobs_exception():
             raise
         return None

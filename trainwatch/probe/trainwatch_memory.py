@@ -97,7 +97,7 @@ class _Follower(object):
                 probe.send("tensor_memory", {"step": step, "devices": readings, "state": state})
                 self._sent = readings
         except OSError:  # The pipe is full, or the job has used up its descriptors.
-            if _tensors.is_jobs_exception():
+            if probe.is_jobs_exception():
                 raise
         self._read_at_step, self._read_at = _READ_AT_TIMES_THE_STEPS * step, _due_after(began_cpu_s, _READ_EVERY_S)
 

@@ -119,6 +119,8 @@ class _LateSample(object):
         try:
             parameters = [groups[group]["params"][number] for group, number in positions]
         except IndexError:  # DeepSpeed shows the optimizer one group at a time.
+            if probe.is_jobs_exception():
+                raise
             return
         weights = [_tensors.local(parameter) for parameter in parameters]
         gradients = [_tensors.local(parameter.grad) for parameter in parameters]

@@ -278,7 +278,8 @@ def _instance_attributes(value, info):
         try:
             attributes.append((name, slot.__get__(value)))
         except AttributeError:  # The slot is not set.
-            continue
+            if probe.is_jobs_exception():
+                raise
     return attributes
 
 
@@ -292,5 +293,6 @@ def _kept_by_function(function):
         try:
             kept.append((name, cell.cell_contents))
         except ValueError:  # The cell is empty.
-            continue
+            if probe.is_jobs_exception():
+                raise
     return kept + list((function.__kwdefaults__ or {}).items()) + list(function.__dict__.items())

@@ -128,7 +128,7 @@ class _Replica(object):
         try:
             return 0 if state["modules_buffers"] else int(state["process_group"]._get_sequence_number_for_group())
         except (AttributeError, KeyError, RuntimeError):
-            if _tensors.is_jobs_exception():
+            if probe.is_jobs_exception():
                 raise
             return 0
 

@@ -81,5 +81,6 @@ def counts(reader):
             if store is not None:
                 found.append((module + "." + name, count(store, reader)))
         except (AttributeError, TypeError):  # This version of the library has something else under that name.
-            continue
+            if probe.is_jobs_exception():
+                raise
     return found

@@ -6,7 +6,6 @@ show the watcher whether anything arrives.
 
 import _thread
 import atexit
-import json  # noqa: F401  # If the thread imported it to send an answer, a fork might copy that import's lock.
 import os
 import sys
 
@@ -17,6 +16,9 @@ if MYPY:
     from trainwatch.probe import trainwatch_layout as layout
 
     probe = None  # type: Any
+
+# This imports json. If the thread did so to send an answer, a fork might copy the lock of that import.
+probe.load("trainwatch_messages")
 
 _CHECK_EVERY_S = 0.5  # A stall needs several stack dumps, so an answer that comes with a later one is in time.
 
@@ -78,4 +80,5 @@ class _Reporter(object):
             try:
                 probe.send("tasks", self.tasks.describe(list(self.loops.items())))
             except Exception:  # A task has changed meanwhile, or the pipe is full. The next request may do better.
-                pass
+                if probe.is_jobs_exception():
+                    raise

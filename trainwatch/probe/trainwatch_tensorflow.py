@@ -13,6 +13,7 @@ if MYPY:
 
     probe = None  # type: Any
 
+_listener = probe.load("trainwatch_listener").listener
 _counter = probe.load("trainwatch_steps").counter
 _hooks = probe.load("trainwatch_hooks")
 _optimizers_by_graph = weakref.WeakKeyDictionary()  # type: Any
@@ -48,7 +49,7 @@ def _note_step(references):
     tensorflow = sys.modules["tensorflow"]
     if tensorflow.executing_eagerly():
         _counter.count_ahead(references)
-        probe.listener.listen()
+        _listener.listen()
         return
     graph = tensorflow.compat.v1.get_default_graph()
     while getattr(graph, "building_function", False):

@@ -4,7 +4,6 @@ It keeps the rules that hold for all of them. A check never runs while a CUDA gr
 region or under one of the job's modes. torch.compile never compiles it. If it fails, it is turned off.
 """
 
-import os
 import sys
 
 MYPY = False
@@ -13,6 +12,7 @@ if MYPY:
 
     probe = None  # type: Any
 
+_report_failure = probe.load("trainwatch_check_failures").report
 torch = sys.modules["torch"]  # type: Any
 _frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)  # type: Any
 # An older torch skips a marked function, but not what that calls. There the compiler is off while a check runs.
@@ -24,7 +24,6 @@ _LEAST_ALLOWANCE_S = 100e-6
 _ALLOWED_SHARE = 0.002
 _STEPS_TIMED = 8
 _CODE = type((lambda: None).__code__)
-_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 _KNOWN_DEVICES = ("cpu", "cuda")  # Others, such as XLA's, would compile or wait for whatever is asked of them.
 _FILES_OF_CHECKS = ("nan_finder", "learning", "memory")
 
@@ -127,31 +126,6 @@ class Budget(object):
         self._left_s -= probe.real.cpu_time() - self._began_at
 
 
-def is_jobs_exception():
-    # type: () -> bool
-    """Decides whether the current exception came from the job's signal handler, and not from us or from torch."""
-    trace = sys.exc_info()[2]
-    while trace is not None:
-        file = trace.tb_frame.f_code.co_filename
-        is_standard = file.startswith(probe.STANDARD_LIBRARY) and "-packages/" not in file
-        if not (is_standard or file.startswith((probe.HERE, _TORCH_FOLDER, "<frozen "))):
-            return True
-        trace = trace.tb_next
-    return False
-
-
-def _report_failure():
-    # type: () -> None
-    _, error, trace = sys.exc_info()
-    place = ""
-    while trace is not None:
-        code = trace.tb_frame.f_code
-        if code.co_filename.startswith(probe.HERE):
-            place = "%s:%d" % (os.path.basename(code.co_filename), trace.tb_lineno)
-        trace = trace.tb_next
-    probe.try_to_send("check_failures", "%s at %s" % (type(error).__name__, place))
-
-
 def guarded(check, *arguments):
     # type: (Any, *Any) -> bool
     """Calls a check, unseen by any mode of the job. Returns False if it failed, and so must not run again."""
@@ -165,7 +139,7 @@ def guarded(check, *arguments):
         else:
             check(*arguments)
     except Exception:
-        if is_jobs_exception():
+        if probe.is_jobs_exception():
             raise
         _report_failure()
         return False
@@ -207,7 +181,7 @@ class Event(object):
             try:
                 check(*arguments)
             except Exception:
-                if is_jobs_exception():
+                if probe.is_jobs_exception():
                     raise
                 _report_failure()
                 self.remove(check)
@@ -285,7 +259,7 @@ def start(optimizers):
     """Starts the checks. They need torch 2.0, which has hooks for optimizers. `optimizers` is torch.optim.optimizer."""
     if not hasattr(optimizers, "register_optimizer_step_post_hook"):
         return
-    for name in (__name__, "trainwatch_hooks", "trainwatch_places"):
+    for name in (__name__, "trainwatch_check_failures", "trainwatch_hooks", "trainwatch_places"):
         _never_compile(probe.load(name).__code__)
     _hook_backward()
     _steps.observers.append(_note_step)

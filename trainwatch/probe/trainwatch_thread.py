@@ -41,6 +41,8 @@ class PollingThread(object):
         try:
             _thread.start_new_thread(self._run, (end_signal,))
         except RuntimeError:  # The process may have no more threads.
+            if probe.is_jobs_exception():
+                raise
             self._pid = 0
         finally:
             _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)

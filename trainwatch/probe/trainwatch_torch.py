@@ -6,6 +6,8 @@ if MYPY:
 
     probe = None  # type: Any
 
+_listener = probe.load("trainwatch_listener").listener
+
 
 def listen_in_loader_workers(worker):
     # type: (Any) -> None
@@ -14,7 +16,7 @@ def listen_in_loader_workers(worker):
 
     def listen_too(self):
         # type: (Any) -> Any
-        probe.listener.listen()
+        _listener.listen()
         return is_alive(self)
 
     worker.ManagerWatchdog.is_alive = listen_too
@@ -32,7 +34,7 @@ def dump_in_loader_workers(signal_handling):
 
     def set_both():
         # type: () -> None
-        fd = probe.fault_dump.fd
+        fd = probe.fault_dump_fd
         if fd is None:
             set_handlers()
             return
@@ -41,7 +43,8 @@ def dump_in_loader_workers(signal_handling):
         try:
             faulthandler.enable(fd)
         except Exception:
-            pass
+            if probe.is_jobs_exception():
+                raise
 
     signal_handling._set_worker_signal_handlers = set_both
 

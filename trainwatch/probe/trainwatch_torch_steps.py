@@ -12,6 +12,7 @@ if MYPY:
 
     probe = None  # type: Any
 
+_listener = probe.load("trainwatch_listener").listener
 _counter = probe.load("trainwatch_steps").counter
 _caller = probe.load("trainwatch_caller").caller
 _CALLED_IN_COMPILED_STEP = "torch_dynamo_resume_in_wrapper"  # This is how the part of step() after a break is named.
@@ -58,7 +59,7 @@ def count_step(optimizer, only_counts=False):
         if not only_counts:  # A heap scan is not safe inside compiled code.
             if not _caller.has_ended:
                 _caller.end()  # From now on each step is a moment to answer.
-            probe.listener.listen()
+            _listener.listen()
     except Exception:
         if probe.is_jobs_exception():
             raise
@@ -128,7 +129,7 @@ class _CudaGraphs(object):
         # type: (Any) -> None
         if graph in self.optimizers_by_graph:
             _counter.count_ahead(self.optimizers_by_graph[graph])
-            probe.listener.listen()
+            _listener.listen()
 
 
 graphs = _CudaGraphs()

@@ -7,7 +7,6 @@ is run again, by trainwatch_trace_jaxprs.py. The loss is whatever jax.grad or ja
 import _thread
 import collections
 import functools
-import os
 import sys
 import weakref
 
@@ -22,7 +21,6 @@ _jaxprs = probe.load("trainwatch_trace_jaxprs")
 _core, _source_info = sys.modules["jax._src.core"], sys.modules["jax._src.source_info_util"]  # type: Any, Any
 judge, Value = _origins.judge, _jaxprs.Value
 
-_FOLDERS = (os.path.dirname(_core.__file__) + os.sep,)
 _MAX_FAILURES = 20
 _SMALL_UP_TO = 50  # A computation with no more operations than these, and no loss, is run again every time.
 _REPLAYS = 4  # After these, a larger one whose results go bad in the same way is taken to have the same origins.
@@ -56,7 +54,9 @@ def _check(step, *arguments):
         with sys.modules["jax"].debug_nans(False), sys.modules["jax"].transfer_guard("allow"):
             return step(*arguments)
     except Exception:
-        _origins.report_failure(_FOLDERS)
+        if probe.is_jobs_exception():
+            raise
+        _origins.report_failure()
         _failures.append(step)
         return None
     finally:

@@ -2,7 +2,6 @@
 
 import functools
 import numbers
-import os
 import sys
 
 MYPY = False
@@ -19,7 +18,6 @@ torch, marks = _marks.torch, _marks.marks
 
 _MAX_DEPTH = 5
 _MAX_INDICES = 64
-_FOLDERS = (os.path.dirname(torch.__file__) + os.sep,)
 _WRAPPERS = ("Subset",)  # torch's own datasets of this kind only pass the index on.
 
 
@@ -92,7 +90,9 @@ def _arrive(batch, found):
             for tensor, origins in found:
                 marks.replace(tensor, [origin.again("data") for origin in origins])
     except Exception:
-        _origins.report_failure(_FOLDERS)
+        if probe.is_jobs_exception():
+            raise
+        _origins.report_failure()
     return batch
 
 
@@ -126,7 +126,9 @@ def _follow(cls):
             with _tracer.unseen():
                 found = _origins_in(batch, self.dataset, possibly_batched_index)
         except Exception:
-            _origins.report_failure(_FOLDERS)
+            if probe.is_jobs_exception():
+                raise
+            _origins.report_failure()
             return batch
         if not found:
             return batch

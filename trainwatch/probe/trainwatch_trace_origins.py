@@ -19,6 +19,7 @@ if MYPY:
     probe = None  # type: Any
 
 _counter = probe.load("trainwatch_steps").counter
+report_failure = probe.load("trainwatch_check_failures").report
 places = probe.load("trainwatch_places")
 
 NAN, INF, NEGATIVE_INF = "nan", "inf", "-inf"
@@ -213,18 +214,3 @@ def kinds_in_array(array):
             return ()
         found = numpy.isnan(array).any(), (array == numpy.inf).any(), (array == -numpy.inf).any()
     return tuple(itertools.compress((NAN, INF, NEGATIVE_INF), found)) or (INF,)  # A complex number equals neither.
-
-
-def report_failure(folders):
-    # type: (Any) -> None
-    """Reports the current exception, or raises it again if it came from the job's signal handler."""
-    _, error, trace = sys.exc_info()
-    place = ""
-    while trace is not None:
-        file = trace.tb_frame.f_code.co_filename
-        if file.startswith(probe.HERE):
-            place = "%s:%d" % (os.path.basename(file), trace.tb_lineno)
-        elif "-packages/" not in file and not file.startswith((probe.STANDARD_LIBRARY, "<") + folders):
-            raise
-        trace = trace.tb_next
-    probe.try_to_send("check_failures", "%s at %s" % (type(error).__name__, place))

@@ -6,7 +6,6 @@ whatever a GradientTape differentiates, as it is in Keras's fit().
 
 import _thread
 import collections
-import os
 import re
 import sys
 
@@ -22,7 +21,6 @@ _ops = sys.modules["tensorflow.python.framework.ops"]  # type: Any
 _context = sys.modules["tensorflow.python.eager.context"]  # type: Any
 judge, places = _origins.judge, _origins.places
 
-_FOLDERS = (os.path.dirname(os.path.dirname(_ops.__file__)) + os.sep,)
 _MAX_FAILURES = 20
 _MAX_KEPT = 200000  # This bounds the lines and the marks. A step seldom has more tensors.
 _OTHER_NAMES = {"real_div": "div", "add_v2": "add", "select_v2": "where"}
@@ -38,7 +36,9 @@ def _check(step, *arguments):
         try:
             step(*arguments)
         except Exception:
-            _origins.report_failure(_FOLDERS)
+            if probe.is_jobs_exception():
+                raise
+            _origins.report_failure()
             _failures.append(step)
 
 

@@ -6,7 +6,6 @@ turned off, since it would hide them.
 
 import _thread
 import atexit
-import os
 import sys
 
 MYPY = False
@@ -25,7 +24,6 @@ torch, judge, marks = _tensors.torch, _origins.judge, _marks.marks
 _IS_SUPPORTED = [int(part) for part in torch.__version__.split(".")[:2]] >= [2, 4]
 _MAX_FAILURES = 20  # An odd tensor may fail one operator's check, which is no reason to give up on the others.
 _MAX_NAMES = 5
-_FOLDERS = (os.path.dirname(torch.__file__) + os.sep,)
 _LAZY_VALUES = [getattr(torch._C.DispatchKey, name, None) for name in ("Conjugate", "Negative", "ZeroTensor")]
 _NEED_THE_COMPILER = ("/torch/_higher_order_ops/", "/torch/nn/attention/", "/torch/export/")
 _Mode = sys.modules["torch.utils._python_dispatch"].TorchDispatchMode  # type: Any
@@ -58,7 +56,9 @@ def _check(function, step, *arguments):
                 return step(*arguments)
         return step(*arguments)
     except Exception:
-        _origins.report_failure(_FOLDERS)
+        if probe.is_jobs_exception():
+            raise
+        _origins.report_failure()
         _known[function] = None
         _failures.append(function)
         return None

@@ -98,7 +98,8 @@ class Finder(object):
                 if _library_of(info.cls) in library and is_a(value, module, base):
                     return describe(value)
         except Exception:  # A nested tensor has no shape, and that of a symbolic one may be unknown.
-            pass
+            if probe.is_jobs_exception():
+                raise
         return None
 
 
