@@ -16,6 +16,7 @@ from trainwatch.model.snapshot import Snapshot
 from trainwatch.sensors import procfs
 from trainwatch.store.snapshots import wants_stacks
 from trainwatch.watch.collector import Collector
+from trainwatch.watch.presence import Presence
 from trainwatch.watch.sinks import Sinks
 
 SNAPSHOT_EVERY_SAMPLES = 15  # `status` asks for a fresh one, so this matters only once the watcher has died.
@@ -50,8 +51,8 @@ class StatusRequests:
 class StatusPublisher:
     """Writes a snapshot at intervals, after each change of an incident, and when `status` asks."""
 
-    def __init__(self, engine: Engine, requests: StatusRequests, sinks: Sinks) -> None:
-        self._engine, self._requests, self._sinks = engine, requests, sinks
+    def __init__(self, engine: Engine, requests: StatusRequests, sinks: Sinks, presence: Presence) -> None:
+        self._engine, self._requests, self._sinks, self._presence = engine, requests, sinks, presence
         self._settings = engine.history.settings
         self._due_at = 0.0
         self._answer = Answer()
@@ -69,6 +70,8 @@ class StatusPublisher:
             self.show(attempt)
         elif self._metrics and has_sampled:
             self._metrics.export(self._engine.snapshot())
+        if self._presence.is_asked:
+            self._presence.show(self._engine.snapshot())
 
     def show(
         self, attempt: str, ending: str | None = None, status: int | None = None, is_restarting: bool = False
@@ -87,6 +90,7 @@ class StatusPublisher:
         dump = self._answer.dump
         snapshot.stacks = group_stacks_in(self._engine.history.processes, dump) if dump and not ending else []
         self._sinks.show(snapshot)
+        self._presence.show(snapshot)
         if self._metrics:
             self._metrics.export(snapshot)
 

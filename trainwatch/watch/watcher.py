@@ -22,6 +22,7 @@ from trainwatch.watch.collector import Collector, EvidenceRequest
 from trainwatch.watch.final_report import FinalReport
 from trainwatch.watch.inbox import Inbox
 from trainwatch.watch.parent import Parent
+from trainwatch.watch.presence import Presence
 from trainwatch.watch.sinks import Sinks
 from trainwatch.watch.status_publisher import StatusPublisher, StatusRequests
 from trainwatch.watch.stopping import Stopping
@@ -45,7 +46,8 @@ class Watcher:
         status_requests = StatusRequests(self._collector, self._inbox.wake)
         self._sinks = Sinks(spec, started, job.take_open_line, status_requests.receive)
         self._member = ClusterMember(spec, self._engine, self._sinks, self.deliver)
-        self._status = StatusPublisher(self._engine, status_requests, self._sinks)
+        presence = Presence(spec, started, self._inbox.wake)
+        self._status = StatusPublisher(self._engine, status_requests, self._sinks, presence)
         self.stopping = Stopping(self._history, job.tree, self._sinks, self._member, parent, self.deliver)
         self._batch_log = BatchLog(os.environ.get(job_ids.SLURM_JOB) if started.mode == "run" else None)
 
