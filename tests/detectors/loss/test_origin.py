@@ -119,7 +119,7 @@ def test_the_operator_that_overflows_is_not_blamed_for_a_loss_that_had_run_away(
         ({"origin": "backward", "operator": "acos"}, "nan", ["Its gradient is infinite", "Checkpoints"]),
         ({"origin": "backward", "operator": "acos"}, 900, ["Its gradient is infinite", "The log also showed a rise"]),
         ({"origin": "forward", "operator": "exp"}, 900, ["Lower the learning rate", "It overflows"]),
-        (None, "nan", ["Clipping cannot mend", "Checkpoints"]),
+        (None, "nan", ["Clipping cannot fix", "Checkpoints"]),
         (None, 900, ["Lower the learning rate", "Checkpoints"]),
     ],
 )
