@@ -31,6 +31,7 @@ def test_no_part_overlaps_the_next():
         (layout.COLLECTIVES_REQUEST_AT, layout.NUMBER_BYTES),
         (layout.RANKS_AT, layout.SLOTS * layout.RANK_SLOT_BYTES),
         (layout.STDOUTS_AT, layout.SLOTS * layout.STDOUT_SLOT_BYTES),
+        (layout.PACKAGES_AT, layout.PACKAGES_BYTES),
         (layout.COLLECTIVES_AT, layout.COLLECTIVES_SLOTS * layout.COLLECTIVES_SLOT_BYTES),
         (layout.TABLE_BYTES, 0),
     ]

@@ -29,6 +29,8 @@ class _Observer(object):
             elif name in ("numpy", "torch") and not self.has_seen_array_library:
                 self.has_seen_array_library = True
                 probe.load("trainwatch_caller").caller.start()
+            if type(path) is not list:  # Only a module inside an ordinary package has a list.
+                probe.load("trainwatch_packages").note(name)
         except Exception:
             if probe.is_jobs_exception():
                 raise

@@ -11,6 +11,7 @@ that of Python 2.7 and 3.6. All numbers are 64 bits wide, in the machine's byte 
     260 KiB   the rank of each process                   the probe
     384 KiB   the request for each process's tasks       the watcher
     512 KiB   where each process keeps its stdout        the probe
+    768 KiB   the packages that the job has imported     the probe
     1 MiB     each rank's answer with its collectives    the probe
 
 There are no locks. An answer's text is written before its header, and the header repeats the request's serial number.
@@ -76,6 +77,10 @@ STDOUTS_AT = 1 << 19
 STDOUT_FIELDS = ("pid", "stream", "stream_type", "list_type", "bytes_type", "object_header", "string_header")
 STDOUT_FORMAT = "Q" * len(STDOUT_FIELDS)
 STDOUT_SLOT_BYTES = len(STDOUT_FIELDS) * NUMBER_BYTES
+
+# A line is KEY=FOLDERS, with tabs between the folders of sys.path, or KEY:MODULE. The text ends at the first zero.
+PACKAGES_AT = 3 << 18
+PACKAGES_BYTES = 1 << 16
 
 # A rank answers in the slot `rank % COLLECTIVES_SLOTS`, with a header and then JSON, which sensors/ranks.py defines.
 COLLECTIVES_AT = 1 << 20
