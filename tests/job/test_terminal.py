@@ -127,7 +127,7 @@ def test_a_script_can_end_its_own_group(lab):
 def test_the_shells_job_control_reaches_the_job(lab):
     terminal = typed_into_a_shell(lab, lab.script(SAYS_ITS_PID + "time.sleep(600)"), "&")
     job = job_on(terminal)
-    lab.helper("deputy.py")
+    lab.helper("signal-deputy")
     for name, status in [("STOP", psutil.STATUS_STOPPED), ("CONT", psutil.STATUS_SLEEPING)]:
         terminal.type(f"kill -{name} %1\n")
         wait_for_status(job, status)
@@ -139,7 +139,10 @@ def test_the_shells_job_control_reaches_the_job(lab):
 def test_a_signal_arrives_once_on_a_terminal_too(lab, to):
     terminal = Terminal(lab, lab.watching(lab.script(COUNTS_SIGNALS)))
     terminal.expect("ready")
-    front, others = terminal.process.pid, [lab.helper(name).pid for name in ("witness.py", "deputy.py", "job.py")]
+    front, others = (
+        terminal.process.pid,
+        [lab.helper(name).pid for name in ("signal-witness", "signal-deputy", "job.py")],
+    )
     lab.let_watch_for(0.3)
     for pid in {"front": [front], "front's group": [-front], "every process": [*others, front]}[to]:
         os.kill(pid, signal.SIGTERM)
@@ -152,7 +155,7 @@ def test_a_signal_arrives_once_on_a_terminal_too(lab, to):
 def test_the_job_outlives_a_front_that_alone_is_killed(lab):
     terminal = typed_into_a_shell(lab, lab.script(SAYS_ITS_PID + "wait_to_be_watched(); train()"), "&")
     job_on(terminal)
-    deputy = lab.helper("deputy.py")
+    deputy = lab.helper("signal-deputy")
     lab.helper("trainwatch-front").kill()
     wait_until(lambda: not is_alive(deputy.pid))
     lab.say_enough()
@@ -173,7 +176,7 @@ def test_a_job_that_is_brought_to_the_foreground_while_it_runs_gets_the_terminal
 def test_ctrl_z_stops_a_whole_pipeline(lab):
     terminal = typed_into_a_shell(lab, lab.script(SAYS_ITS_PID + "print('got', input())"), "| cat")
     job = job_on(terminal)
-    lab.helper("deputy.py")
+    lab.helper("signal-deputy")
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.type("fg\n")

@@ -1,5 +1,6 @@
 """A job under `run` behaves as it does bare."""
 
+import contextlib
 import os
 import shlex
 import signal
@@ -106,6 +107,24 @@ def test_a_signal_arrives_once(lab, name, send):
     assert lab.read("out.log").count(name) == 1
 
 
+@pytest.mark.parametrize("pattern", ["python", "trainwatch-", "job.py"])
+def test_a_signal_from_pkill_f_reaches_the_job_once(lab, pattern):
+    watcher = lab.watch(lab.script(COUNTS_SIGNALS))
+    lab.wait_for("ready", "out.log")
+    lab.helper("signal-witness")
+    # Front is last, so that a pause of this test does not look like a signal for front alone.
+    for process in sorted(lab.processes(), key=lambda process: process.pid == watcher.pid):
+        with contextlib.suppress(psutil.Error):
+            if pattern in " ".join(process.cmdline()):
+                process.terminate()
+    lab.wait_for("TERM", "out.log")
+    watcher.send_signal(signal.SIGALRM)
+    lab.wait_for("ALRM", "out.log")
+    lab.say_enough()
+    assert watcher.wait(60) == 0
+    assert lab.read("out.log").count("TERM") == 1
+
+
 def test_under_nohup_a_hang_up_is_ignored(lab):
     watcher = lab.start(
         ["nohup", *lab.watching(lab.script("print('ready', flush=True)\nwhile going(): time.sleep(0.02)\ntrain()"))]
@@ -146,9 +165,9 @@ WRITES_ON = """
         ("trainwatch-analyser", signal.SIGKILL),
         ("trainwatch-analyser", signal.SIGSTOP),
         ("trainwatch-front", signal.SIGKILL),
-        ("relay.py", signal.SIGKILL),
-        ("relay.py", signal.SIGSTOP),
-        ("witness.py", signal.SIGKILL),
+        ("output-relay", signal.SIGKILL),
+        ("output-relay", signal.SIGSTOP),
+        ("signal-witness", signal.SIGKILL),
     ],
 )
 def test_the_job_finishes_with_all_its_output_whatever_happens_to_the_watcher(lab, victim, number):

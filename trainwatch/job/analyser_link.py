@@ -18,7 +18,7 @@ The analyser writes:
 import os
 
 from trainwatch import memfd
-from trainwatch.job import spawn
+from trainwatch.job import helpers, spawn
 
 _READ_BYTES = 1 << 16  # This is all that a pipe holds by default, so no line is cut in two.
 
@@ -45,7 +45,7 @@ class AnalyserLink:
         arguments = [*command, str(job), *map(str, link_fds), *fd_lists]
         handed_over = [*link_fds, *taps, *files]
         try:
-            self.pid = spawn.start_helper(arguments, keep=[2, *handed_over, *probe_files], group=None)
+            self.pid = helpers.start_program(arguments, keep=[2, *handed_over, *probe_files])
         except OSError as error:
             spawn.say(f"the watcher could not start ({error.strerror}). The job keeps running, but is not watched")
         for fd in handed_over:

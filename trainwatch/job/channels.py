@@ -6,7 +6,10 @@ import select
 import stat
 import termios
 
-from trainwatch.job.spawn import start_script
+from trainwatch.ecosystem.startup_names import RELAY
+from trainwatch.job.helpers import start_function
+from trainwatch.job.keyboard import Keyboard
+from trainwatch.job.relay import Relay
 
 # This is half of what an ordinary user may ask for (fs.pipe-max-size in pipe(7)). The relay needs the rest at the end.
 TAP_BYTES = 1 << 19
@@ -51,9 +54,14 @@ class Channel:
         if self.drained >= 0:
             os.close(self.drained)
         self.drained, relays_end = os.pipe()
+        source, target = self.source, self.targets[0]
+
+        def relay() -> None:
+            keyboard = Keyboard(source, target, job, *self._keyboard_arguments) if self.is_terminal else None
+            Relay(source, target, self._tap, keyboard).run(job_alive, relays_end)
+
         try:
-            fds = [self.source, self.targets[0], self._tap, job_alive, relays_end]
-            self.relay = start_script("relay.py", fds, None, job, *self._keyboard_arguments)
+            self.relay = start_function(RELAY, relay, [source, target, self._tap, job_alive, relays_end], None)
         finally:
             os.close(relays_end)
 

@@ -1,4 +1,4 @@
-"""Stands for front in the job's own process group. It runs as a script, with every signal blocked.
+"""Stands for front in the job's own process group. It runs with every signal blocked.
 
 It reports the signals that come to that group. It also passes on SIGKILL and SIGSTOP, which front cannot catch: when
 front and the witness are killed or stopped together, the signal was sent to their whole group, and was meant for the
@@ -7,7 +7,6 @@ job. Front sends SIGRTMAX to end it.
 
 import os
 import signal
-import sys
 
 CHECK_EVERY_S = 0.25  # SIGKILL and SIGSTOP reach the job this much later. A shorter time means more wake-ups.
 # These are states in /proc/PID/stat.
@@ -39,12 +38,3 @@ def main(reports: int, front: int, witness: int) -> None:
     signal.sigtimedwait([], CHECK_EVERY_S)  # The witness may still be dying.
     if state_of(witness) == ENDED:
         os.killpg(0, signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    try:
-        with open("/proc/self/comm", "w") as comm:
-            comm.write("signal-deputy")
-    except OSError:
-        pass
-    main(*map(int, sys.argv[1:]))

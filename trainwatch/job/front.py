@@ -9,7 +9,7 @@ import sys
 import time
 
 from trainwatch import memfd
-from trainwatch.job import injection, spawn
+from trainwatch.job import helpers, injection, spawn
 from trainwatch.job.analyser_link import AnalyserLink
 from trainwatch.job.channels import Channel, open_channels, point_at_devnull
 from trainwatch.job.forwarding import SignalForwarder
@@ -30,7 +30,6 @@ _SIGNAL_CHECK_S = 0.001
 
 _DRAIN_WAIT_S = 0.05  # No signal is handled during this wait, so it is short.
 _PAUSE_AFTER_FAILURE_S = 0.02  # A helper that fails at once must not be restarted at full speed.
-_USUAL_MAX_FDS = 1024  # Without /proc, descriptors are tried up to the usual `ulimit -n`.
 
 
 class Front:
@@ -209,11 +208,7 @@ def end_as(status: int) -> None:
 def close_inherited() -> None:
     """Closes stdin and other inherited descriptors, so that whoever is at their other end sees the job close them."""
     point_at_devnull(0)
-    try:
-        fds = [int(name) for name in os.listdir("/proc/self/fd")]
-    except OSError:
-        fds = list(range(_USUAL_MAX_FDS))
-    for fd in fds:
+    for fd in helpers.open_fds():
         try:
             if fd > 2 and os.get_inheritable(fd):
                 os.close(fd)

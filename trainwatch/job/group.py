@@ -10,8 +10,11 @@ import select
 import signal
 import time
 
+from trainwatch.ecosystem.startup_names import DEPUTY
+from trainwatch.job import deputy
+from trainwatch.job.helpers import start_function
 from trainwatch.job.signals import STOPS
-from trainwatch.job.spawn import pass_terminal, start_script
+from trainwatch.job.spawn import pass_terminal
 
 TERMINAL = 0  # This is the sender's pid in a signal that the kernel sent for the terminal.
 SENDER_MAY_LAG_S = 0.05  # A manager may signal each pid in turn, so the job's copy can come after front's.
@@ -43,7 +46,8 @@ class OwnGroup:
         self._came_at: dict[Signal, float] = {}
 
     def start_deputy(self, witness: int) -> int:
-        self.deputy = start_script("deputy.py", [self._their_reports], self._job, os.getpid(), witness)
+        reports, front = self._their_reports, os.getpid()
+        self.deputy = start_function(DEPUTY, lambda: deputy.main(reports, front, witness), [reports], self._job)
         return self.deputy
 
     def end_deputy(self) -> None:

@@ -4,7 +4,7 @@ import os
 import select
 import termios
 
-TYPE_CHECKING = False  # Importing typing would cost each relay time and memory.
+TYPE_CHECKING = False  # Importing typing would cost front time and memory.
 if TYPE_CHECKING:
     from typing import Any
 

@@ -1,4 +1,4 @@
-"""Copies one channel of the job's output to where it was going, then to the analyser. It runs as a script.
+"""Copies one channel of the job's output to where it was going, then to the analyser.
 
 The analyser can never hold up the job: what it does not take in time is dropped, all but the tail.
 """
@@ -6,11 +6,9 @@ The analyser can never hold up the job: what it does not take in time is dropped
 import fcntl
 import os
 import select
-import sys
 import time
 from collections import deque
 
-sys.path.append(os.path.dirname(os.path.dirname(os.getcwd())))  # The script runs isolated, in its own folder.
 from trainwatch.job.keyboard import Keyboard
 
 CHUNK_BYTES = 1 << 16  # This is all that a pipe holds by default.
@@ -120,14 +118,3 @@ class Relay:
             except OSError:
                 pass
             self.send_backlog()
-
-
-if __name__ == "__main__":
-    try:
-        with open("/proc/self/comm", "w") as comm:
-            comm.write("output-relay")
-    except OSError:
-        pass
-    source, target, tap, job_alive, drained, job, *terminal = map(int, sys.argv[1:])
-    keyboard = Keyboard(source, target, job, *terminal) if terminal else None
-    Relay(source, target, tap, keyboard).run(job_alive, drained)

@@ -4,7 +4,9 @@ import os
 import select
 import signal
 
-from trainwatch.job.spawn import start_script
+from trainwatch.ecosystem.startup_names import WITNESS
+from trainwatch.job import witness
+from trainwatch.job.helpers import start_function
 
 STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 ENDS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
@@ -20,7 +22,8 @@ class Witness:
     def __init__(self) -> None:
         their_questions, self._questions = os.pipe()
         self._answers, their_answers = os.pipe()
-        self.pid = start_script("witness.py", [their_questions, their_answers], os.getpgrp())
+        theirs = [their_questions, their_answers]
+        self.pid = start_function(WITNESS, lambda: witness.main(*theirs), theirs, os.getpgrp())
         os.close(their_questions)
         os.close(their_answers)
 

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from trainwatch import stderr
-from trainwatch.job.statuses import NOT_EXECUTABLE, NOT_FOUND, TRAINWATCH_FAILED
+from trainwatch.job.statuses import NOT_EXECUTABLE, NOT_FOUND
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -138,41 +138,6 @@ def pass_terminal(terminal: int, holder: int, to: int) -> bool:
     except OSError:  # The terminal has hung up, or the group has ended.
         return False
     return True
-
-
-def start_helper(arguments: list[str], keep: list[int], group: int | None, folder: str | None = None) -> int:
-    """Starts a helper in that process group, or with None in a session of its own, and returns its pid.
-
-    It inherits front's blocked signals, and no descriptor but those in `keep`.
-    """
-    if pid := os.fork():
-        return pid
-    try:
-        if group is None:
-            os.setsid()
-        elif group != os.getpgrp():
-            os.setpgid(0, group)
-        if folder:
-            os.chdir(folder)
-        devnull = os.open(os.devnull, os.O_RDWR)
-        for standard in {0, 1, 2} - set(keep):
-            os.dup2(devnull, standard)
-        for fd in keep:
-            os.set_inheritable(fd, True)
-        # glibc would otherwise give threads their own heaps, which take more memory.
-        os.execve(arguments[0], arguments, {**os.environ, "MALLOC_ARENA_MAX": "1"})
-    finally:
-        os._exit(TRAINWATCH_FAILED)
-
-
-def start_script(name: str, fds: list[int], group: int | None, *numbers: int) -> int:
-    """Starts a script of this folder as a helper, with the descriptors and the numbers as its arguments.
-
-    Its command line has no "trainwatch" in it, so killing trainwatch by name leaves the output flowing.
-    """
-    python = os.path.realpath(sys.executable)
-    arguments = [python, "-I", "-S", name, *map(str, [*fds, *numbers])]
-    return start_helper(arguments, fds, group, os.path.join(PACKAGE, "job"))
 
 
 def _prctl(option: int, value: int) -> None:

@@ -1,9 +1,8 @@
-"""Answers front's question "did you get this signal too?". It runs as a script, with every signal blocked."""
+"""Answers front's question "did you get this signal too?". It runs with every signal blocked."""
 
 import os
 import select
 import signal
-import sys
 import time
 
 SENDER_MAY_LAG_S = 0.05  # A manager may signal each pid in turn, so our copy can come after front's.
@@ -29,12 +28,3 @@ def main(questions: int, answers: int) -> None:
         unclaimed.discard(number)
         got_it_too = signal.sigtimedwait([number], SENDER_MAY_LAG_S) is not None
         os.write(answers, bytes([number, got_it_too]))
-
-
-if __name__ == "__main__":
-    try:
-        with open("/proc/self/comm", "w") as comm:
-            comm.write("signal-witness")
-    except OSError:
-        pass
-    main(*map(int, sys.argv[1:]))

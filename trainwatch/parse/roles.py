@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from trainwatch.ecosystem import processes
 from trainwatch.ecosystem.launchers import ray
 from trainwatch.ecosystem.libraries import joblib, jupyter, python
+from trainwatch.ecosystem.startup_names import DEPUTY, RELAY, WITNESS
 from trainwatch.parse.commands import script
 
-_OUR_SCRIPTS = ("relay.py", "witness.py", "deputy.py")
 _CLUSTER_SERVICE = re.compile(ray.SERVICE_COMMAND)
 _CLUSTER_WORKER = re.compile(ray.WORKER_COMMAND)
 # The program and its script are among this many first words of a command line.
@@ -23,7 +23,7 @@ def is_launcher(command: Sequence[str]) -> bool:
 def is_sidecar(command: Sequence[str]) -> bool:
     """Decides whether the process serves the job for the whole run, so that training never waits for it to end."""
     name = script(command)
-    is_ours = "trainwatch-analyser" in command or ("-I" in command and name in _OUR_SCRIPTS)
+    is_ours = "trainwatch-analyser" in command or name in (RELAY, WITNESS, DEPUTY)
     is_tracker = python.TRACKER_COMMAND in _inline_code(command)
     return is_ours or is_tracker or processes.is_sidecar(name) or _starts_with(_CLUSTER_SERVICE, command)
 
