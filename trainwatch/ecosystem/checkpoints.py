@@ -18,6 +18,8 @@ _PART_OF_FOLDER = re.compile(r"\.distcp$|-\d{5}-of-\d{5}\.(?:safetensors|bin)$")
 FOLDER_MARKS = frozenset({"_CHECKPOINT_METADATA", "_METADATA", "saved_model.pb"})
 _TENSORFLOW_SHARD = re.compile(r"\.data-\d{5}-of-\d{5}$")
 _FOLDER_OF_ONE_STEP = re.compile(r"(?i)(?:(?:checkpoint|ckpt|(?:global_)?step|epoch|iter)[-_=]?\d+[-_]?)+|.+\.ckpt")
+# `checkpoint-500` is the Trainer's name for a step, but a file such as `checkpoint-5.pt` may count epochs.
+_STEP_IN_NAME = re.compile(r"(?i)(?<![a-z])(?:step|iter(?:ation)?)[-_=]?(\d{1,12})|^checkpoint-(\d{1,12})$")
 _UNFINISHED = re.compile(r"\.orbax-checkpoint-tmp|^tmp-checkpoint-|_temp$")
 _OF_SOFTWARE = frozenset({"site-packages", "dist-packages", "node_modules", "__pycache__"})
 _MAY_HOLD_CHECKPOINTS = re.compile(r"(?i)model|checkpoint|ckpt|weights|snapshot|save|out|result|runs?\b|exp|logs?\b")
@@ -44,6 +46,12 @@ def checkpoint_of(file: str) -> str:
     if name in FOLDER_MARKS or _PART_OF_FOLDER.search(name):
         return "/".join(folders)
     return _TENSORFLOW_SHARD.sub("", file)
+
+
+def step_of(path: str) -> int | None:
+    """Returns the step that a checkpoint's name gives."""
+    match = _STEP_IN_NAME.search(path.rpartition("/")[2])
+    return int(match[1] or match[2]) if match else None
 
 
 def is_folder_of_one_step(folder_name: str) -> bool:

@@ -8,7 +8,10 @@ from trainwatch.ecosystem.libraries import deepspeed
 from trainwatch.history.bounded import BoundedDict
 from trainwatch.history.failures import Failures, SeenFailure
 from trainwatch.history.headway import Headway
+from trainwatch.history.latest_values import LatestValues
 from trainwatch.history.losses import Losses
+from trainwatch.history.named_paths import NamedPaths
+from trainwatch.history.outlook import Outlook
 from trainwatch.history.progress import Progress
 from trainwatch.history.step_counters import StepCounters
 from trainwatch.history.warnings import Warnings
@@ -43,6 +46,9 @@ class OutputHistory:
         self.failures = Failures()
         self.warnings = Warnings()
         self.headway = Headway()
+        self.outlook = Outlook(counts.sample_lag_s)
+        self.latest = LatestValues()
+        self.named_paths = NamedPaths()
         self.streams: BoundedDict[str, _Stream] = BoundedDict(SOURCES_KEPT)
         self._progress = progress
         self._step_counters = counts
@@ -58,10 +64,16 @@ class OutputHistory:
         for scalars in output.scalar_steps:
             reading = stream.metrics.read_scalars(scalars.step, scalars.numbers(), scalars.is_validation)
             self._add_reading(output, reading, _quoted(scalars))
+            self.latest.read_scalars(output, scalars, reading)
         for line in output.lines:
             stream.lines += 1
-            reading = None if stream.failures.is_in_traceback(line) else stream.metrics.read(line)
+            is_in_traceback = stream.failures.is_in_traceback(line)
+            reading = None if is_in_traceback else stream.metrics.read(line)
             self._add_reading(output, reading, line)
+            if self._is_live and not is_in_traceback:  # The scan of a log has no snapshot to show these in.
+                self.outlook.read(output.t, output.source, reading, line)
+                self.latest.read_line(reading, line, stream.metrics.notation, self._progress.training)
+                self.named_paths.read(line)
             if not output.scalars:
                 self._add_printed_line(output, stream, reading, line)
 

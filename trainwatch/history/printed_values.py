@@ -33,7 +33,7 @@ class PrintedValues:
             self._read_step(reading, reading.step)
         if len(self._counters_seen) < COUNTERS_KEPT:
             self._counters_seen.add(reading.counter)
-        if reading.epoch is not None and (reading.loss is not None or _announces_epoch(reading, line)):
+        if reading.epoch is not None and (reading.loss is not None or announces_epoch(reading, line)):
             self.epoch = reading.epoch
 
     def _read_loss(self, reading: Reading) -> None:
@@ -57,6 +57,6 @@ class PrintedValues:
             self._last_counter = (reading.counter, step)
 
 
-def _announces_epoch(reading: Reading, line: str) -> bool:
+def announces_epoch(reading: Reading, line: str) -> bool:
     """Decides whether an epoch with no loss stands in a heading or a progress bar, and not in a sentence."""
     return reading.validation_loss is None and (reading.step is not None or bool(_EPOCH_HEADING.search(line)))

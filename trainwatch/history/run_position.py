@@ -1,9 +1,12 @@
 """Says how far the run has got, in the unit in which its step time is measured."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from trainwatch.history.history import History
+from trainwatch.history.outlook import StepsNow
 from trainwatch.model.step_stats import StepUnit
+
+if TYPE_CHECKING:
+    from trainwatch.history.history import History
 
 
 class RunPosition(NamedTuple):
@@ -14,17 +17,34 @@ class RunPosition(NamedTuple):
     unit: StepUnit = "step"
 
 
-def run_position(history: History) -> RunPosition:
+def run_position(history: "History") -> RunPosition:
     counters, optimizer_steps = history.step_counters, history.optimizer_steps
     counter, printed_step = counters.latest_best, history.output.losses.shown.step
     if counter is None:
         return RunPosition(optimizer_steps.total or printed_step, None)
-    # In a sweep, a trial's reports or the table of its results may be the best counter once the trial has ended.
-    trains_without_probe = counter.has_kept_advancing(since=optimizer_steps.at)
-    counted = counter.whole_run_step if counter.unit == "step" else counter.steps
-    if counter.is_probe or (optimizer_steps.total > counted and not trains_without_probe):
+    if _goes_by_the_probe(history):
         step = max(optimizer_steps.total, counters.resumed_step() or 0.0)
         return RunPosition(step, optimizer_steps.mean_step_s)
     return RunPosition(
         counter.whole_run_step if counter.unit == "step" else printed_step, counter.mean_step_s, counter.unit
     )
+
+
+def steps_now(history: "History") -> StepsNow:
+    """Returns the count with which the job's progress bars are compared."""
+    counter, losses = history.step_counters.latest_best, history.output.losses.count
+    if _goes_by_the_probe(history):
+        return StepsNow(history.optimizer_steps.total, None, 0, losses)
+    if counter is None or counter.unit != "step":
+        return StepsNow(None, "", 0, losses)
+    return StepsNow(counter.whole_run_step, counter.name, counter.stride, losses)
+
+
+def _goes_by_the_probe(history: "History") -> bool:
+    counter, optimizer_steps = history.step_counters.latest_best, history.optimizer_steps
+    if counter is None:
+        return optimizer_steps.total > 0
+    # In a sweep, a trial's reports or the table of its results may be the best counter once the trial has ended.
+    trains_without_probe = counter.has_kept_advancing(since=optimizer_steps.at)
+    counted = counter.whole_run_step if counter.unit == "step" else counter.steps
+    return counter.is_probe or (optimizer_steps.total > counted and not trains_without_probe)

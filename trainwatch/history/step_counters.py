@@ -113,7 +113,7 @@ class StepCounters:
         self.work: dict[str, str] = {}  # The announced workload, such as the batch size.
         self.bar_ends_at: float | None = None  # When the latest progress bar will be full, whatever it counts.
         self._bar_start: _BarStart | None = None
-        self._quick_s, self._sample_lag_s = quick_s, sample_lag_s
+        self._quick_s, self.sample_lag_s = quick_s, sample_lag_s
         self._counters: BoundedDict[str, StepCounter] = BoundedDict(COUNTERS_KEPT)
         self._quick_changes: dict[str, tuple[float, int]] = {}
 
@@ -229,7 +229,7 @@ class StepCounters:
         # A shorter loop that follows the training is most likely its test, whatever its lines say.
         may_be_a_test = not counter.is_probe and counter.began_at >= best.at and counter.value <= best.steps
         if not may_be_a_test:
-            limit_s = min(limit_s, FROZEN_AFTER_LONGEST_GAPS * max(best.longest_gap_s, self._sample_lag_s))
+            limit_s = min(limit_s, FROZEN_AFTER_LONGEST_GAPS * max(best.longest_gap_s, self.sample_lag_s))
         return counter.at - counter.alone_since > limit_s
 
     def _announce(self, t: float, name: str, value: str) -> None:

@@ -31,7 +31,8 @@ class ProcessNow(Struct):
     name: str
     state: str
     cpu_percent: float
-    memory_bytes: int
+    memory_bytes: int  # This is its part of the job's `memory_bytes`.
+    rss_bytes: int | None = None
 
 
 class OpenIncident(Struct):
@@ -64,6 +65,15 @@ class LastCheckpoint(Struct):
     path: str
     age_s: float  # It was last written this long before the snapshot.
     step: int | None = None
+
+
+class BarNow(Struct):
+    """A progress bar or counter of the job's, as it stands."""
+
+    name: str
+    done: float
+    total: float
+    remaining_s: float | None = None
 
 
 class Snapshot(Struct, kw_only=True):
@@ -120,3 +130,5 @@ class Snapshot(Struct, kw_only=True):
     last_checkpoint: LastCheckpoint | None = None
     is_working: bool = False  # No step is seen now, but the job is at work, as in start-up or a long evaluation.
     unseen: list[str] = []  # Each says what the watcher cannot see of this job, and what to do about it.
+    share_done: float | None = None  # This is of the whole run, from 0 to 1. It may be known without `total_steps`.
+    bar: BarNow | None = None  # The fields above do not cover it: it counts other work, or in another unit.

@@ -112,7 +112,7 @@ class _Counter(NamedTuple):
 def layout_of(labels: tuple[str, ...]) -> Layout:
     """Returns the layout of a line. `labels` is the text around its numbers, so there is one more than numbers."""
     layout = Layout()
-    names = [_name(label) for label in labels[:-1]]
+    names = [name_in(label) for label in labels[:-1]]
     counters: list[_Counter] = []
     losses: dict[int, list[str]] = {}  # The last words of each loss's name, by index.
     for index, name in enumerate(names):
@@ -142,7 +142,7 @@ def is_total_loss(name: str) -> bool:
     return set(name.split()) - {"loss", "step"} <= _OF_THE_TOTAL_LOSS
 
 
-def _name(label: str) -> str:
+def name_in(label: str) -> str:
     """Returns the name that a label ends with, without punctuation, a unit, or a wrapper such as `tensor(`."""
     text = _WRAPPER.sub("", label[-MAX_NAME_CHARS:])
     return _SEPARATOR.split(_UNIT.sub("", text))[-1].strip()
@@ -239,6 +239,6 @@ def _read_whole_line(layout: Layout, labels: tuple[str, ...]) -> None:
     text = " ".join(labels)
     layout.waits = layout.loss is None and bool(_WAITING.search(text))
     # The unit of one number is no part of the next one's name: `mem 3.2G loss 0.4` has no generator.
-    own_names = [_name(_UNIT_BEFORE.sub("", label) if index else label) for index, label in enumerate(labels[:-1])]
+    own_names = [name_in(_UNIT_BEFORE.sub("", label) if index else label) for index, label in enumerate(labels[:-1])]
     layout.adversarial = is_adversarial(text, own_names)
     layout.has_reward = any(map(names_a_reward, own_names))

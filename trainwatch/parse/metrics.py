@@ -170,6 +170,22 @@ class MetricReader:
         )
 
 
+def labels_and_numbers(lowered: str) -> tuple[tuple[str, ...], list[str]]:
+    """Splits a line at its numbers. There is one more label than numbers."""
+    parts = _NUMBER.split(_without_decoration(_with_names_first(lowered)))
+    return tuple(parts[::2]), parts[1::2]
+
+
+def optimizer_values_in(lowered: str, notation: Notation) -> tuple[float | None, float | None]:
+    """Returns the learning rate and the gradient norm of a line that need not have a step or a loss."""
+    labels, numbers = labels_and_numbers(lowered)
+    layout = layout_of(labels)
+    if layout.is_chore:
+        return None, None
+    norm = None if layout.gradient_norm is None else notation.measure(numbers[layout.gradient_norm])
+    return _highest_rate(layout, numbers, notation.measure), norm
+
+
 # The next functions look for a piece of text before they try a pattern that needs it, which is far quicker.
 
 

@@ -10,6 +10,8 @@ if MYPY:
     probe = None  # type: Any
 
 _counter = probe.load("trainwatch_steps").counter
+_listener = probe.load("trainwatch_listener").listener
+_reporter = probe.load("trainwatch_state").reporter
 _log = probe.load("trainwatch_values").Log("Keras")
 
 
@@ -40,7 +42,7 @@ class _Follower(object):
         # type: () -> None
         super().__init__()
         self._lock = _thread.allocate_lock()
-        self._epoch = self._steps_in_epoch = self._steps = 0
+        self._epoch = self._steps_in_epoch = self._steps_of_last_epoch = self._steps = 0
 
     @_guarded
     def on_train_begin(self, logs=None):
@@ -59,7 +61,7 @@ class _Follower(object):
     def on_train_batch_begin(self, batch, logs=None):
         # type: (int, Any) -> None
         _counter.hand_over(self)
-        probe.listener.listen()
+        _listener.listen()
 
     @_guarded
     def on_train_batch_end(self, batch, logs=None):
@@ -73,18 +75,31 @@ class _Follower(object):
                 self._steps += new_steps
                 _counter.count_for_loop(self, new_steps)
                 _log.add(self._steps, dict(logs or {}, epoch=self._epoch))
+                self._note_plan()
+
+    def _note_plan(self):
+        # type: () -> None
+        """Epochs before `initial_epoch` count as done. A generator has no number of steps until it has run out."""
+        steps, epochs = self.params.get("steps") or self._steps_of_last_epoch, self.params.get("epochs")
+        if steps and epochs:
+            done = (self._epoch - 1) * steps + self._steps_in_epoch
+            _reporter.note_plan(done, epochs * steps, "step", self._epoch, epochs)
 
     @_guarded
     def on_epoch_end(self, epoch, logs=None):
         # type: (int, Any) -> None
         _counter.hand_over(None)
+        self._steps_of_last_epoch = self._steps_in_epoch
         _log.add(self._steps, {"val_loss": (logs or {}).get("val_loss")})
+        _reporter.note_validation(logs or {})
+        _reporter.note_logged_rate((logs or {}).get("learning_rate"))  # Keras's schedulers add it to the logs.
 
     @_guarded
     def on_train_end(self, logs=None):
         # type: (Any) -> None
         _counter.hand_over(None)
         _log.flush()
+        _reporter.flush()
 
 
 def follow_fit(callback_list):

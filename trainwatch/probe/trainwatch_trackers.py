@@ -56,7 +56,7 @@ def _wandb_values(items):
             if not text.startswith("{"):
                 if _values.is_wanted(name):
                     yield name, float(text)
-            elif len(text) < _MAX_NESTED_CHARS and "loss" in (name + text).lower():
+            elif len(text) < _MAX_NESTED_CHARS and ("loss" in (name + text).lower() or _values.is_wanted(name)):
                 for inner_name, value in json.loads(text).items():
                     if not inner_name.startswith("_"):
                         yield name + "/" + inner_name, value

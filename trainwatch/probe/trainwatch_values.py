@@ -2,7 +2,6 @@
 
 import atexit
 import re
-import sys
 from math import isfinite
 
 MYPY = False
@@ -10,6 +9,8 @@ if MYPY:
     from typing import Any  # noqa: F401
 
     probe = None  # type: Any
+
+_state = probe.load("trainwatch_state")
 
 # A message costs the job about 30 microseconds, and the rules for a bad loss need only a few values in a second.
 _MESSAGES_PER_S = 5.0
@@ -29,7 +30,7 @@ _IS_CONTEXT = re.compile(
     r"(?i)step|iter|epoch|episode|epsilon|grad\w*.norm|gnorm|(?<![a-z])lr(?![a-z])|learning.rate"
     r"|(?:stage|phase|task|level|difficulty|beta|lambda|_weight|coef)$"
 )
-_WORTH_SENDING, _OF_THE_OPTIMIZER, _CONTEXT, _UNWANTED = range(4)
+_WORTH_SENDING, _OF_THE_OPTIMIZER, _CONTEXT, _ONLY_VALIDATION, _UNWANTED = range(5)
 _rank_by_name = {}  # type: Any
 
 
@@ -44,21 +45,11 @@ def _rank(name):
     if rank is None:
         if len(name) > _MAX_NAME_CHARS:  # If it were cut, half of a secret in it would not be recognised.
             return _UNWANTED
-        matches = (_IS_WORTH_SENDING.search(name), _IS_OF_THE_OPTIMIZER.match(name), _IS_CONTEXT.search(name), True)
-        rank = [bool(match) for match in matches].index(True)
+        matches = (_IS_WORTH_SENDING.search(name), _IS_OF_THE_OPTIMIZER.match(name), _IS_CONTEXT.search(name))
+        rank = [*map(bool, matches), _state.is_validation(name), True].index(True)
         if len(_rank_by_name) < _MAX_NAMES_KNOWN:
             _rank_by_name[name] = rank
     return int(rank)
-
-
-def _is_plain_number(value):
-    # type: (Any) -> bool
-    """Refuses a tensor, since reading one may make the host wait for its device."""
-    kind = type(value)
-    if kind is float or kind is int:
-        return True
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and kind.__module__ == "numpy" and issubclass(kind, (numpy.floating, numpy.integer))
 
 
 class _Series(object):
@@ -107,8 +98,11 @@ class Log(object):
 
     def add(self, step, values):
         # type: (int, Any) -> None
-        names = [name for name, value in values.items() if type(name) is str and _is_plain_number(value)]
-        names = sorted(filter(is_wanted, names), key=_rank)[:_MAX_VALUES]
+        names = [name for name, value in values.items() if type(name) is str and _state.is_plain_number(value)]
+        names = sorted(filter(is_wanted, names), key=_rank)
+        # Accuracy and the like go by another way, since no rule needs them and their step may count epochs.
+        _state.reporter.note_validation({name: values[name] for name in names if _rank(name) >= _CONTEXT})
+        names = [name for name in names if _rank(name) != _ONLY_VALIDATION][:_MAX_VALUES]
         numbers = {name: float(values[name]) for name in names}
         best_rank = _rank(names[0]) if names else _UNWANTED
         if best_rank == _WORTH_SENDING:

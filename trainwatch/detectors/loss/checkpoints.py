@@ -4,7 +4,6 @@ It goes only by the times at which their files were written, and keeps the incid
 """
 
 import math
-import re
 from typing import NamedTuple
 
 from trainwatch.detectors.inputs import Inputs
@@ -20,14 +19,7 @@ from trainwatch.model.kinds import IncidentType
 SEARCH_EVERY_SAMPLES = 30  # This is a minute by default. Each search may list thousands of entries on a file server.
 FILE_CLOCK_LAG_S = 0.01  # The kernel stamps a file with the time of its last tick, of which there are 100 a second.
 LISTED_AT_MOST = 3
-# These bound the memory.
-PATHS_KEPT = 32
-LATE_OUTPUTS_KEPT = 256
-
-_SAYS_SAVED = re.compile(r"(?i)sav|writ|wrote|checkpoint|ckpt")
-_SAYS_LOADED = re.compile(r"(?i)\bload|resum|restor")
-_WORD = re.compile(r"[^\s'\"`(),:;\[\]]+")
-_IS_RATE_OR_COUNT = re.compile(r"[\w.]*/(?:[\d.]+|s|it|step)")  # A progress bar has these, as in 3/10 and 5it/s.
+LATE_OUTPUTS_KEPT = 256  # This bounds the memory.
 
 
 class _Times(NamedTuple):
@@ -51,7 +43,6 @@ class CheckpointKeeper:
 
     def __init__(self, inputs: Inputs) -> None:
         self._history, self._incidents = inputs.history, inputs.incidents
-        self._printed_paths: BoundedDict[str, None] = BoundedDict(PATHS_KEPT)
         # By the time at which late output was read, the time after which it was written, if that is known.
         self._late_outputs: BoundedDict[float, float | None] = BoundedDict(LATE_OUTPUTS_KEPT)
         self._last_late_at: BoundedDict[str, float] = BoundedDict(LATE_OUTPUTS_KEPT)
@@ -109,17 +100,10 @@ class CheckpointKeeper:
         elif output.is_block or (output.scalars and not output.is_from_probe):
             self._late_outputs[output.t] = self._last_late_at.get(output.source)
             self._last_late_at[output.source] = output.t
-        for line in output.lines:
-            if "/" in line and _SAYS_SAVED.search(line) and not _SAYS_LOADED.search(line):
-                for word in _WORD.findall(line):
-                    if "/" in word and (_SAYS_SAVED.search(word) or not _IS_RATE_OR_COUNT.fullmatch(word)):
-                        self._printed_paths[word.rstrip(".")] = None
 
     def _request(self, times: _Times, is_last: bool) -> FindCheckpoints:
         started = self._history.started
-        # An option's value may follow an equals sign, and a shell's script is one word.
-        arguments = [word.split("=", 1)[-1] for argument in started.command[1:] for word in argument.split()]
-        named = (*(word for word in arguments if word and not word.startswith("-")), *self._printed_paths)
+        named = self._history.output.named_paths.beside(started.command)
         return FindCheckpoints(started.unix_time, times.good_until, started.cwd, named, is_last)
 
     def _keep_current(self, tracked: TrackedIncident, answer: records.Checkpoints, times: _Times) -> Signals:

@@ -1,0 +1,106 @@
+"""Measures how fast a count advances, and predicts the time for the rest of it.
+
+The speed is that of the last minutes, so it follows a slowdown. Pauses, such as evaluations and checkpoints, are rare,
+so they are counted over the whole run and expected again as often.
+"""
+
+import math
+from collections import deque
+from statistics import median
+from typing import NamedTuple
+
+INTERVALS_KEPT = 40  # More would give a steadier speed, but follow a change later.
+INTERVALS_TO_COMPARE = 3  # A pause can be told only from this many ordinary intervals.
+# A count is seen only at samples, so an ordinary interval may seem nearly twice as slow as the usual one.
+PAUSE_FROM_TIMES_SLOWER = 1.5
+# A slow spell of more intervals than this is a new speed, unless the count starts over in them.
+LONGEST_PAUSE_INTERVALS = 3
+# The last pause may come a little before or after the last step.
+PAUSE_POSITION_TOLERANCE = 0.25
+
+
+class _Interval(NamedTuple):
+    seconds: float
+    units: float
+
+    @property
+    def unit_s(self) -> float:
+        return self.seconds / self.units
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._intervals: deque[_Interval] = deque(maxlen=INTERVALS_KEPT)
+        self._slow: list[_Interval] = []  # These are a pause if the usual speed comes back.
+        self._last: tuple[float, float] | None = None
+        self._units = 0.0
+        self._pauses = 0
+        self._paused_s = 0.0
+        self._units_at_pause = 0.0
+
+    @property
+    def unit_s(self) -> float | None:
+        """Returns the time of one unit without pauses, or None until one has been timed."""
+        if not self._intervals:
+            return None
+        # The first intervals were taken in unchecked, and may include a compilation.
+        slowest_s = 2 * PAUSE_FROM_TIMES_SLOWER * min(self._usual_unit_s, self._intervals[-1].unit_s * 2)
+        ordinary = [interval for interval in self._intervals if interval.unit_s <= slowest_s]
+        return sum(interval.seconds for interval in ordinary) / sum(interval.units for interval in ordinary)
+
+    @property
+    def _usual_unit_s(self) -> float:
+        return median(interval.unit_s for interval in self._intervals)
+
+    def add(self, t: float, count: float, excused_until: float, sample_s: float) -> None:
+        """Takes the count at one sample. Time in which the job was suspended says nothing of its speed."""
+        last, self._last = self._last, (t, count)
+        if last is None or last[0] < excused_until or t <= last[0] or count <= last[1]:
+            return
+        interval = _Interval(t - last[0], count - last[1])
+        if self._is_slow(interval, sample_s):
+            self._slow.append(interval)
+            if len(self._slow) > LONGEST_PAUSE_INTERVALS:
+                self._intervals.clear()
+                self._intervals.extend(self._slow)
+                self._slow.clear()
+        else:
+            self._end_pause()
+            self._intervals.append(interval)
+        self._units += interval.units
+
+    def time_for(self, units: float, now: float, with_pauses: bool) -> float | None:
+        """Returns how long after `now` the count will have advanced by `units` from its last value."""
+        unit_s = self.unit_s
+        if unit_s is None or self._last is None:
+            return None
+        pauses, paused_s, units_at_pause = self._pauses, self._paused_s, self._units_at_pause
+        if self._slow:
+            pauses, paused_s, units_at_pause = pauses + 1, paused_s + self._slow_excess_s(), self._units
+        ahead_s, may_have_passed_s = 0.0, median(interval.seconds for interval in self._intervals)
+        if pauses and with_pauses:
+            since_pause = self._units - units_at_pause
+            # A pause that has not come again when it was due may have been the only one.
+            period = max(units_at_pause / pauses, since_pause)
+            ahead_s = math.floor((since_pause + units) / period + PAUSE_POSITION_TOLERANCE) * paused_s / pauses
+            may_have_passed_s += min(ahead_s, paused_s / pauses)
+        return max(0.0, units * unit_s + ahead_s - min(now - self._last[0], may_have_passed_s))
+
+    def _is_slow(self, interval: _Interval, sample_s: float) -> bool:
+        if len(self._intervals) < INTERVALS_TO_COMPARE:
+            return False
+        usual_unit_s = self._usual_unit_s
+        usual_s = usual_unit_s * interval.units
+        # The last unit before a sample may have been done up to one unit, or one sample, earlier.
+        return interval.seconds > max(PAUSE_FROM_TIMES_SLOWER * usual_s, usual_s + min(usual_unit_s, sample_s) * 1.1)
+
+    def _slow_excess_s(self) -> float:
+        usual_unit_s = self._usual_unit_s
+        return sum(interval.seconds - usual_unit_s * interval.units for interval in self._slow)
+
+    def _end_pause(self) -> None:
+        if self._slow:
+            self._pauses += 1
+            self._paused_s += self._slow_excess_s()
+            self._units_at_pause = self._units
+            self._slow.clear()
