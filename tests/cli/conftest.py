@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from trainwatch.cli.main import main
+from trainwatch.sensors import process_table, procfs
 
 
 @pytest.fixture
@@ -13,6 +14,14 @@ def cli(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.delenv("TRAINWATCH_NOTIFY", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    # Other tests have jobs too. Those of this test's `lab` have its state folder.
+    ours, users_pids = str(tmp_path / "state"), process_table.users_pids
+    monkeypatch.setattr(
+        process_table,
+        "users_pids",
+        lambda: [pid for pid in users_pids() if procfs.environment_of(pid).get("XDG_STATE_HOME") == ours],
+    )
     # Either of these would take pytest's own process with it.
     monkeypatch.setattr("trainwatch.job.planner.hand_over", lambda *_, **__: pytest.fail("the job was started"))
     monkeypatch.setattr(os, "_exit", sys.exit)

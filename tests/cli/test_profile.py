@@ -211,15 +211,15 @@ def test_a_job_that_ends_meanwhile_ends_the_profile(lab):
     assert not spies(lab)
 
 
-def test_the_latest_run_is_refused_once_it_has_ended_and_if_it_runs_elsewhere(lab):
-    assert_one_line(lab.cli("profile"), 2, "there is no run", "pid")
+def test_the_latest_run_is_refused_once_it_has_ended_and_if_it_runs_elsewhere(lab, cli):
+    assert_one_line(cli("profile"), 2, "there is no run", "pid")
     lab.cli("run", "--", sys.executable, "-c", "pass")
-    assert_one_line(lab.cli("profile"), 2, "has ended", "trainwatch report")
+    assert_one_line(cli("profile"), 2, "has ended", "trainwatch report")
     (path,) = [path for path in lab.folder.glob("trainwatch-runs/latest/**/*.json") if "unix_time" in path.read_text()]
     snapshot = json.loads(path.read_text()) | {"ending": None, "watcher": ["another boot", 7, 7]}
     snapshot["job"] |= {"host": "node7", "pid": 4312}
     path.write_text(json.dumps(snapshot))
-    assert_one_line(lab.cli("profile"), 2, "on node7", "trainwatch profile 4312")
+    assert_one_line(cli("profile"), 2, "on node7", "trainwatch profile 4312")
 
 
 def test_a_job_with_no_python_is_refused(lab):

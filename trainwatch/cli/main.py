@@ -18,7 +18,7 @@ SIGINT_STATUS = 130
 SIGPIPE_STATUS = 141
 
 # `--help` lists them in this order: watching a job, looking at its results, and then setting up.
-COMMANDS = "run attach status profile report compare runs scan replay doctor config test-notify completion".split()
+COMMANDS = "run attach ps status profile report compare runs scan replay doctor config test-notify completion".split()
 
 _URL = re.compile(r"([A-Za-z][\w+.-]*://)\S+")
 

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from trainwatch.cli.job_argument import JOB, listing_choices
 from trainwatch.cli.options import PATH, emit, examples, load_settings, require_linux, say, text_or_json_option
 from trainwatch.model import codec, words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.commands import script
 from trainwatch.report.profile import render
-from trainwatch.store.folder import RUNS, latest_run
 
 if TYPE_CHECKING:
     from trainwatch.sensors.flame_graph import FlameGraph
-    from trainwatch.watch.profile.target import Target
 
 DEFAULT_S = 20
 SHORTEST_S, LONGEST_S = 4, 600  # Each of four profiles takes a second or more, and has a fixed number of samples.
@@ -27,7 +26,7 @@ SIGNAL_STATUS_BASE = 128  # A shell reports a death by signal as this plus the s
 
 @click.command(
     short_help="Show where a running job's time goes.",
-    epilog=examples("profile", "profile 4312", "profile --seconds 60 --flamegraph flame.svg trainwatch-runs/latest"),
+    epilog=examples("profile", "profile train.py", "profile --seconds 60 --flamegraph flame.svg 4312"),
 )
 @click.option(
     "--seconds",
@@ -39,12 +38,12 @@ SIGNAL_STATUS_BASE = 128  # A shell reports a death by signal as this plus the s
 )
 @click.option("--flamegraph", type=PATH, metavar="FILE", help="Also write a flame graph to this SVG file.")
 @text_or_json_option
-@click.argument("job", type=PATH, required=False, metavar="[PID | RUN]")
-def profile(job: Path | None, seconds: int, flamegraph: Path | None, form: str) -> None:
+@click.argument("job", type=JOB, required=False)
+def profile(job: str | None, seconds: int, flamegraph: Path | None, form: str) -> None:
     """Show where a running job's time goes, by phase and line, and what one change would win most.
 
-    Give the pid of any job, or the folder of a watched run. The default is the latest run in trainwatch-runs/. All
-    ranks and workers on this machine are profiled, and none is paused.
+    JOB is a pid, a script's name, a project's folder or a run's folder. It need not be watched. The default is the one
+    job there is. All ranks and workers on this machine are profiled, and none is paused.
     """
     require_linux()
     from trainwatch.parse.redact import redactor_for
@@ -53,10 +52,13 @@ def profile(job: Path | None, seconds: int, flamegraph: Path | None, form: str) 
     from trainwatch.sensors.pyspy import HOW_TO_INSTALL
     from trainwatch.watch.profile.session import Session
     from trainwatch.watch.profile.summary import summarize
+    from trainwatch.watch.profile.target import target_named
 
     if flamegraph:
         _check_flame_graph_file(flamegraph)
-    target, settings, py_spy = _target(job), load_settings(None, None, ()), programs.find_py_spy()
+    with listing_choices("profile"):
+        target = target_named(job)
+    settings, py_spy = load_settings(None, None, ()), programs.find_py_spy()
     if py_spy is None:
         raise TrainwatchError("py-spy was not found", HOW_TO_INSTALL)
     redactor = redactor_for(settings.notify, procfs.environment_of(target.pid))
@@ -74,21 +76,6 @@ def profile(job: Path | None, seconds: int, flamegraph: Path | None, form: str) 
         emit(codec.encode_pretty(result).decode() if form == "json" else render(result), is_prose=form == "text")
         if flamegraph and graph:
             _write_flame_graph(flamegraph, graph)
-
-
-def _target(job: Path | None) -> "Target":
-    from trainwatch.watch.profile.target import target_of_pid, target_of_run
-
-    if job is None:
-        try:
-            job = latest_run()
-        except TrainwatchError:
-            hint = "Name a run's folder, or the pid of any job. Find it with: pgrep -af python"
-            raise TrainwatchError(f"there is no run in ./{RUNS}", hint) from None
-    # A run's folder may be named after a scheduler's job, with a number.
-    if str(job).isdecimal() and not os.path.isdir(job / "incidents"):
-        return target_of_pid(int(str(job)))
-    return target_of_run(job)
 
 
 def _exit_in_order_on_signals() -> None:

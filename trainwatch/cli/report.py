@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import click
 
-from trainwatch.cli.options import ERROR_STATUS, PATH, examples, say
+from trainwatch.cli.job_argument import JOB, STARTS_WITHIN_S, listing_choices, run_in
+from trainwatch.cli.options import ERROR_STATUS, examples, say
 from trainwatch.cli.report_writer import ReportWriter, report_options
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
-from trainwatch.store.folder import latest_run
+from trainwatch.parse.scripts import SCRIPT_SUFFIXES
 from trainwatch.store.incidents import incidents_of, read_incident
+from trainwatch.store.ownership import head_of
 from trainwatch.store.snapshots import latest_attempt, snapshots_of
+from trainwatch.watch.jobs.lookup import Lookup
 from trainwatch.watch.lost_watcher import missing_ending
 from trainwatch.watch.offline_merge import merged
 
@@ -29,16 +32,17 @@ _ByFile = dict[Path, _Loaded]
 
 @click.command(
     short_help="Show a run's incidents as text, Markdown, HTML or JSON.",
-    epilog=examples("report", "report --anonymize -o bug.md", "report -o run.html runs/7", "report node1/ node2/"),
+    epilog=examples("report", "report --anonymize -o bug.md", "report -o run.html train.py", "report node1/ node2/"),
 )
 @report_options
-@click.argument("paths", nargs=-1, type=PATH, metavar="[INCIDENT.json | RUN]...")
-def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anonymize: bool) -> int:
+@click.argument("names", nargs=-1, type=JOB, metavar="[INCIDENT.json | JOB]...")
+def report(names: tuple[str, ...], form: str | None, output: Path | None, anonymize: bool) -> int:
     """Show one incident, or all incidents of a run and its summary.
 
-    RUN is a run's folder. The default is the latest run in trainwatch-runs/.
+    JOB is a pid, a script's name, a project's folder or a run's folder. The default is the latest run in
+    trainwatch-runs/, or else the one job there is.
     """
-    paths = tuple(dict.fromkeys(paths)) or (latest_run(),)
+    paths = _runs_and_files(names)
     runs = [path for path in paths if os.path.isdir(path)]
     files = [file for path in paths for file in (incidents_of(path) if path in runs else [path])]
     if output and _is_one_of(output, files):
@@ -58,6 +62,28 @@ def report(paths: tuple[Path, ...], form: str | None, output: Path | None, anony
         is_one_file=not runs and len(files) == 1,
     )
     return ERROR_STATUS if has_unreadable else 0
+
+
+def _runs_and_files(names: tuple[str, ...]) -> tuple[Path, ...]:
+    lookup = Lookup(STARTS_WITHIN_S)
+
+    def run_of(name: str | None) -> Path:
+        with listing_choices("report"):
+            found = lookup.run_or_job(name, needs_run=True)
+        if found.note:
+            say(found.note)
+        return run_in(found)
+
+    paths = [Path(name) if _is_incident_file(Path(name)) else run_of(name) for name in names] or [run_of(None)]
+    return tuple(dict.fromkeys(paths))
+
+
+def _is_incident_file(path: Path) -> bool:
+    """Any file but a script counts, and so does a missing one with the suffix, so that its error is the right one."""
+    if os.path.isdir(path) or path.suffix in SCRIPT_SUFFIXES:
+        return False
+    is_program = os.path.isfile(path) and os.access(path, os.X_OK) and (head_of(path) or b"").startswith(b"#!")
+    return path.suffix == ".json" or (os.path.exists(path) and not is_program)
 
 
 def _is_one_of(output: Path, files: list[Path]) -> bool:

@@ -1,42 +1,35 @@
 """Defines `trainwatch runs`."""
 
+import os
 import time
 from pathlib import Path
 
 import click
-from msgspec import Struct
 
 from trainwatch.cli.options import PATH, emit, examples, say, text_or_json_option
 from trainwatch.config import units
 from trainwatch.model import codec, words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.kinds import ADVICE_KINDS
+from trainwatch.model.outputs import RemovedRuns, RunRow, Runs
 from trainwatch.report.plain import as_lines
 from trainwatch.report.status import State, outcome
 from trainwatch.report.table import table
+from trainwatch.sensors.blocking_reads import read_each
 from trainwatch.store.folder import RUNS
 from trainwatch.store.incidents import incidents_of
+from trainwatch.store.recording import recordings_in
 from trainwatch.store.removal import last_written_at, remove_run, runs_in
+from trainwatch.watch.jobs.lookup import FOLDER_WITHIN_S, Lookup
 from trainwatch.watch.status_client import as_last_seen
 
 # A run with no status may be just starting. It counts as dead once nothing was written to it for this long.
 DEAD_AFTER_S = 300
 
 
-class _RunRow(Struct):
-    """Describes one run. The fields are those of `--format json`."""
-
-    run: str
-    state: State
-    outcome: str
-    exit_status: int | None
-    elapsed_s: float | None
-    unix_time: float
-    incidents: list[str]
-
-
 @click.command(
-    short_help="List past runs, or remove old ones.", epilog=examples("runs", "runs --remove-older-than 30d")
+    short_help="List past runs, or remove old ones.",
+    epilog=examples("runs", "runs ~/project", "runs --remove-older-than 30d"),
 )
 @click.option(
     "--remove-older-than",
@@ -45,23 +38,47 @@ class _RunRow(Struct):
     help="Remove the runs that ended longer ago than this, such as 30d.",
 )
 @text_or_json_option
-@click.argument("folder", type=PATH, default=RUNS)
-def runs(folder: Path, age: str | None, form: str) -> None:
+@click.argument("folder", type=PATH, required=False)
+def runs(folder: Path | None, age: str | None, form: str) -> None:
     """List past runs and how each ended, or remove old ones.
 
-    FOLDER holds the runs. The default is trainwatch-runs/.
+    FOLDER holds the runs, or is a project's folder. The default is trainwatch-runs/. Where there is none, the runs from
+    all folders are listed.
     """
     remove_before = None if age is None else time.time() - _parse_age(age)
-    if not folder.is_dir():
-        raise TrainwatchError(f"there is no folder {folder}", "Name the folder that holds your runs")
-    rows = sorted(map(_row, runs_in(folder)), key=lambda row: row.unix_time)
+    # Only what is in a folder that the user has named, or stands in, is ever removed.
+    if (folder or remove_before is not None) and not os.path.isdir(folder or RUNS):
+        raise TrainwatchError(f"there is no folder {folder or RUNS}", "Name the folder that holds your runs")
+    holder = _holder_of_runs(folder)
+    rows = [_row(run, run.name) for run in runs_in(holder)]
     if remove_before is not None:
-        _remove_old(folder, rows, remove_before, form)
-    elif form == "json":
-        emit(codec.encode_pretty({"runs": rows}).decode())
+        _remove_old(holder, sorted(rows, key=lambda row: row.unix_time), remove_before, form)
+        return
+    if holder != folder or not rows:
+        project = folder or (Path() if os.path.isdir(RUNS) else None)
+        rows += _rows_elsewhere(project, holder)
+    rows.sort(key=lambda row: row.unix_time)
+    if form == "json":
+        emit(codec.encode_pretty(Runs(rows)).decode())
     else:
         lines = table([(row.run, _describe(row)) for row in rows])
-        emit(as_lines(lines or [f"No runs in {folder}."]), is_prose=True)
+        emit(as_lines(lines or [f"No runs in {folder or RUNS}."]), is_prose=True)
+
+
+def _holder_of_runs(folder: Path | None) -> Path:
+    if folder is None:
+        return RUNS
+    return folder / RUNS if os.path.isdir(folder / RUNS) and not runs_in(folder) else folder
+
+
+def _rows_elsewhere(project: Path | None, holder: Path) -> list[RunRow]:
+    """Returns the runs that --out has put in other places, or with no project all that are known, by their paths."""
+    listed = os.path.realpath(holder)
+
+    def row(run: Path) -> RunRow | None:
+        return _row(run, str(run)) if recordings_in(run) and os.path.realpath(run.parent) != listed else None
+
+    return list(filter(None, read_each(Lookup().runs_of(project), row, FOLDER_WITHIN_S).values()))
 
 
 def _parse_age(age: str) -> float:
@@ -75,7 +92,7 @@ def _parse_age(age: str) -> float:
     return age_s
 
 
-def _row(run: Path) -> _RunRow:
+def _row(run: Path, name: str) -> RunRow:
     # The last node stands for the run: one that is still running, or else one that failed.
     nodes = sorted(as_last_seen(run), key=lambda node: (node.state == "running", bool(node.now.exit_status)))
     # This time is from the file system, since the clock of the watcher's machine may be behind.
@@ -83,12 +100,16 @@ def _row(run: Path) -> _RunRow:
     kinds = [file.stem.partition("-")[2] for file in incidents_of(run)]
     if not nodes:
         state: State = "silent" if time.time() - written_at < DEAD_AFTER_S else "dead"
-        return _RunRow(run.name, state, "left no status", None, None, written_at, kinds)
+        return RunRow(name, state, "left no status", None, None, written_at, kinds, os.path.abspath(run))
     node = nodes[-1]
-    return _RunRow(run.name, node.state, outcome(node), node.now.exit_status, node.now.elapsed_s, written_at, kinds)
+    # The snapshot of a running job may be half a minute old.
+    since_s = max(0.0, time.time() - node.now.unix_time) if node.state == "running" else 0.0
+    elapsed_s = round(node.now.elapsed_s + since_s, 2)
+    status = node.now.exit_status
+    return RunRow(name, node.state, outcome(node), status, elapsed_s, written_at, kinds, os.path.abspath(run))
 
 
-def _describe(row: _RunRow) -> str:
+def _describe(row: RunRow) -> str:
     elapsed = f" ({words.duration(row.elapsed_s)})" if row.elapsed_s else ""
     faults = words.listed([kind for kind in row.incidents if kind not in ADVICE_KINDS])
     advice = words.listed(sorted(ADVICE_KINDS.intersection(row.incidents)))
@@ -96,7 +117,7 @@ def _describe(row: _RunRow) -> str:
     return f"{row.outcome}{elapsed}; {incidents}"
 
 
-def _remove_old(folder: Path, rows: list[_RunRow], before: float, form: str) -> None:
+def _remove_old(folder: Path, rows: list[RunRow], before: float, form: str) -> None:
     old = [row for row in rows if row.unix_time < before and row.state in ("ended", "dead")]
     removed = []
     for row in old:
@@ -107,6 +128,6 @@ def _remove_old(folder: Path, rows: list[_RunRow], before: float, form: str) -> 
         except OSError as error:
             raise TrainwatchError(f"cannot remove {run}: {error.strerror}", "Check its owner and permissions") from None
     if form == "json":
-        emit(codec.encode_pretty({"removed": removed}).decode())
+        emit(codec.encode_pretty(RemovedRuns(removed)).decode())
     else:
         say(f"removed {words.count(len(removed), 'run')}")

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from trainwatch.model.errors import TrainwatchError
 from trainwatch.store.buckets import NOT_SUPPORTED
 
 RUNS = Path("trainwatch-runs")
@@ -98,15 +97,12 @@ def replace_durably(path: Path, data: bytes) -> None:
         draft.replace(path)
 
 
-def latest_run() -> Path:
-    """Returns the run in ./trainwatch-runs that `latest` points to, or else the last one by name."""
-    latest = RUNS / "latest"
-    if _looks_like_a_run(latest):
+def latest_run_in(project: Path) -> Path | None:
+    """Returns the run in the project's trainwatch-runs/ that `latest` points to, or else the last one by name."""
+    latest = project / RUNS / "latest"
+    if is_run(latest):
         return latest
-    runs = sorted(incidents.parent for incidents in RUNS.glob("*/incidents"))
-    if not runs:
-        raise TrainwatchError(f"there is no run in ./{RUNS}", "Name a run's folder or an incident file")
-    return runs[-1]
+    return max((incidents.parent for incidents in (project / RUNS).glob("*/incidents")), default=None)
 
 
 def state_folder() -> Path:
@@ -148,10 +144,10 @@ def _is_our_link(path: Path) -> bool:
     """Decides whether the path is a link to a run beside it, or to one that has been deleted."""
     if not path.is_symlink() or "/" in os.readlink(path):
         return False
-    return _looks_like_a_run(path) or not os.path.exists(path)
+    return is_run(path) or not os.path.exists(path)
 
 
-def _looks_like_a_run(folder: Path) -> bool:
+def is_run(folder: Path) -> bool:
     return os.path.isdir(folder / "incidents") or os.path.isdir(folder / "recording")
 
 

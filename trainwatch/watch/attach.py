@@ -21,7 +21,7 @@ from trainwatch.watch.watcher_spec import WatcherSpec
 
 def check_process(pid: int, command: str = "attach") -> None:
     """Raises an error with a hint unless `pid` is a running process that this user may watch."""
-    find_it = "Find the job's pid with: pgrep -af python"
+    find_it = "Find the job's pid with: trainwatch ps"
     stat, status = procfs.stat_of(pid), procfs.read(f"{pid}/status")
     if stat is None or stat.has_ended:
         raise TrainwatchError(f"there is no process {pid}, or it has ended", find_it)

@@ -39,6 +39,7 @@ class Notice(msgspec.Struct):
     job_pid: int
     job_start_ticks: int
     job_id: str | None
+    is_under_front: bool
     bell_fd: int
     bell_inode: int
     shown_at: float = 0.0  # This is by CLOCK_BOOTTIME.
@@ -55,11 +56,14 @@ class Presence:
         self._fd: int | None = None
         name_this_process(PROCESS_NAME)
         job = procfs.stat_of(started.pid)
-        pids = [started.pid, os.getpid(), *([os.getppid()] if started.mode == "run" else [])]
+        is_under_front = started.mode == "run"
+        pids = [started.pid, os.getpid(), *([os.getppid()] if is_under_front else [])]
         run = os.path.normpath(os.path.join(os.fsencode(procfs.link("self/cwd")), spec.run)) if spec.run else b""
         scripts = scripts_in(started.command)
         known = known_runs.KnownRun(run, started.cwd, scripts, procfs.this_system(), pids, started.unix_time)
-        self._notice = Notice(known, started.command, started.pid, job.start_ticks if job else 0, started.job_id, 0, 0)
+        self._notice = Notice(
+            known, started.command, started.pid, job.start_ticks if job else 0, started.job_id, is_under_front, 0, 0
+        )
         with contextlib.suppress(OSError):
             bell, self._notice.bell_fd = os.pipe()
             self._notice.bell_inode = os.fstat(bell).st_ino

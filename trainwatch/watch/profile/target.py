@@ -1,4 +1,4 @@
-"""Finds the job that a pid or a run's folder stands for."""
+"""Finds the job that the argument of `profile` stands for, and the ranks of its processes."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,9 +6,12 @@ from typing import NamedTuple
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.sensors import procfs
+from trainwatch.sensors.blocking_reads import read_each
 from trainwatch.store.incidents import incidents_of
 from trainwatch.watch import status_client
 from trainwatch.watch.attach import check_process, job_behind
+from trainwatch.watch.jobs.job import Job
+from trainwatch.watch.jobs.lookup import FOLDER_WITHIN_S, Lookup
 
 
 class Target(NamedTuple):
@@ -16,6 +19,40 @@ class Target(NamedTuple):
 
     pid: int
     ranks: dict[int, tuple[int, int]]  # By pid, these are the rank and the world size.
+
+
+def target_named(name: str | None) -> Target:
+    lookup = Lookup()
+    if name and (run := lookup.named_run(name)):
+        return target_of_run(run)
+    if name and name.isdecimal():
+        pid = int(name)
+        job = lookup.survey.job_served_by(pid) or lookup.survey.job_of(pid)
+        # Where each rank has its own watcher, no one process of the job is above them all.
+        return _target_of_job(job) if job and len(job.watchers) <= 1 else target_of_pid(pid)
+    latest = None if name else lookup.named_run(None)
+    jobs = lookup.running(name)
+    # The latest run here may be on another machine. A job from another folder is not meant then.
+    is_meant = latest and all(job.cwd != procfs.link("self/cwd") for job in jobs) and _is_running(latest)
+    if jobs and not is_meant:
+        return _target_of_job(lookup.one_of(name, jobs))
+    run = latest or lookup.run_or_job(name).run
+    assert run  # No job is running, so what fits is a run.
+    return target_of_run(run)
+
+
+def _is_running(run: Path) -> bool:
+    return any(node.state == "running" for node in status_client.as_last_seen(run))
+
+
+def _target_of_job(job: Job) -> Target:
+    check_process(job.pid, "profile")
+    runs = [job.run] if job.run else []
+    for nodes in read_each(runs, status_client.as_last_seen, FOLDER_WITHIN_S).values():
+        for node in nodes:
+            if node.now.watcher and node.now.watcher[0] == procfs.this_system() and node.now.job.pid == job.pid:
+                return Target(job.pid, _ranks_in(node.now))
+    return Target(job.pid, {})
 
 
 def target_of_pid(pid: int) -> Target:
@@ -52,5 +89,9 @@ def _target_in(now: Snapshot, run: Path) -> Target:
     if stat is None or stat.has_ended or is_later_process:
         raise TrainwatchError(f"the job of {run} has ended", f"To see where its time went: trainwatch report {run}")
     check_process(pid, "profile")
+    return Target(pid, _ranks_in(now))
+
+
+def _ranks_in(now: Snapshot) -> dict[int, tuple[int, int]]:
     ranks = {each.pid: each.rank for each in now.processes if each.role == "rank" and each.rank is not None}
-    return Target(pid, {pid: (rank, now.job.ranks or len(ranks)) for pid, rank in ranks.items()})
+    return {pid: (rank, now.job.ranks or len(ranks)) for pid, rank in ranks.items()}
