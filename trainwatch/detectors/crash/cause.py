@@ -151,7 +151,8 @@ def _native_crash(history: History, failure: Failure | None, signature: Signatur
         evidence = "No thread was running Python code. That happens when the script has ended and Python shuts down."
         return Diagnosis("native_crash", _CLOSE_BEFORE_EXIT, signal, evidence=[evidence])
     if signature and signature.role == "root":
-        return Diagnosis("native_crash", signature.advice, signal, "high" if signature.sure else "medium")
+        confidence: Confidence = "high" if signature.sure else "medium"
+        return Diagnosis("native_crash", signature.advice, signal, confidence, signature.means)
     return Diagnosis("native_crash", _CHECK_COMPILED_PACKAGES, signal)
 
 
@@ -200,7 +201,6 @@ def _error_exit(history: History, failure: Failure | None, signature: Signature 
         # Nothing but the timing ties the shortage to the error.
         return Diagnosis(shortage.cause, ADVICE[shortage.cause], confidence="medium", evidence=[shortage.evidence])
     if signature:
-        return Diagnosis(
-            "exception", signature.advice, confidence="high" if signature.sure else "low", signature=signature
-        )
+        confidence: Confidence = "high" if signature.sure else "low"
+        return Diagnosis("exception", signature.advice, None, confidence, signature.means, signature=signature)
     return Diagnosis("exception", "Fix the error, and start the job again.")

@@ -36,6 +36,13 @@ TIMED_OUT_OPERATION = r"OpType=_?(\w+)"
 TIMEOUT_MS = r"Timeout\(ms\)=(\d{1,12})|(\d{1,12}) ?ms"
 MISSING_RANK = r"Ranks? (\d{1,6}) failed to pass"
 
+_COLLECTIVES_DIFFER = Signature(
+    "exception",
+    "Make every rank call the same collectives in the same order, on tensors of the same shape. Look for one that only"
+    " some ranks call, such as a logged value that is synced on rank 0 alone.",
+    Priority.MISTAKE,
+    means="the ranks called different collectives. The rank that noticed need not be the one that went wrong",
+)
 _COLLECTIVE_TIMEOUT = Signature(
     "unknown",
     "Look for a rank that did not arrive: one that skips a collective, runs out of batches sooner, or is stuck"
@@ -185,6 +192,7 @@ SOFTWARE = Software(
         r"Expected to have finished reduction in the prior iteration": Signature(
             "exception", "Some parameters get no gradient. Use them in the loss, or set find_unused_parameters=True."
         ),
+        r"op\.preamble\.length <= op\.nbytes|Detected mismatch between collectives on ranks": _COLLECTIVES_DIFFER,
         r"gloo.*(?:Read error|Broken pipe|Socket closed)": signatures.PEER_LOST,
         r"NCCL communicator was aborted|[Ff]ailed to recv, got 0 bytes": signatures.PEER_LOST,
         r"DataLoader worker \(pid.*(?:is killed by signal|exited unexpectedly)": signatures.WORKER_LOST,
