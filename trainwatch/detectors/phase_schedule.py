@@ -5,12 +5,13 @@ The profiles follow one another without a gap. They begin short, so that even a 
 
 import math
 
+from trainwatch.detectors.profile_needs import may_have_straggler, samples_of_first_trainer
 from trainwatch.detectors.profiles import GIVEN_UP_AFTER, RANKS_AT_A_TIME, busiest_worker
 from trainwatch.detectors.protocol import Signals
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import records
-from trainwatch.model.effects import TakePhaseProfile
+from trainwatch.model.effects import PROFILE_SAMPLES, TakePhaseProfile
 
 SHORTEST_S = 3
 # A profile lasts this share of the time that has been profiled so far. So a run that ends loses a third at most.
@@ -60,10 +61,13 @@ class PhaseSchedule:
             self._began_at = history.now
         after_s, profiled_s = history.settings.bottleneck.after_s, history.now - self._began_at
         seconds = math.ceil(max(SHORTEST_S, min(GROWS_BY * profiled_s, LONGEST_SHARE * after_s, self._left_s)))
-        trainers = trainers[: RANKS_AT_A_TIME if profiled_s >= ALL_RANKS_FROM_SHARE * after_s else 1]
+        is_of_all_ranks = profiled_s >= ALL_RANKS_FROM_SHARE * after_s and may_have_straggler(history)
+        trainers = trainers[: RANKS_AT_A_TIME if is_of_all_ranks else 1]
+        compares_ranks = is_of_all_ranks and (len(trainers) > 1 or history.peers.has_ranks_elsewhere)
+        samples = PROFILE_SAMPLES if compares_ranks else samples_of_first_trainer(history)
         self._due_at = history.now + GIVEN_UP_AFTER * seconds
         workers = self._worker_of(trainers[0])
-        yield TakePhaseProfile(tuple(each.pid for each in trainers), tuple(each.pid for each in workers), seconds)
+        yield TakePhaseProfile(_pids(trainers), _pids(workers), seconds, samples)
 
     def _worker_of(self, trainer: Process) -> list[Process]:
         """Returns the busiest worker if the loop has waited for batches."""
@@ -72,3 +76,7 @@ class PhaseSchedule:
         if sum(part.share for part in slices if part.task in ("awaits_batch", "new_workers")) < WORKER_FROM_SHARE:
             return []
         return busiest_worker(history, trainer, windows[-1].began_at, counts_idle_forks=True)
+
+
+def _pids(processes: list[Process]) -> tuple[int, ...]:
+    return tuple(process.pid for process in processes)

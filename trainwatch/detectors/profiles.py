@@ -7,6 +7,7 @@ all ranks are wanted, they are profiled in batches, and the results are joined.
 import math
 from collections.abc import Iterator
 
+from trainwatch.detectors.profile_needs import samples_of_first_trainer
 from trainwatch.detectors.protocol import Signals
 from trainwatch.detectors.slowdown.comparison import trainer_profile
 from trainwatch.history.feedback import BaselineProfile, BaselineProfileRequested
@@ -14,7 +15,7 @@ from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.history.step_times import Phase
 from trainwatch.model import records
-from trainwatch.model.effects import TakeProfile
+from trainwatch.model.effects import PROFILE_SAMPLES, TakeProfile
 
 # After a profile that opened no incident, a detector waits this many times `speed.hold`. That bounds the cost.
 HOLDS_BETWEEN_PROFILES = 10
@@ -51,7 +52,7 @@ class Profiles:
             self._due_at = None
 
         if history.has_new_step_block and phase and phase.needs_profile and self._due_at is None:
-            yield from self.request(history.now)
+            yield from self.request(history.now, samples=self._samples_for_baseline())
             self._for_baseline_of = phase
             yield BaselineProfileRequested(phase)
 
@@ -59,7 +60,9 @@ class Profiles:
         """Says whether `latest` is complete, and was begun after `since`."""
         return self._due_at is None and self._requested_at >= since and not self._missing_trainers(of_all_ranks)
 
-    def request(self, since: float, of_all_ranks: bool = False) -> Iterator[TakeProfile]:
+    def request(
+        self, since: float, of_all_ranks: bool = False, samples: int = PROFILE_SAMPLES
+    ) -> Iterator[TakeProfile]:
         """Asks for a profile. If one was begun after `since`, it asks only for the ranks which that one lacks."""
         history, hold_s = self._history, self._history.settings.speed.hold_s
         if self._due_at is not None or self.is_ready(since, of_all_ranks):
@@ -76,7 +79,13 @@ class Profiles:
         self._due_at = history.now + GIVEN_UP_AFTER * seconds
         busy_since = history.now - seconds
         processes = [each for trainer in trainers for each in [trainer, *busiest_worker(history, trainer, busy_since)]]
-        yield TakeProfile(tuple(process.pid for process in processes), seconds)
+        yield TakeProfile(tuple(process.pid for process in processes), seconds, samples)
+
+    def _samples_for_baseline(self) -> int:
+        """The profiles by phase say how many are needed, as long as they are still being taken."""
+        history, windows = self._history, self._history.phase_profiles.windows
+        is_recent = windows and history.now - windows[-1].ended_at < SHORTEST_SHARE * history.settings.speed.hold_s
+        return samples_of_first_trainer(history) if is_recent else PROFILE_SAMPLES
 
     def _missing_trainers(self, of_all_ranks: bool) -> list[Process]:
         trainers = [trainer for trainer in self._history.processes.trainers() if trainer.info.python]

@@ -1,6 +1,5 @@
 """Feeds each record to the history and the detectors, and collects the effects."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from trainwatch.cluster.lost_node import find_lost_node
@@ -9,7 +8,7 @@ from trainwatch.detectors.crash.detector import would_be_secondhand
 from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.phase_schedule import PhaseSchedule
 from trainwatch.detectors.profiles import Profiles
-from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signals
+from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signal
 from trainwatch.detectors.registry import detectors_of
 from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
 from trainwatch.engine.notices import Notices
@@ -62,10 +61,18 @@ class Engine:
     def feed(self, record: records.Record) -> list[Effect]:
         effects: list[Effect] = []
         self._tracker.begin_record()
-        _isolated(self.history, effects, self.history.feed, record)
+        # A bug in one part becomes an effect. The effects so far are kept, and the other parts still get the record.
+        try:
+            self.history.feed(record)
+        except Exception as error:
+            effects.append(Failed(type(self.history).__name__, error))
         for part, runs_while_stopping in self._steps_for[type(record)]:
             if runs_while_stopping or not self._tracker.is_stopping:
-                _isolated(part, effects, self._run, part, record, effects)
+                try:
+                    for signal in part.observe(record):
+                        effects += self._carry_out(signal)
+                except Exception as error:
+                    effects.append(Failed(type(part).__name__, error))
         return effects
 
     def snapshot(self) -> Snapshot:
@@ -84,20 +91,10 @@ class Engine:
         """Says whether a job that ends with this status was only a victim, so that another node may know the cause."""
         return would_be_secondhand(self.history, self._tracker, status) and find_lost_node(self.history) is None
 
-    def _run(self, part: Detector, record: records.Record, effects: list[Effect]) -> None:
-        signals: Signals = part.observe(record)
-        for signal in signals:
-            if isinstance(signal, Firing | Changed | Cleared):
-                effects += self._tracker.apply(signal)
-            elif isinstance(signal, Feedback):
-                self.history.apply(signal)
-            else:
-                effects.append(signal)
-
-
-def _isolated(part: object, effects: list[Effect], work: Callable[..., None], *arguments: object) -> None:
-    """Reports a bug in one part as an effect. The effects so far are kept, and the other parts still get the record."""
-    try:
-        work(*arguments)
-    except Exception as error:
-        effects.append(Failed(type(part).__name__, error))
+    def _carry_out(self, signal: Signal) -> list[Effect]:
+        if isinstance(signal, Firing | Changed | Cleared):
+            return self._tracker.apply(signal)
+        if isinstance(signal, Feedback):
+            self.history.apply(signal)
+            return []
+        return [signal]

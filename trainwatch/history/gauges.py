@@ -3,9 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from enum import Enum, auto
+from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from trainwatch.config.settings import Growth
 from trainwatch.history.amounts import AmountsByPid
@@ -31,7 +34,7 @@ SMALLEST_SHARE_IN_SHM = 0.5
 Unit = Literal["bytes", "processes", "threads", "descriptors", "inodes"]  # It is stored, as `Forecast.unit`.
 
 
-class GaugeName(Enum):
+class GaugeName(IntEnum):
     """Says what a gauge measures."""
 
     PRIVATE_MEMORY = auto()  # This is the sum over the job's processes.
@@ -80,11 +83,10 @@ _TRAITS = {
 GaugeKey = tuple[GaugeName, str]  # The text is the path of a file system, or empty.
 
 
-@dataclass(frozen=True, slots=True)
-class Breakdown:
+class Breakdown(Struct, frozen=True):
     """Says what one reading of a gauge was made of."""
 
-    by_pid: Mapping[int, float] = field(default_factory=dict)
+    by_pid: Mapping[int, float] = {}
     process_count: int = 0
     copied_bytes: float = 0.0  # Forked processes have copied this much of their parents' memory.
     reserved_bytes: float = 0.0  # This much private memory is allocated, touched or not. On a GPU it is torch's pool.
@@ -118,7 +120,7 @@ class _Limit(NamedTuple):
     name: str | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class _Origin:
     """Holds the first readings of a process. What a forked process began with belongs to its parent."""
 
@@ -185,7 +187,7 @@ class Gauges:
             breakdown = Breakdown(
                 AmountsByPid(shared), shm_bytes=shm_bytes, cross_check=job_usage.machine_shared_bytes or 0
             )
-            self._add_shared_memory(t, breakdown, least, limit, shm)
+            self._add_shared_memory(t, most_shared, breakdown, least, limit, shm)
 
     def feed_gpu(self, t: float, reading: GpuMemoryReading | None) -> None:
         """Adds a reading of the job's memory on the GPU that has the least free."""
@@ -197,11 +199,11 @@ class Gauges:
         gauge.gpu_uuid = reading.uuid
 
     def _add_shared_memory(
-        self, t: float, breakdown: Breakdown, least: float, limit: _Limit, shm: Space | None
+        self, t: float, shared_bytes: int, breakdown: Breakdown, least: float, limit: _Limit, shm: Space | None
     ) -> None:
         """A DataLoader's shared memory lies in /dev/shm, but anonymous mappings and pinned memory do not."""
         gauge = self._gauge(GaugeName.SHARED_MEMORY, least, limit)
-        gauge.series.add(t, max(breakdown.by_pid.values()), breakdown)
+        gauge.series.add(t, shared_bytes, breakdown)
         if shm and shm.free_bytes < limit.room and any(map(_rises_in_shm, gauge.series.trends())):
             gauge.room, gauge.limit = shm.free_bytes, f"{SHM} ({words.size(shm.total_bytes)})"
 
@@ -226,8 +228,9 @@ class Gauges:
             elif info.forked:
                 own_bytes -= origin.private_bytes
             self.own_bytes[usage.pid] = own_bytes
-            self._written_bytes += max(0, (usage.written_bytes or 0) - origin.written_bytes)
-            origin.written_bytes = usage.written_bytes or origin.written_bytes
+            if usage.written_bytes and usage.written_bytes != origin.written_bytes:
+                self._written_bytes += max(0, usage.written_bytes - origin.written_bytes)
+                origin.written_bytes = usage.written_bytes
         return Breakdown(
             AmountsByPid(self.own_bytes),
             process_count=len(usages),
@@ -246,9 +249,10 @@ class Gauges:
         self._gauge(GaugeName.THREADS, least, limit).series.add(t, max(threads.values()), breakdown)
 
         if descriptors := {usage.pid: usage.files for usage in usages if usage.files is not None}:
-            fullest = max(usages, key=lambda usage: usage.files or 0)
+            most = max(descriptors.values())
+            fullest = next(usage for usage in usages if (usage.files or 0) == most)
             gauge = self._gauge(GaugeName.DESCRIPTORS, least, _limit_of_descriptors(fullest))
-            gauge.series.add(t, fullest.files or 0, Breakdown(AmountsByPid(descriptors), len(usages)))
+            gauge.series.add(t, most, Breakdown(AmountsByPid(descriptors), len(usages)))
 
     def _add_file_system(self, t: float, space: Space, shared_bytes: float) -> None:
         path, used_bytes = space.path, space.total_bytes - space.free_bytes

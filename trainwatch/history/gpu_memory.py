@@ -37,10 +37,10 @@ def by_driver(sources: Sources) -> GpuMemoryReading | None:
 
     If the driver gives no figure for the job, the GPU's total is used, but only while no other program uses it.
     """
-    rooms = [(room, gpu) for gpu in sources.gpus if (room := _room(sources, gpu))]
+    rooms = [(free_bytes, gpu) for gpu in sources.gpus if (free_bytes := _free_bytes(sources, gpu)) is not None]
     if not rooms:
         return None
-    (free_bytes, limit), fullest = min(rooms, key=lambda pair: pair[0])
+    free_bytes, fullest = min(rooms, key=lambda pair: pair[0])
     by_pid = _own_bytes(fullest)
     if not by_pid and fullest.neighbours():
         return None
@@ -52,7 +52,7 @@ def by_driver(sources: Sources) -> GpuMemoryReading | None:
     here = [size_bytes for size_bytes, gpu in pools if gpu is fullest]
     reserved_bytes = sum(here) or max((size_bytes for size_bytes, gpu in pools if gpu is None), default=0)
     used_bytes = own_bytes or fullest.last.used_bytes or 0
-    return GpuMemoryReading(used_bytes, by_pid, free_bytes, limit, fullest.last.uuid, reserved_bytes)
+    return GpuMemoryReading(used_bytes, by_pid, free_bytes, _limit_of(fullest), fullest.last.uuid, reserved_bytes)
 
 
 def in_tensors(sources: Sources) -> GpuMemoryReading | None:
@@ -64,11 +64,11 @@ def in_tensors(sources: Sources) -> GpuMemoryReading | None:
         by_pid[pid] = max(by_pid.get(pid, 0), device.last.allocated_bytes)
     for pid, device in allocators:
         last, gpu = device.last, _find(sources, pid, device)
-        without_driver = (
-            last.total_bytes - last.reserved_bytes,
-            f"the {words.size(last.total_bytes)} of {last.device}",
-        )
-        free_bytes, limit = (_room(sources, gpu) if gpu else None) or without_driver
+        if gpu and (free_bytes := _free_bytes(sources, gpu)) is not None:
+            limit = _limit_of(gpu)
+        else:
+            free_bytes = last.total_bytes - last.reserved_bytes
+            limit = f"the {words.size(last.total_bytes)} of {last.device}"
         room_bytes = max(0, free_bytes + last.reserved_bytes - last.allocated_bytes - device.working_bytes)
         uuid = gpu.last.uuid if gpu else None
         readings.append(GpuMemoryReading(last.allocated_bytes, by_pid, room_bytes, limit, uuid, is_of_tensors=True))
@@ -86,14 +86,19 @@ def _is_integrated(gpu: GpuHistory) -> bool:
     return gpu.last.total_bytes is None and bool(_own_bytes(gpu))
 
 
-def _room(sources: Sources, history: GpuHistory) -> tuple[int, str] | None:
-    """Returns the free memory, and the limit in words."""
+def _free_bytes(sources: Sources, history: GpuHistory) -> int | None:
     gpu = history.last
     if gpu.used_bytes is not None and gpu.total_bytes:
-        return gpu.total_bytes - gpu.used_bytes, f"the {words.size(gpu.total_bytes)} of {gpu.title}"
-    if _is_integrated(history) and sources.available_bytes is not None:
-        return sources.available_bytes, f"the end of the memory that {gpu.title} shares with the machine"
-    return None
+        return gpu.total_bytes - gpu.used_bytes
+    return sources.available_bytes if _is_integrated(history) else None
+
+
+def _limit_of(history: GpuHistory) -> str:
+    """Returns the limit in words, for a GPU whose free memory is known."""
+    gpu = history.last
+    if gpu.total_bytes:
+        return f"the {words.size(gpu.total_bytes)} of {gpu.title}"
+    return f"the end of the memory that {gpu.title} shares with the machine"
 
 
 def _own_bytes(history: GpuHistory) -> dict[int, int]:

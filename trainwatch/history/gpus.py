@@ -24,6 +24,7 @@ STEPS_ARE_SEEN_WITHIN_SAMPLES = 2.5
 @dataclass
 class GpuHistory:
     first: Gpu
+    last: Gpu
     readings: deque[tuple[float, Gpu]] = field(default_factory=deque)
     is_ours: bool = False
     is_proven: bool = False  # NVML lists a pid of the job's on it, so any other pid is a neighbour.
@@ -34,10 +35,6 @@ class GpuHistory:
     ecc_rose_at: float | None = None
     ecc_errors: int | None = None
     silent_since: float | None = None  # Its queries have failed or hung since then.
-
-    @property
-    def last(self) -> Gpu:
-        return self.readings[-1][1]
 
     @property
     def has_had_errors(self) -> bool:
@@ -67,6 +64,7 @@ class GpuHistory:
         if readings and self.is_ours and (gpu.busy_percent or 0) >= IN_USE_PERCENT:
             self.busy_s += t - readings[-1][0]
         readings.append((t, gpu))
+        self.last = gpu
         while len(readings) > READINGS_KEPT or (len(readings) > 1 and readings[1][0] < t - keep_s):
             readings.popleft()
         self._note_users(gpu, job_pids)
@@ -75,12 +73,14 @@ class GpuHistory:
     def _note_users(self, gpu: Gpu, job_pids: Collection[int]) -> None:
         if own := {process.pid for process in gpu.processes or () if process.pid in job_pids}:
             self.is_proven = True
-            self.own_pids = own | (self.own_pids & gpu.compute_pids)
+            if own != self.own_pids:
+                self.own_pids = own | (self.own_pids & gpu.compute_pids)
         self.has_changed = self.has_changed or gpu.has_new_user(since=self.first)
 
     def _note_errors(self, t: float, gpu: Gpu) -> None:
         # One error is often followed by a flood of Xid 45, which must not push it out.
-        self.xids.extend((t, xid) for xid in dict.fromkeys(gpu.xids) if xid not in HARMLESS_XIDS)
+        if gpu.xids:
+            self.xids.extend((t, xid) for xid in dict.fromkeys(gpu.xids) if xid not in HARMLESS_XIDS)
         if gpu.ecc_errors is not None:
             if self.ecc_errors is not None and gpu.ecc_errors > self.ecc_errors:
                 self.ecc_rose_at = t
@@ -91,14 +91,11 @@ class GpuHistory:
 class GpuHistories:
     def __init__(self, keep_s: float, sample_interval_s: float, is_attached: bool) -> None:
         self.all: dict[str, GpuHistory] = {}
+        self.ours: list[GpuHistory] = []
         self.latest: GpuReadings | None = None
         self.saw_before = False  # The first reading came before the job could have used a GPU.
         self._keep_s, self._sample_interval_s, self._is_attached = keep_s, sample_interval_s, is_attached
         self._first_read_at = 0.0
-
-    @property
-    def ours(self) -> list[GpuHistory]:
-        return [gpu for gpu in self.all.values() if gpu.is_ours]
 
     @property
     def unreadable_vendor(self) -> str | None:
@@ -127,7 +124,7 @@ class GpuHistories:
         self.latest = record
         for gpu in record.gpus:
             if gpu.uuid not in self.all:
-                self.all[gpu.uuid] = GpuHistory(gpu)
+                self.all[gpu.uuid] = GpuHistory(gpu, gpu)
             self.all[gpu.uuid].add(record.t, gpu, job_pids, self._keep_s)
 
         may_be_arriving = is_first or (trained_s or 0.0) < JOB_ARRIVES_WITHIN_SHARE * self._keep_s
@@ -136,6 +133,7 @@ class GpuHistories:
                 history.is_ours = history.is_proven
         elif may_be_arriving or (record.job_has_cuda and not self.ours):
             self._guess_ours(record)
+        self.ours = [history for history in self.all.values() if history.is_ours]
 
     def _was_training_at_first_reading(self, training_since: float) -> bool:
         return training_since - self._first_read_at <= STEPS_ARE_SEEN_WITHIN_SAMPLES * self._sample_interval_s

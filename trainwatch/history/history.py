@@ -187,14 +187,25 @@ class History:
                 self._feed_steps(record)
             case records.Resources():
                 self._feed_resources(record)
-            case records.JobUsage() | records.TensorMemory() | records.FailedAllocation():
+            case records.JobUsage():
                 self._feed_usage(record)
             case records.GpuReadings():
                 self._feed_gpus(record)
             case records.Delays():
                 self.resource_rates.feed_delays(record)
-            case records.PhaseProfile() | records.Compilations() | records.Switched():
-                self._feed_costs(record)
+            case _:
+                self._route_from_probe(record)
+
+    def _route_from_probe(self, record: records.Record) -> None:
+        match record:
+            case records.TensorMemory() | records.FailedAllocation():
+                self.tensor_memories.feed(record)
+            case records.FirstNan() | records.BadLosses():
+                self.nans.feed(record)
+            case records.Compilations():
+                self.compilations.feed(record)
+            case records.Switched():
+                self.switches.feed(record)
             case _:
                 self._route_occasional(record)
 
@@ -216,24 +227,15 @@ class History:
                 self.crash_lines |= {(line.file, line.line): line for line in record.lines}
             case records.SensorState():
                 self._feed_sensor_state(record)
-            case records.FirstNan() | records.BadLosses():
-                self.nans.feed(record)
+            case records.PhaseProfile():
+                self.phase_profiles.feed(record)
+                self.time_split.note_profile(record.t)
 
     def _feed_sensor_state(self, state: records.SensorState) -> None:
         if state.failure is None:
             self.failing_sensors.pop(state.sensor, None)
         else:
             self.failing_sensors[state.sensor] = state.failure
-
-    def _feed_costs(self, record: records.PhaseProfile | records.Compilations | records.Switched) -> None:
-        match record:
-            case records.PhaseProfile():
-                self.phase_profiles.feed(record)
-                self.time_split.note_profile(record.t)
-            case records.Compilations():
-                self.compilations.feed(record)
-            case records.Switched():
-                self.switches.feed(record)
 
     def _excuse(self, t: float) -> None:
         """Keeps the time up to `t` from counting towards a stall."""
@@ -251,7 +253,7 @@ class History:
         self.peers.collectives = None
         self.output.failures.job_went_on(lambda failure: record.t - failure.t > self.sample_lag_s)
         # A stack from between two steps is part of a healthy step only if the second step came on time.
-        if previous_step_at is not None and record.t - previous_step_at <= self._on_time_s:
+        if self._between_steps and previous_step_at is not None and record.t - previous_step_at <= self._on_time_s:
             for pid, main_thread in self._between_steps:
                 self._learn_from_healthy_stack(pid, main_thread, previous_step_at)
         self._between_steps.clear()
@@ -288,7 +290,7 @@ class History:
     def _feed_sample(self, sample: records.Sample) -> None:
         self.processes.feed(sample)
         self.available_bytes = sample.available_bytes
-        self.threads.keep_only(set(self.processes.live))
+        self.threads.keep_only(self.processes.live)
         if self.processes.paused:
             self._excuse(sample.t)
         trainers = self.processes.trainers()
@@ -330,10 +332,7 @@ class History:
             self.oom_killed_at = resources.t
         self.resources.append(resources)
 
-    def _feed_usage(self, usage: records.JobUsage | records.TensorMemory | records.FailedAllocation) -> None:
-        if not isinstance(usage, records.JobUsage):
-            self.tensor_memories.feed(usage)
-            return
+    def _feed_usage(self, usage: records.JobUsage) -> None:
         spaces = self.resources[-1].spaces if self.resources else []
         self.gauges.feed(usage, spaces, self.is_training, gpu_memory.taken_from_host(self.gpus.ours))
         self.has_new_usage = self.gauges.latest is usage

@@ -3,7 +3,7 @@
 import math
 
 from trainwatch.history import feedback
-from trainwatch.history.processes import Processes
+from trainwatch.history.processes import Process, Processes
 from trainwatch.model import records
 from trainwatch.model.peers import Calls, Digest, GroupCounters, Overview, RankShares, RankState, RankTiming
 
@@ -27,6 +27,7 @@ class Peers:
         self.pids: dict[int, int] = {}  # The key is the rank. Ranks that have ended are included.
         self._host = host
         self._processes = processes
+        self._ranks: dict[int, Process] = {}
 
     @property
     def has_ranks_elsewhere(self) -> bool:
@@ -46,8 +47,9 @@ class Peers:
     def feed_sample(self) -> None:
         """Updates the ranks from the processes, which must have had the sample already."""
         ranks = self._processes.ranks()
-        if not ranks:
+        if not ranks or ranks is self._ranks:  # It is the same dictionary until a process changes.
             return
+        self._ranks = ranks
         pids = {rank: process.pid for rank, process in ranks.items()}
         was_restarted = any(self.pids.get(rank, pid) != pid for rank, pid in pids.items())
         if was_restarted:

@@ -15,7 +15,7 @@ USAGES_KEPT = 64
 LAST_SIZE_SAMPLES = 3  # A process that is sampled while it exits shows no memory, so one sample is not enough.
 
 
-@dataclass
+@dataclass(slots=True)
 class Process:
     """One process of the job, with its recent samples and what has been learned about its role."""
 
@@ -25,6 +25,8 @@ class Process:
     born_while_watched: bool
     parent: int  # This is its first known parent. `info.parent` changes when an orphan is adopted.
     recent: deque[tuple[float, Usage]] = field(default_factory=lambda: deque(maxlen=USAGES_KEPT))
+    added_s: float = 0.0  # This is the time between its last two samples.
+    added_cpu_s: float = 0.0  # It used this much CPU time between them.
     died_at: float | None = None
     stopped_since: float | None = None
     most_threads: int = 0
@@ -53,14 +55,20 @@ class Process:
         return self.joined[1] if self.joined else self.info.world
 
     @property
-    def was_traced(self) -> bool:
-        """Says whether a tracer had stopped the process at its latest sample in `recent`."""
-        return bool(self.recent) and self.recent[-1][1].state == "t"
-
-    @property
     def last_rss_bytes(self) -> int:
         """Returns its resident memory shortly before now, or before it died."""
         return max((usage.rss_bytes for _, usage in list(self.recent)[-LAST_SIZE_SAMPLES:]), default=0)
+
+    def add(self, t: float, usage: Usage) -> None:
+        """Takes in a sample of the living process."""
+        earlier_t, earlier = self.recent[-1] if self.recent else (t, usage)
+        self.added_s, self.added_cpu_s = t - earlier_t, usage.cpu_s - earlier.cpu_s
+        # A tracer's stop counts only at the second sample, because a profiler's pause is over by then.
+        is_stopped = usage.state == "T" or (usage.state == "t" == earlier.state and bool(self.recent))
+        self.stopped_since = (self.stopped_since or t) if is_stopped else None
+        self.recent.append((t, usage))
+        if usage.threads > self.most_threads:
+            self.most_threads = usage.threads
 
     def cpu_share(self, since: float) -> float:
         """Returns its CPU utilization since that time, where 1 is one core."""
@@ -87,28 +95,22 @@ class Processes:
 
     def feed(self, sample: Sample) -> None:
         described = {info.pid: info for info in sample.described}
-        before = self.live
-        self.live = {}
+        before, t = self.live, sample.t
+        self.live = live = {}
         self._children = None
         for usage in sample.processes:
-            process = before.get(usage.pid)
+            pid = usage.pid
+            process = before.get(pid)
             # A zombie with several threads is alive. Only its main thread has ended.
             has_ended = usage.state == "Z" and usage.threads <= 1
-            if info := described.get(usage.pid):
-                process = self._apply_description(process, info, usage, sample.t, has_ended)
+            if pid in described:
+                process = self._apply_description(process, described[pid], usage, t, has_ended)
             if process is None:
                 continue
             process.usage = usage
-            if has_ended:
-                continue
-            # A tracer's stop counts only at the second sample, because a profiler's pause is over by then.
-            is_stopped = usage.state == "T" or (usage.state == "t" and process.was_traced)
-            process.stopped_since = (process.stopped_since or sample.t) if is_stopped else None
-            process.recent.append((sample.t, usage))
-            if usage.threads > process.most_threads:
-                process.most_threads = usage.threads
-            process.loader_worker |= is_loader_worker(process.info.name)
-            self.live[usage.pid] = process
+            if not has_ended:
+                process.add(t, usage)
+                live[pid] = process
         has_changed = bool(described) or len(before) != len(self.live)
         if has_changed:
             self._note_deaths(before, sample.t)
@@ -263,12 +265,13 @@ class Processes:
         """Returns the process that `info` describes, or None if it ended before it was first seen."""
         if known and known.info.start_ticks == info.start_ticks:
             known.info = info
+            known.loader_worker |= is_loader_worker(info.name) and not has_ended
             return known
         process = Process(info, usage, first_seen=t, born_while_watched=self._has_sampled, parent=info.parent)
+        process.loader_worker = is_loader_worker(info.name)
         if not has_ended:
             return process
         process.died_at = t
-        process.loader_worker = is_loader_worker(info.name)
         self.dead.append(process)
         return None
 

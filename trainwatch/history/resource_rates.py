@@ -29,21 +29,23 @@ GpuMeasure = Literal[
 # A sum belongs to the whole job, to a rank by its pid, or to a GPU by its UUID.
 Owner = str | int
 WHOLE_JOB: Final = ""
-# Each value is a sum and its weight, which is the seconds or the number of readings that it covers.
-Sums = dict[tuple[Owner, Rate | GpuMeasure], tuple[float, float]]
+_Key = tuple[Owner, Rate | GpuMeasure]
+# This is a sum and its weight, which is the seconds or the number of readings that it covers.
+_Sum = tuple[float, float]
+Sums = dict[_Key, _Sum]
 
 
 def merged(parts: Iterable[Sums]) -> Sums:
     total: Sums = {}
     for part in parts:
-        add_into(total, part)
+        _add_into(total, part.items())
     return total
 
 
-def add_into(total: Sums, part: Sums) -> None:
-    for key, (amount, weight) in part.items():
-        total_amount, total_weight = total.get(key, (0.0, 0.0))
-        total[key] = (total_amount + amount, total_weight + weight)
+def _add_into(total: Sums, parts: Iterable[tuple[_Key, _Sum]]) -> None:
+    for key, part in parts:
+        earlier = total.get(key)
+        total[key] = part if earlier is None else (earlier[0] + part[0], earlier[1] + part[1])
 
 
 def rates_in(sums: Sums, of: Owner = WHOLE_JOB) -> dict[Rate, float]:
@@ -70,40 +72,45 @@ class _Group(NamedTuple):
 
 
 class ResourceRates:
-    """Collects the sums until the next block of steps takes them."""
+    """Collects the sums for the open block of steps."""
 
     def __init__(self, processes: Processes) -> None:
         self.delays: Delays | None = None
         self._processes = processes
         self._sums: Sums = {}
+        self._kept: Sums = {}
         self._delay_of: dict[int, Delay] = {}
         self._groups_are_for: list[Process] | None = None
         self._cached_groups: dict[_Group, list[Process]] = {}
 
+    def keep(self) -> None:
+        """Notes that all so far was during steps."""
+        self._kept = self._sums.copy()
+
+    def drop(self) -> None:
+        """Forgets what has come since the last `keep`, which was during a pause."""
+        self._sums = self._kept.copy()
+
     def take(self) -> Sums:
         """Returns the sums since the last call, and starts new ones."""
-        sums = self._sums
-        self._sums = {}
+        sums, self._sums, self._kept = self._sums, {}, {}
         return sums
 
     def feed_sample(self) -> None:
+        parts: list[tuple[_Key, _Sum]] = []
         for (rates, owners), processes in self._groups().items():
             cpu_s = in_disk_wait_s = seconds = 0.0
             for process in processes:
-                if len(process.recent) < 2:
-                    continue
-                t, usage = process.recent[-1]
-                earlier_t, earlier = process.recent[-2]
-                cpu_s += usage.cpu_s - earlier.cpu_s
-                seconds += t - earlier_t
-                if usage.state == "D":
-                    in_disk_wait_s += t - earlier_t
-            if seconds:
-                for owner in owners:
-                    self._add(rates.cpu, cpu_s, seconds, owner)
-                    self._add(rates.in_disk_wait, in_disk_wait_s, seconds, owner)
+                cpu_s += process.added_cpu_s
+                seconds += process.added_s
+                if process.usage.state == "D":
+                    in_disk_wait_s += process.added_s
+            for owner in owners if seconds else ():
+                parts.append(((owner, rates.cpu), (cpu_s, seconds)))
+                parts.append(((owner, rates.in_disk_wait), (in_disk_wait_s, seconds)))
         if trainers := self._processes.trainers():
-            self._add("rss", trainers[0].usage.rss_bytes, 1)
+            parts.append(((WHOLE_JOB, "rss"), (trainers[0].usage.rss_bytes, 1)))
+        _add_into(self._sums, parts)
 
     def feed_delays(self, delays: Delays) -> None:
         before, earlier_delay_of = self.delays, self._delay_of
@@ -128,11 +135,10 @@ class ResourceRates:
 
     def feed_gpus(self, gpus: GpuHistories) -> None:
         for gpu in gpus.ours:
-            if gpu.last.lost or gpu.last.stuck_in:
-                continue
-            for name, value in _measures_of(gpu).items():
-                if value is not None:
-                    self._add(name, value, 1, gpu.last.uuid)
+            last = gpu.last
+            if not (last.lost or last.stuck_in):
+                uuid, measures = last.uuid, _measures_of(gpu).items()
+                _add_into(self._sums, [((uuid, name), (value, 1)) for name, value in measures if value is not None])
 
     def _groups(self) -> dict[_Group, list[Process]]:
         """Returns the trainers and their workers. Where there are several ranks, each has groups of its own."""
@@ -148,12 +154,7 @@ class ResourceRates:
     ) -> None:
         """Adds what a counter has gained, unless it could not be read or has started over."""
         if earlier is not None and later is not None and later >= earlier:
-            self._add(name, later - earlier, weight, owner)
-
-    def _add(self, name: Rate | GpuMeasure, amount: float, weight: float, owner: Owner = WHOLE_JOB) -> None:
-        key = (owner, name)
-        total_amount, total_weight = self._sums.get(key, (0.0, 0.0))
-        self._sums[key] = (total_amount + amount, total_weight + weight)
+            _add_into(self._sums, [((owner, name), (later - earlier, weight))])
 
 
 def _grouped(processes: Iterable[Process], trainer_pids: set[int]) -> dict[_Group, list[Process]]:

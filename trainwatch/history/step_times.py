@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from trainwatch.config.settings import Settings
 from trainwatch.history.bounded import BoundedDict
-from trainwatch.history.resource_rates import ResourceRates, Sums, add_into, merged
+from trainwatch.history.resource_rates import ResourceRates, Sums, merged
 from trainwatch.history.step_counters import StepCounters
 from trainwatch.model.step_stats import Hotspot, StepUnit
 
@@ -222,6 +222,7 @@ class StepTimes:
         self._phases.move_to_end(key)
         self._phase_key = key
         self._last_count = self._open_block = None
+        self._resource_rates.take()
         self._is_first_block = True
         self._gaps_s.clear()
         return self._phases[key]
@@ -232,18 +233,20 @@ class StepTimes:
         if previous and previous.at == count.at:
             return None
         self._last_count = count
-        sums = self._resource_rates.take()
         if previous is None or previous.at <= excused_until or self._is_pause(count.at - previous.at):
+            self._resource_rates.drop()
             return None
         block = self._open_block or Block(previous.at, count.at)
         block.ended_at = count.at
         block.seconds += count.at - previous.at
         block.steps += count.steps - previous.steps
         block.resolution = min(count.stride / max(count.stride, block.steps), self._interval_s / block.seconds)
-        add_into(block.sums, sums)
-        is_complete = block.seconds >= self._block_s
-        self._open_block = None if is_complete else block
-        return block if is_complete else None
+        if block.seconds < self._block_s:
+            self._open_block = block
+            self._resource_rates.keep()
+            return None
+        self._open_block, block.sums = None, self._resource_rates.take()
+        return block
 
     def _is_pause(self, gap_s: float) -> bool:
         """Notes a gap between two counts, and decides whether it is one long gap among usual ones."""

@@ -1,6 +1,7 @@
 """Keeps the samples of each thread from the stack dumps since the last step."""
 
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -100,13 +101,13 @@ class ThreadHistories:
         threads = self._threads.get(pid, {})
         return threads.get(pid) or next(iter(threads.values()), None)
 
-    def keep_only(self, pids: set[int]) -> None:
-        for pid in set(self.latest) - pids:
+    def keep_only(self, pids: Container[int]) -> None:
+        for pid in [pid for pid in self.latest if pid not in pids]:
             del self.latest[pid], self._threads[pid]
 
     def clear(self) -> None:
         self.dumps = 0
-        self.keep_only(set())
+        self.keep_only(())
 
 
 def _is_whole(frames: tuple[Frame, ...]) -> bool:

@@ -91,7 +91,8 @@ class TrendSeries(Generic[T]):
 
     def add(self, t: float, value: float, detail: T) -> None:
         self._readings += 1
-        self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
+        if not self._lowest <= value <= self._highest:
+            self._lowest, self._highest = min(self._lowest, value), max(self._highest, value)
         has_moved = self._highest - self._lowest >= self._least
         point = Point(t, value, detail, value)
         for level, points in enumerate(self._levels):
@@ -110,6 +111,8 @@ class TrendSeries(Generic[T]):
 
     def trends(self) -> list[Trend[T]]:
         """Returns the current rises, shortest first, without those that resemble one that was given back before."""
+        if not self._trends:
+            return []
         longest_s, highest = SAWTOOTH_MARGIN * self._sawtooth_s, SAWTOOTH_MARGIN * self._sawtooth_height
         return [trend for trend in self._current() if trend.span_s > longest_s or trend.rise > highest]
 
@@ -168,7 +171,7 @@ def _smallest_share_of_swing(trend: Trend[T], readings_per_part: int) -> float:
 
 
 def _merged(earlier: Point[T], later: Point[T]) -> Point[T]:
-    lower = _floor([later, earlier])
+    lower = earlier if earlier.value < later.value else later
     top = max(later.top, earlier.top)
     return lower if lower.top == top else Point(lower.t, lower.value, lower.detail, top)
 

@@ -32,11 +32,16 @@ class Inspect(Struct, frozen=True):
     anew: bool = False  # The earlier heap scan is forgotten, and not compared with.
 
 
+# This trades the accuracy of a profile against py-spy's CPU time. No share has a standard error above 3.2 points.
+PROFILE_SAMPLES = 240
+
+
 class TakeProfile(Struct, frozen=True):
     """Asks where these processes spend their time."""
 
     pids: tuple[int, ...]
     seconds: int
+    samples_of_first: int = PROFILE_SAMPLES  # The other processes always get the full number.
 
 
 class TakePhaseProfile(Struct, frozen=True):
@@ -45,6 +50,7 @@ class TakePhaseProfile(Struct, frozen=True):
     trainers: tuple[int, ...]
     workers: tuple[int, ...]
     seconds: int
+    samples_of_first: int = PROFILE_SAMPLES
 
 
 class ReadCollectives(Struct, frozen=True):

@@ -11,9 +11,8 @@ from trainwatch.model.compilations import ArgumentChange, Compilation
 from trainwatch.model.records import Compilations
 from trainwatch.parse.guards import change_in
 from trainwatch.parse.redact import HIDDEN, is_secret_name
-from trainwatch.sensors.places import Places, SentPlace
-from trainwatch.sensors.sensor import Schedule, Sensor
-from trainwatch.sensors.watched_job import WatchedJob
+from trainwatch.sensors.places import SentPlace
+from trainwatch.sensors.probe_sensor import ProbeSensor
 
 FUNCTIONS_KEPT = 8  # A record has the functions that took the longest. A start-up compiles hundreds of small ones.
 MAX_TEXT_CHARS = 80
@@ -37,22 +36,13 @@ class _Sent(Struct):
     limit: int | None = None
 
 
-class CompilationSensor(Sensor):
+class CompilationSensor(ProbeSensor):
     name = "compilations"
-    schedule = Schedule(final_reads=1)
-
-    def __init__(self, job: WatchedJob) -> None:
-        super().__init__(job)
-        self._places = Places(job)
-
-    @property
-    def is_active(self) -> bool:
-        return self._job.messages is not None
+    topics = ("compilations",)
 
     def read(self, sample_number: int) -> Iterator[Compilations]:
-        assert self._job.messages
         by_pid: dict[int, dict[object, Compilation]] = defaultdict(dict)
-        for pid, message in self._job.messages.take("compilations", list[_Sent]):
+        for pid, message in self._take("compilations", list[_Sent]):
             for sent in message:
                 new = self._compilation(pid, sent)
                 old = by_pid[pid].get(new.function)

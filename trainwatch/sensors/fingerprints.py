@@ -8,31 +8,25 @@ import msgspec
 from trainwatch.model.fingerprints import Draws, Fingerprint
 from trainwatch.model.records import Fingerprints
 from trainwatch.sensors.learning import MAX_NAME_CHARS
-from trainwatch.sensors.places import Places, SentPlace
-from trainwatch.sensors.sensor import Schedule, Sensor
+from trainwatch.sensors.places import SentPlace
+from trainwatch.sensors.probe_sensor import ProbeSensor
 from trainwatch.sensors.watched_job import WatchedJob
 
 # Spawned workers send theirs in every epoch, since they cannot know that it has been said. The recording stays small.
 MAX_DRAWS = 256
 
 
-class FingerprintSensor(Sensor):
+class FingerprintSensor(ProbeSensor):
     name = "fingerprints"
-    schedule = Schedule(final_reads=1)
+    topics = ("fingerprints",)
 
     def __init__(self, job: WatchedJob) -> None:
         super().__init__(job)
-        self._places = Places(job)
         self._draws = 0
 
-    @property
-    def is_active(self) -> bool:
-        return self._job.messages is not None
-
     def read(self, sample_number: int) -> Iterator[Fingerprints]:
-        assert self._job.messages
         fingerprints: list[Fingerprint] = []
-        for pid, sent in self._job.messages.take("fingerprints", dict[str, Any]):
+        for pid, sent in self._take("fingerprints", dict[str, Any]):
             fingerprint = msgspec.convert(self._prepared(pid, sent) | {"pid": pid}, Fingerprint)
             self._draws += isinstance(fingerprint, Draws)
             if self._draws <= MAX_DRAWS or not isinstance(fingerprint, Draws):

@@ -40,6 +40,10 @@ class FlightDumpSensor(Sensor):
     def is_active(self) -> bool:
         return self._job.settings.ranks.flight_recorder
 
+    def may_have_news(self) -> bool:
+        messages = self._job.messages
+        return self._have_processes_changed() or bool(messages and messages.has_any(["flight dumps"]))
+
     def read(self, sample_number: int) -> Iterator[FlightDumps]:
         for pid, environment in self._new_ranks():
             self._ranks.add(pid)

@@ -43,7 +43,7 @@ class JobFolders:
             temporary = procfs.environment_of(main.pid).get("TMPDIR", "/tmp")
             self._paths = list(dict.fromkeys([cwd, temporary, *named[:MAX_FOLDERS_FROM_COMMAND]]))
             self.pid = main.pid
-        files = [file for process in writers for file in procfs.open_files(process.pid)]
+        files = [file for process in writers for file in procfs.open_files(process.pid, only_on_disk=True)]
         written = [file.target for file in files if file.writes and file.endpoint.kind is EndpointKind.FILE]
         self._add([*_mounts_below(main.pid, cwd), *map(os.path.dirname, written)])
         with contextlib.suppress(OSError):

@@ -82,7 +82,7 @@ class LogFiles:
             for path in event_files_of(pythons, procfs.link(f"{pythons[0]}/cwd")):
                 self.follow(path, path)
         for process in self._in_turn([process for process in processes if not is_loader_worker(process.name)]):
-            for file in procfs.open_files(process.pid):
+            for file in procfs.open_files(process.pid, only_on_disk=True):
                 is_written_file = file.writes and file.endpoint.kind is EndpointKind.FILE
                 is_output = file.fd in (1, 2) or process.name in OUTPUT_COPIERS
                 is_log = (is_output or _LOG_NAME.search(file.target)) and not re.search(ray.OWN_LOG, file.target)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from trainwatch.ecosystem.accelerators import ACCELERATORS, RENDER_NODE
 from trainwatch.ecosystem.gpus import nvidia
@@ -14,6 +15,8 @@ EAGER_CHECKS = 8
 CHECK_EVERY_UPDATES = 8
 MAX_PROCESSES_CHECKED = 8  # Each check covers this many of the likeliest processes, and as many others in turn.
 MAX_FDS_CHECKED = 1024
+# A GPU's runtime opens several files. So a process that has as many as before is listed only after this many updates.
+LIST_ANYWAY_AFTER_UPDATES = 64
 # This is our choice. A runtime that has only listed the devices holds a few pages, and a model far more than this.
 COMPUTES_FROM_BYTES = 32 << 20
 
@@ -25,6 +28,12 @@ _DRM_MEMORY = re.compile(rb"^drm-(?:memory|total)-(?!cycles)\S+:\s+(\d+)(?: ([KM
 _DRM_UNIT_BYTES = {b"": 1, b"K": 1 << 10, b"M": 1 << 20}
 
 
+class _Listing(NamedTuple):
+    update: int
+    descriptors: int | None
+    devices: dict[int, str]
+
+
 class GpuUse:
     """What the job's processes show of their use of GPUs."""
 
@@ -34,6 +43,8 @@ class GpuUse:
         self.has_cuda = False
         self.unreadable_vendor: str | None = None
         self._nvidia_devices: dict[int, set[str]] = {}
+        self._listings: dict[int, _Listing] = {}
+        self._likeliest: list[ProcessInfo] = []
         self._checked_at: dict[int, int] = {}
         self._updates = 0
 
@@ -50,19 +61,28 @@ class GpuUse:
             return
         unforked = [process for process in processes if not process.forked]
         pythons = [process for process in unforked if process.python]
-        likeliest = [process.pid for process in (pythons or unforked)[-MAX_PROCESSES_CHECKED:]]
-        if is_due:
+        described = (pythons or unforked)[-MAX_PROCESSES_CHECKED:]
+        likeliest = [process.pid for process in described]
+        if is_due and (described != self._likeliest or self._updates <= EAGER_CHECKS):
+            self._likeliest = described
             self._read_visible_devices(likeliest)
         self._checked_at = {process.pid: self._checked_at.get(process.pid, 0) for process in processes}
         self._nvidia_devices = {pid: files for pid, files in self._nvidia_devices.items() if pid in self._checked_at}
+        self._listings = {pid: listing for pid, listing in self._listings.items() if pid in self._checked_at}
         others = sorted(self._checked_at.keys() - likeliest, key=self._checked_at.__getitem__)
         for pid in (*likeliest, *others[:MAX_PROCESSES_CHECKED]):
-            devices = _open_devices(pid)
+            devices = self._devices_of(pid)
             self._checked_at[pid], self._nvidia_devices[pid] = self._updates, _of_nvidia(devices)
             # Reading the memory map delays the process's own mmap calls, so a loader's many workers are spared.
             if is_due and pid in likeliest and not (self.has_cuda or self.unreadable_vendor):
                 self.has_cuda = _has_cuda_context(pid, devices.values())
                 self.unreadable_vendor = _unreadable_vendor(pid, devices)
+
+    def _devices_of(self, pid: int) -> dict[int, str]:
+        last, descriptors = self._listings.get(pid), procfs.count_descriptors(pid)
+        if not last or last.descriptors != descriptors or self._updates - last.update >= LIST_ANYWAY_AFTER_UPDATES:
+            self._listings[pid] = _Listing(self._updates, descriptors, _open_devices(pid))
+        return self._listings[pid].devices
 
     def _read_visible_devices(self, pids: Iterable[int]) -> None:
         environments = filter(None, map(procfs.environment_of, pids))
@@ -82,8 +102,7 @@ def _of_nvidia(devices: dict[int, str]) -> set[str]:
 
 def _open_devices(pid: int) -> dict[int, str]:
     """Returns the process's open files in /dev, by descriptor."""
-    paths = {fd: procfs.link(f"{pid}/fd/{fd}") for fd in procfs.numbers_in(f"{pid}/fd")[:MAX_FDS_CHECKED]}
-    return {fd: path for fd, path in paths.items() if path.startswith("/dev/")}
+    return {fd: path for fd, path in procfs.targets_of(pid, MAX_FDS_CHECKED).items() if path.startswith("/dev/")}
 
 
 def _has_cuda_context(pid: int, devices: Collection[str]) -> bool:

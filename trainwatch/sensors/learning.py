@@ -7,28 +7,18 @@ import msgspec
 
 from trainwatch.model.learning import LearningFact
 from trainwatch.model.records import LearningFacts
-from trainwatch.sensors.places import Places, SentPlace
-from trainwatch.sensors.sensor import Schedule, Sensor
-from trainwatch.sensors.watched_job import WatchedJob
+from trainwatch.sensors.places import SentPlace
+from trainwatch.sensors.probe_sensor import ProbeSensor
 
 MAX_NAME_CHARS = 120
 
 
-class LearningSensor(Sensor):
+class LearningSensor(ProbeSensor):
     name = "learning"
-    schedule = Schedule(final_reads=1)
-
-    def __init__(self, job: WatchedJob) -> None:
-        super().__init__(job)
-        self._places = Places(job)
-
-    @property
-    def is_active(self) -> bool:
-        return self._job.messages is not None
+    topics = ("learning",)
 
     def read(self, sample_number: int) -> Iterator[LearningFacts]:
-        assert self._job.messages
-        if facts := [self._fact(pid, sent) for pid, sent in self._job.messages.take("learning", dict[str, Any])]:
+        if facts := [self._fact(pid, sent) for pid, sent in self._take("learning", dict[str, Any])]:
             yield LearningFacts(facts)
 
     def _fact(self, pid: int, sent: dict[str, Any]) -> LearningFact:

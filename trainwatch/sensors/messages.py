@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import select
 import threading
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from typing import TypeVar
 
 import msgspec
@@ -21,6 +23,8 @@ class ProbeMessages:
     def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
+        self._poller = select.poll()  # A read would allocate its whole buffer, though the pipe is nearly always empty.
+        self._poller.register(fd, select.POLLIN)
         self._lock = threading.Lock()
         self._by_topic: dict[str, deque[tuple[int, object]]] = defaultdict(lambda: deque(maxlen=MESSAGES_KEPT))
 
@@ -31,14 +35,20 @@ class ProbeMessages:
             messages = self._by_topic.pop(topic, ())
         return [(pid, msgspec.convert(content, content_type)) for pid, content in messages]
 
+    def has_any(self, topics: Iterable[str]) -> bool:
+        with self._lock:
+            self._receive()
+            return not self._by_topic.keys().isdisjoint(topics)
+
     def add(self, lines: bytes) -> None:
         """Takes in messages that have come by another way than the pipe."""
         with self._lock:
             self._sort(lines)
 
     def _receive(self) -> None:
-        with contextlib.suppress(BlockingIOError):
-            self._sort(os.read(self._fd, READ_BYTES))
+        if self._poller.poll(0):
+            with contextlib.suppress(BlockingIOError):
+                self._sort(os.read(self._fd, READ_BYTES))
 
     def _sort(self, lines: bytes) -> None:
         for line in lines.split(b"\n"):

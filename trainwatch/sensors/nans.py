@@ -8,30 +8,19 @@ from msgspec.structs import replace
 
 from trainwatch.model.nans import NanOrigin
 from trainwatch.model.records import BadLosses, FirstNan, Record, SensorState
-from trainwatch.sensors.places import Places, SentPlace
-from trainwatch.sensors.sensor import Schedule, Sensor
-from trainwatch.sensors.watched_job import WatchedJob
+from trainwatch.sensors.places import SentPlace
+from trainwatch.sensors.probe_sensor import ProbeSensor
 
 
-class NanSensor(Sensor):
+class NanSensor(ProbeSensor):
     name = "first NaN"
-    schedule = Schedule(final_reads=1)
-
-    def __init__(self, job: WatchedJob) -> None:
-        super().__init__(job)
-        self._places = Places(job)
-
-    @property
-    def is_active(self) -> bool:
-        return self._job.messages is not None
+    topics = ("nans", "check_failures")
 
     def read(self, sample_number: int) -> Iterator[Record]:
-        messages = self._job.messages
-        assert messages
         # The two share a topic, which keeps their order. A recovery must not take back an origin that came after it.
-        for pid, sent in messages.take("nans", dict[str, Any]):
+        for pid, sent in self._take("nans", dict[str, Any]):
             yield BadLosses(pid, **sent) if "bad_in_a_row" in sent else FirstNan(pid, self._origin(pid, sent))
-        for _, failure in messages.take("check_failures", str)[-1:]:
+        for _, failure in self._take("check_failures", str)[-1:]:
             yield SensorState("tensor checks", f"one failed with {failure}, and is off")
 
     def _origin(self, pid: int, sent: dict[str, Any]) -> NanOrigin:

@@ -31,6 +31,9 @@ class OutboxSensor(Sensor):
     def is_active(self) -> bool:
         return self._job.messages is not None
 
+    def may_have_news(self) -> bool:
+        return self._have_processes_changed() or any(self._is_elsewhere.values())
+
     def read(self, sample_number: int) -> Iterable[Record]:
         known = self._is_elsewhere
         pids = [process.pid for process in self._job.tree.living if process.python]

@@ -3,11 +3,13 @@
 Paths are relative to /proc.
 """
 
+import contextlib
 import os
 import stat
 import time
 from functools import cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from trainwatch.model.stacks import OpenFile
 
@@ -21,7 +23,7 @@ MAX_MAPS_BYTES = 8 << 20  # This bounds the time for which reading /proc/PID/map
 START_TIME_ERROR_S = 1.0  # A start time is derived from two clocks, and some file systems round a file's time.
 
 
-class Stat(NamedTuple):
+class Stat(Struct, frozen=True, gc=False):
     """The fields of /proc/PID/stat that trainwatch uses."""
 
     name: str
@@ -74,6 +76,33 @@ def read_line(path: str) -> bytes:
         os.close(fd)
 
 
+class KeptOpen:
+    """A short file of one process that is read at every sample. Opening it each time would double the cost.
+
+    It stays with its process, so a later one with the same pid reads as missing.
+    """
+
+    count = 0  # This many are open.
+
+    def __init__(self, path: str) -> None:
+        self._fd = -1
+        with contextlib.suppress(OSError):
+            self._fd = os.open(f"/proc/{path}", os.O_RDONLY)
+            KeptOpen.count += 1
+
+    def read_line(self) -> bytes:
+        try:
+            return os.pread(self._fd, 4096, 0)
+        except OSError:
+            return b""
+
+    def __del__(self) -> None:
+        """Another thread may still read a file that its owner has dropped, so the last reference closes it."""
+        if self._fd >= 0:
+            os.close(self._fd)
+            KeptOpen.count -= 1
+
+
 def link(path: str) -> str:
     try:
         return os.readlink(f"/proc/{path}")
@@ -84,14 +113,18 @@ def link(path: str) -> str:
 def numbers_in(folder: str) -> list[int]:
     """Returns the pids, thread ids or descriptors that a folder lists, in ascending order."""
     try:
-        return sorted(int(name) for name in os.listdir(f"/proc/{folder}") if name.isdigit())
+        return sorted(map(int, filter(str.isdigit, os.listdir(f"/proc/{folder}"))))
     except OSError:
         return []
 
 
 def stat_of(path: int | str) -> Stat | None:
-    """Parses the stat file of a pid, or of a thread's "PID/task/TID"."""
-    head, _, tail = read_line(f"{path}/stat").rpartition(b") ")
+    """Reads the stat file of a pid, or of a thread's "PID/task/TID"."""
+    return parse_stat(read_line(f"{path}/stat"))
+
+
+def parse_stat(line: bytes) -> Stat | None:
+    head, _, tail = line.rpartition(b") ")
     fields = tail.split()
     # Field N of proc_pid_stat(5) is at index N - 3. An old kernel lacks the fields after rss, which then count as 0.
     if len(fields) < 22:
@@ -150,14 +183,29 @@ def memory(pid: int, address: int, size: int) -> bytes:
         return b""
 
 
-def open_files(pid: int) -> list[OpenFile]:
+def targets_of(pid: int, oldest: int, newest: int = 0) -> dict[int, str]:
+    """Returns where that many of the process's lowest and highest descriptors lead."""
+    try:
+        folder = os.open(f"/proc/{pid}/fd", os.O_RDONLY | os.O_DIRECTORY)
+    except OSError:
+        return {}
+    targets = {}
+    fds = numbers_in(f"{pid}/fd")
+    for fd in [*fds[:oldest], *fds[max(oldest, len(fds) - newest) :]]:
+        try:
+            targets[fd] = os.readlink(str(fd), dir_fd=folder)
+        except OSError:
+            continue
+    os.close(folder)
+    return targets
+
+
+def open_files(pid: int, only_on_disk: bool = False) -> list[OpenFile]:
     """Lists the open pipes, terminals and files on disk. It touches none, because its mount may be hanging."""
     files = []
-    fds = numbers_in(f"{pid}/fd")
-    for fd in [*fds[:OLDEST_FILES], *fds[OLDEST_FILES:][-NEWEST_FILES:]]:
-        target = link(f"{pid}/fd/{fd}")
+    for fd, target in targets_of(pid, OLDEST_FILES, NEWEST_FILES).items():
         on_disk = target.startswith("/") and not target.startswith(("/dev/", "/proc/", "/sys/", "/memfd:"))
-        if on_disk or target.startswith(("pipe:", "/dev/pts/", "/dev/tty")):
+        if on_disk or (not only_on_disk and target.startswith(("pipe:", "/dev/pts/", "/dev/tty"))):
             info = read(f"{pid}/fdinfo/{fd}", FIRST_LINES_BYTES)
             writes = (number(info, b"flags", 8) or 0) & os.O_ACCMODE != os.O_RDONLY
             files.append(OpenFile(fd, target, writes, number(info, b"pos") if on_disk else None))

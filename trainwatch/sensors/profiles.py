@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from trainwatch.model.effects import TakePhaseProfile
+from trainwatch.model.effects import PROFILE_SAMPLES, TakePhaseProfile, TakeProfile
 from trainwatch.model.records import PhaseProfile, Profile
 from trainwatch.model.stacks import Frame
 from trainwatch.model.step_stats import Hotspot
@@ -70,10 +70,10 @@ class Profiler:
         self._spy, self._enabled, self._redactor = spy, enabled, redactor
         self._pools = ThreadPools(spy if enabled else None)
 
-    def profile(self, pids: Sequence[int], seconds: int) -> Profile:
-        """Profiles all these processes at the same time. It blocks for about `seconds`."""
-        profile = Profile(seconds=seconds)
-        for sampled in self._sample(pids, seconds):
+    def profile(self, request: TakeProfile) -> Profile:
+        """Profiles all the processes at the same time. It blocks for about as long as the request says."""
+        profile = Profile(seconds=request.seconds)
+        for sampled in self._sample(request.pids, request):
             if hotspots := _hotspots(sampled):
                 profile.hotspots[sampled.pid] = hotspots
             else:
@@ -91,7 +91,9 @@ class Profiler:
             self._pools.identify(loads.busy, quota_cores)
 
         profile = PhaseProfile([], request.trainers)
-        for sampled in self._sample(pids, request.seconds, by_thread=True, meanwhile=read_loads):
+        # A job that needs few samples has shown no pools of threads so far, so its loads are read only at both ends.
+        meanwhile = read_loads if request.samples_of_first == PROFILE_SAMPLES else None
+        for sampled in self._sample(pids, request, meanwhile):
             if not profile.seconds:
                 profile.seconds = round(time.monotonic() - began_at, 2)
                 read_loads()
@@ -106,14 +108,19 @@ class Profiler:
         return profile
 
     def _sample(
-        self, pids: Sequence[int], seconds: int, by_thread: bool = False, meanwhile: Callable[[], None] | None = None
+        self, pids: Sequence[int], request: TakeProfile | TakePhaseProfile, meanwhile: Callable[[], None] | None = None
     ) -> Iterator[_Sampled]:
         if not (self._spy and self._enabled):
             failure = "py-spy was not found" if self._enabled else "stacks.enabled is false"
             yield from (_Sampled(pid, "", "", _Source(pid, self._cells, self._redactor), failure) for pid in pids)
             return
+        seconds, by_thread = request.seconds, isinstance(request, TakePhaseProfile)
         deadline = time.monotonic() + OVERRUN_FACTOR * seconds + ANSWER_WITHIN_S
-        spies = [(pid, procfs.link(f"{pid}/cwd"), self._spy.start_profile(pid, seconds, by_thread)) for pid in pids]
+        samples = dict.fromkeys(pids, PROFILE_SAMPLES) | dict.fromkeys(pids[:1], request.samples_of_first)
+        spies = [
+            (pid, procfs.link(f"{pid}/cwd"), self._spy.start_profile(pid, seconds, samples[pid], by_thread))
+            for pid in pids
+        ]
         if meanwhile:
             _repeat_while_running(meanwhile, spies[0][2], seconds)
         for pid, cwd, spy in spies:

@@ -11,7 +11,6 @@ START_WITHIN_S = 1.0  # `close` waits this long for a py-spy that is just being 
 ANSWER_WITHIN_S = 5.0  # A py-spy that takes longer counts as stuck.
 NATIVE_PAUSE_AT_MOST_S = 10  # This is the longest that trainwatch ever pauses a process.
 # These trade the accuracy of a profile against py-spy's CPU time.
-PROFILE_SAMPLES = 240
 MAX_PROFILE_RATE_HZ = 80
 FLAME_GRAPH_RATE_HZ = 25
 MAX_ERROR_CHARS = 200
@@ -87,9 +86,9 @@ class PySpy:
         command = [self._path, "dump", "--json", "--native", "--pid", str(pid)]
         return self._run(pid, [sys.executable, "-I", "-S", "-c", _WITH_ALARM, *command], NATIVE_PAUSE_AT_MOST_S + 1)
 
-    def start_profile(self, pid: int, seconds: int, by_thread: bool = False) -> "subprocess.Popen[bytes]":
+    def start_profile(self, pid: int, seconds: int, samples: int, by_thread: bool = False) -> "subprocess.Popen[bytes]":
         """Starts a profile that does not pause the process. Its output is folded stacks."""
-        rate = str(min(MAX_PROFILE_RATE_HZ, max(1, PROFILE_SAMPLES // seconds)))
+        rate = str(min(MAX_PROFILE_RATE_HZ, max(1, samples // seconds)))
         command = [self._path, "record", "--nonblocking", "--idle", "--full-filenames", "--format", "raw"]
         command += ["--rate", rate, "--duration", str(seconds), "--output", "/proc/self/fd/1", "--pid", str(pid)]
         return self._start([*command, "--threads"] if by_thread else command)

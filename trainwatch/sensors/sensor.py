@@ -1,10 +1,10 @@
 """The interface of a periodic sensor. `registry.py` lists the sensors, and `watch/collector.py` runs them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
-from trainwatch.model.records import Record
+from trainwatch.model.records import ProcessInfo, Record
 from trainwatch.sensors.watched_job import WatchedJob
 
 # A healthy read takes milliseconds. A longer wait would only let a stuck read delay the watcher's loop further.
@@ -32,10 +32,15 @@ class Sensor(ABC):
 
     def __init__(self, job: WatchedJob) -> None:
         self._job = job
+        self._known_processes: Sequence[ProcessInfo] = ()
 
     @property
     def is_active(self) -> bool:
         """Says whether there is anything to read. An absent source, such as no GPU, is not a failure."""
+        return True
+
+    def may_have_news(self) -> bool:
+        """Says whether a read is worth waking the sensor's thread for. It must not block. Final reads do not ask."""
         return True
 
     @abstractmethod
@@ -49,3 +54,8 @@ class Sensor(ABC):
     def close(self) -> None:
         """Ends any helper process. It must not block."""
         return
+
+    def _have_processes_changed(self) -> bool:
+        """Says whether a process has begun, ended or changed since the last call."""
+        before, self._known_processes = self._known_processes, self._job.tree.living
+        return before is not self._known_processes

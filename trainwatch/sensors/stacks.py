@@ -122,15 +122,15 @@ class StackDumper:
     ) -> Thread:
         task = f"{pid}/task/{key}"
         stat = procfs.stat_of(task)
-        name = dumped.thread_name if dumped else stat and stat.name
+        name = dumped.thread_name if dumped else stat.name if stat else None
         if stat and stat.name.startswith(torch.DEVICE_THREAD_PREFIX):
             name = stat.name  # Python has no name for it, or one like Dummy-1.
         return Thread(
             key,
             name=name and self._redactor.text(name),
-            state=stat and stat.state,
-            wait=stat and waits.of(key, stat.state),
-            cpu_s=stat and stat.cpu_s,
+            state=stat.state if stat else None,
+            wait=waits.of(key, stat.state) if stat else None,
+            cpu_s=stat.cpu_s if stat else None,
             wakeups=procfs.number(procfs.read(f"{task}/status"), b"voluntary_ctxt_switches"),
             io_bytes=procfs.transferred_bytes(task),
             frames=frames,

@@ -12,8 +12,9 @@ from trainwatch.model.stacks import Frame
 from trainwatch.parse.source import function_at
 from trainwatch.parse.user_code import is_users
 from trainwatch.sensors import procfs
-from trainwatch.sensors.places import Places, SentPlace
-from trainwatch.sensors.sensor import Sensor
+from trainwatch.sensors.places import SentPlace
+from trainwatch.sensors.probe_sensor import ProbeSensor
+from trainwatch.sensors.sensor import Schedule
 from trainwatch.sensors.watched_job import WatchedJob
 
 SEARCHES_KEPT = 64
@@ -28,18 +29,22 @@ class _Sent(Struct):
     line: SentPlace | None = None
 
 
-class SwitchSensor(Sensor):
+class SwitchSensor(ProbeSensor):
     name = "debugging switches"
+    topics = ("switches",)
+    schedule = Schedule()
 
     def __init__(self, job: WatchedJob) -> None:
         super().__init__(job)
-        self._places = Places(job)
         self._environments_read: set[int] = set()
         self._found: BoundedDict[tuple[str, ...], Frame | None] = BoundedDict(SEARCHES_KEPT)
 
+    def may_have_news(self) -> bool:
+        return self._have_processes_changed() or super().may_have_news()
+
     def read(self, sample_number: int) -> Iterator[Switched]:
         yield from self._from_environments()
-        for pid, sent in self._job.messages.take("switches", _Sent) if self._job.messages else ():
+        for pid, sent in self._take("switches", _Sent):
             if sent.line is None:
                 place = self._search(pid, sent)
                 yield Switched(pid, sent.key, sent.is_on, place, is_place_searched=bool(place))

@@ -12,31 +12,21 @@ from trainwatch.model.tensor_memory import FailureScene, KeptVariable
 from trainwatch.parse.append_sites import lines_that_add
 from trainwatch.parse.source import MAX_PARSED_LINES
 from trainwatch.sensors import procfs
-from trainwatch.sensors.places import Places
-from trainwatch.sensors.sensor import READ_WITHIN_S, Schedule, Sensor
+from trainwatch.sensors.probe_sensor import ProbeSensor
+from trainwatch.sensors.sensor import READ_WITHIN_S, Schedule
 from trainwatch.sensors.variables import LINES_KEPT, ScanRow, parse_row
-from trainwatch.sensors.watched_job import WatchedJob
 
 
-class TensorMemorySensor(Sensor):
+class TensorMemorySensor(ProbeSensor):
     name = "tensor memory"
+    topics = ("tensor_memory", "failed_allocations")
     # The final read gets more time, because it searches the source for the lines that filled the memory.
     schedule = Schedule(final_reads=1, wait_s=4 * READ_WITHIN_S)
 
-    def __init__(self, job: WatchedJob) -> None:
-        super().__init__(job)
-        self._places = Places(job)
-
-    @property
-    def is_active(self) -> bool:
-        return self._job.messages is not None
-
     def read(self, sample_number: int) -> Iterator[Record]:
-        messages = self._job.messages
-        assert messages
-        for pid, sent in messages.take("tensor_memory", dict[str, Any]):
+        for pid, sent in self._take("tensor_memory", dict[str, Any]):
             yield msgspec.convert(sent | {"pid": pid}, TensorMemory)
-        for pid, sent in messages.take("failed_allocations", dict[str, Any]):
+        for pid, sent in self._take("failed_allocations", dict[str, Any]):
             files, rows = sent.pop("scan", ([], []))
             # The source is read as the process sees it, but it has usually ended by now.
             reader = pid if procfs.link(f"{pid}/root") else os.getpid()

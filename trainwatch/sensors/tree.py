@@ -3,9 +3,10 @@
 import copy
 import os
 import re
+import resource
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from trainwatch.ecosystem.environment import task_variables
@@ -24,15 +25,19 @@ MAX_WORD_CHARS = 500
 RECHECK_EVERY_SAMPLES = 256
 EARLY_SAMPLES = 512
 EARLY_RANK_CHECK_EVERY_SAMPLES = 8
+# The stat files that stay open take at most this many descriptors, and this share of the watcher's limit.
+MAX_FILES_KEPT_OPEN, MAX_SHARE_OF_DESCRIPTORS = 256, 1 / 8
 
 _PYTHON = re.compile(r"python[\d.]*[mtdw]*( \(deleted\))?$")
 
 
-@dataclass
-class _Known:
+class _Known(Struct):
     info: ProcessInfo
+    usage: Usage
+    line: bytes  # This is the text of `stat`.
     stat: procfs.Stat
     image: int | bytes
+    file: procfs.KeptOpen | None
     unchanged_samples: int = 0
 
 
@@ -45,6 +50,10 @@ class Tree:
         self._adopter, self._redactor = adopter, redactor
         self._unsampled = [root]
         self._known: dict[int, _Known] = {}
+        self._living: list[ProcessInfo] = []
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        # Only Linux itself is known to fail the read once the process has gone.
+        self._max_files = 0 if procfs.is_gvisor() else min(MAX_FILES_KEPT_OPEN, MAX_SHARE_OF_DESCRIPTORS * descriptors)
         self._new_pids = NewPids()
         self._is_task = bool(task_variables(procfs.environment_of(root)) or task_variables(os.environ))
         # The file exists only if the kernel was built with CONFIG_PROC_CHILDREN.
@@ -52,8 +61,8 @@ class Tree:
 
     @property
     def living(self) -> list[ProcessInfo]:
-        """Returns the processes that were alive at the last sample."""
-        return [process.info for process in self._known.values() if not process.stat.has_ended]
+        """Returns the processes that were alive at the last sample. It is the same list until one of them changes."""
+        return self._living
 
     def copy(self) -> "Tree":
         """Returns a tree for another thread. A shallow copy is safe, because `sample` changes nothing in place."""
@@ -71,27 +80,43 @@ class Tree:
         known: dict[int, _Known] = {}
         waiting = [(pid, True) for pid in [*self._unsampled, *adopted]] + [(pid, False) for pid in self._known]
         for pid, surely_ours in waiting:
-            if pid in known or pid in self.ours or not (stat := procfs.stat_of(pid)):
+            if pid in known or pid in self.ours or not (process := self._read(pid, surely_ours, known)):
                 continue
-            before = self._known.get(pid)
-            if before and before.stat.start_ticks != stat.start_ticks:
-                before = None
-            if not (before or surely_ours):
-                continue  # An unrelated process has reused the pid.
-            image = _image_of(pid, stat)
-            info = self._describe(pid, stat, image, before, known.get(stat.parent))
-            unchanged_samples = before.unchanged_samples + 1 if before and before.info is info else 0
-            known[pid] = _Known(info, stat, image, unchanged_samples)
-            if not before or info != before.info:
-                sample.described.append(info)
-            status = stat.wait_status if stat.state == "Z" else None
-            sample.processes.append(Usage(pid, stat.state, stat.cpu_s, _rounded(stat.rss_bytes), stat.threads, status))
-            waiting += [(child, True) for child in children(pid, stat.threads)]
+            known[pid] = process
+            if not process.unchanged_samples and (pid not in self._known or process.info != self._known[pid].info):
+                sample.described.append(process.info)
+            sample.processes.append(process.usage)
+            for child in children(pid, process.stat.threads):
+                waiting.append((child, True))
         self._known = known
+        living = [process.info for process in known.values() if not process.stat.has_ended]
+        if living != self._living:
+            self._living = living
         self._unsampled = []
         available = procfs.number(procfs.read("meminfo", procfs.FIRST_LINES_BYTES), b"MemAvailable")
         sample.available_bytes = None if available is None else available * 1024
         return sample
+
+    def _read(self, pid: int, surely_ours: bool, read_so_far: dict[int, _Known]) -> _Known | None:
+        """Returns the process as it is now, or None if it has ended."""
+        before = self._known.get(pid)
+        line = (before and before.file and before.file.read_line()) or procfs.read_line(f"{pid}/stat")
+        stat = before.stat if before and before.line == line else procfs.parse_stat(line)
+        if stat is None:
+            return None
+        if before and before.stat.start_ticks != stat.start_ticks:
+            before = None
+        if not (before or surely_ours):
+            return None  # An unrelated process has reused the pid.
+        image = _image_of(pid, stat)
+        info = self._describe(pid, stat, image, before, read_so_far.get(stat.parent))
+        usage = before.usage if before and before.stat is stat else _usage_in(pid, stat)
+        if before is None:
+            has_room = procfs.KeptOpen.count < self._max_files
+            file = procfs.KeptOpen(f"{pid}/stat") if has_room else None
+            return _Known(info, usage, line, stat, image, file)
+        unchanged_samples = before.unchanged_samples + 1 if before.info is info else 0
+        return _Known(info, usage, line, stat, image, before.file, unchanged_samples)
 
     def _children_finder(self, new_pids: range | None) -> Callable[[int, int], Iterable[int]]:
         """Returns the cheapest function from a pid and its thread count to at least its new children."""
@@ -105,12 +130,13 @@ class Tree:
         """Returns the process's description. It is the same object as before unless something has changed."""
         if before and (stat.state == "Z" or not stat.rss_bytes):  # A process that is exiting shows nothing any more.
             return before.info
-        if before is None or (before.stat.name, before.image) != (stat.name, image):
+        if before is None or before.stat.name != stat.name or before.image != image:
             return self._describe_anew(pid, stat, image, parent)
         info = before.info
-        if (info.parent, info.group) != (stat.parent, stat.group):
+        if info.parent != stat.parent or info.group != stat.group:
             info = replace(info, parent=stat.parent, group=stat.group)
-        return self._with_framework_and_rank(info, before.unchanged_samples) if info.python else info
+        may_gain_more = info.python and (self._is_task or not info.framework)
+        return self._with_framework_and_rank(info, before.unchanged_samples) if may_gain_more else info
 
     def _with_framework_and_rank(self, info: ProcessInfo, unchanged_samples: int) -> ProcessInfo:
         """Adds what a Python gains only after its start."""
@@ -143,6 +169,11 @@ class Tree:
         )
 
 
+def _usage_in(pid: int, stat: procfs.Stat) -> Usage:
+    status = stat.wait_status if stat.state == "Z" else None
+    return Usage(pid, stat.state, stat.cpu_s, _rounded(stat.rss_bytes), stat.threads, status)
+
+
 def _image_of(pid: int, stat: procfs.Stat) -> int | bytes:
     """Returns something that a fork shares with its parent, and that an exec changes. It is false if unknown."""
     # gVisor hides the address of the arguments, but its auxiliary vector has other random addresses.
@@ -165,7 +196,7 @@ def _children_among(pids: Iterable[int]) -> Callable[[int, int], Iterable[int]]:
     for pid in pids:
         if (stat := procfs.stat_of(pid)) and not stat.is_thread:
             children.setdefault(stat.parent, []).append(pid)
-    return lambda pid, _threads: children.get(pid, [])
+    return lambda pid, _threads: children.get(pid, ())
 
 
 def _rounded(size_bytes: int) -> int:

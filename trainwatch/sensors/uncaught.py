@@ -6,20 +6,15 @@ from msgspec.structs import replace
 
 from trainwatch.model.records import Uncaught
 from trainwatch.model.uncaught import FailingLine, UncaughtDetails
-from trainwatch.sensors.sensor import Schedule, Sensor
+from trainwatch.sensors.probe_sensor import ProbeSensor
 
 
-class UncaughtSensor(Sensor):
+class UncaughtSensor(ProbeSensor):
     name = "uncaught exceptions"
-    schedule = Schedule(final_reads=1)
-
-    @property
-    def is_active(self) -> bool:
-        return self._job.messages is not None
+    topics = ("uncaught",)
 
     def read(self, sample_number: int) -> Iterator[Uncaught]:
-        assert self._job.messages
-        for pid, details in self._job.messages.take("uncaught", UncaughtDetails):
+        for pid, details in self._take("uncaught", UncaughtDetails):
             yield Uncaught(pid, replace(details, lines=[self._redacted(line) for line in details.lines]))
 
     def _redacted(self, line: FailingLine) -> FailingLine:

@@ -23,6 +23,8 @@ WORKERS_PER_READ = 16  # This bounds the cost of a read in a large job.
 # With hundreds of workers, more are read at a time, so that each has its turn within this many reads.
 READS_PER_ROUND = 8
 READS_PER_PAGE_MAP_ROUND = 64  # A page map costs far more to read, so its round is longer.
+# After a fork that has copied less than this since its last turn, the next one's turn comes that many reads later.
+NOTABLE_COPY_BYTES, READS_SKIPPED_WHILE_NONE_COPIES = 256 << 10, 3
 FAST_GROWTH_BYTES = 16 << 20  # A worker that gains this much between two readings is read every time.
 MEMINFO_BYTES = 4096
 
@@ -44,6 +46,7 @@ class UsageReader:
     def __init__(self) -> None:
         self._forks: dict[ProcessKey, _Fork] = {}
         self._unmeasured: deque[ProcessKey] = deque()
+        self._reads_to_skip = 0
         self._anonymous: dict[ProcessKey, AnonymousPages] = {}  # It is used only where the status has no RssAnon.
         self._latest: dict[ProcessKey, ProcessUsage | None] = {}  # The oldest reading comes first.
         self._gains: dict[ProcessKey, int] = {}  # These workers grew fast at their last reading.
@@ -73,11 +76,19 @@ class UsageReader:
     def _measure_some_forks(self, processes: Sequence[ProcessInfo]) -> None:
         """Measures how much memory the next few forked processes still share with their parent."""
         keys = [(process.pid, process.start_ticks) for process in processes if process.forked and process.python]
-        self._forks = {key: self._forks.get(key) or _Fork(key[0]) for key in keys}
+        if self._forks.keys() != set(keys):
+            self._forks = {key: self._forks.get(key) or _Fork(key[0]) for key in keys}
+            self._reads_to_skip = 0
         self._unmeasured = deque(key for key in self._unmeasured if key in self._forks) or deque(keys)
+        if self._reads_to_skip:
+            self._reads_to_skip -= 1
+            return
+        self._reads_to_skip = READS_SKIPPED_WHILE_NONE_COPIES if keys else 0
         for _ in range(min(len(self._unmeasured), math.ceil(len(keys) / READS_PER_PAGE_MAP_ROUND))):
             fork = self._forks[self._unmeasured.popleft()]
             inherited = fork.pages.measure()
+            if fork.inherited_bytes is None or fork.inherited_bytes - (inherited or 0) >= NOTABLE_COPY_BYTES:
+                self._reads_to_skip = 0
             fork.is_unreadable = inherited is None and fork.inherited_bytes is None
             fork.inherited_bytes = fork.inherited_bytes if inherited is None else inherited
 
@@ -110,7 +121,11 @@ class UsageReader:
         if anonymous_bytes is None:
             return None
         fork = self._forks.get(key)
-        files = procfs.count_descriptors(pid)
+        files, before = procfs.count_descriptors(pid), self._latest.get(key)
+        if before and before.files == files:  # The limit matters only to a count that changes.
+            files_limit = before.files_limit
+        else:
+            files_limit = procfs.limit(pid, b"open files") if (files or 0) > READ_LIMITS_ABOVE else None
         return ProcessUsage(
             pid,
             private_bytes=anonymous_bytes + status.get(b"VmSwap", 0) * 1024,
@@ -118,7 +133,7 @@ class UsageReader:
             reserved_bytes=status.get(b"VmData", 0) * 1024,
             threads=status.get(b"Threads", 1),
             files=files,
-            files_limit=procfs.limit(pid, b"open files") if (files or 0) > READ_LIMITS_ABOVE else None,
+            files_limit=files_limit,
             written_bytes=procfs.number(procfs.read_line(f"{pid}/io"), b"wchar"),
             inherited_bytes=fork.inherited_bytes if fork else None,
         )

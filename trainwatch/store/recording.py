@@ -125,9 +125,10 @@ class Recorder:
             self._joined |= record.joined
         if not isinstance(record, records.Sample):
             return [record]
-        known = self._processes | {process.pid: process for process in record.described}
-        self._processes = {usage.pid: known[usage.pid] for usage in record.processes if usage.pid in known}
-        self._joined = {pid: rank for pid, rank in self._joined.items() if pid in self._processes}
+        if record.described or len(record.processes) != len(self._processes) or not self._segment_describes_processes:
+            known = self._processes | {process.pid: process for process in record.described}
+            self._processes = {usage.pid: known[usage.pid] for usage in record.processes if usage.pid in known}
+            self._joined = {pid: rank for pid, rank in self._joined.items() if pid in self._processes}
         if self._segment_describes_processes:
             return [record]
         self._segment_describes_processes = True

@@ -14,6 +14,9 @@ from trainwatch.watch.inbox import Deliver
 from trainwatch.watch.inspections import Inspections
 
 STUCK_AFTER_S = 30.0  # A shorter time would report a busy file server as a failure.
+# Threads that read at the same time pass the GIL back and forth at every system call, which costs more than the
+# reads. So each sensor gets this long to itself, which is enough for a healthy read.
+OWN_TURN_S = 0.02
 # These bound how long `status --stacks` takes, with hundreds of processes or behind a dump that is under way.
 MAX_PROCESSES_DUMPED = 128
 WAIT_FOR_DUMP_S = 2.0
@@ -50,12 +53,16 @@ class Collector:
         self._inspections = Inspections(job, deliver)
 
     def sample(self) -> None:
-        """Starts the sensors that are due, and reports each one that has begun or ceased to fail."""
+        """Reads the sensors that are due, and reports each one that has begun or ceased to fail."""
         self._sample_number += 1
         for sensor, worker in self._sensors.items():
             schedule = sensor.schedule
-            if schedule.includes(self._sample_number) and self._start(sensor) and schedule.is_awaited:
-                worker.wait(schedule.wait_s)
+            if not (schedule.includes(self._sample_number) and sensor.is_active):
+                continue
+            is_stuck = worker.busy_for_s > 0
+            if is_stuck or worker.failure or sensor.may_have_news():
+                self._start(sensor)
+                worker.wait(schedule.wait_s if schedule.is_awaited else 0.0 if is_stuck else OWN_TURN_S)
         self._report_failures()
 
     def read_after_end(self) -> None:
@@ -65,7 +72,8 @@ class Collector:
             for _ in range(schedule.final_reads):
                 if not schedule.is_awaited:  # Its last read may still be under way, and would block this one.
                     worker.wait(schedule.wait_s)
-                if self._start(sensor):
+                if sensor.is_active:
+                    self._start(sensor)
                     worker.wait(schedule.wait_s)
 
     def gather(self, request: EvidenceRequest) -> None:
@@ -107,10 +115,8 @@ class Collector:
         self._failures[worker] = None
         return worker
 
-    def _start(self, sensor: Sensor) -> bool:
-        """Starts a read, unless the last one is still under way. Returns whether the sensor is active."""
-        if not sensor.is_active:
-            return False
+    def _start(self, sensor: Sensor) -> None:
+        """Starts a read, unless the last one is still under way."""
         sample_number = self._sample_number
 
         def read() -> None:
@@ -120,7 +126,6 @@ class Collector:
         for record in sensor.read_nonblocking():
             self._deliver(record)
         self._sensors[sensor].start(read)
-        return True
 
     def _report_failures(self) -> None:
         for worker, reported in self._failures.items():
@@ -149,7 +154,7 @@ class Collector:
 
     def _take_profile(self, request: effects.TakeProfile) -> None:
         profiler = self._job.dumper.profiler
-        self._profile.start(lambda: self._deliver(profiler.profile(request.pids, request.seconds)), HANDOVER_S)
+        self._profile.start(lambda: self._deliver(profiler.profile(request)), HANDOVER_S)
 
     def _take_phase_profile(self, request: effects.TakePhaseProfile) -> None:
         """Always delivers a profile, even an empty one, so that the next one is not held up."""

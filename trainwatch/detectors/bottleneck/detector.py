@@ -16,7 +16,7 @@ from trainwatch.detectors.bottleneck import (
 )
 from trainwatch.detectors.bottleneck.explain import write_incident
 from trainwatch.detectors.bottleneck.finding import Finding
-from trainwatch.detectors.bottleneck.survey import Survey
+from trainwatch.detectors.bottleneck.survey import WARM_UP_WINDOWS, Survey
 from trainwatch.detectors.gpu_idle.rule import has_low_utilization
 from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import NOT_YET, Detector, Firing, Signals
@@ -26,8 +26,6 @@ from trainwatch.model.kinds import IncidentType
 
 # A run that ends early is judged if it has this many profiles. They take 12 s or more.
 FEWEST_WINDOWS = 4
-# The first profile is of the warm-up, with its compilations and its empty caches.
-WARM_UP_WINDOWS = 1
 
 # A debugging switch and too many threads slow every phase, so their findings come before those of any one phase.
 _SLOW_EVERYTHING: tuple[Callable[[Survey], Finding | None], ...] = (debug_mode.find, oversubscription.find)

@@ -16,6 +16,8 @@ from trainwatch.model.phases import Slice
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.user_code import function_in_file
 
+# The first profile is of the warm-up, with its compilations and its empty caches.
+WARM_UP_WINDOWS = 1
 # One change must win this share of the time.
 WORTH_TELLING = 0.25
 # A sampled share must be above that by this many standard errors.

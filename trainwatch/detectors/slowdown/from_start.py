@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from trainwatch.cluster.merge import merge
-from trainwatch.detectors.bottleneck.detector import WARM_UP_WINDOWS
-from trainwatch.detectors.bottleneck.survey import Survey
+from trainwatch.detectors.bottleneck.survey import WARM_UP_WINDOWS, Survey
 from trainwatch.detectors.inputs import Inputs
 from trainwatch.detectors.protocol import Cleared, Firing, Signals, TrackedIncident
 from trainwatch.detectors.slowdown import rule

@@ -86,7 +86,7 @@ def lag_in(history: History, windows: Sequence[Window], imbalance: Imbalance) ->
     own = shares_of(history, windows, rank)
     if not _have_one_role(own, typical):
         return None
-    share = min(_wait_for(own, typical), _gpu_idle_share(history))
+    share = min(_wait_for(own, typical), gpu_idle_share(history))
     # A share of samples has a standard error of 0.5 / sqrt(samples) at most.
     error = 0.5 * math.sqrt(1 / max(own.samples, 1) + 1 / max(typical.samples, 1))
     can_change_core = (windows[-1].ranks[rank].cores or math.inf) > 1
@@ -128,7 +128,7 @@ def _extra_wait_for_core(own: RankShares, other: RankShares) -> float:
     return max(0.0, own.queued - own.running * other.queued / other.running)
 
 
-def _gpu_idle_share(history: History) -> float:
+def gpu_idle_share(history: History) -> float:
     """The host's extra work costs nothing while the GPU is busy. The straggler's GPU is the one that is least so."""
     since = history.now - history.settings.speed.hold_s
     percents = [gpu.mean_percent(max(since, gpu.readings[0][0])) for gpu in history.gpus.ours]
