@@ -75,6 +75,8 @@ def job_facts(history: History) -> JobFacts:
         facts.packages = context.packages
         facts.driver = context.driver
         facts.git_commit = context.git_commit
+    if loaded := history.loaded_packages:
+        facts.packages, facts.packages_seen = loaded.versions, "imported" if loaded.has_imports else "mapped"
     facts.driver = facts.driver or (history.gpus.latest and history.gpus.latest.driver) or None
     return facts
 

@@ -1,15 +1,27 @@
 """Says which packages matter to training, and which files belong to them."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
 from trainwatch.ecosystem.catalog import all_software, any_of, captured
 
+_BUILD = re.compile(r"-(?:cpu|gpu|rocm|intel|aarch64|nightly|cu\d+)$")
+
 
 @cache
 def reported_packages() -> frozenset[str]:
-    """Returns the names of the packages whose installed versions an incident lists."""
+    """Returns the names of the well-known packages, whose installed versions are recorded at the start."""
     return frozenset(name for software in all_software() for name in software.packages)
+
+
+def is_well_known(distribution: str) -> bool:
+    """Decides whether it is a library for training, or a build of one such as tensorflow-cpu."""
+    return _BUILD.sub("", distribution).replace("-", "_") in reported_packages()
+
+
+def well_known_first(versions: Mapping[str, str]) -> list[tuple[str, str]]:
+    return sorted(versions.items(), key=lambda package: (not is_well_known(package[0]), package[0]))
 
 
 def framework_in(maps: bytes) -> str | None:

@@ -8,6 +8,7 @@ from trainwatch.ecosystem.frames import has_tag
 from trainwatch.ecosystem.tags import Tag
 from trainwatch.history import feedback, gpu_memory
 from trainwatch.history.compilations import CompilationHistory
+from trainwatch.history.figures import FigureReader
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.gpus import GpuHistories
 from trainwatch.history.nans import ProbedNans
@@ -25,7 +26,7 @@ from trainwatch.history.switches import Switches
 from trainwatch.history.tensor_memory import TensorMemories
 from trainwatch.history.threads import ThreadHistories, own_frames
 from trainwatch.history.time_split import TimeSplit
-from trainwatch.history.timeline import Figures, Timeline
+from trainwatch.history.timeline import Timeline
 from trainwatch.model import records
 from trainwatch.model.stacks import EndpointKind, Frame, Thread
 from trainwatch.model.step_stats import RunSummary
@@ -85,6 +86,7 @@ class History:
         )
         self.resources: deque[records.Resources] = deque(maxlen=RESOURCES_KEPT)
         self.context: records.Context | None = None
+        self.loaded_packages: records.LoadedPackages | None = None
         self.crash_lines: dict[tuple[str, int], records.CrashLine] = {}
         self.oom_killed_at: float | None = None
         self.timeline = Timeline()
@@ -102,7 +104,7 @@ class History:
         self._clock_offset = started.unix_time - started.t
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=STACKS_KEPT_BETWEEN_STEPS)
         self._trainer_pids: set[int] = set()
-        self._losses_plotted = 0
+        self._figures = FigureReader(self)
 
     @property
     def is_training(self) -> bool:
@@ -221,8 +223,8 @@ class History:
                 self.terminated = record
             case records.EarlierRuns():
                 self.earlier_runs = record.runs
-            case records.Context():
-                self.context = record
+            case records.Context() | records.LoadedPackages():
+                self._feed_software(record)
             case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
                 self.crash_lines |= {(line.file, line.line): line for line in record.lines}
             case records.SensorState():
@@ -230,6 +232,12 @@ class History:
             case records.PhaseProfile():
                 self.phase_profiles.feed(record)
                 self.time_split.note_profile(record.t)
+
+    def _feed_software(self, record: records.Context | records.LoadedPackages) -> None:
+        if isinstance(record, records.Context):
+            self.context = record
+        else:
+            self.loaded_packages = record
 
     def _feed_sensor_state(self, state: records.SensorState) -> None:
         if state.failure is None:
@@ -269,23 +277,7 @@ class History:
         self._clock_offset = tick.unix_time - tick.t
         self.has_new_step_block = self.step_times.tick(self.progress.excused_until)
         self.training_since = (self.training_since or tick.t) if self.is_training else None
-        self._add_to_timeline()
-
-    def _add_to_timeline(self) -> None:
-        readings = [gpu.last for gpu in self.gpus.ours]
-        utilizations = [reading.busy_percent for reading in readings if reading.busy_percent is not None]
-        losses = self.output.losses
-        has_new_loss = losses.count != self._losses_plotted
-        self._losses_plotted = losses.count
-        figures = Figures(
-            t=self.now,
-            step_s=self.timeline.step_time(self.step_counters.best),
-            loss=losses.position.loss if has_new_loss else None,
-            memory_bytes=sum(self.gauges.own_bytes.values()) or None,
-            gpu_percent=sum(utilizations) / len(utilizations) if utilizations else None,
-            gpu_mhz=min((reading.clock_mhz for reading in readings if reading.clock_mhz), default=None),
-        )
-        self.timeline.add(figures)
+        self.timeline.add(self._figures.read())
 
     def _feed_sample(self, sample: records.Sample) -> None:
         self.processes.feed(sample)

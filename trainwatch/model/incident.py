@@ -117,6 +117,9 @@ class JobFacts(Struct):
     watcher: str = ""
     user: str = ""
     home: str = ""
+    # Earlier releases listed well-known packages that were "installed". Later ones list those that the job "imported",
+    # or without the probe those whose compiled code it has "mapped".
+    packages_seen: str = "installed"
 
 
 class Moment(Struct, frozen=True, array_like=True):

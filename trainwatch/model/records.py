@@ -368,6 +368,13 @@ class Context(_Record):
     setup: Setup | None = None
 
 
+class LoadedPackages(_Record):
+    """Gives the versions of all the packages that the job has been seen to load, by the names that pip uses."""
+
+    versions: dict[str, str] = {}
+    has_imports: bool = False  # Without the probe's list of imports, only packages with compiled code are seen.
+
+
 class CrashLine(Struct, frozen=True):
     """Holds a line of source that a traceback names."""
 
@@ -471,6 +478,7 @@ Record = (
     | Checkpoints
     | EarlierRuns
     | Context
+    | LoadedPackages
     | CrashLines
     | Uncaught
     | TensorMemory

@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from trainwatch.ecosystem.packages import well_known_first
 from trainwatch.model import words
-from trainwatch.model.incident import Culprit, Gain, Incident, RankPlace, ThreadStack
+from trainwatch.model.incident import Culprit, Gain, Incident, JobFacts, RankPlace, ThreadStack
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.snapshot import Snapshot, TimeSpent
 from trainwatch.model.step_stats import time_per_step
@@ -159,11 +160,17 @@ def environment_facts(document: Document) -> dict[str, str]:
             "Commit": job.git_commit,
             "System": job.system,
             "Python": job.python,
-            "Packages": ", ".join(f"{name} {version}" for name, version in sorted(job.packages.items())),
+            "Installed" if job.packages_seen == "installed" else "Packages": _packages(job),
             "Driver": job.driver,
             "trainwatch": job.trainwatch,
         }
     )
+
+
+def _packages(job: JobFacts) -> str:
+    listed = ", ".join(f"{name} {version}" for name, version in well_known_first(job.packages))
+    is_partial = listed and job.packages_seen == "mapped"
+    return f"{listed} (only those with compiled code can be seen without the probe)" if is_partial else listed
 
 
 def node_of(snapshot: Snapshot) -> str:

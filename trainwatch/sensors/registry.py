@@ -6,6 +6,7 @@ from trainwatch.sensors.fingerprints import FingerprintSensor
 from trainwatch.sensors.flight_dumps import FlightDumpSensor
 from trainwatch.sensors.gpus import GpuSensor
 from trainwatch.sensors.learning import LearningSensor
+from trainwatch.sensors.loaded_packages import LoadedPackagesSensor
 from trainwatch.sensors.logs import LogSensor
 from trainwatch.sensors.memory import MemorySensor
 from trainwatch.sensors.nans import NanSensor
@@ -25,6 +26,7 @@ SENSORS: tuple[type[Sensor], ...] = (
     MemorySensor,
     GpuSensor,
     ContextSensor,
+    LoadedPackagesSensor,
     TensorMemorySensor,
     UncaughtSensor,
     OutboxSensor,

@@ -40,6 +40,7 @@ _PERMANENT: tuple[type, ...] = (
     records.Started,
     records.Ended,
     records.Context,
+    records.LoadedPackages,
     records.EarlierRuns,
     records.Acted,
     records.Interrupted,

@@ -6,11 +6,13 @@ from datetime import datetime, timezone
 from trainwatch.detectors.context import job_facts
 from trainwatch.detectors.gpu_fault.explain import readings_of
 from trainwatch.detectors.slowdown.comparison import baseline_of
+from trainwatch.ecosystem.packages import well_known_first
 from trainwatch.history.gauges import limit_name
 from trainwatch.history.history import History
 from trainwatch.history.step_times import Phase
 from trainwatch.model import words
 from trainwatch.model.kinds import KINDS
+from trainwatch.model.packages import by_canonical_name, canonical_name
 from trainwatch.model.stacks import Frame
 from trainwatch.model.step_stats import RunSummary
 from trainwatch.parse.user_code import is_users
@@ -21,6 +23,8 @@ OWN_CODE_CAUSES = tuple(cause for cause in KINDS["slowdown"].may_be_intended if 
 # These keep a message to a few lines.
 FILES_NAMED = 4
 GPUS_NAMED = 8
+PACKAGES_NAMED = 4
+CHANGES_NAMED = 8
 COMMIT_DIGITS = 10
 # A damaged file may hold any time, and `datetime` fails on one that is out of its range.
 LATEST_UNIX_TIME = 10**10
@@ -79,20 +83,26 @@ def _changes_since(history: History, earlier: RunSummary, place: Frame | None = 
     changes = []
     if edited:
         changes.append(f"{_file_names(history, edited)} {'was' if len(edited) == 1 else 'were'} edited")
+    earlier_versions = by_canonical_name(earlier.versions)
     for name, version in _versions(history).items():
-        before = earlier.versions.get(name, version)
+        before = earlier_versions.get(canonical_name(name), version)
         if before == version:
             continue
         if name != _SCRIPT:
             changes.append(f"{name} went from {before} to {version}")
         elif not edited:
             changes.append("the script or its config was edited")
-    return changes
+    return [*changes[:CHANGES_NAMED], f"{len(changes) - CHANGES_NAMED} more"] if changes[CHANGES_NAMED:] else changes
 
 
 def _what_was_compared(history: History, earlier: RunSummary) -> list[str]:
-    versions = [name for name in _versions(history) if name in earlier.versions]
-    compared = ["the command", *(name for name in versions if name != _SCRIPT)]
+    earlier_versions = by_canonical_name(earlier.versions)
+    versions = [name for name in _versions(history) if canonical_name(name) in earlier_versions]
+    packages = [name for name in _packages(history) if name in versions]
+    unnamed = packages[PACKAGES_NAMED:]
+    compared = ["the command", *(name for name in versions if name not in (_SCRIPT, *unnamed))]
+    if unnamed:
+        compared.append(words.count(len(unnamed), "more package"))
     if files := _compared_files(history, earlier):
         compared.append(_file_names(history, list(files)))
     elif _SCRIPT in versions:
@@ -120,10 +130,17 @@ def _versions(history: History) -> dict[str, str]:
         "commit": (facts.git_commit or "")[:COMMIT_DIGITS],
         _SCRIPT: context.script_digest if context else None,
         "Python": facts.python.partition(" ")[0],
-        **facts.packages,
+        **_packages(history),
         "driver": facts.driver,
     }
     return {name: version for name, version in versions.items() if version}
+
+
+def _packages(history: History) -> dict[str, str]:
+    """Returns what the job has loaded. Where its imports are not seen, it may use any well-known installed package."""
+    loaded = history.loaded_packages
+    installed = history.context.packages if history.context and not (loaded and loaded.has_imports) else {}
+    return dict(well_known_first(by_canonical_name(installed) | (loaded.versions if loaded else {})))
 
 
 def _date(run: RunSummary) -> str:

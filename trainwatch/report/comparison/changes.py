@@ -8,6 +8,7 @@ from itertools import zip_longest
 from trainwatch.model import words
 from trainwatch.model.comparison import Changes, FileChange, Texts
 from trainwatch.model.gpus import model_in_title
+from trainwatch.model.packages import by_canonical_name
 from trainwatch.model.setup import Machine
 from trainwatch.parse.workload_changes import announced_in
 from trainwatch.report.comparison.stored_run import StoredRun, counterparts
@@ -138,7 +139,7 @@ def _diff(old: str, new: str) -> list[str]:
 
 def _packages(run: StoredRun, in_full: bool) -> dict[str, str]:
     python = run.now.job.python.partition(" ")[0]
-    packages = run.setup.packages if in_full else run.now.job.packages
+    packages = run.setup.packages if in_full else by_canonical_name(run.now.job.packages)
     return ({"Python": python} if python[:1].isdigit() else {}) | dict(sorted(packages.items()))
 
 
