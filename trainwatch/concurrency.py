@@ -23,27 +23,27 @@ class SingleFlightWorker:
         self.name = name
         self.failure: str | None = None
         self._began = 0.0
-        self._idle = threading.Event()
-        self._idle.set()
+        self._busy = threading.Lock()  # `start` takes it, and the thread releases it. An event would cost far more.
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     @property
     def busy_for_s(self) -> float:
-        return 0.0 if self._idle.is_set() else time.monotonic() - self._began
+        return time.monotonic() - self._began if self._busy.locked() else 0.0
 
     def start(self, work: Callable[[], object], wait_s: float = 0.0) -> bool:
         """Starts `work` if the worker is idle, or becomes idle within `wait_s`. Returns whether it was started."""
-        if not self._idle.wait(wait_s):
+        if not self._busy.acquire(timeout=max(0.0, wait_s)):
             return False
         self._began = time.monotonic()
-        self._idle.clear()
         self._work.put(work)
         return True
 
     def wait(self, timeout_s: float) -> bool:
         """Waits for the current call. Returns whether the worker is idle."""
-        return self._idle.wait(timeout_s)
+        if is_idle := self._busy.acquire(timeout=max(0.0, timeout_s)):
+            self._busy.release()
+        return is_idle
 
     def result_of(self, work: Callable[[], T], timeout_s: float) -> T | None:
         """Returns the result of `work`, or None if the worker is busy, or the call fails or takes too long."""
@@ -60,7 +60,7 @@ class SingleFlightWorker:
                 self.failure = None
             except Exception as error:  # The thread must survive, because the next call may succeed.
                 self.failure = f"{type(error).__name__}: {error}"
-            self._idle.set()
+            self._busy.release()
 
 
 class SerialQueue:

@@ -4,7 +4,7 @@ import pytest
 
 from trainwatch.model.records import ProcessInfo
 from trainwatch.sensors import procfs
-from trainwatch.sensors.gpu_use import GpuUse
+from trainwatch.sensors.gpu_use import CHECK_EVERY_UPDATES, LIST_ANYWAY_AFTER_UPDATES, GpuUse
 
 RENDER = "/dev/dri/renderD128"
 AMD = ["/dev/kfd", RENDER]
@@ -29,14 +29,13 @@ def proc(monkeypatch):
     """Returns a function that adds a process to a /proc that has no others."""
     files, links = {}, {}
     monkeypatch.setattr(procfs, "read", lambda path, limit=0: files.get(path, "").encode())
-    monkeypatch.setattr(procfs, "link", links.__getitem__)
-    monkeypatch.setattr(
-        procfs, "numbers_in", lambda folder: [int(path.split("/")[2]) for path in links if path.startswith(folder)]
-    )
+    monkeypatch.setattr(procfs, "targets_of", lambda pid, oldest: dict(links.get(pid, {})))
+    monkeypatch.setattr(procfs, "count_descriptors", lambda pid: len(links.get(pid, {})))
 
     def add(pid, devices, mapped=(), drm=""):
-        for fd, device in enumerate(devices, 3):
-            links[f"{pid}/fd/{fd}"], files[f"{pid}/fdinfo/{fd}"] = device, f"pos:\t0\nflags:\t02100002\n{drm}"
+        links[pid] = dict(enumerate(devices, 3))
+        for fd in links[pid]:
+            files[f"{pid}/fdinfo/{fd}"] = f"pos:\t0\nflags:\t02100002\n{drm}"
         files[f"{pid}/maps"] = "".join(f"7f00-7f10 r--s 00000000 00:05 9    {path}\n" for path in mapped)
 
     return add
@@ -93,3 +92,18 @@ def test_a_gpu_that_one_of_many_forked_workers_opens_is_found_and_is_forgotten_w
     assert use.nvidia_devices == {"/dev/nvidia0"}
     use.update(processes[:1], is_urgent=True)
     assert use.nvidia_devices == set()
+
+
+def test_a_gpu_is_found_at_once_if_it_adds_descriptors_and_later_if_it_takes_the_place_of_another(proc):
+    processes = [python(7), python(8)]
+    proc(7, ["/dev/null"])
+    proc(8, ["/dev/null"])
+    use = GpuUse()
+    use.update(processes)
+    proc(7, ["/dev/null", "/dev/nvidia0"])
+    proc(8, ["/dev/nvidia1"])
+    use.update(processes)
+    assert use.nvidia_devices == {"/dev/nvidia0"}
+    for _ in range(LIST_ANYWAY_AFTER_UPDATES + CHECK_EVERY_UPDATES):
+        use.update(processes)
+    assert use.nvidia_devices == {"/dev/nvidia0", "/dev/nvidia1"}

@@ -6,7 +6,7 @@ become an incident gets the full number of samples.
 
 from collections import defaultdict
 
-from trainwatch.detectors.bottleneck.survey import WARM_UP_WINDOWS, Survey
+from trainwatch.detectors.bottleneck.survey import WARM_UP_WINDOWS, Survey, mean_over
 from trainwatch.detectors.slowdown.rank_shares import gpu_idle_share, shares_of
 from trainwatch.history.history import History
 from trainwatch.history.phase_profiles import Window
@@ -15,6 +15,8 @@ from trainwatch.model.phases import MODEL_PHASES
 
 FEWEST_WINDOWS = 2  # One could be of something that passes.
 FEWEST_SAMPLES = 30  # py-spy samples at random times, so with fewer the length of a profile would vary too much.
+# The frames of a debugging switch matter from 5% of the time. Below this, they and other threads' work are noise.
+BESIDE_THE_PHASES_FROM_SHARE = 0.02
 # A straggler costs the others a quarter of their time. This is below that by more than the error of one profile.
 SUSPICIOUS_FROM_SHARE = 0.15
 
@@ -25,7 +27,9 @@ def samples_of_first_trainer(history: History) -> int:
     All other shares are small then, and so is their error. None is above that of a half in a full profile.
     """
     windows = _warm_windows(history)
-    if not windows or any(each.trainer.background or each.trainer.marks or each.trainer.pools for each in windows):
+    if not windows or any(window.trainer.pools for window in windows):
+        return PROFILE_SAMPLES
+    if mean_over(windows, _share_beside_the_phases) >= BESIDE_THE_PHASES_FROM_SHARE:
         return PROFILE_SAMPLES
     by_line: dict[object, float] = defaultdict(float)
     for part in Survey(history, windows).slices():
@@ -48,6 +52,10 @@ def may_have_straggler(history: History) -> bool:
         return True
     first = shares_of(history, windows, rank)
     return not first.trains or first.working + first.may_wait >= SUSPICIOUS_FROM_SHARE
+
+
+def _share_beside_the_phases(window: Window) -> float:
+    return sum(window.trainer.marks.values()) + sum(part.share for part in window.trainer.background)
 
 
 def _warm_windows(history: History) -> list[Window]:

@@ -1,7 +1,10 @@
 """Sums what the job used and waited for, so that any stretch of its steps can be described."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
 from typing import Final, Literal, NamedTuple, cast
 
 from trainwatch.history.gpus import GpuHistories, GpuHistory
@@ -35,7 +38,26 @@ _Sum = tuple[float, float]
 Sums = dict[_Key, _Sum]
 
 
-def merged(parts: Iterable[Sums]) -> Sums:
+class PackedSums:
+    """Finished sums in a tenth of the memory. Each block of steps has a dozen for every GPU and rank."""
+
+    __slots__ = ("_keys", "_numbers")
+
+    def __init__(self, sums: Sums) -> None:
+        self._keys = _shared(tuple(sums))
+        self._numbers = array("d", chain.from_iterable(sums.values()))
+
+    def items(self) -> Iterable[tuple[_Key, _Sum]]:
+        return zip(self._keys, zip(self._numbers[::2], self._numbers[1::2], strict=True), strict=True)
+
+
+@lru_cache(maxsize=8)
+def _shared(keys: tuple[_Key, ...]) -> tuple[_Key, ...]:
+    """Returns an earlier tuple that is equal, since most blocks have the same keys in one of a few orders."""
+    return keys
+
+
+def merged(parts: Iterable[PackedSums]) -> Sums:
     total: Sums = {}
     for part in parts:
         _add_into(total, part.items())
@@ -91,10 +113,10 @@ class ResourceRates:
         """Forgets what has come since the last `keep`, which was during a pause."""
         self._sums = self._kept.copy()
 
-    def take(self) -> Sums:
+    def take(self) -> PackedSums:
         """Returns the sums since the last call, and starts new ones."""
         sums, self._sums, self._kept = self._sums, {}, {}
-        return sums
+        return PackedSums(sums)
 
     def feed_sample(self) -> None:
         parts: list[tuple[_Key, _Sum]] = []

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from trainwatch.config.settings import Settings
 from trainwatch.history.bounded import BoundedDict
-from trainwatch.history.resource_rates import ResourceRates, Sums, merged
+from trainwatch.history.resource_rates import PackedSums, ResourceRates, Sums, merged
 from trainwatch.history.step_counters import StepCounters
 from trainwatch.model.step_stats import Hotspot, StepUnit
 
@@ -61,7 +61,7 @@ class Block:
     ended_at: float
     seconds: float = 0.0  # This does not include pauses.
     steps: float = 0.0
-    sums: Sums = field(default_factory=dict)
+    sums: PackedSums = field(default_factory=lambda: PackedSums({}))
     resolution: float = 0.0  # It is measured to one count or to one sample, whichever is the smaller share of it.
 
     @property

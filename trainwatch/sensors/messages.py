@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import select
 import threading
 from collections import defaultdict, deque
 from collections.abc import Iterable
@@ -23,8 +22,6 @@ class ProbeMessages:
     def __init__(self, fd: int) -> None:
         os.set_blocking(fd, False)
         self._fd = fd
-        self._poller = select.poll()  # A read would allocate its whole buffer, though the pipe is nearly always empty.
-        self._poller.register(fd, select.POLLIN)
         self._lock = threading.Lock()
         self._by_topic: dict[str, deque[tuple[int, object]]] = defaultdict(lambda: deque(maxlen=MESSAGES_KEPT))
 
@@ -46,9 +43,12 @@ class ProbeMessages:
             self._sort(lines)
 
     def _receive(self) -> None:
-        if self._poller.poll(0):
-            with contextlib.suppress(BlockingIOError):
-                self._sort(os.read(self._fd, READ_BYTES))
+        try:
+            lines = os.read(self._fd, READ_BYTES)
+        except BlockingIOError:
+            return
+        if lines:
+            self._sort(lines)
 
     def _sort(self, lines: bytes) -> None:
         for line in lines.split(b"\n"):

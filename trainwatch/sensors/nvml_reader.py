@@ -4,17 +4,25 @@ Each line on stdin is a request, and gets one line of JSON. It makes no CUDA cal
 Its argument is the path of pynvml.py. The fields are those of model/gpus.py.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
-import importlib.util
+import importlib.machinery
 import json
 import os
 import queue
 import sys
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import types
+
+TYPE_CHECKING = False  # This process stays for the whole run, and the typing module would add 0.5 MB to it.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Fields = dict[str, Any]
 
 ANSWER_WITHIN_S = 1.0  # A GPU that takes longer is left blank in this answer.
 STUCK_AFTER_S = 3.0  # A call that takes longer is reported as stuck.
@@ -35,24 +43,20 @@ MEMORY_ERROR_TYPE_UNCORRECTED, VOLATILE_ECC = 1, 0
 
 _LOST = {GPU_IS_LOST, RESET_REQUIRED, UNKNOWN}
 
-Fields = dict[str, Any]
 
-
-class Slice(NamedTuple):
+class Slice:
     """A whole GPU, or one MIG instance of it."""
 
-    handle: Any
-    constants: Fields
-    instance: int | None = None
-    aliases: tuple[str, ...] = ()  # CUDA_VISIBLE_DEVICES may also name it by one of these.
+    def __init__(self, handle: Any, constants: Fields, instance: int | None = None, aliases: tuple[str, ...] = ()):
+        self.handle, self.constants, self.instance = handle, constants, instance
+        self.aliases = aliases  # CUDA_VISIBLE_DEVICES may also name it by one of these.
 
 
-class Xid(NamedTuple):
+class Xid:
     """An error event from the driver."""
 
-    gpu_index: int
-    instance: int
-    number: int
+    def __init__(self, gpu_index: int, instance: int, number: int) -> None:
+        self.gpu_index, self.instance, self.number = gpu_index, instance, number
 
 
 class Caller:
@@ -68,7 +72,7 @@ class Caller:
         self._call = ""
         self._called_at = 0.0
         self._idle = threading.Event()
-        self._work = queue.SimpleQueue[Callable[[], Any]]()
+        self._work: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
         self._idle.set()
         threading.Thread(target=self._serve, daemon=True).start()
 
@@ -338,12 +342,22 @@ def _text(value: str | bytes | None) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value or ""
 
 
+def _find_library(name: str) -> str | None:
+    """Stands in for the function of ctypes.util, which pynvml imports and never calls. That module takes 1.3 MB."""
+    sys.modules.pop("ctypes.util", None)
+    return importlib.import_module("ctypes.util").find_library(name)  # type: ignore[no-any-return]
+
+
+def _load_bindings(path: str) -> types.ModuleType:
+    util = sys.modules["ctypes.util"] = types.ModuleType("ctypes.util")
+    vars(util)["find_library"] = _find_library
+    pynvml = sys.modules["pynvml"] = types.ModuleType("pynvml")
+    importlib.machinery.SourceFileLoader("pynvml", path).exec_module(pynvml)
+    return pynvml
+
+
 def main() -> None:
-    spec = importlib.util.spec_from_file_location("pynvml", sys.argv[1])
-    assert spec and spec.loader
-    pynvml = sys.modules["pynvml"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(pynvml)
-    machine = Machine(pynvml)
+    machine = Machine(_load_bindings(sys.argv[1]))
     for line in sys.stdin:
         print(json.dumps(machine.answer(json.loads(line))), flush=True)
     os._exit(0)

@@ -129,7 +129,8 @@ def parse_stat(line: bytes) -> Stat | None:
     # Field N of proc_pid_stat(5) is at index N - 3. An old kernel lacks the fields after rss, which then count as 0.
     if len(fields) < 22:
         return None
-    fields += [b"0"] * (50 - len(fields))
+    if len(fields) < 50:
+        fields += [b"0"] * (50 - len(fields))
     return Stat(
         name=head.partition(b"(")[2].decode(errors="replace"),
         state=fields[0].decode(),

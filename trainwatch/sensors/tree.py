@@ -38,7 +38,7 @@ class _Known(Struct):
     stat: procfs.Stat
     image: int | bytes
     file: procfs.KeptOpen | None
-    unchanged_samples: int = 0
+    described_at: int  # `info` last changed at the sample with this number.
 
 
 class Tree:
@@ -51,6 +51,7 @@ class Tree:
         self._unsampled = [root]
         self._known: dict[int, _Known] = {}
         self._living: list[ProcessInfo] = []
+        self._samples = 0
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         # Only Linux itself is known to fail the read once the process has gone.
         self._max_files = 0 if procfs.is_gvisor() else min(MAX_FILES_KEPT_OPEN, MAX_SHARE_OF_DESCRIPTORS * descriptors)
@@ -72,6 +73,7 @@ class Tree:
 
     def sample(self) -> Sample:
         """Reads every process of the job, and finds the new ones."""
+        self._samples += 1
         new_pids = self._new_pids.since_last_read(at_most=sum(process.stat.threads for process in self._known.values()))
         children = self._children_finder(new_pids)
         adopter = self._adopter if self._adopter == os.getppid() else None
@@ -83,7 +85,9 @@ class Tree:
             if pid in known or pid in self.ours or not (process := self._read(pid, surely_ours, known)):
                 continue
             known[pid] = process
-            if not process.unchanged_samples and (pid not in self._known or process.info != self._known[pid].info):
+            if process.described_at == self._samples and (
+                pid not in self._known or process.info != self._known[pid].info
+            ):
                 sample.described.append(process.info)
             sample.processes.append(process.usage)
             for child in children(pid, process.stat.threads):
@@ -101,7 +105,9 @@ class Tree:
         """Returns the process as it is now, or None if it has ended."""
         before = self._known.get(pid)
         line = (before and before.file and before.file.read_line()) or procfs.read_line(f"{pid}/stat")
-        stat = before.stat if before and before.line == line else procfs.parse_stat(line)
+        if before and before.line == line and before.stat.arguments_at and not self._may_gain_more(before.info):
+            return before
+        stat = procfs.parse_stat(line)
         if stat is None:
             return None
         if before and before.stat.start_ticks != stat.start_ticks:
@@ -110,13 +116,18 @@ class Tree:
             return None  # An unrelated process has reused the pid.
         image = _image_of(pid, stat)
         info = self._describe(pid, stat, image, before, read_so_far.get(stat.parent))
-        usage = before.usage if before and before.stat is stat else _usage_in(pid, stat)
+        usage = _usage_in(pid, stat)
         if before is None:
-            has_room = procfs.KeptOpen.count < self._max_files
-            file = procfs.KeptOpen(f"{pid}/stat") if has_room else None
-            return _Known(info, usage, line, stat, image, file)
-        unchanged_samples = before.unchanged_samples + 1 if before.info is info else 0
-        return _Known(info, usage, line, stat, image, before.file, unchanged_samples)
+            file = procfs.KeptOpen(f"{pid}/stat") if procfs.KeptOpen.count < self._max_files else None
+            return _Known(info, usage, line, stat, image, file, self._samples)
+        if usage == before.usage:
+            usage = before.usage  # The history keeps dozens for each process, so sharing them saves memory.
+        described_at = before.described_at if before.info is info else self._samples
+        return _Known(info, usage, line, stat, image, before.file, described_at)
+
+    def _may_gain_more(self, info: ProcessInfo) -> bool:
+        """Says whether the process may yet show a framework or a rank, neither of which changes its `stat`."""
+        return info.python and (not info.framework or (self._is_task and info.rank is None and not info.forked))
 
     def _children_finder(self, new_pids: range | None) -> Callable[[int, int], Iterable[int]]:
         """Returns the cheapest function from a pid and its thread count to at least its new children."""
@@ -135,8 +146,8 @@ class Tree:
         info = before.info
         if info.parent != stat.parent or info.group != stat.group:
             info = replace(info, parent=stat.parent, group=stat.group)
-        may_gain_more = info.python and (self._is_task or not info.framework)
-        return self._with_framework_and_rank(info, before.unchanged_samples) if may_gain_more else info
+        unchanged_samples = self._samples - before.described_at - 1
+        return self._with_framework_and_rank(info, unchanged_samples) if self._may_gain_more(info) else info
 
     def _with_framework_and_rank(self, info: ProcessInfo, unchanged_samples: int) -> ProcessInfo:
         """Adds what a Python gains only after its start."""
