@@ -11,6 +11,7 @@ from trainwatch.detectors.profiles import Profiles
 from trainwatch.detectors.protocol import Changed, Cleared, Detector, Firing, Signal
 from trainwatch.detectors.registry import detectors_of
 from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
+from trainwatch.engine.checkpoint_schedule import CheckpointSchedule
 from trainwatch.engine.notices import Notices
 from trainwatch.engine.run_summary import RunSummaries
 from trainwatch.engine.snapshot import snapshot_of
@@ -49,6 +50,7 @@ class Engine:
                 for kind, spec in KINDS.items()
                 for detector in detectors_of(kind, inputs)
             ),
+            _Step(CheckpointSchedule(history, tracker)),
             # The summary says whether an incident made this run a poor baseline, so it follows the detectors.
             _Step(RunSummaries(history, tracker)),
             # Last, so that an incident that opens as the job ends can still have it restarted.

@@ -1,7 +1,9 @@
 """Holds the state that all detectors share, and passes each record to the part that it belongs to."""
 
 from collections import deque
+from collections.abc import Callable
 from datetime import datetime, timezone
+from typing import Any
 
 from trainwatch.config.settings import Settings
 from trainwatch.ecosystem.frames import has_tag
@@ -11,6 +13,7 @@ from trainwatch.history.compilations import CompilationHistory
 from trainwatch.history.figures import FigureReader
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.gpus import GpuHistories
+from trainwatch.history.last_checkpoint import LastCheckpoint
 from trainwatch.history.nans import ProbedNans
 from trainwatch.history.optimizer_steps import OptimizerSteps
 from trainwatch.history.output import OutputHistory
@@ -19,6 +22,7 @@ from trainwatch.history.phase_profiles import PhaseProfiles
 from trainwatch.history.processes import Process, Processes
 from trainwatch.history.progress import Progress
 from trainwatch.history.resource_rates import ResourceRates
+from trainwatch.history.run_position import steps_now
 from trainwatch.history.step_counters import StepCounters
 from trainwatch.history.step_frames import StepFrames
 from trainwatch.history.step_times import StepTimes, step_time
@@ -79,6 +83,7 @@ class History:
         self.compilations = CompilationHistory()
         self.switches = Switches()
         self.nans = ProbedNans()
+        self.last_checkpoint = LastCheckpoint()
         self.earlier_runs: list[RunSummary] = []
         # This has the losses, the errors and the last lines that the job printed.
         self.output = OutputHistory(
@@ -104,6 +109,7 @@ class History:
         self._clock_offset = started.unix_time - started.t
         self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=STACKS_KEPT_BETWEEN_STEPS)
         self._trainer_pids: set[int] = set()
+        self._takes_in = self._routes()
         self._figures = FigureReader(self)
 
     @property
@@ -143,7 +149,8 @@ class History:
         self.now = record.t
         self.has_new_usage = self.has_new_step_block = False
         previous_step_at = self.progress.stepped_at
-        self._route(record)
+        if take_in := self._takes_in.get(type(record)):
+            take_in(record)
         if self.progress.stepped_at != previous_step_at:
             self._note_step(record, previous_step_at)
 
@@ -175,69 +182,60 @@ class History:
             return None
         return datetime.fromtimestamp(t + self._clock_offset, timezone.utc).isoformat(timespec="seconds")
 
-    def _route(self, record: records.Record) -> None:
-        """Passes on the records that come at every sample, or at intervals."""
-        match record:
-            case records.Output():
-                self.step_counters.source = record.source
-                self.output.feed(record)
-            case records.Tick():
-                self._feed_tick(record)
-            case records.Sample():
-                self._feed_sample(record)
-            case records.Steps():
-                self._feed_steps(record)
-            case records.Resources():
-                self._feed_resources(record)
-            case records.JobUsage():
-                self._feed_usage(record)
-            case records.GpuReadings():
-                self._feed_gpus(record)
-            case records.Delays():
-                self.resource_rates.feed_delays(record)
-            case _:
-                self._route_from_probe(record)
+    def _routes(self) -> dict[type[records.Record], Callable[[Any], None]]:
+        """Returns who takes in each type of record. The other types are only for the detectors."""
+        return {
+            records.Output: self._feed_output,
+            records.Tick: self._feed_tick,
+            records.Sample: self._feed_sample,
+            records.Steps: self._feed_steps,
+            records.Resources: self._feed_resources,
+            records.JobUsage: self._feed_usage,
+            records.GpuReadings: self._feed_gpus,
+            records.Delays: self.resource_rates.feed_delays,
+            records.StackDump: self._feed_dump,
+            records.PhaseProfile: self._feed_profile,
+            records.Compilations: self.compilations.feed,
+            records.Switched: self.switches.feed,
+            records.Checkpoints: self.last_checkpoint.note_search,
+            records.CrashLines: self._feed_crash_lines,
+            records.SensorState: self._feed_sensor_state,
+            **dict.fromkeys((records.TensorMemory, records.FailedAllocation), self.tensor_memories.feed),
+            **dict.fromkeys((records.FirstNan, records.BadLosses), self.nans.feed),
+            **dict.fromkeys((records.Ranks, records.Collectives, records.FlightDumps, records.Peers), self._feed_peers),
+            **dict.fromkeys((records.EarlierRuns, records.Context, records.LoadedPackages), self._feed_background),
+            **dict.fromkeys((records.Interrupted, records.Terminated, records.Ended), self._feed_ending),
+        }
 
-    def _route_from_probe(self, record: records.Record) -> None:
-        match record:
-            case records.TensorMemory() | records.FailedAllocation():
-                self.tensor_memories.feed(record)
-            case records.FirstNan() | records.BadLosses():
-                self.nans.feed(record)
-            case records.Compilations():
-                self.compilations.feed(record)
-            case records.Switched():
-                self.switches.feed(record)
-            case _:
-                self._route_occasional(record)
+    def _feed_output(self, output: records.Output) -> None:
+        self.step_counters.source = output.source
+        self.output.feed(output)
 
-    def _route_occasional(self, record: records.Record) -> None:
+    def _feed_profile(self, profile: records.PhaseProfile) -> None:
+        self.phase_profiles.feed(profile)
+        self.time_split.note_profile(profile.t)
+
+    def _feed_crash_lines(self, record: records.CrashLines) -> None:
+        if len(self.crash_lines) < CRASH_LINES_KEPT:
+            self.crash_lines |= {(line.file, line.line): line for line in record.lines}
+
+    def _feed_background(self, record: records.EarlierRuns | records.Context | records.LoadedPackages) -> None:
         match record:
-            case records.StackDump():
-                self._feed_dump(record)
-            case records.Ranks() | records.Collectives() | records.FlightDumps() | records.Peers():
-                self._feed_peers(record)
+            case records.EarlierRuns():
+                self.earlier_runs = record.runs
+            case records.Context():
+                self.context = record
+            case records.LoadedPackages():
+                self.loaded_packages = record
+
+    def _feed_ending(self, record: records.Interrupted | records.Terminated | records.Ended) -> None:
+        match record:
             case records.Interrupted():
                 self.interrupted_at = record.t
             case records.Terminated():
                 self.terminated = record
-            case records.EarlierRuns():
-                self.earlier_runs = record.runs
-            case records.Context() | records.LoadedPackages():
-                self._feed_software(record)
-            case records.CrashLines() if len(self.crash_lines) < CRASH_LINES_KEPT:
-                self.crash_lines |= {(line.file, line.line): line for line in record.lines}
-            case records.SensorState():
-                self._feed_sensor_state(record)
-            case records.PhaseProfile():
-                self.phase_profiles.feed(record)
-                self.time_split.note_profile(record.t)
-
-    def _feed_software(self, record: records.Context | records.LoadedPackages) -> None:
-        if isinstance(record, records.Context):
-            self.context = record
-        else:
-            self.loaded_packages = record
+            case records.Ended():
+                self.output.outlook.sample(steps_now(self), self.progress.excused_until)
 
     def _feed_sensor_state(self, state: records.SensorState) -> None:
         if state.failure is None:
@@ -269,6 +267,7 @@ class History:
     def _learn_from_healthy_stack(self, pid: int, main_thread: Thread, previous_step_at: float) -> None:
         frames, _ = own_frames(main_thread.frames or ())
         self.step_frames.saw_healthy(frames)
+        self.output.outlook.saw_stack(frames)
         wait = main_thread.wait
         if wait and (wait.call == "child" or wait.is_on(EndpointKind.PTY_MASTER)):
             self.processes.saw_waiting_for_child(pid, previous_step_at)
@@ -277,6 +276,7 @@ class History:
         self._clock_offset = tick.unix_time - tick.t
         self.has_new_step_block = self.step_times.tick(self.progress.excused_until)
         self.training_since = (self.training_since or tick.t) if self.is_training else None
+        self.output.outlook.sample(steps_now(self), self.progress.excused_until)
         self.timeline.add(self._figures.read())
 
     def _feed_sample(self, sample: records.Sample) -> None:
@@ -290,6 +290,7 @@ class History:
             self.restarted_at = sample.t
             self.progress.restart(sample.t)
             self.step_counters.restart()
+            self.output.outlook.restart()
             self.output.losses.restart(since=sample.t - self.sample_lag_s)
         self.resource_rates.feed_sample()
         self.peers.feed_sample()
@@ -328,6 +329,7 @@ class History:
         spaces = self.resources[-1].spaces if self.resources else []
         self.gauges.feed(usage, spaces, self.is_training, gpu_memory.taken_from_host(self.gpus.ours))
         self.has_new_usage = self.gauges.latest is usage
+        self.last_checkpoint.note_writes(usage, self.unix_time)
         if self.is_training and self.has_new_usage:
             self.gauges.feed_gpu(usage.t, gpu_memory.in_tensors(self._gpu_sources))
 

@@ -75,6 +75,7 @@ class FindCheckpoints(Struct, frozen=True):
     cwd: str
     named: tuple[str, ...]  # These words of the job's command and output may be paths.
     is_last: bool = False  # The job has ended, so the watcher has to wait for the answer.
+    is_routine: bool = False  # Only the newest ones are wanted, for the snapshot, and at little cost.
 
 
 class Remember(Struct, frozen=True):

@@ -21,6 +21,7 @@ from trainwatch.model.setup import Setup
 from trainwatch.model.stacks import Frame, ProcessDump
 from trainwatch.model.step_stats import Delay, Hotspot, RunSummary
 from trainwatch.model.tensor_memory import DeviceMemory, FailureScene, StateBytes
+from trainwatch.model.training_state import TrainingState
 from trainwatch.model.uncaught import UncaughtDetails
 from trainwatch.model.usage import Group, GrowingVariable, Headroom, ProcessUsage, Topic
 
@@ -185,6 +186,7 @@ class Output(_Record):
     is_fault_dump: bool = False  # The probe wrote it for the watcher, and it is not in the job's own output.
     scalar_steps: list[ScalarStep] = []
     is_from_probe: bool = False  # The probe took the scalars from a library, whose step may count only its calls.
+    state: TrainingState | None = None  # The probe read this from the optimizer or the framework.
 
 
 class StackDump(_Record, tag="look"):
@@ -339,6 +341,7 @@ class SavedCheckpoint(Struct, frozen=True, array_like=True):
     path: str
     first_written_at: float
     written_at: float
+    size_bytes: int = 0  # This is the size of its largest file.
 
 
 class Checkpoints(_Record):

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from trainwatch.ecosystem import checkpoints as names
 from trainwatch.model.effects import FindCheckpoints
 from trainwatch.model.records import Checkpoints, SavedCheckpoint
@@ -25,8 +27,22 @@ MAX_DEPTH = 7  # Hydra and Lightning together write to outputs/DATE/TIME/logs/NA
 # These bound the record. The first is more than one, so that the engine may move the time without a new search.
 EARLIER_KEPT = 20
 LATER_KEPT = 100
+# A routine search runs beside a healthy job, and its last one delays the exit.
+ROUTINE_WITHIN_S = 0.2
+ROUTINE_KEPT = 8  # The newest may be those of other jobs in the same folder.
+# Routine searches of all folders take this share of the time. Those between list only where checkpoints were found.
+ROUTINE_SHARE = 0.0002
 
 _FOLDERS_OF_EVERYBODY = frozenset({"/", "/tmp", "/var/tmp", "/dev", "/dev/shm"})
+
+
+class _Limits(NamedTuple):
+    within_s: float
+    entries: int | None = None
+
+
+_THOROUGH = _Limits(SEARCH_WITHIN_S)
+_QUICK = _Limits(ROUTINE_WITHIN_S, entries=500)
 
 
 class _Folder(NamedTuple):
@@ -43,6 +59,8 @@ class CheckpointSearch:
         # These are remembered, since the last search comes when the job's processes are gone.
         self._began_at = math.inf
         self._cwds: list[str] = []
+        self._folders_with_checkpoints: list[str] = []
+        self._full_search_at = 0.0
 
     def answer(self, request: FindCheckpoints) -> Checkpoints:
         job, root = self._job, self._job.folders.root
@@ -52,26 +70,49 @@ class CheckpointSearch:
         self._cwds = [cwd for cwd in dict.fromkeys(cwds) if cwd.startswith("/")]
         named = [os.path.join(cwd, word) for word in request.named for cwd in self._cwds]
         written_to = [path for path in job.folders.paths if path != os.environ.get("TMPDIR")]
-        answer = search(root, self._cwds, [*named, *written_to], self._began_at, request.good_until)
-        answer.found = [
-            SavedCheckpoint(job.redactor.text(each.path), each.first_written_at, each.written_at)
-            for each in answer.found
-        ]
+        if request.is_routine:
+            answer = self._routine_search(root, [*named, *written_to], request.is_last)
+        else:
+            answer = search(root, self._cwds, [*named, *written_to], self._began_at, request.good_until)
+        answer.found = [replace(each, path=job.redactor.text(each.path)) for each in answer.found]
+        return answer
+
+    def _routine_search(self, root: str, named: Sequence[str], is_last: bool) -> Checkpoints:
+        began_cpu_s = time.thread_time()
+        if is_last or time.monotonic() >= self._full_search_at:
+            answer = search(root, self._cwds, named, self._began_at, None, _Limits(ROUTINE_WITHIN_S))
+            self._full_search_at = time.monotonic() + (time.thread_time() - began_cpu_s) / ROUTINE_SHARE
+        else:
+            printed = [path for path in named if names.is_likely_place(path)]
+            answer = search(root, self._cwds, [*self._folders_with_checkpoints, *printed], self._began_at, None, _QUICK)
+        answer.found = answer.found[-ROUTINE_KEPT:]
+        if answer.found:
+            self._folders_with_checkpoints = list({os.path.dirname(each.path) for each in answer.found})
         return answer
 
 
-def search(root: str, cwds: Sequence[str], named: Sequence[str], since: float, good_until: float | None) -> Checkpoints:
+def search(
+    root: str,
+    cwds: Sequence[str],
+    named: Sequence[str],
+    since: float,
+    good_until: float | None,
+    limits: _Limits = _THOROUGH,
+) -> Checkpoints:
     """Returns what was written after `since`, below the job's working folders and the paths that it has named."""
     own = [folder for folder in _folders_of(root, named) if not any(_is_in(cwd, folder) for cwd in cwds)]
-    walk = _Walk(root, [*own, *(cwd for cwd in cwds if cwd != "/")])
+    walk = _Walk(root, [*own, *(cwd for cwd in cwds if cwd != "/")], limits)
     times: dict[str, list[float]] = {}
-    for file, written_at in walk.files_of_weights():
-        if written_at >= since:
-            times.setdefault(names.checkpoint_of(file), []).append(written_at)
+    sizes: dict[str, int] = {}
+    for file, status in walk.files_of_weights():
+        if status.st_mtime >= since:
+            path = names.checkpoint_of(file)
+            times.setdefault(path, []).append(status.st_mtime)
+            sizes[path] = max(sizes.get(path, 0), status.st_size)
     # Other jobs may have been started in the same folder, so the folders that this one has named are trusted more.
     paths = [path for path in times if any(_is_in(path, folder) for folder in own)]
     paths = [*paths, *(path for path in times if os.path.dirname(path) in cwds)] if paths else list(times)
-    found = [SavedCheckpoint(path, min(times[path]), max(times[path])) for path in set(paths)]
+    found = [SavedCheckpoint(path, min(times[path]), max(times[path]), sizes[path]) for path in set(paths)]
     found.sort(key=lambda each: (each.written_at, each.path))
     earlier = [each for each in found if good_until is not None and each.written_at <= good_until]
     later = found[len(earlier) :]
@@ -98,15 +139,16 @@ def _folders_of(root: str, paths: Sequence[str]) -> list[str]:
 class _Walk:
     """Lists the likely folders first, and stops when its time or its entries are used up."""
 
-    def __init__(self, root: str, folders: Sequence[str]) -> None:
+    def __init__(self, root: str, folders: Sequence[str], limits: _Limits) -> None:
         self.is_partial = False
         self._root = root
+        self._entries_per_folder = limits.entries or MAX_ENTRIES_PER_FOLDER
         self._waiting = sorted(_Folder(False, 0, folder) for folder in folders)
         self._seen: set[tuple[int, int]] = set()
-        self._entries_left = MAX_ENTRIES
-        self._deadline = time.monotonic() + SEARCH_WITHIN_S
+        self._entries_left = limits.entries or MAX_ENTRIES
+        self._deadline = time.monotonic() + limits.within_s
 
-    def files_of_weights(self) -> Iterator[tuple[str, float]]:
+    def files_of_weights(self) -> Iterator[tuple[str, os.stat_result]]:
         while self._waiting and self._may_go_on():
             with contextlib.suppress(OSError):  # The folder is gone, or is somebody else's.
                 yield from self._files_in(heapq.heappop(self._waiting))
@@ -116,7 +158,7 @@ class _Walk:
         self.is_partial |= not may_go_on
         return may_go_on
 
-    def _files_in(self, folder: _Folder) -> Iterator[tuple[str, float]]:
+    def _files_in(self, folder: _Folder) -> Iterator[tuple[str, os.stat_result]]:
         entries = self._list(folder)
         is_one_checkpoint = any(entry.name in names.FOLDER_MARKS for entry in entries)
         for entry in entries:
@@ -129,7 +171,7 @@ class _Walk:
                 with contextlib.suppress(OSError):
                     status = os.lstat(self._root + path)  # entry.stat() may hang holding the GIL.
                     if stat.S_ISREG(status.st_mode) and status.st_size:
-                        yield path, status.st_mtime
+                        yield path, status
 
     def _list(self, folder: _Folder) -> list[os.DirEntry[str]]:
         status = os.stat(self._root + folder.path)
@@ -137,9 +179,9 @@ class _Walk:
             return []
         self._seen.add((status.st_dev, status.st_ino))
         with os.scandir(self._root + folder.path) as listing:
-            entries = list(itertools.islice(listing, MAX_ENTRIES_PER_FOLDER))
+            entries = list(itertools.islice(listing, self._entries_per_folder))
         self._entries_left -= len(entries)
-        self.is_partial |= len(entries) == MAX_ENTRIES_PER_FOLDER and not folder.is_unlikely
+        self.is_partial |= len(entries) == self._entries_per_folder and not folder.is_unlikely
         return entries
 
 

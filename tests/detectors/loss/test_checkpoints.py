@@ -20,7 +20,8 @@ class Job(Simulation):
 
         def note_requests(record):
             asked = feed(record)
-            self.requests += [effect for effect in asked if isinstance(effect, effects.FindCheckpoints)]
+            searches = [effect for effect in asked if isinstance(effect, effects.FindCheckpoints)]
+            self.requests += [search for search in searches if not search.is_routine]
             return asked
 
         self.engine.feed = note_requests
