@@ -1,3 +1,3 @@
 """Watches a training job and names the cause when it stalls."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
