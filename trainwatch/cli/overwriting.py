@@ -13,11 +13,13 @@ HEAD_BYTES = 1000
 
 # Markdown may have a backslash before an underscore.
 _KINDS = "|".join(kind.upper().replace("_", r"\\?_") for kind in KINDS)
+_VERDICT = rf"(?:(?:{_KINDS})(?: \(\w+\))?(?:, )?)+(?: and \d+ more)?|No incidents|No incident could be read"
 # These match how a report begins. Reports from earlier releases must match too, so a pattern is never removed.
 _REPORT_STARTS = {
     "text": rf"(?:{_KINDS})  ",
     "Markdown": rf"(?:##|-) (?:{_KINDS}): ",
     "text or Markdown with no incident": r"(?:## )?No incidents?(?:\.| in | could be read)",
+    "text or Markdown with a headline": rf"(?:## |- )?(?:{_VERDICT}) in ",
     "comparison": r'COMPARISON  |## Comparison: |\{\n  "format": \d+,\n  "verdict":',
     "HTML": r"(?is:<!doctype html>.*<title>[^<]*trainwatch)",
     "JSON": r'\{\n  "(?:incidents": \[|progress": \{\n    "step":|format": \d+,\n  "kind":)',

@@ -8,6 +8,7 @@ import click
 
 from trainwatch.cli.job_argument import JOB, STARTS_WITHIN_S, listing_choices, run_in
 from trainwatch.cli.options import ERROR_STATUS, examples, say
+from trainwatch.cli.report_runs import Sources
 from trainwatch.cli.report_writer import ReportWriter, report_options
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
@@ -49,16 +50,18 @@ def report(names: tuple[str, ...], form: str | None, output: Path | None, anonym
         raise TrainwatchError(f"-o {output} would overwrite the incident", "Name another file")
     loaded = _load(files)
     has_unreadable = len(loaded) < len(set(files))
-    loaded = _merged_across_nodes(runs, loaded) or (loaded | _missing_endings(runs, loaded))
+    of_one_job = _merged_across_nodes(runs, loaded)
+    loaded = of_one_job or (loaded | _missing_endings(runs, loaded))
     tree: dict[str, Any] = {"incidents": [json for _, json in loaded.values()]}
+    summaries = [(run, snapshot) for run in runs for snapshot in snapshots_of(run)]
     if runs:
-        tree["summaries"] = [snapshot for run in runs for snapshot in snapshots_of(run)]
+        tree["summaries"] = [snapshot for _, snapshot in summaries]
     if _are_all_from_earlier_starts(runs, loaded):
         say("the job's latest start had no incidents. These incidents are from earlier starts")
     ReportWriter(form, output, anonymize).write(
         tree,
         names=[(file.parent, file.stem) for file in loaded],
-        if_none="No incident could be read." if has_unreadable else f"No incidents in {', '.join(map(str, paths))}.",
+        sources=Sources([run for run, _ in summaries], of_one_job is not None, has_unreadable),
         is_one_file=not runs and len(files) == 1,
     )
     return ERROR_STATUS if has_unreadable else 0

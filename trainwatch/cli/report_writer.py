@@ -10,16 +10,17 @@ import msgspec
 
 from trainwatch.cli.options import anonymize_option, emit, option_group, output_option
 from trainwatch.cli.overwriting import check_output
+from trainwatch.cli.report_runs import Sources, one_for_each_run
 from trainwatch.model import codec
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.incident import Incident
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.report import markdown, text
 from trainwatch.report.anonymous import anonymized
-from trainwatch.report.document import Document, chains_in
+from trainwatch.report.document import Document
 
 _FORMAT_BY_EXTENSION = {".md": "markdown", ".html": "html", ".htm": "html", ".json": "json"}
-_NO_INCIDENTS = "No incidents."
+_NO_SOURCES = Sources()
 
 report_options = option_group(
     click.option(
@@ -45,19 +46,30 @@ class ReportWriter(NamedTuple):
         tree: dict[str, Any],
         names: Sequence[tuple[object, str]],
         notes: Sequence[str] = (),
-        if_none: str = _NO_INCIDENTS,
+        sources: Sources = _NO_SOURCES,
         is_one_file: bool = False,
     ) -> None:
         """Writes the report whose JSON form is `tree`. `names` has the folder and the name of each incident in it."""
         tree = self.prepared(tree)
-        if self.anonymize:
-            # The caller's heading may name a path.
-            if_none = _NO_INCIDENTS
         if self.format == "json":
             report = codec.encode_pretty(tree["incidents"][0] if is_one_file else tree).decode()
         else:
-            report = _render(_document(tree, names, notes, if_none), self.format)
+            documents = self._documents(tree, names, sources)
+            documents[-1].notes += [
+                *notes,
+                *(f"What trainwatch could not see: {gap}." for gap in tree.get("unseen", [])),
+            ]
+            report = _render(documents, self.format)
         self.deliver(report)
+
+    def _documents(self, tree: dict[str, Any], names: Sequence[tuple[object, str]], sources: Sources) -> list[Document]:
+        incidents = dict(zip(names, msgspec.convert(tree["incidents"], list[Incident]), strict=True))
+        documents = one_for_each_run(incidents, msgspec.convert(tree.get("summaries", []), list[Snapshot]), sources)
+        for number, document in enumerate(documents, 1):
+            document.has_unreadable = sources.has_unreadable
+            if self.anonymize and document.label:  # It is a path, and has not been anonymized.
+                document.label = f"run {number}"
+        return documents
 
     def prepared(self, content: object) -> Any:
         """Returns the content as decoded JSON, and without names if that was asked for."""
@@ -84,25 +96,13 @@ def _without_names(tree: dict[str, Any]) -> Any:
     return anonymized(tree, users, hosts, [os.path.expanduser("~")])
 
 
-def _document(
-    tree: dict[str, Any], names: Sequence[tuple[object, str]], notes: Sequence[str], if_none: str
-) -> Document:
-    incidents = msgspec.convert(tree["incidents"], list[Incident])
-    summaries = msgspec.convert(tree.get("summaries", []), list[Snapshot])
-    unseen = [f"What trainwatch could not see: {gap}." for gap in tree.get("unseen", [])]
-    missing = dict.fromkeys(what for summary in summaries if summary.blind_spot for what in summary.blind_spot.missing)
-    if missing:
-        if_none += f" But no {' or '.join(missing)} was seen."
-    return Document(chains_in(dict(zip(names, incidents, strict=True))), summaries, [*notes, *unseen], if_none)
-
-
-def _render(document: Document, form: str) -> str:
+def _render(documents: list[Document], form: str) -> str:
     if form == "html":
         # Only this format needs Jinja, so the others do not wait for its import.
         from trainwatch.report import html
 
-        return html.render(document)
-    return markdown.render(document) if form == "markdown" else text.render(document)
+        return html.render(documents)
+    return markdown.render(documents) if form == "markdown" else text.render(documents)
 
 
 def _write_file(path: Path, report: str) -> None:

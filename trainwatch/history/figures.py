@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from trainwatch.history.run_position import run_position
 from trainwatch.history.timeline import Figures
 
 if TYPE_CHECKING:
@@ -28,4 +29,6 @@ class FigureReader:
             memory_bytes=sum(history.gauges.own_bytes.values()) or None,
             gpu_percent=sum(utilizations) / len(utilizations) if utilizations else None,
             gpu_mhz=min((reading.clock_mhz for reading in readings if reading.clock_mhz), default=None),
+            step=run_position(history).step,
+            gpu_bytes=max((reading.used_bytes for reading in readings if reading.used_bytes), default=None),
         )

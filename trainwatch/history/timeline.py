@@ -19,11 +19,16 @@ class Figures(NamedTuple):
     """The job's main figures at one time. One that was not measured is None."""
 
     t: float
-    step_s: float | None
-    loss: float | None
-    memory_bytes: int | None
-    gpu_percent: float | None
-    gpu_mhz: float | None
+    step_s: float | None = None
+    loss: float | None = None
+    memory_bytes: int | None = None
+    gpu_percent: float | None = None
+    gpu_mhz: float | None = None
+    step: float | None = None
+    learning_rate: float | None = None
+    gradient_norm: float | None = None
+    validation_loss: float | None = None
+    gpu_bytes: int | None = None
 
 
 class _StepCount(NamedTuple):
@@ -79,10 +84,7 @@ class Timeline:
     def moments(self) -> list[Moment]:
         """Returns the whole timeline, rounded for an incident file."""
         earlier = [figures for figures in self._whole if figures.t < self.recent[0].t]
-        return [
-            Moment(round(t, 2), _short(step_s), words.json_number(_short(loss)), memory, _short(gpu), _short(mhz))
-            for t, step_s, loss, memory, gpu, mhz in [*earlier, *self.recent]
-        ]
+        return list(map(_rounded, [*earlier, *self.recent]))
 
     def mean_gpu_percent(self) -> float | None:
         percents = [figures.gpu_percent for figures in self._whole if figures.gpu_percent is not None]
@@ -90,7 +92,10 @@ class Timeline:
 
 
 def _merged(earlier: Figures, later: Figures, later_weight: float) -> Figures:
-    """Returns one point for both, with the last loss, the peak of memory, and the weighted mean of the rest."""
+    """Returns one point for both, with the last values of the training, the peaks of memory, and means of the rest."""
+
+    def last(first: float | None, second: float | None) -> float | None:
+        return first if second is None else second
 
     def mean(first: float | None, second: float | None) -> float | None:
         if first is None or second is None:
@@ -100,10 +105,31 @@ def _merged(earlier: Figures, later: Figures, later_weight: float) -> Figures:
     return Figures(
         t=later.t,
         step_s=mean(earlier.step_s, later.step_s),
-        loss=earlier.loss if later.loss is None else later.loss,
+        loss=last(earlier.loss, later.loss),
         memory_bytes=max(earlier.memory_bytes or 0, later.memory_bytes or 0) or None,
         gpu_percent=mean(earlier.gpu_percent, later.gpu_percent),
         gpu_mhz=mean(earlier.gpu_mhz, later.gpu_mhz),
+        step=last(earlier.step, later.step),
+        learning_rate=last(earlier.learning_rate, later.learning_rate),
+        gradient_norm=last(earlier.gradient_norm, later.gradient_norm),
+        validation_loss=last(earlier.validation_loss, later.validation_loss),
+        gpu_bytes=max(earlier.gpu_bytes or 0, later.gpu_bytes or 0) or None,
+    )
+
+
+def _rounded(figures: Figures) -> Moment:
+    return Moment(
+        t=round(figures.t, 2),
+        step_s=_short(figures.step_s),
+        loss=words.json_number(_short(figures.loss)),
+        memory_bytes=figures.memory_bytes,
+        gpu_percent=_short(figures.gpu_percent),
+        gpu_mhz=_short(figures.gpu_mhz),
+        step=None if figures.step is None else round(figures.step),
+        learning_rate=words.json_number(_short(figures.learning_rate)),
+        gradient_norm=words.json_number(_short(figures.gradient_norm)),
+        validation_loss=words.json_number(_short(figures.validation_loss)),
+        gpu_bytes=figures.gpu_bytes,
     )
 
 

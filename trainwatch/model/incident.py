@@ -131,6 +131,11 @@ class Moment(Struct, frozen=True, array_like=True):
     memory_bytes: int | None = None
     gpu_percent: float | None = None
     gpu_mhz: float | None = None
+    step: float | None = None  # It is counted over the whole run.
+    learning_rate: float | str | None = None
+    gradient_norm: float | str | None = None
+    validation_loss: float | str | None = None
+    gpu_bytes: int | None = None  # The fullest GPU uses this much.
 
 
 class Timeline(Struct):

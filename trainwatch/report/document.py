@@ -1,7 +1,7 @@
 """Holds what a report shows in any format: chains of incidents, and a summary of each watcher's run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -14,7 +14,7 @@ from trainwatch.model.snapshot import Snapshot
 T = TypeVar("T")
 
 # A struct is cut as a dict, and must keep all its fields. The largest, `Snapshot`, has fewer than this.
-MIN_DICT_ENTRIES = 60
+MIN_DICT_ENTRIES = 80
 # The charts thin out the timeline's moments themselves.
 _NEVER_CUT = ("moments", "packages")
 
@@ -55,16 +55,22 @@ class IncidentChain:
 
 @dataclass
 class Document:
-    """Holds a whole report. `if_none` is its heading when there is no incident."""
+    """Holds the report on one run. `latest` has the summaries of its latest start, one for each node."""
 
     chains: list[IncidentChain]
     summaries: list[Snapshot] = field(default_factory=list)
+    latest: list[Snapshot] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    if_none: str = "No incidents."
+    label: str = ""  # This tells the run from the others in the same report.
+    has_unreadable: bool = False
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return [incident for chain in self.chains for incident in chain.incidents]
 
 
 class Limits(NamedTuple):
-    """Says how many chains a report may have, how many items any list, and how many characters any text."""
+    """Says how many runs and chains a report may have, how many items any list, and how many characters any text."""
 
     chains: int
     items: int
@@ -104,8 +110,15 @@ def _urgency(chain: IncidentChain) -> tuple[bool, bool, bool]:
     return chain.first.kind not in ADVICE_KINDS, chain.is_open, halts_the_job
 
 
-def within(document: Document, limits: Limits) -> Document:
-    """Returns a copy of the document that is cut to the limits, with a note on what is left out."""
+def within(documents: Sequence[Document], limits: Limits) -> list[Document]:
+    """Returns a copy of the documents that is cut to the limits, with a note on what is left out."""
+    kept = [_within(document, limits) for document in documents[: limits.chains]]
+    if left_out := len(documents) - len(kept):
+        kept[-1].notes.append(f"{left_out} more runs are left out. Use --format json to get all of them.")
+    return kept
+
+
+def _within(document: Document, limits: Limits) -> Document:
     chains = []
     for chain in document.chains[: limits.chains]:
         kept = [chain.first, *chain.incidents[1:][-limits.chains :]]
@@ -115,7 +128,9 @@ def within(document: Document, limits: Limits) -> Document:
     for total, noun in [(len(document.chains), "incidents"), (len(document.summaries), "run summaries")]:
         if total > limits.chains:
             notes.append(f"{total - limits.chains} more {noun} are left out. Use --format json to get all of them.")
-    return Document(chains, summaries, notes, document.if_none)
+    # The headline counts all the nodes, and needs little of each.
+    latest = [_cut_struct(msgspec.structs.replace(node, timeline=None), limits) for node in document.latest]
+    return replace(document, chains=chains, summaries=summaries, latest=latest, notes=notes)
 
 
 def _cut_struct(struct: T, limits: Limits) -> T:

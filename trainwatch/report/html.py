@@ -3,14 +3,14 @@
 cli/overwriting.py recognises an earlier report by the "trainwatch" in its title.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 import markupsafe
 
-from trainwatch.model.incident import Incident
-from trainwatch.report import sections, time_split
-from trainwatch.report.charts import figures_of
+from trainwatch.report import headline, sections, time_split
+from trainwatch.report.charts import figures
 from trainwatch.report.document import Document, Limits, within
 from trainwatch.report.plain import plain
 from trainwatch.report.terminal import is_own_frame, variables_of
@@ -26,10 +26,10 @@ LIMITS_TO_TRY = [
 ]
 
 
-def render(document: Document) -> str:
+def render(documents: Sequence[Document]) -> str:
     template = _template()
     for limits in LIMITS_TO_TRY:
-        page = template.render(document=within(document, limits))
+        page = template.render(documents=within(documents, limits))
         if len(page.encode()) < MAX_BYTES:
             break
     return page.lstrip()
@@ -49,9 +49,9 @@ def _template() -> jinja2.Template:
     environment.globals |= {
         "sections": sections,
         "time_split": time_split,
-        "figures_of": figures_of,
+        "headline": headline,
+        "figures": figures,
         "is_own_frame": is_own_frame,
-        "seen_by": _seen_by,
         "variables_of": variables_of,
     }
     return environment.get_template("page.html")
@@ -63,8 +63,3 @@ def _prose(text: str) -> markupsafe.Markup:
     pieces = plain(text).split("`") if has_paired_backticks else [plain(text)]
     code = markupsafe.Markup("<code>{}</code>")
     return markupsafe.Markup().join(code.format(piece) if index % 2 else piece for index, piece in enumerate(pieces))
-
-
-def _seen_by(watcher: str, incidents: list[Incident]) -> list[Incident]:
-    """Returns one watcher's incidents. Those of another have a different clock, and cannot share its charts."""
-    return [incident for incident in incidents if (incident.job.watcher if incident.job else "") == watcher]

@@ -10,6 +10,7 @@ from trainwatch.model.incident import Culprit, Incident
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.report import sections, time_split
 from trainwatch.report.document import Document, Limits, within
+from trainwatch.report.headline import headline
 from trainwatch.report.plain import plain
 from trainwatch.report.terminal import variables_of
 
@@ -31,28 +32,30 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))")
 
 
-def render(document: Document) -> str:
+def render(documents: Sequence[Document]) -> str:
     for limits in LIMITS_TO_TRY:
-        text = _render(within(document, limits))
+        kept = within(documents, limits)
+        overview = [bullets([headline(document) for document in kept]) + "\n"] if len(kept) > 1 else []
+        text = "\n---\n\n".join([*overview, *map(_render, kept)])
         if len(text) < MAX_CHARS:
             break
     return text
 
 
 def _render(document: Document) -> str:
-    blocks = []
-    if not document.chains:
-        blocks.append(f"## {literal(document.if_none)}")
-    elif len(document.chains) > 1:
+    title = headline(document)
+    blocks = [f"## {literal(title)}" if title else "", literal(sections.caveat(document))]
+    if len(document.chains) > 1:
         blocks.append(bullets([_heading(chain.first) for chain in document.chains]))
     for chain in document.chains:
         first, *later = chain.without_repeats()
-        blocks += [f"## {literal(_heading(first))}", *_incident(first, later)]
+        blocks += [f"{'###' if title else '##'} {literal(_heading(first))}", *_incident(first, later)]
         for incident in later:
             blocks += [f"### Then {literal(_heading(incident))}", *_incident(incident, [])]
     for summary in document.summaries:
-        blocks += [f"### {literal(sections.summary_title(summary))}", _facts(sections.summary_facts(summary))]
-        blocks += _time_split(summary)
+        if document.chains or document.summaries[1:]:
+            blocks.append(f"### {literal(sections.summary_title(summary, document))}")
+        blocks += [_facts(sections.summary_facts(summary)), *_time_split(summary)]
     if facts := sections.environment_facts(document):
         blocks += ["### Environment", _facts(facts)]
     blocks += map(literal, document.notes)

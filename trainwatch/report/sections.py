@@ -11,8 +11,8 @@ from trainwatch.model.incident import Culprit, Gain, Incident, JobFacts, RankPla
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.snapshot import Snapshot, TimeSpent
 from trainwatch.model.step_stats import time_per_step
-from trainwatch.report import time_split
-from trainwatch.report.document import Document, position
+from trainwatch.report import glance, headline, time_split
+from trainwatch.report.document import Document
 from trainwatch.report.table import table
 from trainwatch.report.terminal import is_own_frame
 
@@ -60,10 +60,10 @@ def incident_facts(incident: Incident) -> dict[str, str]:
             "Gain": _gain(incident.gain) if incident.gain else None,
             "Caused by": incident.caused_by,
             **_culprit_facts(incident.culprit or Culprit()),
-            "Full at": incident.forecast.full_at if incident.forecast else None,
-            "Began": incident.began_at,
-            "Detected": incident.opened_at,
-            "Resolved": incident.resolved_at,
+            "Full at": headline.date(incident.forecast.full_at or "") if incident.forecast else None,
+            "Began": headline.date(incident.began_at or ""),
+            "Detected": headline.date(incident.opened_at or ""),
+            "Resolved": headline.date(incident.resolved_at or ""),
         }
     )
 
@@ -119,6 +119,14 @@ def source_lines(incident: Incident) -> list[SourceLine]:
         numbered = enumerate(culprit.excerpt.lines, culprit.excerpt.first_line)
         return [SourceLine(number, text, number == culprit.line) for number, text in numbered]
     return [SourceLine(culprit.line, culprit.source, True)] if culprit.source else []
+
+
+def without_margins(lines: Sequence[SourceLine]) -> list[SourceLine]:
+    """Removes the indent that all lines share and the empty lines at both ends, to leave room on a phone."""
+    filled = [index for index, line in enumerate(lines) if line.text.strip()]
+    kept = lines[filled[0] : filled[-1] + 1] if filled else []
+    indent = min((len(lines[index].text) - len(lines[index].text.lstrip()) for index in filled), default=0)
+    return [line._replace(text=line.text[indent:]) for line in kept]
 
 
 def stack_lines(stacks: Sequence[ThreadStack]) -> list[str]:
@@ -179,30 +187,45 @@ def node_of(snapshot: Snapshot) -> str:
     return f"{job.host} (rank {job.ranks_here})" if job.has_ranks_elsewhere else job.host
 
 
-def summary_title(summary: Snapshot) -> str:
-    """Returns a sentence that says how long the run took and how it ended."""
+def summary_title(summary: Snapshot, document: Document) -> str:
+    """Tells one watcher's summary from the others. The headline says all of that about an only one."""
+    if len(document.summaries) == 1:
+        return "The run"
     subject = f"Restart {summary.restarts}" if summary.restarts else "The job"
     if summary.job.job_id:
         subject += f" on {node_of(summary)}"
-    if summary.ending:
-        return f"{subject} {summary.ending} after {words.duration(summary.elapsed_s)}"
-    return f"{subject} had run for {words.duration(summary.elapsed_s)} at the last sample"
+    if len(document.summaries) > len(document.latest) and summary.started_at:
+        subject += f", started {headline.date(summary.started_at)},"
+    return f"{subject} {headline.how_it_ended(summary)}"
+
+
+def main_summary(document: Document) -> Snapshot:
+    """Returns a summary of the latest start that has the loss. Of several nodes, often only one prints it."""
+    latest = {node.job.watcher for node in document.latest}
+    return max(document.summaries, key=lambda summary: (summary.job.watcher in latest, summary.loss is not None))
+
+
+def caveat(document: Document) -> str:
+    """Says what was never seen, without which "No incidents" would promise too much."""
+    blind_spots = [summary.blind_spot for summary in document.summaries if summary.blind_spot]
+    missing = dict.fromkeys(what for blind_spot in blind_spots for what in blind_spot.missing)
+    return f"But no {' or '.join(missing)} was seen." if missing and not document.chains else ""
 
 
 def summary_facts(summary: Snapshot) -> dict[str, str]:
     """Returns how far the run got and what it used, by label."""
-    facts = {"Progress": position(summary), "Step time": _step_times(summary)}
-    if summary.blind_spot:
-        facts["Not seen"] = f"{summary.blind_spot.text} {summary.blind_spot.fix}"
+    facts = glance.training_facts(summary) | {"Step time": _step_times(summary)}
     if summary.start_up_s:
-        facts["Startup"] = f"{words.duration(summary.start_up_s)} until the first step"
+        facts["Start-up"] = f"{words.duration(summary.start_up_s)} until the first step"
     if not summary.phases:
         facts["Time spent"] = "; ".join(map(_time_spent, summary.time_spent))
     if summary.peak_memory_bytes:
-        facts["Memory"] = f"{words.size(summary.peak_memory_bytes)} peak, not counting memory-mapped files"
+        facts["Memory"] = f"{words.size(summary.peak_memory_bytes)} peak, {glance.MEMORY_MEANING}"
     if summary.mean_gpu_percent is not None:
         names = words.listed([gpu.name for gpu in summary.gpus])
-        facts["GPU"] = f"{summary.mean_gpu_percent:.0f}% average utilization ({names})"
+        facts["GPU"] = f"{summary.mean_gpu_percent:.0f}% average utilization{names and ' of '}{names}"
+    unseen = [f"{summary.blind_spot.text} {summary.blind_spot.fix}"] if summary.blind_spot else summary.unseen
+    facts["Not seen"] = " ".join(unseen)
     facts["Sensors"] = failing_sensors(summary)
     return known(facts)
 

@@ -8,26 +8,34 @@ from collections.abc import Sequence
 from trainwatch.model.incident import Incident
 from trainwatch.report import sections
 from trainwatch.report.document import Document
+from trainwatch.report.headline import headline
 from trainwatch.report.plain import as_blocks
 from trainwatch.report.table import labelled_table
 from trainwatch.report.terminal import culprit_lines
 
+_RULE = "-" * 30
 
-def render(document: Document) -> str:
-    blocks = []
-    if not document.chains:
-        blocks.append([document.if_none])
-    elif len(document.chains) > 1:
+
+def render(documents: Sequence[Document]) -> str:
+    # Each run's headline is repeated above its own part, which may be far down.
+    overview = [headline(document) for document in documents] if len(documents) > 1 else []
+    parts = [as_blocks([overview]), *(as_blocks(_blocks(document)) for document in documents)]
+    return f"\n{_RULE}\n\n".join(filter(None, parts))
+
+
+def _blocks(document: Document) -> list[list[str]]:
+    blocks = [list(filter(None, [headline(document), sections.caveat(document)]))]
+    if len(document.chains) > 1:
         blocks.append([_heading(chain.first) for chain in document.chains])
     for chain in document.chains:
         first, *later = chain.without_repeats()
         blocks.append(_incident(first, later))
         blocks += [_incident(incident, []) for incident in later]
     for summary in document.summaries:
-        blocks.append([sections.summary_title(summary), *labelled_table(sections.summary_facts(summary))])
+        title = [sections.summary_title(summary, document)] if document.chains or document.summaries[1:] else []
+        blocks.append([*title, *labelled_table(sections.summary_facts(summary))])
         blocks.append(sections.time_split_lines(summary))
-    blocks += [labelled_table(sections.environment_facts(document)), document.notes]
-    return as_blocks(blocks)
+    return [*blocks, labelled_table(sections.environment_facts(document)), document.notes]
 
 
 def _heading(incident: Incident) -> str:
