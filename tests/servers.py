@@ -22,6 +22,7 @@ class Webhook:
 
     def __init__(self):
         self.answers, self.requests, self.taken = [], [], []
+        self.answer_text = b""
         self._closing = threading.Event()
         webhook = self
 
@@ -36,6 +37,7 @@ class Webhook:
                 self.send_response(status)
                 self.send_header("Location", "/elsewhere")
                 self.end_headers()
+                self.wfile.write(webhook.answer_text)
 
             def log_message(self, *_):
                 pass

@@ -32,8 +32,9 @@ def lines_of_card(posted):
     return [run["text"] for run in runs]
 
 
-def test_slack_gets_escaped_text_with_its_formatting_off():
-    posted = in_form_for(SLACK, message(MARKUP))
+@pytest.mark.parametrize("path", [SLACK, f"{DISCORD}/slack"])
+def test_slack_gets_escaped_text_with_its_formatting_off(path):
+    posted = in_form_for(path, message(MARKUP))
     assert (posted["mrkdwn"], "<" in posted["text"]) == (False, False)
     assert "in __init__: a &lt; b &amp; *c*" in posted["text"]
 
@@ -50,7 +51,10 @@ def test_the_jobs_text_cannot_leave_its_code_block_or_mention_anyone(path, field
     assert not any(mention in inside for mention in ("``", "@everyone", "<users/"))
 
 
-@pytest.mark.parametrize("path", [TEAMS, TEAMS_WORKFLOW, LOGIC_APP])
+@pytest.mark.parametrize(
+    "path",
+    [TEAMS, TEAMS.replace("b2", ""), TEAMS_WORKFLOW, f"/powerautomate/automations/direct/cu/11{LOGIC_APP}/", LOGIC_APP],
+)
 def test_teams_gets_a_card_of_plain_lines(path):
     assert lines_of_card(in_form_for(path, message("in __init__"))) == ["trainwatch CRASH", "in __init__", LAST_LINE]
 
@@ -83,3 +87,10 @@ def test_pasted_urls_are_posted_to_in_their_forms(lab, webhook):
     assert (discord["allowed_mentions"], "This is a test" in discord["content"]) == ({"parse": []}, True)
     assert list(google_chat) == ["text"]
     assert lines_of_card(teams)[0] == "trainwatch test"
+
+
+@pytest.mark.parametrize(("code", "titles"), [(220001, ["trainwatch test"]), (50006, [])])
+def test_a_forum_channel_of_discord_gets_a_post_with_a_title(lab, webhook, code, titles):
+    webhook.answers, webhook.answer_text = [400], json.dumps({"message": "No", "code": code}).encode()
+    done = lab.cli("test-notify", "--notify", f"http://{webhook.address}{DISCORD}")
+    assert ([post["thread_name"] for post in webhook.taken], done.returncode) == (titles, 0 if titles else 1)

@@ -14,11 +14,13 @@ Message = dict[str, Any]
 # The services count characters or bytes, and a limit in bytes keeps to both.
 SLACK_BYTES = 4000  # Slack splits a longer message.
 DISCORD_BYTES = 2000
+DISCORD_TITLE_CHARS = 100
 GOOGLE_CHAT_BYTES = 4096
 TEAMS_BYTES = 6000  # Teams takes 28 kB of JSON, in which a byte of text may take three.
 MAX_LINES = 50  # A message has far fewer. This many can always be shortened enough.
 
 _DISCORD_SUPPRESS_EMBEDS = 1 << 2
+_DISCORD_NEEDS_THREAD = re.compile(rb'"code": *220001\b')
 _FENCE = "```"
 
 
@@ -28,6 +30,16 @@ def in_form_for(path: str, message: Message) -> Message:
         if re.fullmatch(pattern, path.rstrip("/")):
             return form(message)
     return message
+
+
+def after_refusal(path: str, message: Message, answer: bytes) -> Message | None:
+    """Returns what to post instead, if the service's answer says what it lacks.
+
+    A forum channel of Discord takes only a post with a title, and any other channel refuses one. The URL is the same.
+    """
+    if not _DISCORD_NEEDS_THREAD.search(answer):
+        return None
+    return in_form_for(path, message) | {"thread_name": message["title"][:DISCORD_TITLE_CHARS]}
 
 
 def _slack(message: Message) -> Message:
@@ -86,7 +98,8 @@ _FORMS_BY_PATH: dict[str, Callable[[Message], Message]] = {
     r"/services/[TE][A-Z0-9]+/B[A-Z0-9]+/\w+": _slack,
     r"/(?:triggers|workflows)/[TE][A-Z0-9]+(?:/\w+){2,3}": _slack_workflow,
     r"/api(?:/v\d+)?/webhooks/\d{15,}/[\w-]+": _discord,
+    r"/api(?:/v\d+)?/webhooks/\d{15,}/[\w-]+/slack": _slack,
     r"/v1/spaces/[\w-]+/messages": _google_chat,
-    r"/webhookb2/.+/IncomingWebhook/.+": _teams,
+    r"/webhook(?:b2)?/.+/IncomingWebhook/.+": _teams,
     r".*/workflows/[\w-]+/triggers/[\w-]+/paths/invoke": _power_automate,
 }

@@ -13,13 +13,14 @@ import urllib.request
 from http import HTTPStatus
 from typing import Any
 
-from trainwatch.actions.notify_chats import in_form_for
+from trainwatch.actions.notify_chats import after_refusal, in_form_for
 
 # These are the exit statuses.
 DELIVERED = 0
 MAY_WORK_LATER = 1
 WILL_NOT_WORK = 2
 
+_ANSWER_BYTES = 1000  # A service's reason for a refusal is far shorter.
 _TEMPORARY_CLIENT_ERRORS = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
@@ -51,10 +52,19 @@ def _post(url: str, message: dict[str, Any]) -> tuple[int, str]:
     login, _, host = parts.netloc.rpartition("@")
     if login:
         headers["Authorization"] = "Basic " + base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()
-    data = json.dumps(in_form_for(parts.path, message)).encode()
-    request = urllib.request.Request(parts._replace(netloc=host).geturl(), data, headers)
-    try:
+
+    def post(body: dict[str, Any]) -> None:
+        request = urllib.request.Request(parts._replace(netloc=host).geturl(), json.dumps(body).encode(), headers)
         urllib.request.build_opener(_NoRedirect).open(request).close()
+
+    try:
+        try:
+            post(in_form_for(parts.path, message))
+        except urllib.error.HTTPError as refusal:
+            answer = refusal.read(_ANSWER_BYTES) if refusal.code == HTTPStatus.BAD_REQUEST else b""
+            if (instead := after_refusal(parts.path, message, answer)) is None:
+                raise
+            post(instead)
     except urllib.error.HTTPError as error:
         is_temporary = error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code in _TEMPORARY_CLIENT_ERRORS
         status = MAY_WORK_LATER if is_temporary else WILL_NOT_WORK
