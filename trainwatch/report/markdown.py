@@ -84,7 +84,7 @@ def _time_split(summary: Snapshot) -> list[str]:
     rows = [(row.title, row.percent, row.duration, row.place, row.source) for row in time_split.rows(summary)]
     if not rows:
         return []
-    phases = grid(("Phase", "Share", "Time", "Heaviest line", "Source"), rows, right_aligned=(1, 2), as_code=(3, 4))
+    phases = grid(("Phase", "Share", "Time", "Hottest line", "Source"), rows, right_aligned=(1, 2), as_code=(3, 4))
     return [f"**{time_split.HEADING}**", phases, literal(time_split.caveat(summary))]
 
 

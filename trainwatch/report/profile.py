@@ -78,9 +78,9 @@ def _verdict(profile: JobProfile) -> list[str]:
             "If its steps are that long, raise --seconds.",
         ]
     if not profile.is_judged:
-        return ["The job was seen too briefly to say what one change would win."]
+        return ["The job was seen too briefly to name a bottleneck."]
     if verdict is None:
-        return ["No one change stands out: none was found that would win a quarter of the time."]
+        return ["No one change stands out: none was found that would save a quarter of the time."]
     rows = {"Why": " ".join(verdict.evidence), "Next": " ".join(verdict.advice)}
     lines = [f"{verdict.kind.upper()}  {verdict.headline}", *culprit_lines(verdict.culprit)]
     return lines + [f"  {label}".ljust(CONTINUATION_INDENT) + text for label, text in rows.items() if text]

@@ -109,7 +109,7 @@ def _judge_unlike_steps(comparison: Comparison, sizes: dict[str, Texts], old_s: 
     comparison.explanation.append(f"B takes {_against(comparison, old_s, new_s)}.")
     old, new = (int(size) if size and size.isdecimal() else 0 for size in sizes.get(BATCH_SIZE, (None, None)))
     if old and new and len(sizes) == 1:
-        per_sample = f"{precisely(new_s / new)} a sample in B, and {precisely(old_s / old)} in A"
+        per_sample = f"{precisely(new_s / new)} per sample in B, and {precisely(old_s / old)} in A"
         comparison.explanation.append(f"Divided by the batch size, that is {per_sample}.")
 
 
