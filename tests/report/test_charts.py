@@ -134,10 +134,18 @@ def test_a_long_run_keeps_every_validation_within_the_bound():
     kept = timeline.Timeline()
     for n in range(20_000):
         kept.add(timeline.Figures(n, step=5 * n, validation_loss=None if n % 1000 else n, gradient_norm=math.nan))
-    moments = kept.moments()
+    moments = kept.moments(timeline.Figures(19_999, validation_loss=19_000.2))
     assert len(moments) <= timeline.WHOLE_KEPT + timeline.RECENT_KEPT
     assert [at.validation_loss for at in moments if at.validation_loss is not None] == list(range(0, 20_000, 1000))
     assert all((at.step, at.gradient_norm) == (5 * at.t, "nan") for at in moments)
+
+
+def test_an_evaluation_after_the_last_sample_is_charted():
+    kept = timeline.Timeline()
+    kept.add(timeline.Figures(2.0, loss=0.9, step=10, validation_loss=0.8))
+    kept.add(timeline.Figures(4.0, step=20, memory_bytes=7))
+    last = kept.moments(timeline.Figures(5.0, loss=0.9, step=25, validation_loss=0.5))[-1]
+    assert last == Moment(5.0, memory_bytes=7, step=25, validation_loss=0.5)
 
 
 def replayed(name):

@@ -102,3 +102,11 @@ def test_an_unreadable_incident_is_not_called_none_even_when_anonymized(tmp_path
     for file in (tmp_path / "7/incidents").iterdir():
         file.write_text("{")
     assert shown("txt", "--anonymize", run).startswith("No incident could be read in finetune.py")
+
+
+@pytest.mark.parametrize("extension", ["md", "html"])
+def test_the_many_packages_that_a_framework_loads_are_folded(tmp_path, shown, extension):
+    packages = {f"lib{n:02}": "1.0" for n in range(20)} | {"tensorflow-cpu": "2.22"}
+    job = replace(JOB, packages=packages, packages_seen="imported")
+    above, folded = shown(extension, store(tmp_path / "7", [replace(ENDED, job=job)])).split("20 more packages")
+    assert ("tensorflow-cpu 2.22" in above, "lib00" in above, folded.count(" 1.0")) == (True, False, 20)

@@ -1,5 +1,6 @@
 """Fills in what every incident carries, so that whoever receives it does not have to ask."""
 
+from trainwatch.history.figures import training_figures
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import words
@@ -84,7 +85,9 @@ def job_facts(history: History) -> JobFacts:
 def timeline_of(history: History) -> Timeline | None:
     """Returns the figures for an incident's charts. A scanned log has no clock, and therefore no timeline."""
     started_at = history.date(0.0)
-    return Timeline(started_at, history.timeline.moments()) if started_at and history.timeline.recent else None
+    if not (started_at and history.timeline.recent):
+        return None
+    return Timeline(started_at, history.timeline.moments(training_figures(history)))
 
 
 def last_output(history: History) -> list[str]:

@@ -81,14 +81,28 @@ class Timeline:
         self._whole.append(figures)
         self._samples_in_last_point = 1
 
-    def moments(self) -> list[Moment]:
-        """Returns the whole timeline, rounded for an incident file."""
-        earlier = [figures for figures in self._whole if figures.t < self.recent[0].t]
-        return list(map(_rounded, [*earlier, *self.recent]))
+    def moments(self, latest: Figures) -> list[Moment]:
+        """Returns the whole timeline, rounded for an incident file.
+
+        The last point gains what is new in `latest`, since a job's last evaluation often comes after the last sample.
+        """
+        points = [*(figures for figures in self._whole if figures.t < self.recent[0].t), *self.recent]
+        loss = next((at.loss for at in reversed(points) if at.loss is not None), None)
+        validation = next((at.validation_loss for at in reversed(points) if at.validation_loss is not None), None)
+        news = latest._replace(
+            loss=latest.loss if is_new(latest.loss, loss) else None,
+            validation_loss=latest.validation_loss if is_new(latest.validation_loss, validation) else None,
+        )
+        return list(map(_rounded, [*points[:-1], _merged(points[-1], news, 0.0)]))
 
     def mean_gpu_percent(self) -> float | None:
         percents = [figures.gpu_percent for figures in self._whole if figures.gpu_percent is not None]
         return round(sum(percents) / len(percents), 1) if percents else None
+
+
+def is_new(value: float | None, before: float | None) -> bool:
+    """A bar repeats a value at every step, and a job may log it in full and then print it rounded. NaN repeats too."""
+    return repr(_short(value)) != repr(_short(before))
 
 
 def _merged(earlier: Figures, later: Figures, later_weight: float) -> Figures:

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 import markupsafe
 
-from trainwatch.report import headline, sections, time_split
+from trainwatch.report import environment, headline, sections, time_split
 from trainwatch.report.charts import figures
 from trainwatch.report.document import Document, Limits, within
 from trainwatch.report.plain import plain
@@ -36,7 +36,7 @@ def render(documents: Sequence[Document]) -> str:
 
 
 def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
+    jinja = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         # Markup is a subclass of str, and holds the page's own line ends, which must not be escaped.
@@ -45,16 +45,17 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["prose"] = _prose
-    environment.globals |= {
+    jinja.filters["prose"] = _prose
+    jinja.globals |= {
         "sections": sections,
         "time_split": time_split,
         "headline": headline,
+        "environment": environment,
         "figures": figures,
         "is_own_frame": is_own_frame,
         "variables_of": variables_of,
     }
-    return environment.get_template("page.html")
+    return jinja.get_template("page.html")
 
 
 def _prose(text: str) -> markupsafe.Markup:

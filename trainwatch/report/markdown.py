@@ -8,7 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from trainwatch.model.incident import Culprit, Incident
 from trainwatch.model.snapshot import Snapshot
-from trainwatch.report import sections, time_split
+from trainwatch.report import environment, sections, time_split
 from trainwatch.report.document import Document, Limits, within
 from trainwatch.report.headline import headline
 from trainwatch.report.plain import plain
@@ -56,8 +56,9 @@ def _render(document: Document) -> str:
         if document.chains or document.summaries[1:]:
             blocks.append(f"### {literal(sections.summary_title(summary, document))}")
         blocks += [_facts(sections.summary_facts(summary)), *_time_split(summary)]
-    if facts := sections.environment_facts(document):
-        blocks += ["### Environment", _facts(facts)]
+    if facts := environment.facts(document, folds_packages=True):
+        more, packages = environment.folded_packages(document)
+        blocks += ["### Environment", _facts(facts), _folded(more, literal(packages))]
     blocks += map(literal, document.notes)
     return "\n\n".join(block for block in blocks if block) + "\n"
 

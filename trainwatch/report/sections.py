@@ -1,13 +1,11 @@
 """Puts incidents and snapshots into words, for the sections that the text, Markdown and HTML reports share."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from trainwatch.ecosystem.packages import well_known_first
 from trainwatch.model import words
-from trainwatch.model.incident import Culprit, Gain, Incident, JobFacts, RankPlace, ThreadStack
+from trainwatch.model.incident import Culprit, Gain, Incident, RankPlace, ThreadStack
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.snapshot import Snapshot, TimeSpent
 from trainwatch.model.step_stats import time_per_step
@@ -150,35 +148,6 @@ def thread_names(stack: ThreadStack) -> str:
 def short_frame(frame: str) -> str:
     """Returns a library's frame without the path of its Python environment."""
     return _ENVIRONMENT_PATH.sub("", frame)
-
-
-def environment_facts(document: Document) -> dict[str, str]:
-    """Returns the job's command and versions, from the latest summary or else from an incident."""
-    jobs = [summary.job for summary in reversed(document.summaries)]
-    jobs += filter(None, (chain.incidents[-1].job for chain in document.chains))
-    if not jobs:
-        return {}
-    job = jobs[0]
-    return known(
-        {
-            "Command": shlex.join(job.command),
-            "Job": job.job_id,
-            "Ranks": job.ranks,
-            "Folder": job.cwd,
-            "Commit": job.git_commit,
-            "System": job.system,
-            "Python": job.python,
-            "Installed" if job.packages_seen == "installed" else "Packages": _packages(job),
-            "Driver": job.driver,
-            "trainwatch": job.trainwatch,
-        }
-    )
-
-
-def _packages(job: JobFacts) -> str:
-    listed = ", ".join(f"{name} {version}" for name, version in well_known_first(job.packages))
-    is_partial = listed and job.packages_seen == "mapped"
-    return f"{listed} (only those with compiled code can be seen without the probe)" if is_partial else listed
 
 
 def node_of(snapshot: Snapshot) -> str:

@@ -6,7 +6,7 @@ cli/overwriting.py recognises an earlier report by its first line, so that line 
 from collections.abc import Sequence
 
 from trainwatch.model.incident import Incident
-from trainwatch.report import sections
+from trainwatch.report import environment, sections
 from trainwatch.report.document import Document
 from trainwatch.report.headline import headline
 from trainwatch.report.plain import as_blocks
@@ -35,7 +35,7 @@ def _blocks(document: Document) -> list[list[str]]:
         title = [sections.summary_title(summary, document)] if document.chains or document.summaries[1:] else []
         blocks.append([*title, *labelled_table(sections.summary_facts(summary))])
         blocks.append(sections.time_split_lines(summary))
-    return [*blocks, labelled_table(sections.environment_facts(document)), document.notes]
+    return [*blocks, labelled_table(environment.facts(document)), document.notes]
 
 
 def _heading(incident: Incident) -> str:
