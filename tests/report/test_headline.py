@@ -10,6 +10,7 @@ from trainwatch.cli.report import report
 from trainwatch.model import codec
 from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.model.snapshot import BlindSpot, Snapshot
+from trainwatch.report.headline import job_name
 from trainwatch.store.snapshots import write_snapshot
 
 JOB = JobFacts(["torchrun", "--nproc-per-node=2", "src/finetune.py"], host="gpu-17", user="mira", mode="run")
@@ -45,7 +46,7 @@ def shown(tmp_path):
     ("incidents", "verdict"),
     [
         ([], "No incidents"),
-        ([STALL], "STALL"),
+        ([STALL], "STALL incident"),
         (
             [replace(STALL, kind="bottleneck"), replace(STALL, status="resolved")],
             "STALL (resolved), BOTTLENECK (advice)",
@@ -89,11 +90,16 @@ def test_each_of_two_runs_has_its_name_its_incidents_and_its_environment(tmp_pat
     store(tmp_path / "mira-a", [ENDED])
     store(tmp_path / "secret-b", [replace(ENDED, job=other)], [replace(STALL, job=other)])
     text = shown(extension, "mira-a", "secret-b")
-    in_order = ["No incidents in finetune.py (mira-a)", "src/finetune.py", "STALL in other.py (secret-b)", "It hangs"]
+    in_order = [
+        "No incidents in finetune.py (mira-a)",
+        "src/finetune.py",
+        "STALL incident in other.py (secret-b)",
+        "It hangs",
+    ]
     places = [text.rindex(phrase) for phrase in [*in_order, "python other.py"]]
     assert places == sorted(places)
     anonymous = shown(extension, "--anonymize", "mira-a", "secret-b")
-    assert re.search(r"STALL in other.py \(run 2\) on host\d", anonymous)
+    assert re.search(r"STALL incident in other.py \(run 2\) on host\d", anonymous)
     assert not re.search("mira|secret|gpu-17", anonymous)
 
 
@@ -110,3 +116,16 @@ def test_the_many_packages_that_a_framework_loads_are_folded(tmp_path, shown, ex
     job = replace(JOB, packages=packages, packages_seen="imported")
     above, folded = shown(extension, store(tmp_path / "7", [replace(ENDED, job=job)])).split("20 more packages")
     assert ("tensorflow-cpu 2.22" in above, "lib00" in above, folded.count(" 1.0")) == (True, False, 20)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        (["sh", "-c", "ulimit -n 1024 && exec python src/train.py --fast"], "train.py"),
+        (["bash", "scripts/run.sh", "configs/a.yaml"], "run.sh"),
+        (["accelerate", "launch", "-m", "lab.train"], "lab.train"),
+        (["python", "-c", "import train"], "python"),
+    ],
+)
+def test_the_job_is_named_after_its_script(command, name):
+    assert job_name(JobFacts(command)) == name

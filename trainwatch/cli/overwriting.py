@@ -13,7 +13,7 @@ HEAD_BYTES = 1000
 
 # Markdown may have a backslash before an underscore.
 _KINDS = "|".join(kind.upper().replace("_", r"\\?_") for kind in KINDS)
-_VERDICT = rf"(?:(?:{_KINDS})(?: \(\w+\))?(?:, )?)+(?: and \d+ more)?|No incidents|No incident could be read"
+_VERDICT = rf"(?:(?:{_KINDS})(?: \(\w+\))?(?:, )?)+(?: and \d+ more| incident)?|No incidents|No incident could be read"
 # These match how a report begins. Reports from earlier releases must match too, so a pattern is never removed.
 _REPORT_STARTS = {
     "text": rf"(?:{_KINDS})  ",

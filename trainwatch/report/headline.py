@@ -6,11 +6,13 @@ cli/overwriting.py recognises an earlier report by the start of this line.
 from collections.abc import Sequence
 from datetime import datetime, timezone
 
+from trainwatch.ecosystem.startup_names import SHELLS
 from trainwatch.model import words
 from trainwatch.model.incident import Incident, JobFacts
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.parse.commands import script
+from trainwatch.parse.scripts import scripts_in
 from trainwatch.report.document import Document
 
 HOSTS_NAMED = 2
@@ -33,7 +35,9 @@ def verdict(document: Document) -> str:
     for incident in document.incidents:
         kinds.setdefault(incident.kind, _kind(incident))
     if kinds:
-        return words.listed(list(kinds.values()), KINDS_NAMED)
+        listed = words.listed(list(kinds.values()), KINDS_NAMED)
+        # Alone, "LOSS in train.py" would not read as a fault.
+        return f"{listed} incident" if listed.isidentifier() else listed
     return "No incident could be read" if document.has_unreadable else "No incidents"
 
 
@@ -60,9 +64,11 @@ def _jobs(document: Document) -> list[JobFacts]:
 
 
 def job_name(job: JobFacts) -> str:
-    """Returns the script, even behind a launcher such as torchrun."""
-    scripts = [word.rpartition("/")[2] for word in job.command if word.endswith(".py") and word.split() == [word]]
-    return scripts[0] if scripts else script(job.command)
+    """Returns the script, even behind a launcher such as torchrun, or inside the text of `sh -c`."""
+    is_in_shell = script(job.command) in SHELLS
+    inside = [word for word in " ".join(job.command).split() if word.endswith(".py")] if is_in_shell else []
+    scripts = inside or scripts_in(job.command)
+    return scripts[0].rpartition("/")[2] if scripts else ""
 
 
 def _ending(nodes: Sequence[Snapshot]) -> str:
@@ -92,6 +98,5 @@ def date(stored: str, clock: str = "%H:%M:%S") -> str:
 
 
 def _kind(incident: Incident) -> str:
-    if incident.kind in ADVICE_KINDS:
-        return f"{incident.kind.upper()} (advice)"
-    return incident.kind.upper() + (" (resolved)" if incident.status == "resolved" else "")
+    note = "advice" if incident.kind in ADVICE_KINDS else "resolved" if incident.status == "resolved" else ""
+    return incident.kind.upper() + (f" ({note})" if note else "")

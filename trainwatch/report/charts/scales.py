@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from statistics import median
 from typing import NamedTuple
 
 MAX_INTERVALS = 4  # More labels would crowd a chart's height.
-# Values that span this ratio get a log scale, if most of them would lie in this lowest share of a linear one.
+# Values that span this ratio get a log scale, if half or a quarter of them would lie this low on a linear one.
 LOG_FROM_RATIO = 50
-LOG_BELOW_SHARE = 0.2
+LOG_HALF_BELOW, LOG_QUARTER_BELOW = 0.2, 0.02
 # This share of the values may be off the scale: spikes that would flatten all the rest, or zeros on a log scale.
 OFF_SCALE_SHARE = 0.1
 SPIKE_RATIO = 100
@@ -76,7 +75,10 @@ def _without_spikes(values: Sequence[float]) -> Sequence[float]:
 
 
 def _is_mostly_low(values: Sequence[float]) -> bool:
-    return max(values) > LOG_FROM_RATIO * min(values) and median(values) < LOG_BELOW_SHARE * max(values)
+    rising = sorted(values)
+    quarter, half, highest = rising[len(rising) // 4], rising[len(rising) // 2], rising[-1]
+    is_low = half < LOG_HALF_BELOW * highest or quarter < LOG_QUARTER_BELOW * highest
+    return is_low and highest > LOG_FROM_RATIO * rising[0]
 
 
 def _logarithmic(lowest: float, highest: float, style: Style) -> Scale:
