@@ -148,6 +148,12 @@ def test_anonymize_replaces_names_and_leaves_code_and_versions():
     assert clean["output"][0].startswith('File "~/project/a.py"')
 
 
+def test_anonymize_hides_a_name_in_a_private_package():
+    packages = {"mira-tools": "0.1+mira", "nvidia-cublas": "12.4.5.8"}
+    clean = anonymized({"job": {"user": "mira", "packages": packages}}, [], [], [])
+    assert clean["job"]["packages"] == {"user1-tools": "0.1+user1", "nvidia-cublas": "12.4.5.8"}
+
+
 def test_a_real_run_is_anonymized_in_every_format(lab):
     lab.env |= {"HOME": str(lab.folder), "USER": "mira"}
     lab.watch(lab.script("train()\nprint('for mira')\nshape = 3\nraise ValueError(shape)")).wait(60)

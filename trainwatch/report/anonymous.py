@@ -83,7 +83,10 @@ class _Anonymizer:
 
     def clean(self, value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {name: child if name == "packages" else self.clean(child, name) for name, child in value.items()}
+            if key == "packages":
+                # A private package may be named after its author. A version can look like an address.
+                return {self._without_names(name): self.clean(one, "package_version") for name, one in value.items()}
+            return {name: self.clean(child, name) for name, child in value.items()}
         if isinstance(value, list | tuple):
             return [self.clean(child, key) for child in self._redacted_list(list(value), key)]
         if isinstance(value, str) and key not in _ENUM_FIELDS:
@@ -95,8 +98,11 @@ class _Anonymizer:
             return self._placeholders.get(text, "user")
         text = _MAIL.sub("someone@somewhere", self._redacted_text(text, key))
         text = _HOME.sub("~", text)
-        text = self._any_name.sub(lambda match: self._placeholders[match[0]], text)
+        text = self._without_names(text)
         return text if key in _VERSION_FIELDS else _ADDRESS.sub(self._address_placeholder, text)
+
+    def _without_names(self, text: str) -> str:
+        return self._any_name.sub(lambda match: self._placeholders[match[0]], text)
 
     def _redacted_list(self, values: list[Any], key: str) -> Sequence[Any]:
         """Hides the secrets that only the neighbouring words of a command, or lines of source, give away."""
