@@ -11,6 +11,7 @@ PARTS = {
     "start": in_the_way.start,
     "output": in_the_way.output,
     "watching": beside.watching,
+    "gpus": beside.gpus,
     "scaling": beside.scaling,
     "replay": long_runs.replay,
     "month": long_runs.month,

@@ -1,8 +1,9 @@
 """Measures the CPU and memory of a tool's own processes, and the size of trainwatch's recording."""
 
 import contextlib
+import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -11,6 +12,7 @@ from benchmarks.tools import JOB, command_for, failure, running, scratch
 from trainwatch.store.incidents import incidents_of, read_incident
 from trainwatch.store.recording import Recorder, read_recording, recordings_of
 
+STANDIN = Path(__file__).parent.parent / "tests" / "nvml-standin"
 RANKS, WORKERS, STEP_S = 8, 8, 0.5
 # These durations trade the length of the benchmark against the noise in its figures.
 SETTLE_S = 10
@@ -42,9 +44,36 @@ def watching(tools: Sequence[str]) -> Iterator[str]:
             if tool != "trainwatch":
                 yield f"{tool}: {_cost(watchers, PEER_S)}"
                 continue
-            yield f"{tool}, while it learns the job: {_cost(watchers, LEARNING_S)}"
-            yield f"{tool}: {_cost(watchers, STEADY_S)}"
-            yield f"{tool} records {_recorded_per_day(folder, STEADY_S) / 1e6:.1f} MB a day"
+            yield from _costs_of_trainwatch(watchers, folder)
+
+
+def gpus(_tools: Sequence[str]) -> Iterator[str]:
+    """Measures the same with a GPU for each rank, and so with the NVML reader. That includes the stand-in's work."""
+    with scratch() as driver:
+        subprocess.run([STANDIN / "build", driver], check=True, stdout=subprocess.DEVNULL)
+        state = driver / "state"
+        state.write_text("".join(f"[gpu {rank}]\n" for rank in range(RANKS)))
+        command = command_for("trainwatch", [JOB, "trainwatch", str(STEP_S), str(10**9), str(WORKERS)], RANKS)
+        command[:0] = ["env", f"LD_LIBRARY_PATH={driver}", f"NVML_STANDIN_STATE={state}"]
+
+        def use_gpus(pids: Sequence[int]) -> None:
+            busy = (f"[gpu {index}]\nutil = 95\nprocess = {pid} 14000 95\n" for index, pid in enumerate(pids))
+            (driver / "draft").write_text("".join(busy))
+            (driver / "draft").replace(state)
+
+        with _watchers_of(command, RANKS, once_started=use_gpus) as (watchers, folder):
+            readers = [watcher for watcher in watchers if "nvml_reader" in " ".join(watcher.cmdline())]
+            if not readers:
+                raise SystemExit("The figures would not be those of a job on GPUs: there is no NVML reader.")
+            yield from _costs_of_trainwatch(watchers, folder)
+            yield f"of that, the NVML reader: {_cost(readers, PEER_S)}"
+
+
+def _costs_of_trainwatch(watchers: list[psutil.Process], folder: Path) -> Iterator[str]:
+    yield f"trainwatch, from its start until the job has trained for {SETTLE_S} s: {_cpu_s(watchers):.2f} s of CPU"
+    yield f"trainwatch, while it learns the job: {_cost(watchers, LEARNING_S)}"
+    yield f"trainwatch: {_cost(watchers, STEADY_S)}"
+    yield f"trainwatch records {_recorded_per_day(folder, STEADY_S) / 1e6:.1f} MB a day"
 
 
 def scaling(_tools: Sequence[str]) -> Iterator[str]:
@@ -71,16 +100,20 @@ def hour(_tools: Sequence[str]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _watchers_of(
-    command: list[str], ranks: int, allows_incidents: bool = False
+    command: list[str],
+    ranks: int,
+    allows_incidents: bool = False,
+    once_started: Callable[[Sequence[int]], None] = lambda pids: None,
 ) -> Iterator[tuple[list[psutil.Process], Path]]:
     """Runs the command, and yields its folder and every process that the bare job would not have."""
     with scratch() as folder, running(command, folder) as root:
-        while len(list(folder.glob("rank-*.pid"))) < ranks:
+        while sum(bool(pid_file.read_text()) for pid_file in folder.glob("rank-*.pid")) < ranks:
             if root.poll() is not None:
                 raise failure(command, folder)
             time.sleep(0.5)
-        time.sleep(SETTLE_S)
         trainers = [psutil.Process(int(pid_file.read_text())) for pid_file in folder.glob("rank-*.pid")]
+        once_started([trainer.pid for trainer in trainers])
+        time.sleep(SETTLE_S)
         workers = [
             child for trainer in trainers for child in trainer.children() if child.cmdline() == trainer.cmdline()
         ]
@@ -99,15 +132,17 @@ def _is_short_lived(process: psutil.Process) -> bool:
         return True
 
 
-def _cost(watchers: list[psutil.Process], seconds: int) -> str:
-    def cpu_s() -> float:
-        return sum(sum(watcher.cpu_times()[:4]) for watcher in watchers)
+def _cpu_s(watchers: list[psutil.Process]) -> float:
+    """Includes their children that have ended."""
+    return sum(sum(watcher.cpu_times()[:4]) for watcher in watchers)
 
-    before = cpu_s()
+
+def _cost(watchers: list[psutil.Process], seconds: int) -> str:
+    before = _cpu_s(watchers)
     time.sleep(seconds)
-    share = (cpu_s() - before) / seconds
+    share = (_cpu_s(watchers) - before) / seconds
     memory = sum(watcher.memory_full_info().pss for watcher in watchers)
-    return f"{share:.2%} of a core, {memory / 1e6:.0f} MB PSS in {len(watchers)} processes"
+    return f"{share:.2%} of a core, {memory / 1e6:.1f} MB PSS in {len(watchers)} processes"
 
 
 def _recorded_per_day(folder: Path, seconds: int) -> float:

@@ -1,5 +1,7 @@
 """The sensors for memory and speed leave out nothing for good in a job of 90 ranks with 7 workers each."""
 
+import pytest
+
 from trainwatch.model.records import ProcessInfo
 from trainwatch.model.usage import ProcessUsage
 from trainwatch.sensors import usage
@@ -44,3 +46,18 @@ def test_the_cache_of_zfs_counts_as_free_down_to_its_smallest_size():
     meminfo = b"MemTotal: 16 kB\nMemAvailable: 2 kB\n"
     assert usage.machine_headroom(meminfo, usage.reclaimable_in_zfs(arcstats)).room_bytes == 6144
     assert usage.machine_headroom(meminfo, usage.reclaimable_in_zfs(b"")).room_bytes == 2048
+
+
+@pytest.mark.parametrize(("copied_bytes", "measurements"), [(0, 7), (10**6, 20)], ids=["nothing", "a megabyte"])
+def test_page_maps_are_read_less_often_only_while_nothing_is_copied(monkeypatch, copied_bytes, measurements):
+    measured = []
+
+    def measure(pages):
+        measured.append(pages)
+        return 10**9 - copied_bytes * measured.count(pages)
+
+    monkeypatch.setattr(usage.CowPages, "measure", measure)
+    sensor = ScriptedSensor()
+    for _ in range(20):
+        sensor.read([RANKS[0], *WORKERS[:2]], None)
+    assert len(measured) == measurements

@@ -85,3 +85,19 @@ def test_a_stuck_read_is_reported_and_never_issued_again(job, monkeypatch):
     released.set()
     wait_until(lambda: "a1" in reads_in(records))
     assert reads_in(records) == ["b1", "b2", "a1"]
+
+
+def test_a_sensor_with_no_news_is_read_only_at_the_end_or_until_it_has_recovered(job):
+    def fail_once(sample_number):
+        if sample_number == 2:
+            raise OSError("bad message")
+
+    records, news = [], iter([False, True, False, False])
+    quiet = sensor("a", AWAITED._replace(final_reads=1), before_read=fail_once)
+    quiet.may_have_news = lambda self: next(news)
+    collector = Collector(job, records.append, [quiet])
+    for _ in range(5):
+        collector.sample()
+    collector.read_after_end()
+    assert reads_in(records) == ["a3", "a5"]
+    assert states_in(records) == [("a", "OSError: bad message"), ("a", None)]

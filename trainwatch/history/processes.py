@@ -25,8 +25,7 @@ class Process:
     born_while_watched: bool
     parent: int  # This is its first known parent. `info.parent` changes when an orphan is adopted.
     recent: deque[tuple[float, Usage]] = field(default_factory=lambda: deque(maxlen=USAGES_KEPT))
-    added_s: float = 0.0  # This is the time between its last two samples.
-    added_cpu_s: float = 0.0  # It used this much CPU time between them.
+    added_cpu_s: float | None = None  # It used this much between its last two samples.
     died_at: float | None = None
     stopped_since: float | None = None
     most_threads: int = 0
@@ -61,11 +60,14 @@ class Process:
 
     def add(self, t: float, usage: Usage) -> None:
         """Takes in a sample of the living process."""
-        earlier_t, earlier = self.recent[-1] if self.recent else (t, usage)
-        self.added_s, self.added_cpu_s = t - earlier_t, usage.cpu_s - earlier.cpu_s
+        earlier, self.usage = self.usage, usage
+        if self.recent:
+            self.added_cpu_s = usage.cpu_s - earlier.cpu_s
         # A tracer's stop counts only at the second sample, because a profiler's pause is over by then.
-        is_stopped = usage.state == "T" or (usage.state == "t" == earlier.state and bool(self.recent))
-        self.stopped_since = (self.stopped_since or t) if is_stopped else None
+        if usage.state == "T" or (usage.state == "t" and earlier.state == "t" and self.recent):
+            self.stopped_since = self.stopped_since or t
+        else:
+            self.stopped_since = None
         self.recent.append((t, usage))
         if usage.threads > self.most_threads:
             self.most_threads = usage.threads
@@ -86,6 +88,7 @@ class Processes:
         self.dead: deque[Process] = deque(maxlen=DEATHS_KEPT)
         self.where = ""  # This is " on HOST" if the job has ranks on other nodes too.
         self.stepped_at = 0.0  # The probe last counted a step, in any process, at about this time.
+        self.interval_s = 0.0  # This is the time between the last two samples.
         self._sampled_at = 0.0
         self._has_sampled = False
         self._trainers: list[Process] | None = None
@@ -107,8 +110,9 @@ class Processes:
                 process = self._apply_description(process, described[pid], usage, t, has_ended)
             if process is None:
                 continue
-            process.usage = usage
-            if not has_ended:
+            if has_ended:
+                process.usage = usage
+            else:
                 process.add(t, usage)
                 live[pid] = process
         has_changed = bool(described) or len(before) != len(self.live)
@@ -116,7 +120,7 @@ class Processes:
             self._note_deaths(before, sample.t)
         if has_changed or self._trainer_was_picked_by_cpu:
             self.reconsider_roles()
-        self._has_sampled, self._sampled_at = True, sample.t
+        self._has_sampled, self._sampled_at, self.interval_s = True, t, t - self._sampled_at
 
     def reconsider_roles(self) -> None:
         """Drops the cached roles. Call it after changing anything that they depend on."""

@@ -119,14 +119,16 @@ class ResourceRates:
         return PackedSums(sums)
 
     def feed_sample(self) -> None:
+        interval_s = self._processes.interval_s
         parts: list[tuple[_Key, _Sum]] = []
         for (rates, owners), processes in self._groups().items():
             cpu_s = in_disk_wait_s = seconds = 0.0
             for process in processes:
-                cpu_s += process.added_cpu_s
-                seconds += process.added_s
-                if process.usage.state == "D":
-                    in_disk_wait_s += process.added_s
+                if process.added_cpu_s is not None:
+                    cpu_s += process.added_cpu_s
+                    seconds += interval_s
+                    if process.usage.state == "D":
+                        in_disk_wait_s += interval_s
             for owner in owners if seconds else ():
                 parts.append(((owner, rates.cpu), (cpu_s, seconds)))
                 parts.append(((owner, rates.in_disk_wait), (in_disk_wait_s, seconds)))
@@ -176,7 +178,8 @@ class ResourceRates:
     ) -> None:
         """Adds what a counter has gained, unless it could not be read or has started over."""
         if earlier is not None and later is not None and later >= earlier:
-            _add_into(self._sums, [((owner, name), (later - earlier, weight))])
+            amount, earlier_weight = self._sums.get((owner, name), (0.0, 0.0))
+            self._sums[owner, name] = (amount + later - earlier, earlier_weight + weight)
 
 
 def _grouped(processes: Iterable[Process], trainer_pids: set[int]) -> dict[_Group, list[Process]]:

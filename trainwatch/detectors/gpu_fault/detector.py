@@ -45,8 +45,12 @@ class GpuFaultDetector:
 
     def observe(self, record: records.Record) -> Signals:
         for gpu in self._history.gpus.ours:
-            if isinstance(record, records.GpuReadings) or gpu.has_had_errors:
+            if gpu.has_had_errors or (isinstance(record, records.GpuReadings) and self._may_be_throttled(gpu)):
                 yield from self._check(gpu, record)
+
+    def _may_be_throttled(self, gpu: GpuHistory) -> bool:
+        """Says whether the GPU is throttled now, or has an incident that may be over."""
+        return bool(rule.throttled_for(gpu.last) or self._incidents.get("gpu_fault", gpu.last.uuid))
 
     def _check(self, gpu: GpuHistory, record: records.Record) -> Signals:
         history, uuid = self._history, gpu.last.uuid
