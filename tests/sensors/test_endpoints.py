@@ -11,6 +11,7 @@ from support import wait_until
 
 from trainwatch.model.stacks import Endpoint, EndpointKind, OpenFile, Wait
 from trainwatch.model.usage import Group
+from trainwatch.sensors.sockets import Sockets
 from trainwatch.sensors.waits import Waits
 
 STORED = {
@@ -90,3 +91,16 @@ def test_the_device_that_a_real_ioctl_waits_on_is_named():
             os.read(master, 1 << 16)
     os.close(master)
     os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("family", "host"), [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"), (socket.AF_INET6, "::ffff:127.0.0.1")]
+)
+def test_a_peer_has_the_address_that_the_socket_itself_gives(family, host):
+    try:
+        server = socket.create_server((host, 0), family=family, dualstack_ipv6=family == socket.AF_INET6)
+    except (OSError, ValueError):
+        pytest.skip("this machine has no IPv6")
+    with server, socket.create_connection(server.getsockname()[:2]) as client:
+        endpoint = Sockets(os.getpid()).endpoint_of(os.readlink(f"/proc/self/fd/{client.fileno()}"))
+        assert endpoint == Endpoint(EndpointKind.CONNECTED_SOCKET, "{}:{}".format(*client.getpeername()))

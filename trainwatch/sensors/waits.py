@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from trainwatch.model.stacks import Call, Endpoint, EndpointKind, Wait
+from trainwatch.model.stacks import Call, Wait
 from trainwatch.sensors import procfs, syscalls
+from trainwatch.sensors.sockets import Sockets
 
 # These bound the cost of one thread in a stack dump.
 MAX_FDS = 16
@@ -48,7 +49,7 @@ class Waits:
 
     def __init__(self, pid: int, clean: Callable[[str], str]) -> None:
         self._pid, self._clean = pid, clean
-        self._sockets: dict[int, Endpoint] | None = None
+        self._sockets: Sockets | None = None
 
     def of(self, tid: int, state: str) -> Wait | None:
         """Returns what the thread waits for, or None if it is not asleep."""
@@ -141,8 +142,8 @@ class Waits:
         if not target.startswith("socket:"):
             return self._clean(target)
         if self._sockets is None:
-            self._sockets = _sockets_of(self._pid)
-        return self._sockets.get(fd, Endpoint(EndpointKind.LOCAL_SOCKET)).target
+            self._sockets = Sockets(self._pid)
+        return self._sockets.endpoint_of(target).target
 
     def _lock_owner(self) -> int | None:
         """Returns the owner of the awaited file lock. /proc/locks lists each lock, and below it its waiters."""
@@ -153,24 +154,6 @@ class Waits:
             elif int(words[5]) == self._pid:
                 return owner if owner and owner > 0 else None
         return None
-
-
-def _sockets_of(pid: int) -> dict[int, Endpoint]:
-    """Returns the process's internet sockets, by descriptor."""
-    import psutil  # It takes 4 MB, so it is imported only once a thread waits on a socket.
-
-    try:
-        connections = psutil.Process(pid).net_connections("inet")
-    except (psutil.Error, OSError):
-        return {}
-    sockets = {}
-    for connection in connections:
-        own, peer = connection.laddr, connection.raddr
-        if own and peer:
-            sockets[connection.fd] = Endpoint(EndpointKind.CONNECTED_SOCKET, f"{peer[0]}:{peer[1]}")
-        elif own:
-            sockets[connection.fd] = Endpoint(EndpointKind.LISTENING_SOCKET, str(own[1]))
-    return sockets
 
 
 def _awaited_child(name: str, first: int, second: int) -> int | None:

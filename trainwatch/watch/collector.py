@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 
 from trainwatch.concurrency import HANDOVER_S, SingleFlightWorker
+from trainwatch.ecosystem.processes import is_loader_worker
 from trainwatch.model import effects, records
 from trainwatch.sensors.checkpoints import SEARCH_WITHIN_S, CheckpointSearch
 from trainwatch.sensors.registry import SENSORS
@@ -161,7 +162,8 @@ class Collector:
         profiler, tree = self._job.dumper.profiler, self._job.tree
 
         def pythons() -> list[int]:
-            return [process.pid for process in tree.living if process.python]
+            is_full = request.samples_of_first == effects.PROFILE_SAMPLES  # Otherwise no worker has shown a pool.
+            return [each.pid for each in tree.living if each.python and (is_full or not is_loader_worker(each.name))]
 
         def take() -> None:
             try:
