@@ -6,10 +6,9 @@ from datetime import datetime, timezone
 from typing import Any
 
 from trainwatch.config.settings import Settings
-from trainwatch.ecosystem.frames import has_tag
-from trainwatch.ecosystem.tags import Tag
 from trainwatch.history import feedback, gpu_memory
 from trainwatch.history.compilations import CompilationHistory
+from trainwatch.history.dumps import DumpInterpreter
 from trainwatch.history.figures import FigureReader
 from trainwatch.history.gauges import Gauges
 from trainwatch.history.gpus import GpuHistories
@@ -28,21 +27,17 @@ from trainwatch.history.step_frames import StepFrames
 from trainwatch.history.step_times import StepTimes, step_time
 from trainwatch.history.switches import Switches
 from trainwatch.history.tensor_memory import TensorMemories
-from trainwatch.history.threads import ThreadHistories, own_frames
+from trainwatch.history.threads import ThreadHistories
 from trainwatch.history.time_split import TimeSplit
 from trainwatch.history.timeline import Timeline
 from trainwatch.model import records
-from trainwatch.model.stacks import EndpointKind, Frame, Thread
 from trainwatch.model.step_stats import RunSummary
 
 RESOURCES_KEPT = 6  # A resource that ran out may be freed as the job dies, so the last reading is not enough.
 CRASH_LINES_KEPT = 1000  # This bounds memory for a job that prints tracebacks for ever.
-STACKS_KEPT_BETWEEN_STEPS = 4  # These wait for the next step. A job that stalls must not pile them up.
 STEP_TIME_BLOCKS = 12  # More blocks would give a steadier step time, which would follow a change later.
 # An event shows in the next sample, which comes within one interval, or a little later on a busy machine.
 SAMPLE_LAG_INTERVALS = 1.5
-# A step is on time if it comes within this many usual steps, or sample intervals if those are longer.
-ON_TIME_STEPS = 2.5
 # A longer gap between records means that the watcher stood still: the machine slept, or the whole job was frozen.
 MISSED_TICKS = 4
 SHORTEST_GAP_S = 2.0
@@ -107,7 +102,7 @@ class History:
         self.has_new_usage = False
         self.has_new_step_block = False
         self._clock_offset = started.unix_time - started.t
-        self._between_steps: deque[tuple[int, Thread]] = deque(maxlen=STACKS_KEPT_BETWEEN_STEPS)
+        self._dumps = DumpInterpreter(self)
         self._trainer_pids: set[int] = set()
         self._takes_in = self._routes()
         self._figures = FigureReader(self)
@@ -137,10 +132,6 @@ class History:
         if phase and phase.blocks and phase.unit == "step":
             return step_time(list(phase.blocks)[-STEP_TIME_BLOCKS:])
         return self.progress.usual_step_s
-
-    @property
-    def _on_time_s(self) -> float:
-        return ON_TIME_STEPS * max(self.settings.sample_interval_s, self.progress.usual_step_s or 0.0)
 
     def feed(self, record: records.Record) -> None:
         """Takes in one record. The engine calls this before any detector sees the record."""
@@ -193,7 +184,7 @@ class History:
             records.JobUsage: self._feed_usage,
             records.GpuReadings: self._feed_gpus,
             records.Delays: self.resource_rates.feed_delays,
-            records.StackDump: self._feed_dump,
+            records.StackDump: self._dumps.feed,
             records.PhaseProfile: self._feed_profile,
             records.Compilations: self.compilations.feed,
             records.Switched: self.switches.feed,
@@ -258,19 +249,7 @@ class History:
         self.peers.rank_states = {}
         self.peers.collectives = None
         self.output.failures.job_went_on(lambda failure: record.t - failure.t > self.sample_lag_s)
-        # A stack from between two steps is part of a healthy step only if the second step came on time.
-        if self._between_steps and previous_step_at is not None and record.t - previous_step_at <= self._on_time_s:
-            for pid, main_thread in self._between_steps:
-                self._learn_from_healthy_stack(pid, main_thread, previous_step_at)
-        self._between_steps.clear()
-
-    def _learn_from_healthy_stack(self, pid: int, main_thread: Thread, previous_step_at: float) -> None:
-        frames, _ = own_frames(main_thread.frames or ())
-        self.step_frames.saw_healthy(frames)
-        self.output.outlook.saw_stack(frames)
-        wait = main_thread.wait
-        if wait and (wait.call == "child" or wait.is_on(EndpointKind.PTY_MASTER)):
-            self.processes.saw_waiting_for_child(pid, previous_step_at)
+        self._dumps.note_step(record.t, previous_step_at)
 
     def _feed_tick(self, tick: records.Tick) -> None:
         self._clock_offset = tick.unix_time - tick.t
@@ -358,40 +337,3 @@ class History:
                 if (quiet_s := self.peers.others_quiet_s()) is not None:
                     self.progress.elsewhere_at = record.t - quiet_s
                     self.progress.trains_elsewhere = record.overview.is_training
-
-    def _feed_dump(self, dump: records.StackDump) -> None:
-        self.threads.feed(dump)
-        stepped_at = self.progress.stepped_at
-        if stepped_at is not None and dump.t - stepped_at <= self.sample_lag_s:
-            self.step_frames.dumps += 1
-        for dumped in dump.processes:
-            if dumped.fix:
-                self.stacks_denied = f"{dumped.no_stacks}. {dumped.fix}"
-            process = self.processes.live.get(dumped.pid)
-            main_thread = next((thread for thread in dumped.threads if thread.key == dumped.pid), None)
-            if process is None or main_thread is None:
-                continue
-            if self.progress.training or self.progress.midway:
-                self._between_steps.append((dumped.pid, main_thread))
-            frames, _ = own_frames(main_thread.frames or ())
-            self.tensor_memories.note_stack(dump.t, dumped.pid, frames)
-            for frame in frames:
-                _learn_role(process, frame)
-            if frames and [process] == self.processes.trainers()[:1]:
-                self._note_time_without_steps(dump.t, frames)
-        self.processes.reconsider_roles()
-
-    def _note_time_without_steps(self, t: float, frames: tuple[Frame, ...]) -> None:
-        if not self.is_training:
-            self.time_split.saw_start_up(t, frames)
-        elif t - self.trained_at > max(self._on_time_s, self.progress.long_gap_s) and self.trained_at >= 0:
-            self.time_split.saw_pause(t, self.trained_at + (self.step_s or 0.0), frames)
-
-
-def _learn_role(process: Process, frame: Frame) -> None:
-    """Notes it if a frame of the main thread shows that the process is a loader's worker, or a spawned rank."""
-    if has_tag(frame, Tag.LOADER_WORKER):
-        process.loader_worker = True
-        process.worker_id = int(frame.numbers["worker_id"]) if "worker_id" in frame.numbers else None
-    elif has_tag(frame, Tag.SPAWNED_RANK) and "i" in frame.numbers:
-        process.spawned_rank = int(frame.numbers["i"])

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from trainwatch.ecosystem.processes import is_loader_worker
+from trainwatch.history.trainers import find_trainers, may_be_trainer, topmost
 from trainwatch.model.incident import Role
 from trainwatch.model.records import ProcessInfo, Sample, Usage
 from trainwatch.parse import commands, roles
@@ -189,21 +190,21 @@ class Processes:
     def trainers(self) -> list[Process]:
         """Returns the processes that run the training loop. There is usually one, or one for each rank."""
         if self._trainers is None:
-            self._trainers = self._find_trainers()
+            self._trainers, self._trainer_was_picked_by_cpu = find_trainers(self)
         return self._trainers
 
     def drivers(self) -> list[Process]:
         """Returns the programs that give a cluster's workers their tasks."""
-        pythons = [process for process in self.live.values() if _may_be_trainer(process) and not process.info.forked]
+        pythons = [process for process in self.live.values() if may_be_trainer(process) and not process.info.forked]
         drivers = [process for process in pythons if not roles.is_cluster_worker(process.info.command)]
-        return self._topmost(drivers)
+        return topmost(self, drivers)
 
     @property
     def has_own_cluster(self) -> bool:
         """Says whether a driver has started a cluster for itself, which then has no other nodes."""
         nodes = [process for process in self.live.values() if roles.is_cluster_node(process.info.command)]
         parents = filter(None, (self.live.get(node.info.parent) for node in nodes))
-        return any(_may_be_trainer(parent) for parent in parents)
+        return any(may_be_trainer(parent) for parent in parents)
 
     def cluster_workers(self) -> list[Process]:
         """Leaves out what a worker has forked, which has that worker's command line."""
@@ -294,75 +295,3 @@ class Processes:
             if has_inherited_rank or (child.spawned_rank is None and self.is_python_worker(child)):
                 for orphan in [child, *self.descendants(child.pid)]:
                     orphan.left_behind = True
-
-    def _find_trainers(self) -> list[Process]:
-        """Goes by optimizer steps, then by ranks, and otherwise guesses from the process tree."""
-        stepping = [process for process in self.live.values() if process.steps and not process.loader_worker]
-        if stepping and all(process.own_rank is None for process in stepping):
-            return stepping
-        pythons = [process for process in self.live.values() if _may_be_trainer(process)]
-        if ranks := self._find_ranks(pythons):
-            return [*ranks, *(process for process in stepping if self.rank(process) is None)]
-        # Whatever has started a notebook's kernel only waits for it.
-        if kernels := [process for process in pythons if roles.is_kernel(process.info.command)]:
-            return self._topmost(kernels)
-        topmost = self._topmost([process for process in pythons if process.info.framework] or pythons)
-        if not topmost:
-            return [self.live[self.root]] if self.root in self.live else []
-        if topmost[0].info.framework:
-            return topmost
-        self._trainer_was_picked_by_cpu = len(topmost) > 1
-        return [max(topmost, key=lambda process: process.usage.cpu_s)]
-
-    def _topmost(self, processes: list[Process]) -> list[Process]:
-        """Returns those of the processes that do not descend from another of them."""
-        pids = {process.pid for process in processes}
-        return [process for process in processes if not any(above.pid in pids for above in self.ancestors(process))]
-
-    def _find_ranks(self, pythons: list[Process]) -> list[Process]:
-        """Returns, for each rank, the process that is most likely to be it."""
-        _mark_parent_as_rank_0(pythons)
-        candidates = [process for process in pythons if process.own_rank is not None]
-        proven = [process for process in candidates if process.joined or process.spawned_rank is not None]
-        launcher_pids = {above.pid for process in proven for above in self.ancestors(process)}
-        launcher_pids -= {process.pid for process in proven}
-        # The most likely process of each rank comes last, and so replaces the others.
-        by_rank = {
-            self.rank(process): process
-            for process in sorted(candidates, key=_likelihood_of_being_rank)
-            if process.pid not in launcher_pids
-        }
-        return sorted(by_rank.values(), key=lambda process: self.rank(process) or 0)
-
-
-def _may_be_trainer(process: Process) -> bool:
-    if not process.info.python or process.loader_worker or process.launcher:
-        return False
-    if process.left_behind and not (process.steps or process.joined):
-        return False
-    return not (roles.is_launcher(process.info.command) or roles.is_sidecar(process.info.command))
-
-
-def _likelihood_of_being_rank(process: Process) -> tuple[int, ...]:
-    """Returns a key that is larger for a more likely process. In a tie the oldest wins, since the others inherited."""
-    info = process.info
-    return bool(process.joined), bool(process.steps), bool(info.framework), -info.start_ticks, -info.pid
-
-
-def _mark_parent_as_rank_0(pythons: list[Process]) -> None:
-    """Finds a rank 0 that has no rank variables, because it started the other ranks itself, as Lightning's does."""
-    ranks = [process for process in pythons if process.own_rank is not None]
-    if any(process.own_rank == 0 for process in ranks):
-        return
-    for parent in pythons:
-        if any(_has_started_rank_1(parent, child) for child in ranks):
-            parent.spawned_rank = 0
-            return
-
-
-def _has_started_rank_1(parent: Process, child: Process) -> bool:
-    # On a later node the first child has a higher rank, and its parent is only a launcher.
-    if child.own_rank != 1 or parent.own_rank is not None or not parent.info.framework:
-        return False
-    is_plain_child = child.parent == parent.pid and not (child.info.forked or child.joined or child.spawned_rank)
-    return is_plain_child and commands.script(parent.info.command) == commands.script(child.info.command)
