@@ -24,7 +24,9 @@ def cli(tmp_path, monkeypatch, capfd):
     )
     # Either of these would take pytest's own process with it.
     monkeypatch.setattr("trainwatch.job.planner.hand_over", lambda *_, **__: pytest.fail("the job was started"))
-    monkeypatch.setattr(os, "_exit", sys.exit)
+    # A child that a command forks must really end, or it would go on to run the other tests.
+    own_pid, exit_at_once = os.getpid(), os._exit
+    monkeypatch.setattr(os, "_exit", lambda status: (sys.exit if os.getpid() == own_pid else exit_at_once)(status))
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["trainwatch", *map(str, arguments)])

@@ -1,6 +1,7 @@
 """Tests how the commands find a job by its pid, script or folder."""
 
 import json
+import os
 import shutil
 import sys
 
@@ -68,6 +69,7 @@ def test_several_jobs_are_listed_with_what_to_type_and_status_names_the_neighbou
     assert "is not watched" in unwatched and unwatched.endswith(f"trainwatch attach {third}\n")
     assert_one_line(cli("report", third), 2, f"trainwatch attach {third}")
     monkeypatch.chdir(tmp_path / "a")
+    assert f"waiting for tune.py (pid {second})" in cli("status", "--wait", "--timeout", "0").stderr
     text = cli("status").stdout
     assert "tune.py" in text and f"Also running in that folder: train.py (pid {first})" in text
     assert shown(cli, "train.py", command="report") == ["a/train.py"]
@@ -169,3 +171,33 @@ def test_known_runs_do_not_pile_up_and_other_files_are_left_alone(tmp_path, monk
 )
 def test_the_script_that_trains_comes_first(command, scripts):
     assert scripts_in(command.split()) == scripts
+
+
+# A FUSE mount with no server never answers. The watcher's own lookup in it makes that of any other program unkillable.
+LOSES_A_MOUNT = """
+import ctypes
+def trainwatch(*arguments):
+    done = subprocess.run(["trainwatch", *arguments], cwd="/", capture_output=True, text=True)
+    return done.stdout + done.stderr
+
+for name, out in [("lost.py", "mount/run"), ("fine.py", "run")]:
+    command = ["trainwatch", "run", "--set", "sample_interval=0.1s", "--out", out, "--", "python", name]
+    subprocess.Popen(command, stdout=subprocess.DEVNULL)
+while trainwatch("runs").count("is running") < 2:
+    pass
+options = b"fd=%d,rootmode=40000,user_id=0,group_id=0" % os.open("/dev/fuse", os.O_RDWR)
+assert ctypes.CDLL(None).mount(b"lost", b"mount", b"fuse", 0, options) == 0
+print(*[trainwatch(*arguments.split()) for arguments in ("ps", "runs", "status lost.py", "status fine.py")], sep="\\0")
+"""
+
+
+def test_a_mount_that_hangs_under_one_run_holds_up_no_command(lab):
+    machine = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    if not os.access("/dev/fuse", os.W_OK) or lab.complete([*machine, "true"]).returncode:
+        pytest.skip("this user cannot mount")
+    for name in ("lost.py", "fine.py"):
+        write(lab, name, TRAINS)
+    done = lab.complete([*machine, *lab.script(LOSES_A_MOUNT)], text=True)
+    ps, runs, lost, fine = done.stdout.split("\0")
+    assert ("lost.py" in ps, "fine.py" in ps, runs.count("is running"), "cannot read" in runs) == (True, True, 1, True)
+    assert ("hangs or is gone" in lost, "is running" in fine) == (True, True)

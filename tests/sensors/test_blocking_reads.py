@@ -5,17 +5,19 @@ import time
 
 import pytest
 
-from trainwatch.sensors.blocking_reads import read_each
+from trainwatch.sensors.blocking_reads import read_each, read_each_apart
 
 
-def test_reads_that_hang_or_fail_cost_only_their_own_results(tmp_path):
+@pytest.mark.job
+@pytest.mark.parametrize("read", [read_each, read_each_apart])
+def test_reads_that_hang_or_fail_cost_only_their_own_results(tmp_path, read):
     paths = [tmp_path / str(number) for number in range(9)]
     for path in paths[:3]:
         os.mkfifo(path)
     for path in paths[4:]:
         path.write_text(path.name)
     try:
-        assert read_each(paths, lambda path: path.read_text(), 0.5) == {path: path.name for path in paths[4:]}
+        assert read(paths, lambda path: path.read_text(), 0.5) == {path: path.name for path in paths[4:]}
     finally:
         for path in paths[:3]:
             os.close(os.open(path, os.O_RDWR))
@@ -31,6 +33,8 @@ def test_a_read_that_needs_the_cpu_is_waited_for():
     assert read_each([1], compute, 0.01) == {1: 1}
 
 
-def test_a_bug_is_not_taken_for_a_hang():
+@pytest.mark.job
+@pytest.mark.parametrize("read", [read_each, read_each_apart])
+def test_a_bug_is_not_taken_for_a_hang(read):
     with pytest.raises(ZeroDivisionError):
-        read_each([0], lambda item: 1 / item, 60)
+        read([0], lambda item: 1 / item, 60)

@@ -15,7 +15,7 @@ from trainwatch.model.outputs import RemovedRuns, RunRow, Runs
 from trainwatch.report.plain import as_lines
 from trainwatch.report.status import State, outcome
 from trainwatch.report.table import table
-from trainwatch.sensors.blocking_reads import read_each
+from trainwatch.sensors.blocking_reads import read_each_apart
 from trainwatch.store.folder import RUNS
 from trainwatch.store.incidents import incidents_of
 from trainwatch.store.recording import recordings_in
@@ -76,9 +76,16 @@ def _rows_elsewhere(project: Path | None, holder: Path) -> list[RunRow]:
     listed = os.path.realpath(holder)
 
     def row(run: Path) -> RunRow | None:
-        return _row(run, str(run)) if recordings_in(run) and os.path.realpath(run.parent) != listed else None
+        try:
+            return _row(run, str(run)) if recordings_in(run) and os.path.realpath(run.parent) != listed else None
+        except TrainwatchError:  # It has just been removed.
+            return None
 
-    return list(filter(None, read_each(Lookup().runs_of(project), row, FOLDER_WITHIN_S).values()))
+    known = Lookup().runs_of(project)
+    rows = read_each_apart(known, row, FOLDER_WITHIN_S)
+    if unread := [str(run) for run in known if run not in rows]:
+        say(f"warning: cannot read {words.listed(unread)}. Check that its file system answers")
+    return list(filter(None, rows.values()))
 
 
 def _parse_age(age: str) -> float:

@@ -109,7 +109,8 @@ def _others(survey: Survey, nodes: list[Watched], unwatched: list[JobRow]) -> li
     watchers = {node.now.job.watcher for node in nodes}
     pids = {row.pid for row in unwatched} | {node.now.job.pid for node in nodes if node.state != "ended"}
     others = [job for job in survey.jobs if job.cwd in folders and job.pid not in pids]
-    return rows_of([job for job in others if Found(None, job).watcher not in watchers], survey.table)
+    others = [job for job in others if Found(None, job).watcher not in watchers]
+    return rows_of(others, survey.table, asks_nvml=False)
 
 
 def _as_text(shown: list[tuple[Path, list[Watched]]], unwatched: list[JobRow], others: list[JobRow]) -> str:

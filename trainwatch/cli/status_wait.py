@@ -9,7 +9,7 @@ from trainwatch.cli.options import say
 from trainwatch.cli.refreshing import print_json, print_text
 from trainwatch.model.outputs import Waited, WaitEvent
 from trainwatch.report.plain import as_lines
-from trainwatch.sensors.blocking_reads import read_each
+from trainwatch.sensors.blocking_reads import read_each_apart
 from trainwatch.store.incidents import incidents_of
 from trainwatch.watch import status_client
 from trainwatch.watch.jobs.lookup import FOLDER_WITHIN_S, Found, Lookup, NothingFits
@@ -62,10 +62,12 @@ def _live_one(lookup: Lookup, name: str | None) -> Found:
         return found
     run = os.path.realpath(found.run)
     # Another job's folder may hang.
-    paths = read_each([job.run for job in jobs if job.run], os.path.realpath, FOLDER_WITHIN_S)
-    if own := [job for job in jobs if job.run and paths.get(job.run) == run]:
-        return Found(found.run, own[-1])
+    paths = read_each_apart([job.run for job in jobs if job.run], os.path.realpath, FOLDER_WITHIN_S)
     here = [job for job in jobs if name is None and job.cwd == os.path.realpath(".")]
+    if own := [job for job in jobs if job.run and paths.get(job.run) == run]:
+        job, has_neighbours = own[-1], any(other not in own for other in here)
+        note = f"waiting for {job.name} (pid {job.pid}), the latest job here. trainwatch ps lists the others"
+        return Found(found.run, job, note if has_neighbours else "")
     has_ended = all(node.state in ("ended", "dead") for node in status_client.as_last_seen(found.run))
     return lookup.run_or_job(str(lookup.one_of(".", here).pid)) if here and has_ended else found
 

@@ -1,6 +1,8 @@
 """Reads many things of which any may hang, such as a stuck process's command line or a folder on a lost mount."""
 
 import contextlib
+import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
@@ -47,6 +49,41 @@ def read_each(items: Iterable[Item], read: Callable[[Item], Result], stuck_after
     if bugs:
         raise bugs[0]
     return {item: results[item] for item in in_order if item in results}
+
+
+def read_each_apart(items: Iterable[Item], read: Callable[[Item], Result], stuck_after_s: float) -> dict[Item, Result]:
+    """Does the same in a child process, for reads on a file system.
+
+    A thread that waits behind another program's lookup on a lost mount cannot be killed. Its process then never ends,
+    and holds its output open.
+    """
+    if not (items := list(items)):
+        return {}
+    from_child, to_parent = os.pipe()
+    if child := os.fork():
+        os.close(to_parent)
+        with open(from_child, "rb") as pipe:
+            outcome: dict[Item, Result] | Exception = pickle.load(pipe)
+        threading.Thread(target=_reap, args=[child], daemon=True).start()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+    try:
+        for fd in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), fd)
+        try:
+            outcome = read_each(items, read, stuck_after_s)
+        except Exception as error:  # The parent raises it.
+            outcome = error
+        with open(to_parent, "wb") as answer:
+            pickle.dump(outcome, answer)
+    finally:
+        os._exit(0)
+
+
+def _reap(child: int) -> None:
+    with contextlib.suppress(ChildProcessError):  # SIGCHLD may be ignored.
+        os.waitpid(child, 0)
 
 
 def _wait_while_moving(threads: list[threading.Thread], work_left: Callable[[], int], stuck_after_s: float) -> None:

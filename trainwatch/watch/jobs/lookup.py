@@ -16,7 +16,7 @@ from trainwatch.model import words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.scripts import SCRIPT_SUFFIXES
 from trainwatch.sensors import procfs
-from trainwatch.sensors.blocking_reads import read_each
+from trainwatch.sensors.blocking_reads import read_each_apart
 from trainwatch.store.folder import RUNS, is_run, latest_run_in
 from trainwatch.store.known_runs import KnownRun, known_runs
 from trainwatch.watch.jobs.job import Job
@@ -147,7 +147,7 @@ class Lookup:
 
     @cached_property
     def _known(self) -> list[KnownRun]:
-        return read_each([None], lambda _: known_runs(), FOLDER_WITHIN_S).get(None, [])
+        return read_each_apart([None], lambda _: known_runs(), FOLDER_WITHIN_S).get(None, [])
 
     def _earlier_run(self, word: str | None) -> Found | None:
         """Returns the latest run of the one job that fits. It has ended, or runs on another machine."""
@@ -157,7 +157,7 @@ class Lookup:
         for fits in _tests_for(word):
             fitting.append([known for known in self._known if fits(known.cwd, known.scripts, known.folder)])
         for runs in fitting:
-            exists = read_each([known.folder for known in runs], is_run, FOLDER_WITHIN_S)
+            exists = read_each_apart([known.folder for known in runs], is_run, FOLDER_WITHIN_S)
             latest = {(known.cwd, *known.scripts[:1]): known for known in runs if exists.get(known.folder)}
             here = [known for known in latest.values() if known.cwd == procfs.link("self/cwd")]
             newest_first = sorted(here or latest.values(), key=lambda known: -known.unix_time)
@@ -189,7 +189,7 @@ def _found(job: Job) -> Found:
         run = run_as_seen_from_here(job)
         return run if run and is_run(run) else None
 
-    if (run := read_each([None], reach, FOLDER_WITHIN_S).get(None)) is None:
+    if (run := read_each_apart([None], reach, FOLDER_WITHIN_S).get(None)) is None:
         raise TrainwatchError(f"{job.run}, the run of {name}, hangs or is gone", "trainwatch ps still shows the job")
     return Found(run, job)
 

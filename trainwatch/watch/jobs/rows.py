@@ -34,9 +34,9 @@ def all_rows(survey: Survey) -> list[JobRow]:
     return sorted([*rows, *rows_of(living, survey.table)], key=lambda row: (-row.age_s, row.pid))
 
 
-def rows_of(jobs: list[Job], table: ProcessTable) -> list[JobRow]:
+def rows_of(jobs: list[Job], table: ProcessTable, asks_nvml: bool = True) -> list[JobRow]:
     """Returns the rows, with the figures that the watchers last posted."""
-    gpus = _gpus_by_pid() if any(job.members for job in jobs) else {}
+    gpus = _gpus_by_pid() if asks_nvml and any(job.members for job in jobs) else {}
     return [_watched_row(job, table) if job.watchers else _unwatched_row(job, table, gpus) for job in jobs]
 
 

@@ -77,13 +77,14 @@ def await_answers(watchers: Iterable[FoundWatcher], until: float) -> None:
 def run_as_seen_from_here(job: Job) -> Path | None:
     """Returns the run's folder. One that is inside a container is reached through its watcher's root."""
     watcher = job.watchers[0].pid if job.watchers else None
-    if job.run is None or procfs.link(f"{watcher}/ns/mnt") == procfs.link("self/ns/mnt"):
+    # A watcher that has just ended has no mounts.
+    if job.run is None or procfs.link(f"{watcher}/ns/mnt") in ("", procfs.link("self/ns/mnt")):
         return job.run
     inside = Path(f"/proc/{watcher}/root{job.run}")
-    with contextlib.suppress(OSError):
-        if inside.samefile(job.run):
-            return job.run
-    return inside
+    try:
+        return job.run if inside.samefile(job.run) else inside
+    except OSError:
+        return inside if os.path.isdir(inside) else job.run
 
 
 def _open_without_waiting(path: str, _flags: int) -> int:

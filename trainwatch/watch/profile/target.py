@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.snapshot import Snapshot
 from trainwatch.sensors import procfs
-from trainwatch.sensors.blocking_reads import read_each
+from trainwatch.sensors.blocking_reads import read_each_apart
 from trainwatch.store.incidents import incidents_of
 from trainwatch.watch import status_client
 from trainwatch.watch.attach import check_process, job_behind
@@ -48,7 +48,7 @@ def _is_running(run: Path) -> bool:
 def _target_of_job(job: Job) -> Target:
     check_process(job.pid, "profile")
     runs = [job.run] if job.run else []
-    for nodes in read_each(runs, status_client.as_last_seen, FOLDER_WITHIN_S).values():
+    for nodes in read_each_apart(runs, status_client.as_last_seen, FOLDER_WITHIN_S).values():
         for node in nodes:
             if node.now.watcher and node.now.watcher[0] == procfs.this_system() and node.now.job.pid == job.pid:
                 return Target(job.pid, _ranks_in(node.now))
