@@ -9,6 +9,7 @@ from trainwatch.detectors.stall.classify import client_notice
 from trainwatch.detectors.stall.stack_groups import group_stacks
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis
 from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
+from trainwatch.engine.unseen import unseen
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import records, words
@@ -53,6 +54,7 @@ class Notices:
                 yield from self._missing_probe()
             case records.StackDump():
                 yield from self._stacks_denied(record)
+                yield from self._unseen_at_attach()
                 yield from self._stacks_at_attach()
                 yield from self._why_no_stall()
 
@@ -88,6 +90,11 @@ class Notices:
             if process.fix and process.pid in self._history.processes.live:
                 text = f"no Python stacks ({process.no_stacks}), so a stall will be reported without its line."
                 yield from self._once("stacks denied", f"{text} {process.fix}")
+
+    def _unseen_at_attach(self) -> Iterator[Say]:
+        if self._history.started.mode == "attach" and "client" not in self._said:
+            for topic, text in unseen(self._history).items():
+                yield from self._once(topic, text)
 
     def _stacks_at_attach(self) -> Iterator[ShowPlaces]:
         if self._history.started.mode != "attach" or "places" in self._said:

@@ -1,17 +1,21 @@
 """Summarizes the history as a snapshot, which says what the job is doing now."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 from trainwatch.detectors.context import job_facts, timeline_of
+from trainwatch.ecosystem.checkpoints import step_of
+from trainwatch.engine.activity import is_halted, is_working_without_steps
 from trainwatch.engine.blind_spots import blind_spot
+from trainwatch.engine.unseen import unseen
 from trainwatch.history.gpus import GpuHistory
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
-from trainwatch.history.run_position import run_position
+from trainwatch.history.run_position import run_position, steps_now
 from trainwatch.model import words
 from trainwatch.model.incident import Incident
-from trainwatch.model.snapshot import GpuNow, OpenIncident, ProcessNow, Snapshot, TimeSpent
+from trainwatch.model.snapshot import GpuNow, LastCheckpoint, OpenIncident, ProcessNow, Snapshot, TimeSpent
 from trainwatch.model.step_stats import WAITS_FOR_GPU
 from trainwatch.parse import commands
 from trainwatch.parse.user_code import where
@@ -37,13 +41,13 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
     """Returns the job's current state. The watcher adds what only it knows, such as how the job ended."""
     open_incidents = list(open_incidents)
     position, reached = history.output.losses.shown, run_position(history)
-    timeline = history.timeline
+    timeline, latest = history.timeline, history.output.latest
     # Trainers and loader workers come first, so that they are listed even if there are too many processes.
     processes = sorted(history.processes.live.values(), key=lambda process: history.processes.role(process) == "child")
     step_times = [figures.step_s for figures in timeline.recent if figures.step_s and figures.t >= timeline.unit_since]
     # Under `attach`, the time until the first step that was seen is no start-up.
     start_up_s = (history.training_since or 0.0) if history.started.mode == "run" else 0.0
-    return Snapshot(
+    snapshot = Snapshot(
         job=job_facts(history),
         started_at=history.date(0.0),
         unix_time=history.unix_time,
@@ -58,7 +62,7 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
         blind_spot=blind_spot(history, open_incidents),
         start_up_s=history.training_since,
         quiet_s=round(history.now - history.progress.last_at, 2),
-        memory_bytes=timeline.recent[-1].memory_bytes if timeline.recent else None,
+        memory_bytes=sum(_own_bytes(history, pid) for pid in history.gauges.own_bytes) or None,
         peak_memory_bytes=timeline.peak_memory_bytes or None,
         memory_bytes_per_minute=_memory_trend(history),
         free_memory_bytes=history.gauges.headrooms[-1][1].room_bytes if history.gauges.headrooms else None,
@@ -76,7 +80,55 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
         timeline=timeline_of(history),
         watcher=history.started.watcher,
         sample_interval_s=history.settings.sample_interval_s,
+        learning_rate=latest.learning_rate,
+        gradient_norm=words.json_number(latest.gradient_norm),
+        validation={name: _as_json(value) for name, value in latest.validation.items()},
+        last_checkpoint=_last_checkpoint(history),
+        is_working=is_working_without_steps(history, open_incidents),
+        unseen=list(unseen(history).values()),
     )
+    _add_forecast(snapshot, history, open_incidents)
+    return snapshot
+
+
+def _add_forecast(snapshot: Snapshot, history: History, open_incidents: Sequence[Incident]) -> None:
+    steps = steps_now(history)
+    step_s = snapshot.step_s if snapshot.step_unit == "step" and steps.step is not None else None
+    forecast = history.output.outlook.forecast(history.now, steps, step_s)
+    if forecast.step is not None:
+        snapshot.step = forecast.step
+    if forecast.step_s and not step_s:
+        snapshot.step_s, snapshot.mean_step_s, snapshot.step_unit = forecast.step_s, None, "step"
+    if snapshot.epoch is None:
+        snapshot.epoch = forecast.epoch
+    snapshot.total_steps, snapshot.total_epochs = forecast.total_steps, forecast.total_epochs
+    snapshot.share_done = _rounded(forecast.share_done, 4)
+    snapshot.epoch_step, snapshot.epoch_steps, snapshot.bar = forecast.epoch_step, forecast.epoch_steps, forecast.bar
+    if not is_halted(history, open_incidents):
+        snapshot.remaining_s = _rounded(forecast.remaining_s, 1)
+        snapshot.epoch_remaining_s = _rounded(forecast.epoch_remaining_s, 1)
+    elif snapshot.bar:
+        snapshot.bar.remaining_s = None
+
+
+def _rounded(value: float | None, places: int) -> float | None:
+    return None if value is None else round(value, places)
+
+
+def _as_json(value: float) -> float | str:
+    return value if math.isfinite(value) else str(value)
+
+
+def _last_checkpoint(history: History) -> LastCheckpoint | None:
+    saved = history.last_checkpoint.saved
+    if saved is None:
+        return None
+    return LastCheckpoint(saved.path, round(max(0.0, history.unix_time - saved.written_at), 1), step_of(saved.path))
+
+
+def _own_bytes(history: History, pid: int) -> int:
+    """A fork that has freed what it began with would seem to hold less than nothing."""
+    return max(0, history.gauges.own_bytes.get(pid, 0))
 
 
 def _gpu_now(history: GpuHistory) -> GpuNow:
@@ -96,7 +148,8 @@ def _process_now(history: History, process: Process) -> ProcessNow:
         name=commands.script(process.info.command) or process.info.name,
         state=process.usage.state,
         cpu_percent=round(100 * cpu_share, 1),
-        memory_bytes=process.usage.rss_bytes,
+        memory_bytes=_own_bytes(history, process.pid),
+        rss_bytes=process.usage.rss_bytes,
     )
 
 

@@ -1,5 +1,6 @@
 """Keeps the latest learning rate, gradient norm and validation metrics, wherever the job has shown them."""
 
+import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ class LatestValues:
         self._add(validation.metrics_in_scalars(numbers, is_validation=False), _Origin.JOB)
 
     def _set(self, rate: float | None, norm: float | None, origin: _Origin) -> None:
-        if rate is not None and _gives_way(self._rate, origin):
+        if rate is not None and math.isfinite(rate) and _gives_way(self._rate, origin):
             self._rate = _Value("", rate, origin)
         if norm is not None and _gives_way(self._norm, origin):
             self._norm = _Value("", norm, origin)

@@ -57,6 +57,11 @@ class OutputHistory:
         self._last_bar: str | None = None
 
     def feed(self, output: Output) -> None:
+        if output.state:
+            self.latest.read_state(output.state)
+            if output.state.plan:
+                self.outlook.read_plan(output.t, output.source, output.state.plan)
+            return
         if output.source not in self.streams:
             # The user's pattern is written for what the job prints, and not for TensorBoard's scalars.
             self.streams[output.source] = _Stream(MetricReader("" if output.scalars else self._pattern))

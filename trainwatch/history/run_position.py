@@ -33,10 +33,14 @@ def run_position(history: "History") -> RunPosition:
 def steps_now(history: "History") -> StepsNow:
     """Returns the count with which the job's progress bars are compared."""
     counter, losses = history.step_counters.latest_best, history.output.losses.count
-    if _goes_by_the_probe(history):
-        return StepsNow(history.optimizer_steps.total, None, 0, losses)
+    probe = history.optimizer_steps
+    # The probe's counter becomes the best one only at its second reading.
+    if _goes_by_the_probe(history) or (probe.total and counter and not counter.has_kept_advancing(since=probe.at)):
+        return StepsNow(probe.total, None, 0, losses)
     if counter is None or counter.unit != "step":
         return StepsNow(None, "", 0, losses)
+    if not counter.says_training:  # It is only a bar that repeats, as that of an evaluation does too.
+        return StepsNow(None, counter.name, 0, losses)
     return StepsNow(counter.whole_run_step, counter.name, counter.stride, losses)
 
 

@@ -74,6 +74,7 @@ class BarNow(Struct):
     done: float
     total: float
     remaining_s: float | None = None
+    is_percent: bool = False  # It shows only a percentage, so `total` is 100.
 
 
 class Snapshot(Struct, kw_only=True):

@@ -47,6 +47,7 @@ class Extent(NamedTuple):
     left_s: float | None = None  # This is the bar's own estimate.
     is_chore: bool = False  # It counts an evaluation, a download or the like.
     is_within_epoch: bool = False  # It is written in a way that is usual only for the batches of one epoch.
+    is_percent: bool = False
 
     @property
     def names_epochs(self) -> bool:
@@ -107,7 +108,8 @@ def _rich_bar(line: str, reading: Reading | None) -> Extent | None:
     if count := _RICH_COUNT.match(line, start.start()):
         return _drawn(float(count[1]), float(count[2]), description, reading, _seconds(count[3]))
     if share := _RICH_PERCENT.match(line, start.start()):
-        return _drawn(float(share[1]), PERCENT, description, reading, _seconds(share[2]))._replace(is_exact=False)
+        extent = _drawn(float(share[1]), PERCENT, description, reading, _seconds(share[2]))
+        return extent._replace(is_exact=False, is_percent=True)
     return None
 
 

@@ -13,7 +13,7 @@ MAX_NAME_CHARS = 60
 
 _SPLIT = r"(?<![a-z])(?:val|valid|validation|validating|eval|evaluation|evaluating|dev|test|testing)(?![a-z])"
 _NAMES_A_SPLIT = re.compile(_SPLIT)
-_PHASE = re.compile(rf"(?<![/_-])(?:({_SPLIT})|(?<![a-z])(?:train|training)(?![a-z]))(?![/_-]|\.py)")
+_PHASE = re.compile(rf"(?<![/_-])(?:({_SPLIT})|(?<![a-z])(?:train|training)(?![a-z]))(?![/-]|_(?!\d+'s)|\.py)")
 _METRIC = re.compile(
     r"(?:loss|(?<![a-z])(?:acc|accuracy|ppl|perplexity|bp[bc]|nll|err|error|score|f1|auc|auroc|aucpr|m?ap|m?iou|dice"
     r"|r?mse|mae|mape|l[12]|r2|bleu|rouge\w*|[wc]er|prec|precision|recall|top|reward|psnr|ssim|fid|em|ndcg|mrr))"

@@ -51,17 +51,6 @@ def _note_lightning(loop):
     _reporter.note_plan(done, total, unit, fit.epoch_progress.current.processed, epochs)
 
 
-def follow_lightning_metrics(logger_connector):
-    # type: (Any) -> None
-    """Reads what goes to the progress bar. The rich one draws nothing in a file, and wraps it on a terminal."""
-
-    def note(_, connector):
-        # type: (Any, Any) -> None
-        _reporter.note_validation(connector._progress_bar_metrics)
-
-    _hooks.after(logger_connector._LoggerConnector, "on_epoch_end", note)
-
-
 def follow_lightning_csv(csv_logs):
     # type: (Any) -> None
     """Reads the default logger, which opens its file too briefly to be found."""

@@ -20,6 +20,7 @@ def training_facts(now: Snapshot) -> dict[str, str]:
     facts = {
         "Progress": progress(now),
         "Time left": _time_left(now, "{}", "{} in this epoch"),
+        "Progress bar": bar(now),
         "Loss": number(now.loss),
         "Learning rate": number(now.learning_rate),
         "Gradient norm": number(now.gradient_norm),
@@ -30,13 +31,12 @@ def training_facts(now: Snapshot) -> dict[str, str]:
 
 
 def steps(now: Snapshot) -> str:
-    """Returns "58 of 300 (19%)", or "58" where the total is not known."""
+    """Returns "58 of 300 (19%)". Without a total in steps that is "58 (19%)" or "58"."""
     if now.step is None:
         return ""
-    if not now.total_steps:
-        return number(now.step)
-    # Rounding up would show 100% before the end.
-    return f"{number(now.step)} of {number(now.total_steps)} ({math.floor(100 * now.step / now.total_steps)}%)"
+    if now.total_steps:
+        return f"{number(now.step)} of {number(now.total_steps)} ({_percent(now.step / now.total_steps)})"
+    return number(now.step) if now.share_done is None else f"{number(now.step)} ({_percent(now.share_done)})"
 
 
 def epochs(now: Snapshot) -> str:
@@ -51,22 +51,39 @@ def progress(now: Snapshot) -> str:
     phrases = [f"{name} {text}" for name, text in (("step", steps(now)), ("epoch", epochs(now))) if text]
     if now.epoch_step is not None and now.epoch_steps and not now.total_steps:
         phrases.append(f"{number(now.epoch_step)} of {number(now.epoch_steps)} in this epoch")
+    if now.step is None and now.share_done:
+        phrases.append(f"{_percent(now.share_done)} done")
     return ", ".join(phrases)
+
+
+def bar(now: Snapshot) -> str:
+    """Returns a bar that `progress` does not cover, such as "Validation: 12 of 40, 9 s left"."""
+    shown = now.bar
+    if shown is None:
+        return ""
+    count = f"{number(shown.done)}%" if shown.is_percent else f"{number(shown.done)} of {number(shown.total)}"
+    left = "" if shown.remaining_s is None or now.ending else f", {countdown(shown.remaining_s)} left"
+    return f"{shown.name}: {count}{left}" if shown.name else f"{count}{left}"
 
 
 def time_left(now: Snapshot) -> str:
     """Returns "3 min 51 s left", or "40 s left in this epoch" where the number of epochs is not known."""
-    return _time_left(now, "{} left", "{} left in this epoch")
+    of_training = _time_left(now, "{} left", "{} left in this epoch")
+    if of_training or now.ending or now.bar is None or now.bar.remaining_s is None:
+        return of_training
+    return f"{countdown(now.bar.remaining_s)} left in its bar"
 
 
 def activity(now: Snapshot) -> str:
-    """Returns "at work" or "no progress for 16 s" while no steps are seen, and nothing while they are."""
+    """Returns "at work", "no step for 16 s" or, in a stall, "no progress for 75 s". It is empty while steps come."""
     if now.ending:
         return ""
     if now.is_working:
         return "at work"
+    if any(incident.kind == "stall" for incident in now.open_incidents):
+        return f"no progress for {words.duration(now.quiet_s)}"
     is_paused = now.quiet_s >= max(MIN_PAUSE_S, MIN_PAUSE_STEPS * (now.step_s or 0.0))
-    return f"no progress for {words.duration(now.quiet_s)}" if is_paused else ""
+    return f"no step for {words.duration(now.quiet_s)}" if is_paused and now.step is not None else ""
 
 
 def validation(now: Snapshot) -> str:
@@ -107,6 +124,11 @@ def countdown(seconds: float) -> str:
     if whole_s < words.DAY_S:
         return f"{whole_s // words.HOUR_S} h {whole_s % words.HOUR_S // words.MINUTE_S} min"
     return f"{words.count(whole_s // words.DAY_S, 'day')} {whole_s % words.DAY_S // words.HOUR_S} h"
+
+
+def _percent(share: float) -> str:
+    """Rounds down, so that 100% is not shown before the end."""
+    return f"{math.floor(round(100 * share, 6))}%"
 
 
 def _time_left(now: Snapshot, of_the_run: str, of_the_epoch: str) -> str:

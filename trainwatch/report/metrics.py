@@ -71,6 +71,16 @@ def _gauges(now: Snapshot) -> Iterator[_Gauge]:
     yield _Gauge("updated_timestamp_seconds", "Unix time at which these metrics were sampled.", now.unix_time)
     yield _Gauge("restarts", "Number of times that trainwatch has restarted the job.", now.restarts)
     yield _Gauge("step", "Latest training step.", now.step)
+    yield _Gauge("planned_steps", "Step at which the run will end.", now.total_steps)
+    yield _Gauge("done_ratio", "Share of the run that is done, from 0 to 1.", now.share_done)
+    yield _Gauge("remaining_seconds", "Estimated time until the run ends.", now.remaining_s)
+    yield _Gauge("learning_rate", "Latest learning rate.", now.learning_rate)
+    yield _Gauge("gradient_norm", "Latest gradient norm.", now.gradient_norm)
+    for name, value in now.validation.items():
+        yield _Gauge("validation", "Latest value of each validation metric.", value, {"metric": name})
+    if saved := now.last_checkpoint:
+        written_at = now.unix_time - saved.age_s
+        yield _Gauge("checkpoint_timestamp_seconds", "Unix time at which the last checkpoint was written.", written_at)
     yield _Gauge("loss", "Latest training loss.", now.loss)
     yield _Gauge("step_duration_seconds", "Recent step time.", now.step_s)
     yield _Gauge("since_progress_seconds", "Time since the job last made progress.", now.quiet_s)

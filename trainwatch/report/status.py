@@ -1,15 +1,18 @@
 """Renders what a job is doing now, for `trainwatch status`."""
 
 import shlex
+import textwrap
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from trainwatch.model import words
 from trainwatch.model.incident import ThreadStack
 from trainwatch.model.kinds import ADVICE_KINDS
+from trainwatch.model.outputs import WatcherState
 from trainwatch.model.snapshot import GpuNow, ProcessNow, Snapshot
-from trainwatch.report import sections, time_split
-from trainwatch.report.document import position
+from trainwatch.report import glance, sections, time_split
 from trainwatch.report.plain import as_blocks
 from trainwatch.report.table import labelled_table, table
 
@@ -17,14 +20,11 @@ from trainwatch.report.table import labelled_table, table
 NODES_IN_FULL = 4
 NODES_LISTED = 32
 PROCESSES_LISTED = 24
+TEXT_COLUMNS = 100
 # Memory is called stable while it changes by less than this fraction per minute.
 STABLE_MEMORY_FRACTION = 0.001
-# A pause is shown only once it is longer than both of these, so that the gap between two steps is not.
-MIN_PAUSE_S = 10.0
-MIN_PAUSE_STEPS = 3
 
-# A "silent" job may be running, but its watcher did not answer. The watcher of a "dead" one exited before the job did.
-State = Literal["running", "restarting", "ended", "silent", "dead"]
+State = WatcherState
 
 
 class Watched(NamedTuple):
@@ -39,10 +39,12 @@ def render(nodes: Sequence[Watched]) -> str:
     blocks = [_open_incidents(snapshots)]
     if len(nodes) <= NODES_IN_FULL:
         for node in nodes:
-            blocks.append([_title(node), *labelled_table(_facts(node.now)), *_processes(node.now)])
+            now = _current(node)
+            blocks.append([_title(node), *labelled_table(_facts(now)), *_processes(now)])
             blocks.append(sections.time_split_lines(node.now))
     else:
         blocks.append(_line_per_node(nodes))
+    blocks.append(_unseen(snapshots))
     blocks.append(sections.stack_lines(_merged_stacks(snapshots)))
     return as_blocks(blocks)
 
@@ -72,6 +74,32 @@ def _open_incidents(snapshots: Sequence[Snapshot]) -> list[str]:
     return ["No open faults, and this advice:", *advice] if advice else ["No open incidents."]
 
 
+def _current(node: Watched) -> Snapshot:
+    """The snapshot of a watcher that is gone or silent says nothing of what the job does now."""
+    now = node.now
+    if node.state == "running":
+        return now
+    bar = now.bar and replace(now.bar, remaining_s=None)
+    return replace(now, remaining_s=None, epoch_remaining_s=None, bar=bar, is_working=False)
+
+
+def _unseen(snapshots: Sequence[Snapshot]) -> list[str]:
+    texts = dict.fromkeys(text for snapshot in snapshots if not snapshot.ending for text in snapshot.unseen)
+    lines = [
+        line
+        for text in texts
+        for line in textwrap.wrap(
+            f"{text[0].upper()}{text[1:]}.",
+            TEXT_COLUMNS,
+            initial_indent="  - ",
+            subsequent_indent="    ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    ]
+    return ["What trainwatch cannot see", *lines] if lines else []
+
+
 def _has_open_fault(now: Snapshot) -> bool:
     return any(incident.kind not in ADVICE_KINDS for incident in now.open_incidents)
 
@@ -92,12 +120,11 @@ def _title(node: Watched) -> str:
 
 
 def _facts(now: Snapshot) -> dict[str, str]:
-    facts = {
-        "Command": shlex.join(now.job.command),
-        "Progress": position(now) or "no step yet",
-        "Step time": _joined(sections.step_time(now), _pause(now)),
-        "Memory": _memory(now),
-    }
+    facts = {"Command": shlex.join(now.job.command), "Progress": "", "Time left": "", "Progress bar": ""}
+    facts |= {"Step time": sections.step_time(now), **glance.training_facts(now)}
+    facts["Progress"] = _joined(glance.progress(now) or "no step seen", glance.activity(now))
+    if now.memory_bytes:
+        facts["Memory"] = _joined(f"{glance.memory(now)} {glance.MEMORY_MEANING}", ", ".join(_memory_outlook(now)))
     for number, gpu in enumerate(now.gpus):
         facts[f"GPU {number}" if len(now.gpus) > 1 else "GPU"] = _gpu(gpu)
     facts["Sensors"] = sections.failing_sensors(now)
@@ -106,7 +133,7 @@ def _facts(now: Snapshot) -> dict[str, str]:
 
 def _line_per_node(nodes: Sequence[Watched]) -> list[str]:
     unhealthy_first = sorted(nodes, key=lambda node: (node.state == "running", not _has_open_fault(node.now)))
-    lines = [f"{_title(node)}: {_in_one_line(node.now)}" for node in unhealthy_first[:NODES_LISTED]]
+    lines = [f"{_title(node)}: {_in_one_line(_current(node))}" for node in unhealthy_first[:NODES_LISTED]]
     if len(nodes) > NODES_LISTED:
         lines.append(f"and {len(nodes) - NODES_LISTED} more")
     return lines
@@ -116,29 +143,26 @@ def _in_one_line(now: Snapshot) -> str:
     percents = [gpu.busy_percent for gpu in now.gpus if gpu.busy_percent is not None]
     utilization = f"GPU utilization {min(percents):.0f}-{max(percents):.0f}%" if percents else ""
     failing = f"failing sensors: {', '.join(now.failing_sensors)}" if now.failing_sensors else ""
-    return _joined(position(now), sections.step_time(now), time_split.in_brief(now), _memory(now), utilization, failing)
+    loss = "" if now.loss is None else f"loss {glance.number(now.loss)}"
+    training = (glance.progress(now), glance.activity(now), glance.time_left(now), loss, sections.step_time(now))
+    return _joined(*training, time_split.in_brief(now), _memory(now), utilization, failing)
 
 
 def _joined(*phrases: str) -> str:
     return "; ".join(phrase for phrase in phrases if phrase)
 
 
-def _pause(now: Snapshot) -> str:
-    shown_from_s = max(MIN_PAUSE_S, MIN_PAUSE_STEPS * (now.step_s or 0.0))
-    if now.ending or now.quiet_s < shown_from_s:
-        return ""
-    return f"no progress for {words.duration(now.quiet_s)}"
-
-
 def _memory(now: Snapshot) -> str:
-    if not now.memory_bytes:
-        return ""
-    phrases = [words.size(now.memory_bytes)]
-    if now.memory_bytes_per_minute is not None and not now.ending:
+    return ", ".join([glance.memory(now), *_memory_outlook(now)]) if now.memory_bytes else ""
+
+
+def _memory_outlook(now: Snapshot) -> list[str]:
+    phrases = []
+    if now.memory_bytes and now.memory_bytes_per_minute is not None and not now.ending:
         phrases.append(_memory_trend(now.memory_bytes, now.memory_bytes_per_minute))
     if now.free_memory_bytes is not None:
         phrases.append(f"{words.size(now.free_memory_bytes)} free")
-    return ", ".join(phrases)
+    return phrases
 
 
 def _memory_trend(memory_bytes: int, bytes_per_minute: float) -> str:
@@ -165,10 +189,11 @@ def _processes(now: Snapshot) -> list[str]:
     if now.ending or not now.processes:
         return []
     listed = now.processes[:PROCESSES_LISTED]
-    rows = [("PID", "CPU", "RSS", "STATE", "ROLE"), *map(_process_row, listed)]
+    rows = [("PID", "CPU", "MEMORY", "STATE", "ROLE"), *map(_process_row, listed)]
     lines = table(rows, right_aligned=(0, 1, 2))
     if now.process_count > len(listed):
-        lines.append(f"and {now.process_count - len(listed)} more")
+        rest_bytes = max(0, (now.memory_bytes or 0) - sum(process.memory_bytes for process in listed))
+        lines.append(f"and {now.process_count - len(listed)} more, with {words.size(rest_bytes)}")
     return [f"  {line}" for line in lines]
 
 

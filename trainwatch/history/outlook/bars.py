@@ -1,6 +1,7 @@
 """Follows one progress bar, or one counter with a total. It may start over, and each pass is a lap."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 
 from trainwatch.history.outlook.pace import Pace
 from trainwatch.history.outlook.step_ratio import Mark
@@ -15,6 +16,7 @@ LONG_LAP = 20
 @dataclass(eq=False)
 class Bar:
     extent: Extent
+    pace: Pace
     order: int  # Bars are numbered as they appear.
     at: float  # It last advanced then, or appeared.
     began_at: float
@@ -27,11 +29,12 @@ class Bar:
     made: float = 0.0  # It has advanced this far since it appeared, over all laps.
     has_loss: bool = False
     has_run_beside_steps: bool = False
+    samples_beside_steps: int = 0  # These are of its current lap.
     spans_epochs: bool = False
-    pace: Pace = field(default_factory=Pace)
     first_mark: Mark | None = None  # A mark's count is `made`.
     last_mark: Mark | None = None
     most_steps_between_marks: float = 0.0
+    least_lead: float = -math.inf  # `made` is at least this far ahead of the run's step.
     sampled_made: float | None = None
     lap_if_midway: int | None = None  # It was in the middle of this lap at the last sample.
     _advances_past_epoch: int | None = None

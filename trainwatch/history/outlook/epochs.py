@@ -14,12 +14,12 @@ _SAYS_IT_IS_OVER = re.compile(r"(?i)complete|finished|\bdone|\bend|\btook\b")
 
 
 class Epochs:
-    def __init__(self) -> None:
+    def __init__(self, lag_s: float) -> None:
         self.number: float | None = None
         self.changed_at = 0.0  # `completed` last changed then.
         self.changes = 0
         self.is_fractional = False  # The job prints `epoch 0.77`, and so its steps count on through the epochs.
-        self.pace = Pace()
+        self.pace = Pace(lag_s)
         self._printed_total: int | None = None
         self._is_from_zero = self._total_is_last = False
         self._is_over = False  # The job has summed up epoch `number`.

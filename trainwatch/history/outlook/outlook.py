@@ -21,10 +21,12 @@ BARS_KEPT = 16  # A job shows a few at a time, but each new length is a new bar.
 SAME_SAMPLE_WITHIN_S = 0.2  # stdout and stderr are read one after the other, so their order in a sample is not known.
 # A bar is left behind once the job has made this many times more steps than it ever did between two of its lines.
 LEFT_BEHIND_AFTER_GAPS = 3
-# A bar that is not the training's is shown until it has stood still for this many samples, or of its own units.
-SHOWN_FOR_SAMPLES = 3
-# In an epoch that is shorter than this many samples, a pause cannot be told from the steps.
-SHORT_EPOCH_SAMPLES = 5
+# A bar that is not the training's is shown until it has stood still for this many lags, or of its own units.
+SHOWN_FOR_LAGS = 2
+# In an epoch that is shorter than this many lags, a pause cannot be told from the steps.
+SHORT_EPOCH_LAGS = 3
+# The bar of an evaluation shares one sample with the steps that follow it.
+SAMPLES_BESIDE_STEPS = 2
 
 
 class StepsNow(NamedTuple):
@@ -34,6 +36,9 @@ class StepsNow(NamedTuple):
     printed_by: str | None  # This names the printed counter that gives the step. It is None if the probe counts.
     stride: float  # The step may be this far behind.
     losses: int
+
+    def is_printed_by(self, bar: Bar) -> bool:
+        return bool(bar.counter and self.printed_by and self.printed_by.startswith(f"{bar.counter} "))
 
 
 @dataclass
@@ -63,8 +68,9 @@ class _Rounds(NamedTuple):
 
 
 class Outlook:
-    def __init__(self, sample_s: float) -> None:
-        self._sample_s = sample_s
+    def __init__(self, lag_s: float) -> None:
+        """A line is read up to `lag_s` after it was printed, which is a little more than one sample."""
+        self._lag_s = lag_s
         self._order = itertools.count()
         self._sampled = StepsNow(None, "", 0, 0)
         self.restart()
@@ -72,7 +78,7 @@ class Outlook:
     def restart(self) -> None:
         """Forgets all, because another program of the job has started."""
         self._bars: BoundedDict[tuple[object, ...], Bar] = BoundedDict(BARS_KEPT)
-        self._epochs = Epochs()
+        self._epochs = Epochs(lag_s=self._lag_s)
         self._sampled_epochs: float | None = None
         self._plan: Plan | None = None
         self._rank: int | None = None
@@ -103,7 +109,8 @@ class Outlook:
         extent = Extent(min(plan.done, plan.total), plan.total, plan.unit, is_exact=plan.unit != "timestep")
         bar = self._bars.get(key)
         if bar is None or extent.done < bar.extent.done or extent.total != bar.extent.total:
-            bar = self._bars[key] = Bar(extent, next(self._order), t, t, t, t, is_plan=True)
+            bar = self._bars[key] = self._new_bar(t, extent)
+            bar.is_plan = True
         bar.move(t, extent, None)
         self._bars.move_to_end(key)
         self._plan = plan
@@ -116,22 +123,25 @@ class Outlook:
         """Compares each bar that has moved with the steps that were made in the same time."""
         before, self._sampled = self._sampled, steps
         has_trained = steps.step != before.step if steps.printed_by is None else steps.losses != before.losses
+        is_training_known = any(bar.has_run_beside_steps for bar in self._bars.values())
         for bar in self._bars.values():
             if bar.made == bar.sampled_made:
                 continue
             # The first line of a bar comes before its first step, which may compile for minutes.
             if bar.made or bar.extent.done:
-                bar.pace.add(bar.at, bar.made, excused_until, self._sample_s)
+                bar.pace.add(bar.at, bar.made, excused_until)
             is_same_lap = bar.is_midway and bar.lap_if_midway == bar.laps
-            is_the_step = bool(bar.laps and bar.counter and (steps.printed_by or "").startswith(f"{bar.counter} "))
+            bar.samples_beside_steps = bar.samples_beside_steps + has_trained if is_same_lap else 0
+            is_beside_steps = bar.samples_beside_steps >= SAMPLES_BESIDE_STEPS
+            is_the_step = bar.laps > 0 and steps.is_printed_by(bar) and not is_training_known
             keeps_to_probe = steps.printed_by is None and bar.extent.done > 2 and bar.extent.done == steps.step
-            bar.has_run_beside_steps |= (has_trained and is_same_lap) or is_the_step or keeps_to_probe
+            bar.has_run_beside_steps |= is_beside_steps or is_the_step or keeps_to_probe
             bar.sampled_made, bar.lap_if_midway = bar.made, bar.laps if bar.is_midway else None
             self._mark(bar, before.step or 0.0, (steps.step or 0.0) + steps.stride)
         completed = self._epochs.completed
         if completed is not None and completed != self._sampled_epochs:
             self._sampled_epochs = completed
-            self._epochs.pace.add(self._epochs.changed_at, completed, excused_until, self._sample_s)
+            self._epochs.pace.add(self._epochs.changed_at, completed, excused_until)
 
     def forecast(self, now: float, steps: StepsNow, step_s: float | None) -> Forecast:
         """`step_s` is the time of one of those steps. It stands in until the bar itself has been timed."""
@@ -163,18 +173,23 @@ class Outlook:
             del self._bars[bare_key]  # It is this bar, which was drawn before it had its description.
         bar = self._bars.get(key)
         if bar is None:
-            bar = self._bars[key] = Bar(extent, next(self._order), t, t, t, t, epoch=epoch)
+            bar = self._bars[key] = self._new_bar(t, extent)
+            bar.epoch = epoch
         self._bars.move_to_end(key)
         bar.move(t, extent, epoch)
         if reading:
             bar.has_loss |= reading.loss is not None
             bar.counter = reading.counter if reading.step == extent.done else ""
 
+    def _new_bar(self, t: float, extent: Extent) -> Bar:
+        return Bar(extent, Pace(self._lag_s), next(self._order), at=t, began_at=t, lap_began_at=t, read_at=t)
+
     @staticmethod
     def _mark(bar: Bar, earliest_step: float, latest_step: float) -> None:
         if bar.last_mark:
             bar.most_steps_between_marks = max(bar.most_steps_between_marks, latest_step - bar.last_mark.earliest_step)
         bar.last_mark = Mark(bar.made, min(earliest_step, latest_step), latest_step)
+        bar.least_lead = max(bar.least_lead, bar.made - latest_step)
         # A bar may wait at its first value while the job skips the batches of the run that it resumes.
         if bar.first_mark is None or not bar.first_mark.latest_step:
             bar.first_mark = bar.last_mark
@@ -185,7 +200,7 @@ class Outlook:
         return steps.step - bar.last_mark.latest_step > LEFT_BEHIND_AFTER_GAPS * bar.most_steps_between_marks
 
     def _is_moving(self, bar: Bar, now: float) -> bool:
-        return now - bar.at <= SHOWN_FOR_SAMPLES * max(self._sample_s, bar.pace.unit_s or 0.0)
+        return now - bar.at <= SHOWN_FOR_LAGS * max(self._lag_s, bar.pace.unit_s or 0.0)
 
     def _by_bar(self, forecast: Forecast, bar: Bar, now: float, steps: StepsNow) -> None:
         extent, bars = bar.extent, self._bars.values()
@@ -198,7 +213,7 @@ class Outlook:
             case scope.Scope.RUN:
                 forecast.remaining_s = self._time_of_lap(bar, now, with_pauses=True)
                 self._count_in_steps(forecast, bar, extent.done, 1, steps)
-                if forecast.total_steps is None:
+                if forecast.total_steps is None and not extent.is_percent:
                     forecast.bar = BarNow(extent.name, extent.done, extent.total)
             case scope.Scope.EPOCH:
                 self._by_laps(forecast, bar, now, steps)
@@ -219,7 +234,7 @@ class Outlook:
         done = min(total, rounds.completed * extent.total + (extent.done if is_current else 0.0))
         self._count_in_steps(forecast, bar, done, rounds.total, steps)
         lap_s = rounds.pace.unit_s
-        if lap_s is not None and lap_s < SHORT_EPOCH_SAMPLES * self._sample_s:
+        if lap_s is not None and lap_s < SHORT_EPOCH_LAGS * self._lag_s:
             forecast.remaining_s = rounds.pace.time_for(rounds.total - rounds.completed, now, with_pauses=True)
         else:
             forecast.remaining_s = bar.pace.time_for(total - done, now, with_pauses=True)
@@ -243,7 +258,7 @@ class Outlook:
         if not bar.extent.is_exact:
             return
         is_only_count = steps.printed_by is not None and steps.step is None
-        if is_only_count or (bar.counter and (steps.printed_by or "").startswith(f"{bar.counter} ")):
+        if is_only_count or steps.is_printed_by(bar):
             forecast.step, forecast.step_s, forecast.total_steps = done, bar.pace.unit_s, laps * lap
         elif conversion := self._conversion(bar, done):
             step = (steps.step or 0.0) + conversion.resumed_steps
@@ -260,7 +275,12 @@ class Outlook:
     def _conversion(bar: Bar, done: float) -> Conversion | None:
         if bar.first_mark is None or bar.last_mark is None:
             return None
-        return conversion_of(bar.first_mark, bar.last_mark, bar.extent.total, origin=done - bar.made)
+        origin = done - bar.made
+        conversion = conversion_of(bar.first_mark, bar.last_mark, bar.extent.total, origin)
+        if conversion and conversion.resumed_steps and conversion.steps_in_lap == bar.extent.total:
+            # Each line is read a few steps late. The one that was read soonest tells best where the job resumed.
+            return conversion._replace(resumed_steps=origin + bar.least_lead)
+        return conversion
 
     def _by_epochs(self, forecast: Forecast, now: float) -> None:
         completed, total = self._epochs.completed, self._epochs.total
@@ -279,8 +299,8 @@ class Outlook:
             forecast.remaining_s = eta_s - (now - printed_at)
 
     def _bar_now(self, bar: Bar, now: float) -> BarNow:
-        left_s = self._time_of_lap(bar, now)
-        return BarNow(bar.extent.name, bar.extent.done, bar.extent.total, None if left_s is None else round(left_s, 1))
+        extent, left_s = bar.extent, self._time_of_lap(bar, now)
+        return BarNow(extent.name, extent.done, extent.total, left_s and round(left_s, 1), extent.is_percent)
 
     @staticmethod
     def _time_of_lap(bar: Bar, now: float, with_pauses: bool = False) -> float | None:
