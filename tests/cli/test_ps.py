@@ -109,15 +109,20 @@ def test_real_torchrun_with_loader_workers_is_one_job_that_attach_finds_by_its_s
     source = "import torch\nbatches = iter(torch.utils.data.DataLoader(range(9), num_workers=1))" + WAITS
     write(lab, "train.py", source)
     launcher = lab.start(["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "train.py"])
-    ready_pids(lab, 2)
+    rank, _ = ready_pids(lab, 2)
     (job,) = listed(cli)
     assert (job["pid"], job["script"], job["library"], job["state"]) == (launcher.pid, "train.py", "torch", "unwatched")
     assert 0.5 < job["memory_bytes"] / sum(each.memory_full_info().pss for each in lab.processes()) < 1.5
     assert f"To watch train.py: trainwatch attach {launcher.pid}\n" in cli("ps").stdout
     watcher = lab.start([*TRAINWATCH, "attach", str(lab.folder / "train.py")])
     wait_until(lambda: [(job["pid"], job["state"]) for job in listed(cli)] == [(launcher.pid, "watched")])
+    assert json.loads(cli("report", "--format", "json", rank).stdout)["summaries"][0]["job"]["pid"] == launcher.pid
     watcher.terminate()
     wait_until(lambda: names(cli) == [("train.py", "unwatched")])
+    # A rank's pid means that rank alone, as it always has.
+    lab.start([*TRAINWATCH, "attach", str(rank)])
+    lab.wait_for(f"watching train.py (pid {rank})")
+    assert f"To watch all of it: trainwatch attach {launcher.pid}" in lab.read("err.log")
 
 
 def test_tools_that_load_a_framework_and_scripts_that_load_none_are_no_jobs(lab, cli):
