@@ -44,6 +44,7 @@ def test_a_watched_job_is_found_from_any_folder_with_its_figures_and_incidents(l
     assert (job["script"], job["folder"], job["run"]) == ("train.py", f"{tmp_path}/project", f"{tmp_path}/far/away")
     assert (job["state"], job["loss"], job["gpus"], job["attach"]) == ("watched", 0.5, [], None)
     wait_until(lambda: listed(cli)[0]["step"] > job["step"] and listed(cli)[0]["memory_bytes"])
+    wait_until(lambda: (row := listed(cli)[0])["total_steps"] == 100000 and row["remaining_s"], lambda: listed(cli))
     (tmp_path / "project/spoil").touch()
     wait_until(lambda: listed(cli)[0]["open_incidents"])
     assert f"LOSS  train.py (pid {job['pid']}): The loss" in cli("ps").stdout
