@@ -2,6 +2,7 @@
 
 import re
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
@@ -129,3 +130,13 @@ def test_the_many_packages_that_a_framework_loads_are_folded(tmp_path, shown, ex
 )
 def test_the_job_is_named_after_its_script(command, name):
     assert job_name(JobFacts(command)) == name
+
+
+@pytest.mark.parametrize("extension", ["txt", "md", "html"])
+def test_a_healthy_report_has_what_the_job_has_shown_and_one_figure_for_memory(tmp_path, shown, extension):
+    now = replace(ENDED, ending=None, step=58, total_steps=300, remaining_s=231, learning_rate=3e-4, gradient_norm=1.25)
+    now = replace(now, validation={"accuracy": 0.87}, memory_bytes=500_000_000, peak_memory_bytes=664_000_000)
+    now = msgspec.convert(msgspec.to_builtins(now) | {"last_checkpoint": {"path": "out/50.pt", "age_s": 20}}, Snapshot)
+    text = shown(extension, store(tmp_path / "7", [now]))
+    phrases = ["58 of 300 (19%)", "3 min 51 s", "0.0003", "1.25", "accuracy 0.87", "out/50.pt, 20 s ago"]
+    assert ([phrase for phrase in phrases if phrase not in text], re.findall(r"\d+ MB", text)) == ([], ["664 MB"])
