@@ -118,13 +118,16 @@ def test_a_bare_bar_is_of_one_epoch_if_the_source_has_it_inside_a_loop():
     def totals(*headers):
         job = PrintingJob()
         code = Code("step()", tuple(Loop(number, 9, header) for number, header in enumerate(headers)))
-        job.engine.history.output.outlook.saw_stack([Frame("/job/train.py", "main", 5, code)])
-        for _ in job.bar(400):
+        for done in job.bar(400):
             job.step()
+            if done == 50:
+                job.engine.history.output.outlook.saw_stack([Frame("/job/train.py", "main", 5, code)])
+                job.snapshots.clear()
         return job.claimed("total_steps"), job.claimed("epoch_steps")
 
     assert totals("for epoch in range(9):", "for x, y in tqdm(loader):") == (set(), {400})
     assert totals("for step in trange(400):", "for part in parts:") == ({400}, set())
+    assert totals("for step in trange(400):", "for batch in tqdm(held_out):") == ({400}, set())
 
 
 @with_and_without_probe

@@ -9,7 +9,7 @@ from trainwatch.model.training_state import TrainingState
 
 def after(*lines):
     job = PrintingJob()
-    for _ in range(30):
+    for _ in range(50):
         job.step()
     for line in lines:
         job.print(line)
@@ -83,6 +83,7 @@ def test_a_rate_on_its_own_line_counts_only_during_the_training():
     job.wait(2)
     assert job.now.learning_rate is None
     assert after("|    learning_rate        | 0.0003      |").now.learning_rate == 0.0003
+    assert after("POLY_LR_POWER: 0.9", "ignoring lr0=0.01", "min lr 0.1", "max_grad_norm: 1").now.learning_rate is None
 
 
 def test_many_metrics_are_bounded_and_keep_the_first():

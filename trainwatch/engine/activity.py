@@ -27,7 +27,9 @@ def is_working_without_steps(history: History, open_incidents: Sequence[Incident
     motion_s = MOTION_LASTS_SHARE_OF_LIMIT * stall_rule.permanent_limit_s(history)
     has_moved = progress.moved_at > (progress.stepped_at or 0.0) and now - progress.moved_at <= motion_s
     busiest = max((process.cpu_share(since=now - recent_s) for process in history.processes.live.values()), default=0)
-    return has_counted or has_moved or busiest >= BUSY_FROM_CORES
+    # What a job writes where it cannot be read may well be its steps.
+    prints_unread = history.last_checkpoint.is_job_writing and not history.output.last_lines
+    return has_counted or has_moved or prints_unread or busiest >= BUSY_FROM_CORES
 
 
 def is_halted(history: History, open_incidents: Sequence[Incident]) -> bool:

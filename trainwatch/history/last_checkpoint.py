@@ -25,6 +25,7 @@ class LastCheckpoint:
     def __init__(self) -> None:
         self.saved: SavedCheckpoint | None = None
         self.written_at = 0.0  # The job last wrote enough for a checkpoint at this unix time.
+        self.is_job_writing = False  # It wrote something between the last two readings, if only a line.
         self._writes: deque[_Write] = deque(maxlen=WRITES_KEPT)
         self._written: dict[int, int] = {}
         self._first_read_at: float | None = None
@@ -35,6 +36,7 @@ class LastCheckpoint:
         if not written:
             return
         size_bytes = sum(max(0, total - self._written.get(pid, 0)) for pid, total in written.items())
+        self.is_job_writing = self._read_at is not None and size_bytes > 0
         if self._read_at is None:
             self._first_read_at = unix_time
         elif size_bytes >= SMALLEST_CHECKPOINT_BYTES:

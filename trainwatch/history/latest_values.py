@@ -54,7 +54,7 @@ class LatestValues:
     def read_line(self, reading: Reading | None, line: str, notation: Notation, is_training: bool) -> None:
         """Before the training, a rate on a line of its own is a setting, which a schedule may never reach."""
         text = reading.spelled_out if reading and reading.spelled_out else line.lower()
-        if reading and reading.training:
+        if reading and reading.training and (is_training or reading.loss is not None):
             self._set(reading.learning_rate, reading.gradient_norm, _Origin.JOB)
         elif is_training and ("lr" in text or "rate" in text or "norm" in text):
             self._set(*optimizer_values_in(text, notation), _Origin.JOB)

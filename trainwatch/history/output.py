@@ -77,7 +77,7 @@ class OutputHistory:
             self._add_reading(output, reading, line)
             if self._is_live and not is_in_traceback:  # The scan of a log has no snapshot to show these in.
                 self.outlook.read(output.t, output.source, reading, line)
-                self.latest.read_line(reading, line, stream.metrics.notation, self._progress.training)
+                self.latest.read_line(reading, line, stream.metrics.notation, self._step_counters.best is not None)
                 self.named_paths.read(line)
             if not output.scalars:
                 self._add_printed_line(output, stream, reading, line)

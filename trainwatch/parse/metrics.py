@@ -34,6 +34,9 @@ _NUMBER = re.compile(
 )
 _LOSS_AT = re.compile(r"(loss) (?:at|after|in|for|@) (step|iter\w*|batch|epoch) #?([\d,/]+)(?: ?[:=]| is| was)")
 _NAMED_AFTER = re.compile(r"(?<![\w.])(\d+)(epoch|batch)(?=:)")
+_VALUE_AFTER_NAME = r"""(?: to| is)?['"]?[ :=|\[]+(\d[\d.]*(?:e[-+]?\d+)?|nan|inf)(?![\w-])"""
+_RATE_ALONE = re.compile(rf"(?<![\w-])(?<!min )(?<!max )(?:lr|learning[ _]rate){_VALUE_AFTER_NAME}")
+_NORM_ALONE = re.compile(rf"(?<![\w-])(?<!max )grad(?:ient)?[ _]norm{_VALUE_AFTER_NAME}")
 _SPACES = re.compile("  +")
 _SCALE = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
@@ -177,13 +180,10 @@ def labels_and_numbers(lowered: str) -> tuple[tuple[str, ...], list[str]]:
 
 
 def optimizer_values_in(lowered: str, notation: Notation) -> tuple[float | None, float | None]:
-    """Returns the learning rate and the gradient norm of a line that need not have a step or a loss."""
-    labels, numbers = labels_and_numbers(lowered)
-    layout = layout_of(labels)
-    if layout.is_chore:
-        return None, None
-    norm = None if layout.gradient_norm is None else notation.measure(numbers[layout.gradient_norm])
-    return _highest_rate(layout, numbers, notation.measure), norm
+    """Returns the learning rate and the gradient norm of a line that has no step. Their names must stand alone."""
+    rate, norm = _RATE_ALONE.search(lowered), _NORM_ALONE.search(lowered)
+    is_rate = rate is not None and not may_be_rounded_to_zero(rate[1])
+    return notation.measure(rate[1]) if rate and is_rate else None, notation.measure(norm[1]) if norm else None
 
 
 # The next functions look for a piece of text before they try a pattern that needs it, which is far quicker.

@@ -30,6 +30,7 @@ class Bar:
     has_loss: bool = False
     has_run_beside_steps: bool = False
     samples_beside_steps: int = 0  # These are of its current lap.
+    is_in_a_loop: bool = False  # The job's source shows that it starts over.
     spans_epochs: bool = False
     first_mark: Mark | None = None  # A mark's count is `made`.
     last_mark: Mark | None = None

@@ -40,14 +40,17 @@ class Epochs:
             return self.number
         return self.number + self._is_from_zero - 1 + self._is_over
 
-    def read(self, t: float, reading: Reading | None, line: str) -> float | None:
+    def read(self, t: float, reading: Reading, line: str) -> float | None:
         """Returns the epoch that the line is of, if it names one."""
         numbers = epochs_in(line) if "/" in line or " of " in line else None
-        epoch = numbers[0] if numbers else reading.epoch if reading else None
+        epoch = numbers[0] if numbers else reading.epoch
         if epoch is None:
             return None
-        if not numbers and reading and reading.loss is None and not announces_epoch(reading, line):
+        if not numbers and reading.loss is None and not announces_epoch(reading, line):
             return None
+        if reading.other_work:  # An evaluation before the first epoch may call itself epoch 0.
+            self._printed_total = self._printed_total or (numbers[1] if numbers else None)
+            return epoch
         before = self.completed
         if numbers:
             self._printed_total = numbers[1]
@@ -55,21 +58,20 @@ class Epochs:
             is_lightning = "•" in line and "━" in line
             self._is_from_zero |= is_lightning
             self._total_is_last |= is_lightning or (self._is_from_zero and epoch == numbers[1])
-        if reading is None or not reading.other_work:
-            self._move_to(t, epoch, reading, line)
+        self._move_to(t, epoch, reading, line)
         if self.completed != before:
             self.changed_at = t
             self.changes += before is not None or self._is_over
         return epoch
 
-    def _move_to(self, t: float, epoch: float, reading: Reading | None, line: str) -> None:
+    def _move_to(self, t: float, epoch: float, reading: Reading, line: str) -> None:
         if self.number is not None and epoch == self.number - 1 and epoch > 1:
             return  # The line is of a rank that is behind.
         if epoch != self.number:
             self.number, self._is_over, self._summed_up_at = epoch, False, None
         self._is_from_zero |= epoch == 0
         self.is_fractional |= not float(epoch).is_integer()
-        if reading is None or reading.step is not None:
+        if reading.step is not None:
             return
         if reading.loss is not None:
             self._has_many_losses |= self._summed_up_at is not None and t > self._summed_up_at + 1

@@ -83,7 +83,6 @@ class Outlook:
         self._plan: Plan | None = None
         self._rank: int | None = None
         self._eta: tuple[float, float] | None = None  # The job printed this estimate at this time.
-        self._is_in_a_loop = False
 
     def read(self, t: float, source: str, reading: Reading | None, line: str) -> None:
         if reading and reading.rank is not None:
@@ -117,7 +116,9 @@ class Outlook:
 
     def saw_stack(self, frames: Sequence[Frame]) -> None:
         """Takes the stack of a healthy step."""
-        self._is_in_a_loop |= scope.has_bar_inside_a_loop(frames)
+        bars = self._bars.values()
+        if bar := max((bar for bar in bars if bar.extent.is_drawn), key=lambda bar: bar.at, default=None):
+            bar.is_in_a_loop |= scope.is_inside_a_loop(frames, scope.outer_bar(bar, bars, self._epochs) is not None)
 
     def sample(self, steps: StepsNow, excused_until: float) -> None:
         """Compares each bar that has moved with the steps that were made in the same time."""
@@ -206,7 +207,7 @@ class Outlook:
         extent, bars = bar.extent, self._bars.values()
         if bar.is_plan and self._plan:
             forecast.epoch, forecast.total_epochs = self._plan.epoch, self._plan.epochs
-        match scope.scope_of(bar, bars, self._epochs, self._is_in_a_loop):
+        match scope.scope_of(bar, bars, self._epochs):
             case scope.Scope.RUN if scope.counts_epochs(bar, self._epochs):
                 forecast.epoch, forecast.total_epochs = min(extent.done + 1, extent.total), extent.total
                 forecast.share_done, forecast.remaining_s = extent.done / extent.total, self._time_of_lap(bar, now)
@@ -243,7 +244,7 @@ class Outlook:
 
     def _rounds_of(self, bar: Bar, forecast: Forecast) -> _Rounds | None:
         epochs, outer = self._epochs, scope.outer_bar(bar, self._bars.values(), self._epochs)
-        if outer and (outer.made or scope.counts_epochs(outer, epochs) or self._is_in_a_loop) and not epochs.total:
+        if outer and (outer.made or scope.counts_epochs(outer, epochs) or bar.is_in_a_loop) and not epochs.total:
             extent = outer.extent
             forecast.epoch, forecast.total_epochs = min(extent.done + 1, extent.total), extent.total
             return _Rounds(extent.done, extent.total, outer.at, outer.pace)

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from trainwatch.history.outlook.bars import Bar
 from trainwatch.history.outlook.epochs import Epochs
 from trainwatch.model.stacks import Frame
+from trainwatch.parse.labels import EVALUATION
 from trainwatch.parse.user_code import is_users
 
 _ITERATES_OVER_A_BAR = re.compile(r" in .*(?:tqdm|trange|track\(|bar\b|progress)")
@@ -36,8 +37,7 @@ def outer_bar(bar: Bar, bars: Collection[Bar], epochs: Epochs) -> Bar | None:
     return max((outer for outer in bars if _encloses(outer, bar, epochs)), key=lambda outer: outer.order, default=None)
 
 
-def scope_of(bar: Bar, bars: Collection[Bar], epochs: Epochs, is_in_a_loop: bool) -> Scope:
-    """`is_in_a_loop` says that the job's source has a loop over a bar inside another loop."""
+def scope_of(bar: Bar, bars: Collection[Bar], epochs: Epochs) -> Scope:
     if bar.is_plan:
         return Scope.RUN
     if bar.laps:
@@ -45,8 +45,8 @@ def scope_of(bar: Bar, bars: Collection[Bar], epochs: Epochs, is_in_a_loop: bool
     if bar.spans_epochs or counts_epochs(bar, epochs):
         return Scope.RUN
     if outer := outer_bar(bar, bars, epochs):
-        return Scope.EPOCH if outer.made or is_in_a_loop or counts_epochs(outer, epochs) else Scope.UNKNOWN
-    if is_in_a_loop and bar.extent.is_drawn:
+        return Scope.EPOCH if outer.made or bar.is_in_a_loop or counts_epochs(outer, epochs) else Scope.UNKNOWN
+    if bar.is_in_a_loop:
         return Scope.EPOCH
     if epochs.number is not None and not epochs.is_fractional:
         return Scope.EPOCH if _cannot_span_the_epochs(bar, epochs) else Scope.UNKNOWN
@@ -60,9 +60,13 @@ def counts_epochs(bar: Bar, epochs: Epochs) -> bool:
     return extent.names_epochs or (keeps_to_its_epoch and (extent.total == epochs.total or bar.spans_epochs))
 
 
-def has_bar_inside_a_loop(frames: Sequence[Frame]) -> bool:
-    loops = [loop for frame in frames if is_users(frame.file) for loop in frame.loops]
-    return any(_ITERATES_OVER_A_BAR.search(loop.header) for loop in loops[1:])
+def is_inside_a_loop(frames: Sequence[Frame], has_outer_bar: bool) -> bool:
+    """Decides from the stack of a step whether its bar is made anew by an outer loop."""
+    own_frames = [frame for frame in frames if is_users(frame.file)]
+    if any(not EVALUATION.isdisjoint(frame.name.lower().split("_")) for frame in own_frames):
+        return False
+    over_bars = [bool(_ITERATES_OVER_A_BAR.search(loop.header)) for frame in own_frames for loop in frame.loops]
+    return any(over_bars[1:]) and (has_outer_bar or sum(over_bars) == 1)
 
 
 def _is_training(bar: Bar, epochs: Epochs) -> bool:
