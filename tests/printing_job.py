@@ -73,7 +73,7 @@ class PrintingJob:
             self.effects.append(effect)
 
     def _sample(self, described):
-        self.feed(records.Sample([records.Usage(PID, "R", self.cpu_s, 10**9, 1)], described))
+        self.feed(records.Sample([records.Usage(PID, "S", self.cpu_s, 10**9, 1)], described))
         if self._has_probe and self.steps != self._counted:
             self._counted = self.steps
             self.feed(records.Steps({PID: self.steps}))

@@ -29,10 +29,10 @@ def test_a_job_that_computes_is_at_work_in_its_start_up_and_in_a_long_evaluation
     job = PrintingJob()
     job.wait(30, cores=1)
     assert glance.activity(job.now) == "at work"
-    assert glance.activity(trains(job).now) == ""
+    assert glance.activity(trains(job, 600).now) == ""
     job.wait(30, cores=1)
     assert glance.activity(job.now) == "at work"
-    assert job.now.remaining_s == pytest.approx(490, rel=0.05)
+    assert job.now.remaining_s == pytest.approx(440, rel=0.05)
 
 
 def test_a_job_that_waits_is_not_at_work_and_only_a_stall_is_called_no_progress():

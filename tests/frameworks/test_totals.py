@@ -1,4 +1,4 @@
-"""Each framework's total is known in optimizer steps with no bar to show it, beside its rate, metrics and checkpoint."""
+"""Each framework's total is known in optimizer steps with no bar to show it, and so are its other figures."""
 
 import pytest
 from whole_run import run_to_end
@@ -37,7 +37,8 @@ def test_the_trainer_of_transformers(lab):
         def forward(self, inputs, labels): return {"loss": self.layer(inputs).square().mean(), "logits": inputs}
     rows = [{"inputs": torch.randn(4), "labels": torch.ones(1)} for _ in range(80)]
     arguments = transformers.TrainingArguments(
-        "out", num_train_epochs=2, gradient_accumulation_steps=2, eval_strategy="epoch", logging_steps=1, disable_tqdm=True
+        "out", num_train_epochs=2, gradient_accumulation_steps=2, eval_strategy="epoch", logging_steps=1,
+        disable_tqdm=True,
     )
     score = lambda predictions: {"f1": 0.25}
     transformers.Trainer(Model(), arguments, train_dataset=rows, eval_dataset=rows, compute_metrics=score).train()
@@ -65,7 +66,10 @@ def test_keras(lab):
 @pytest.mark.parametrize(
     ("training", "metric"),
     [
-        ("import xgboost as b; d = b.DMatrix(x, y); b.train({}, d, 40, evals=[(d, 'val')], verbose_eval=0)", "val-rmse"),
+        (
+            "import xgboost as b; d = b.DMatrix(x, y); b.train({}, d, 40, evals=[(d, 'val')], verbose_eval=0)",
+            "val-rmse",
+        ),
         ("import lightgbm as b; b.train({}, b.Dataset(x, y), 40, valid_sets=[b.Dataset(x, y)])", "valid_0-l2"),
     ],
     ids=["XGBoost", "LightGBM"],

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from trainwatch.detectors.stall import rule as stall_rule
 from trainwatch.history.history import History
+from trainwatch.history.processes import Process
 from trainwatch.model.incident import Incident
 
 # Work of one moment must not come and go from one status to the next.
@@ -26,10 +27,16 @@ def is_working_without_steps(history: History, open_incidents: Sequence[Incident
     has_counted = progress.stepped_at is not None and now - progress.stepped_at <= recent_s
     motion_s = MOTION_LASTS_SHARE_OF_LIMIT * stall_rule.permanent_limit_s(history)
     has_moved = progress.moved_at > (progress.stepped_at or 0.0) and now - progress.moved_at <= motion_s
-    busiest = max((process.cpu_share(since=now - recent_s) for process in history.processes.live.values()), default=0)
+    computes = any(_computes(process, since=now - recent_s) for process in history.processes.live.values())
     # What a job writes where it cannot be read may well be its steps.
     prints_unread = history.last_checkpoint.is_job_writing and not history.output.last_lines
-    return has_counted or has_moved or prints_unread or busiest >= BUSY_FROM_CORES
+    return has_counted or has_moved or prints_unread or computes
+
+
+def _computes(process: Process, since: float) -> bool:
+    """On an overloaded machine a process that is always ready to run may get little of the CPU."""
+    states = [usage.state for t, usage in process.recent if t >= since]
+    return process.cpu_share(since) >= BUSY_FROM_CORES or (len(states) > 1 and set(states) == {"R"})
 
 
 def is_halted(history: History, open_incidents: Sequence[Incident]) -> bool:

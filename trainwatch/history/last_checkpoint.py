@@ -1,5 +1,6 @@
 """Keeps the newest checkpoint that this job has written. Another job may write its own into the same folder."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class _Write(NamedTuple):
 class LastCheckpoint:
     def __init__(self) -> None:
         self.saved: SavedCheckpoint | None = None
-        self.written_at = 0.0  # The job last wrote enough for a checkpoint at this unix time.
+        self.written_at = -math.inf  # The job last wrote enough for a checkpoint at this unix time.
         self.is_job_writing = False  # It wrote something between the last two readings, if only a line.
         self._writes: deque[_Write] = deque(maxlen=WRITES_KEPT)
         self._written: dict[int, int] = {}

@@ -161,7 +161,7 @@ class Outlook:
         shown = [each for each in others if each.is_midway and self._is_moving(each, now)]
         if bar:
             # A framework's own bar only repeats its plan.
-            repeats = [each for each in shown if each.has_run_beside_steps or each.epoch is not None]
+            repeats = [each for each in shown if each.has_run_beside_steps or each.has_loss or each.epoch is not None]
             shown = [each for each in shown if each.at > bar.at and not (bar.is_plan and each in repeats)]
         if shown:
             forecast.bar = self._bar_now(max(shown, key=lambda each: each.at), now)

@@ -41,7 +41,7 @@ class Pace:
         self._last: tuple[float, float] | None = None
         self._units = 0.0
         self._pauses = 0
-        self._paused_s = 0.0
+        self._paused_s = self._first_pause_s = 0.0
         self._units_at_pause = 0.0
 
     @property
@@ -57,6 +57,13 @@ class Pace:
     @property
     def _usual_unit_s(self) -> float:
         return median(interval.unit_s for interval in self._intervals)
+
+    @property
+    def _usual_pause_s(self) -> float:
+        """The first evaluation or checkpoint often takes far longer, for its imports and its compilation."""
+        if self._pauses < 2:
+            return self._paused_s
+        return min(self._paused_s / self._pauses, (self._paused_s - self._first_pause_s) / (self._pauses - 1))
 
     def add(self, t: float, count: float, excused_until: float) -> None:
         """Takes the count at one sample. Time in which the job was suspended says nothing of its speed."""
@@ -81,18 +88,18 @@ class Pace:
         unit_s = self.unit_s
         if unit_s is None or self._last is None:
             return None
-        pauses, paused_s, units_at_pause = self._pauses, self._paused_s, self._units_at_pause
+        pauses, pause_s, units_at_pause = self._pauses, self._usual_pause_s, self._units_at_pause
         passed_s = now - self._last[0]
         if self._slow and not pauses:
-            pauses, paused_s, units_at_pause = 1, self._slow_excess_s(), self._units
+            pauses, pause_s, units_at_pause = 1, self._slow_excess_s(), self._units
         elif self._slow:  # The pause that was due is under way.
             passed_s += self._slow_excess_s()
         ahead_s, may_have_passed_s = 0.0, median(interval.seconds for interval in self._intervals)
         since_pause = self._units - units_at_pause
         if pauses and with_pauses and since_pause <= PAUSES_OVER_AFTER_PERIODS * units_at_pause / pauses:
             period = max(units_at_pause / pauses, since_pause - sum(interval.units for interval in self._slow))
-            ahead_s = math.floor((since_pause + units) / period + PAUSE_POSITION_TOLERANCE) * paused_s / pauses
-            may_have_passed_s += min(ahead_s, paused_s / pauses)
+            ahead_s = math.floor((since_pause + units) / period + PAUSE_POSITION_TOLERANCE) * pause_s
+            may_have_passed_s += min(ahead_s, pause_s)
         return max(0.0, units * unit_s + ahead_s - min(passed_s, may_have_passed_s))
 
     def _is_slow(self, interval: _Interval, usual_unit_s: float) -> bool:
@@ -112,6 +119,7 @@ class Pace:
 
     def _end_pause(self) -> None:
         if self._slow:
+            self._first_pause_s = self._first_pause_s or self._slow_excess_s()
             self._pauses += 1
             self._paused_s += self._slow_excess_s()
             self._units_at_pause = self._units
