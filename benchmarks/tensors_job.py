@@ -4,6 +4,7 @@ Usage: tensors_job.py FIRST_STEPS LATER_STEPS [anomaly]. It writes one file for 
 """
 
 import gc
+import inspect
 import json
 import multiprocessing
 import sys
@@ -36,23 +37,40 @@ class Stopwatch:
             self.total_s += time.thread_time() - self._began_at
 
     def timed(self, function):
-        def call(*arguments):
-            self.start()
-            try:
-                return function(*arguments)
-            finally:
-                self.stop()
+        return _between(self.start, function, self.stop)
 
-        return call
+    def untimed(self, function):
+        return _between(self.stop, function, self.start)
+
+
+def _between(before, function, after):
+    def call(*arguments):
+        before()
+        try:
+            return function(*arguments)
+        finally:
+            after()
+
+    return call
+
+
+def time_loader(stopwatch: Stopwatch, batches) -> None:
+    """Times the way to a batch from the lookup of the method on, apart from the sampler's work and the dataset's."""
+    next_data = inspect.getattr_static(batches, "_next_data")
+    batches._next_data = stopwatch.timed(lambda: next_data.__get__(batches, type(batches))())
+    batches._sampler_iter = iter(stopwatch.untimed(batches._sampler_iter.__next__), None)
+    batches._dataset_fetcher.fetch = stopwatch.untimed(batches._dataset_fetcher.fetch)
 
 
 def time_hooks(stopwatch: Stopwatch) -> None:
-    """Times every way into the probe. Checks run when an event fires, and their own hooks use `guarded`."""
+    """Times every other way into the probe. The hooks that checks put on a graph or on modules use `guarded`."""
     optimizers = sys.modules["torch.optim.optimizer"]
+    if not optimizers._global_optimizer_post_hooks:  # The bare job's stopwatch must run as often, to be taken off.
+        optimizers.register_optimizer_step_post_hook(slice)  # This takes any three arguments, and runs no Python.
     for hooks in (optimizers._global_optimizer_pre_hooks, optimizers._global_optimizer_post_hooks):
         hooks.update({key: stopwatch.timed(hook) for key, hook in hooks.items()})
     if checks := sys.modules.get("trainwatch_tensors"):
-        checks.guarded, checks.Event.fire = stopwatch.timed(checks.guarded), stopwatch.timed(checks.Event.fire)
+        checks.guarded = stopwatch.timed(checks.guarded)
     # The hook in backward() looks at its caller, and cannot be wrapped. It is timed from backward() to the next call.
     make_grads = torch.autograd._make_grads
 
@@ -83,6 +101,7 @@ def measure(name: str, step_ms: int, first_steps: int, later_steps: int) -> None
     data = torch.utils.data.TensorDataset(torch.randn(samples, TOKENS, WIDTH), torch.randint(WIDTH, (samples,)))
     batches = iter(torch.utils.data.DataLoader(data, BATCH, shuffle=True))
     stopwatch = Stopwatch()
+    time_loader(stopwatch, batches)
     time_hooks(stopwatch)
     times: dict[str, list[float]] = {"hooks": [], "step": []}
     for step in range(first_steps + later_steps):

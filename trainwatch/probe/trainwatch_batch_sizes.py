@@ -22,6 +22,8 @@ _ENTRIES_SEARCHED = 8
 _DEPTH_SEARCHED = 2
 _VARIABLES_SEARCHED = 300
 _VARIABLES_KEPT = 200
+# Most jobs have batches of one size. Once so many looks in a row have shown that, most chances to look are let pass.
+_SAME_FOR_FIXED, _FIXED_LOOK_EVERY = 16, 4
 
 
 def variables_of(frame):
@@ -81,10 +83,19 @@ class BatchSizes(object):
     def __init__(self):
         # type: () -> None
         self._largest = {}  # type: Any  # Each entry is a size, its shape, and the counts of looks and of rises.
+        self._last_sizes = None  # type: Any
+        self._times_the_same = 0
 
     def note(self, frames):
         # type: (Any) -> None
-        for key, size, shape in _inputs_in(frames):
+        if self._times_the_same >= _SAME_FOR_FIXED and self._times_the_same % _FIXED_LOOK_EVERY:
+            self._times_the_same += 1
+            return
+        inputs = list(_inputs_in(frames))
+        sizes = [size for _, size, _ in inputs]
+        self._times_the_same = self._times_the_same + 1 if sizes == self._last_sizes else 0
+        self._last_sizes = sizes
+        for key, size, shape in inputs:
             if key in self._largest or len(self._largest) < _VARIABLES_KEPT:
                 most, largest_shape, looks, rises = self._largest.get(key, (size, shape, 0, 0))
                 rose = size > most

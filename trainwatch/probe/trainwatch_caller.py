@@ -28,7 +28,7 @@ class _Caller(object):
     def __init__(self):
         # type: () -> None
         self.is_wanted = True
-        self.is_pending = self.has_ended = False
+        self.is_pending = False
         self.thread = probe.load("trainwatch_thread").PollingThread(_CHECK_EVERY_S, lambda: self.is_wanted, self.check)
 
     def start(self):
@@ -41,7 +41,7 @@ class _Caller(object):
     def end(self):
         # type: () -> None
         """Ends the thread for good."""
-        self.is_wanted, self.has_ended = False, True
+        self.is_wanted = False
         self.thread.end()
 
     def check(self):

@@ -24,23 +24,35 @@ NEXT_EVENT = 0
 STEPS_TO_BE_SURE = 20  # What a loop does by turns, such as the two halves of a GAN, comes round within this many.
 # A recipe may begin with a phase in which a part does not learn. This is the longest wait that still ends by step 100.
 STEPS_OF_A_FIRST_PHASE = 80
-# Exams are this many steps apart, at least, and further as the run gets longer.
+# Exams are about this many steps apart, and further as the run gets longer.
 _FIRST_GAP, _LAST_GAP, _GAP_SHARE = 8, 64, 1 / 16
 _CREDIT_S = 0.008  # Each check has this much for its first exams.
 _MAX_RUNNING = 4  # A job may have an optimizer for each layer.
 _MAX_BACKWARDS_IN_A_STEP = 256  # An optimizer that has not stepped for longer may have been put aside.
-_NEVER = float("inf")
+_NEVER = _tensors.NEVER  # type: float
 
 _checks = []  # type: Any
 _trainees = {}  # type: Any
 _listening = []  # type: Any  # These exams wait for the next event.
 
 
-class moment(object):
+class _Moment(object):
     """`loss` is that of the backward pass which is about to begin. At a step it is None."""
 
     loss = None  # type: Any
     is_busy = False  # Another thread is in an exam.
+
+
+moment = _Moment()
+
+
+class _Latest(object):
+    """Has the trainee that `at_step` saw last, and the number of that call. The calls since were all its own."""
+
+    trainee, call = None, 0  # type: Any, int
+
+
+_latest = _Latest()
 
 
 class Fact(object):
@@ -85,6 +97,7 @@ class Trainee(object):
         self.steps = self.last_step = 0
         self.wake_at = 0  # type: float
         self.exams = []  # type: Any
+        self._exams_begin_at = 0
 
     def attribute(self, name):
         # type: (str) -> Any
@@ -112,6 +125,17 @@ class Trainee(object):
         # type: (int) -> Any
         """Returns the other optimizers that have stepped since that step."""
         return [other for other in trainees() if other is not self and other.last_step >= since]
+
+    def next_beginning(self):
+        # type: () -> int
+        """Returns the step for the next exams. They begin together, since most of their cost is that of waking up."""
+        if self._exams_begin_at <= self.steps + 1:
+            self._exams_begin_at = self.steps + self.gap() + 1
+        return self._exams_begin_at
+
+    def gap(self):
+        # type: () -> int
+        return min(max(_FIRST_GAP, int(_GAP_SHARE * self.steps)), _LAST_GAP)
 
     def end(self):
         # type: () -> None
@@ -153,7 +177,7 @@ class _Exam(object):
         self._backwards = 0
         if self._run is None:
             if len(self._running) >= _MAX_RUNNING or not self._budget.is_open():
-                self.wake_at = self._trainee.steps + self._gap() * len(_trainees)
+                self.wake_at = self._trainee.next_beginning() + self._trainee.gap() * (len(_trainees) - 1)
                 return
             self._run = self._check.run()
             self._running.add(self)
@@ -172,13 +196,9 @@ class _Exam(object):
         run, self._run = self._run, None
         self._running.discard(self)
         self._listen(False)
-        self.wake_at = _NEVER if self._check.is_done else self._trainee.steps + self._gap()
+        self.wake_at = _NEVER if self._check.is_done else self._trainee.next_beginning()
         if run is not None:
             run.close()
-
-    def _gap(self):
-        # type: () -> int
-        return min(max(_FIRST_GAP, int(_GAP_SHARE * self._trainee.steps)), _LAST_GAP)
 
     def _resume(self):
         # type: () -> None
@@ -202,6 +222,7 @@ class _Exam(object):
         # type: (bool) -> None
         if is_wanted and self not in _listening:
             _listening.append(self)
+            _tensors.before_backward.wake()
         elif not is_wanted and self in _listening:
             _listening.remove(self)
 
@@ -224,16 +245,27 @@ def note_optimizer(optimizer):
     # type: (Any) -> Any
     if id(optimizer) not in _trainees:
         _trainees[id(optimizer)] = Trainee(optimizer)
+        _tensors.after_step.wake()  # It may have the id of the last one.
     return _trainees[id(optimizer)]
 
 
 def at_step(optimizer):
-    # type: (Any) -> None
+    # type: (Any) -> float
+    unseen = pace.optimizer_calls - _latest.call - 1
+    if unseen and _latest.trainee:
+        _latest.trainee.steps += unseen
+        _latest.trainee.last_step = min(_latest.trainee.last_step + unseen, pace.step)
     trainee = _trainees.get(id(optimizer)) or note_optimizer(optimizer)
+    _latest.trainee, _latest.call = trainee, pace.optimizer_calls
     trainee.steps += 1
     trainee.last_step = pace.step
-    if trainee.steps < trainee.wake_at or moment.is_busy:
-        return
+    if trainee.steps >= trainee.wake_at and not moment.is_busy:
+        _wake_exams_of(trainee)
+    return 0 if _listening else float(pace.optimizer_calls + trainee.wake_at - trainee.steps)
+
+
+def _wake_exams_of(trainee):
+    # type: (Any) -> None
     if _tensors.torch._C._current_graph_task_id() >= 0:  # It steps inside the backward pass, and sees only a part.
         trainee.end()
         return
@@ -249,15 +281,18 @@ def at_step(optimizer):
 
 
 def at_backward(loss):
-    # type: (Any) -> None
-    if not _listening or moment.is_busy:
-        return
+    # type: (Any) -> float
+    if not _listening:
+        return _NEVER
+    if moment.is_busy:
+        return 0
     moment.is_busy, moment.loss = True, loss
     try:
         for exam in list(_listening):
             exam.at_backward()
     finally:
         moment.is_busy, moment.loss = False, None
+    return 0 if _listening else _NEVER
 
 
 def through_a_step(visit, at_most=_MAX_BACKWARDS_IN_A_STEP):

@@ -31,7 +31,7 @@ def describe(frames):
     in_training_mode = () if _is_on_the_way_to_a_step(frames) else _memory.follower.in_training_mode
     return {
         "steps": _tensors.pace.step,
-        "backward_passes": _memory.follower.backward_passes,
+        "backward_passes": _tensors.pace.passes,
         "has_optimizer": state.has_optimizer,
         "state": state.by_device,
         "larger_batch": _memory.follower.batch_sizes.compare(frames),
@@ -86,7 +86,7 @@ def _has_new_graph(tensor):
         if type(node) is _tensors.torch._C._functions.AccumulateGrad:
             return True
         is_numbered = hasattr(type(node), "_sequence_nr")
-        if node is not None and (not is_numbered or node._sequence_nr() >= _memory.follower.first_new_node):
+        if node is not None and (not is_numbered or node._sequence_nr() >= _tensors.pace.first_new_node):
             waiting.extend(earlier for earlier, _ in node.next_functions)
     return False
 

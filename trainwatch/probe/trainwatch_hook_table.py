@@ -10,6 +10,7 @@ _HOOKS = (
     ("asyncio.base_events", "BaseEventLoop", "tasks", "follow_loops"),
     ("jupyter_client.session", "Session", "cell_output", "send_output"),
     ("torch.optim.optimizer", "Optimizer", "torch_steps", "count_steps_of"),
+    ("torch.compiler", "is_compiling", "torch_steps", "learn_of_compiler"),
     ("torch._dynamo.convert_frame", "register_bytecode_hook", "torch_steps", "count_compiled_steps"),
     ("torch._dynamo.eval_frame", "TorchPatcher", "unhooked_steps", "count_without_hooks"),
     ("torch._dynamo.callback", "callback_handler", "compiles", "follow_dynamo"),
@@ -39,8 +40,8 @@ _HOOKS = (
 # These rows apply only with that option, which cli/run.py gives.
 _OPTIONAL_HOOKS = {
     "tensors": (
-        ("torch.optim.optimizer", "Optimizer", "tensors", "start"),
-        ("torch.utils.data.dataloader", "_MultiProcessingDataLoaderIter", "tensors", "follow_loaders"),
+        ("torch.optim.optimizer", "Optimizer", "routine", "start"),
+        ("torch.utils.data.dataloader", "_MultiProcessingDataLoaderIter", "routine", "follow_loaders"),
         ("torch.utils.data.dataloader", "_MultiProcessingDataLoaderIter", "origins", "follow_loaders"),
         ("torch.utils.data._utils.worker", "ManagerWatchdog", "origins", "follow_workers"),
         ("torch.nn.parallel.distributed", "DistributedDataParallel", "origins", "follow_wrappers"),

@@ -1,7 +1,7 @@
 """Three ways to learn of a call to a library's method. The syntax is that of Python 3.6."""
 
 import functools
-import itertools
+from itertools import starmap
 
 MYPY = False
 if MYPY:
@@ -48,7 +48,7 @@ class _Followed(_Announced):
         # type: (Any, Any) -> Any
         if instance is None:
             return self._method
-        call = itertools.starmap(self._method, ((instance,),))
+        call = starmap(self._method, ((instance,),))
         return map(self._action, (instance,), call).__next__
 
 

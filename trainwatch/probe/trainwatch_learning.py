@@ -31,18 +31,6 @@ def _note_optimizer(optimizer):
         _tensors.guarded(_exams.note_optimizer, optimizer)
 
 
-def _at_step(optimizer):
-    # type: (Any) -> None
-    _loop.at_step()
-    _exams.at_step(optimizer)
-
-
-def _at_backward(loss):
-    # type: (Any) -> None
-    _loop.at_backward(loss)
-    _exams.at_backward(loss)
-
-
 def _start():
     # type: () -> None
     for file, name in _CHECKS:
@@ -51,8 +39,10 @@ def _start():
     # Every optimizer calls this method when it is made, copied or unpickled.
     optimizer = sys.modules["torch.optim.optimizer"].Optimizer
     probe.load("trainwatch_hooks").before(optimizer, "_patch_step_function", _note_optimizer)
-    _tensors.after_step.add(_at_step)
-    _tensors.before_backward.add(_at_backward)
+    _tensors.after_step.add(_loop.at_first_step)
+    _tensors.after_step.add(_exams.at_step)
+    _tensors.further_backward.add(_loop.at_backward)
+    _tensors.before_backward.add(_exams.at_backward)
 
 
 _start()

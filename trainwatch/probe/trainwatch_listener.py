@@ -14,7 +14,7 @@ if MYPY:
 
     probe = None  # type: Any
 
-_LISTEN_EVERY_S = 0.5  # A check takes four system calls, which is too much for every step of a fast job.
+_LISTEN_EVERY_S = 0.5  # A check takes too long for every step of a fast job.
 
 
 class _Listener(object):
@@ -22,6 +22,7 @@ class _Listener(object):
         # type: () -> None
         self.next_check_at = 0.0
         self.answered = b""
+        self.mapped = None  # type: Any
 
     def listen(self):
         # type: () -> None
@@ -35,8 +36,22 @@ class _Listener(object):
             if probe.is_jobs_exception():
                 raise
 
+    def map_table(self):
+        # type: () -> Any
+        """Returns the start of the table as memory. That keeps a descriptor, so only a process that steps does it."""
+        import mmap
+
+        fd = probe.open_table()
+        try:
+            self.mapped = memoryview(mmap.mmap(fd, layout.SCAN_ANSWER_AT))
+        finally:
+            probe.real.close(fd)
+        return self.mapped
+
     def request(self):
         # type: () -> bytes
+        if self.mapped is not None:
+            return bytes(self.mapped[layout.SCAN_REQUEST_AT :])
         table = probe.open_table()
         try:
             return bytes(probe.real.pread(table, layout.SCAN_REQUEST_BYTES, layout.SCAN_REQUEST_AT))
@@ -51,7 +66,7 @@ class _Listener(object):
     def may_answer(self, request, frame):
         # type: (bytes, Any) -> bool
         """Decides whether the request is new and for this process, and whether a scan is safe below this frame."""
-        if request == self.answered or not self.is_for(probe.real.getpid(), request):
+        if request == self.answered or not any(request) or not self.is_for(probe.real.getpid(), request):
             return False
         while frame is not None:
             if frame.f_code.co_filename.endswith("/_dynamo/eval_frame.py"):  # torch.compile would compile the scan.

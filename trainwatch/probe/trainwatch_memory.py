@@ -1,6 +1,6 @@
 """Follows a torch job's memory from step to step, so that a later lack of it can be explained.
 
-Most steps only read a clock and a counter. model/tensor_memory.py defines the message.
+Most steps are passed over. model/tensor_memory.py defines the message.
 The syntax is that of Python 3.6.
 """
 
@@ -20,7 +20,7 @@ _batch_sizes = _tensors.load("trainwatch_batch_sizes")
 _failed_allocation = _tensors.load("trainwatch_failed_allocation")
 _model_state = _tensors.load("trainwatch_model_state")
 _places = _tensors.load("trainwatch_places")
-_torch = _tensors.torch
+_torch, _pace, _monotonic = _tensors.torch, _tensors.pace, probe.real.monotonic
 
 # A leak may fill the memory within a second. So a reading is also due whenever the steps have risen by this factor.
 _READ_EVERY_S = 1.0
@@ -33,13 +33,10 @@ _PASSES_LOOKED_AT = (2, 4, 8, 16, 32, 64)  # With gradient accumulation, many ba
 _MODELS_FOLLOWED = 4
 _FIGURES = ("allocated_bytes", "reserved_bytes", "peak_bytes")
 
-# autograd numbers its nodes as it makes them. Before torch 2.1 it does not tell the numbers.
-_next_node_number = getattr(getattr(_torch._C, "_autograd", None), "_get_sequence_nr", int)
-
 
 def _due_after(began_cpu_s, least_s):
     # type: (float, float) -> Any
-    return probe.real.monotonic() + max(least_s, _PAUSE_TIMES_THE_COST * (probe.real.cpu_time() - began_cpu_s))
+    return _monotonic() + max(least_s, _PAUSE_TIMES_THE_COST * (probe.real.cpu_time() - began_cpu_s))
 
 
 def _frames_of_job():
@@ -58,37 +55,36 @@ class _Follower(object):
         self.batch_sizes = _batch_sizes.BatchSizes()
         self.in_training_mode = set()  # type: Any  # The modules with these ids were in that mode at a step.
         self.lines_of_step = {}  # type: Any  # This has the line that each function was at during a step.
-        self.backward_passes = 0
-        self.first_new_node = 0  # A node with at least this number was made after the last step or backward pass.
-        self._training_models = []  # type: Any  # These are weak references.
         self._gpus = _allocators.GpuAllocators()
         self._devices = []  # type: Any
         self._sent = []  # type: Any
-        self._read_at_step = self._read_at = self._measure_at = self._describe_at = 0.0
+        self._read_at_step = self._measure_at = self._describe_at = 0.0
 
     def after_step(self, optimizer):
-        # type: (Any) -> None
-        self.first_new_node = _next_node_number()
-        if _tensors.pace.step >= self._read_at_step or probe.real.monotonic() >= self._read_at:
+        # type: (Any) -> Any
+        if _pace.step >= self._read_at_step or _monotonic() >= _pace.wake_at:
             self._read(optimizer)
+        return _pace.optimizer_calls + self._read_at_step - _pace.step
 
     def before_backward(self, loss):
-        # type: (Any) -> None
-        self.first_new_node = _next_node_number()
-        self.backward_passes += 1
-        for reference in self._training_models:
+        # type: (Any) -> Any
+        for reference in _pace.training_models:
             model = reference()
             # In a job that goes on training after eval(), that mode is no sign of an evaluation.
             if model is not None and not _model_state.is_in_training_mode(model):
-                self.in_training_mode, self._training_models = set(), []
-        if not _tensors.pace.step and self.backward_passes in _PASSES_LOOKED_AT:
+                self.in_training_mode, _pace.training_models = set(), []
+        return _tensors.NEVER
+
+    def before_further_backward(self, loss):
+        # type: (Any) -> None
+        if not _pace.step and _pace.passes in _PASSES_LOOKED_AT:
             self.batch_sizes.note(_frames_of_job())
 
     def _read(self, optimizer):
         # type: (Any) -> None
         frames = _frames_of_job()
-        state = self._measure_state(optimizer, frames) if probe.real.monotonic() >= self._measure_at else {}
-        began_cpu_s, step = probe.real.cpu_time(), _tensors.pace.step
+        state = self._measure_state(optimizer, frames) if _monotonic() >= self._measure_at else {}
+        began_cpu_s, step = probe.real.cpu_time(), _pace.step
         self.batch_sizes.note(frames)
         self.lines_of_step = {(frame.f_code.co_filename, frame.f_code.co_name): frame.f_lineno for frame in frames}
         try:
@@ -99,14 +95,14 @@ class _Follower(object):
         except OSError:  # The pipe is full, or the job has used up its descriptors.
             if probe.is_jobs_exception():
                 raise
-        self._read_at_step, self._read_at = _READ_AT_TIMES_THE_STEPS * step, _due_after(began_cpu_s, _READ_EVERY_S)
+        self._read_at_step, _pace.wake_at = _READ_AT_TIMES_THE_STEPS * step, _due_after(began_cpu_s, _READ_EVERY_S)
 
     def _measure_state(self, optimizer, frames):
         # type: (Any, Any) -> Any
         began_cpu_s = probe.real.cpu_time()
         state = _model_state.ModelState([optimizer] + values_in(frames))
         self._devices, self.in_training_mode = sorted(state.by_device), state.in_training_mode
-        self._training_models = [weakref.ref(model) for model in state.training_models[:_MODELS_FOLLOWED]]
+        _pace.training_models = [weakref.ref(model) for model in state.training_models[:_MODELS_FOLLOWED]]
         self._measure_at = _due_after(began_cpu_s, _MEASURE_STATE_EVERY_S)
         return state.by_device
 
@@ -122,7 +118,7 @@ class _Follower(object):
         # type: (Any) -> None
         """torch's spawn, Hydra and Ray catch an error, print it and exit. Its frames are gone by the exit."""
         error = _failed_allocation.lack_of_memory_in(sys.exc_info()[1])
-        if error is not None and probe.real.monotonic() >= self._describe_at:
+        if error is not None and _monotonic() >= self._describe_at:
             began_cpu_s = probe.real.cpu_time()
             del probe.spare_memory[:]
             _tensors.guarded(_failed_allocation.describe, error)
@@ -132,4 +128,5 @@ class _Follower(object):
 follower = _Follower()
 _tensors.after_step.add(follower.after_step)
 _tensors.before_backward.add(follower.before_backward)
+_tensors.further_backward.add(follower.before_further_backward)
 probe.load("trainwatch_hooks").before(traceback.TracebackException, "format", follower.before_traceback)

@@ -17,8 +17,10 @@ _tensors = probe.load("trainwatch_tensors")
 _graph = _tensors.load("trainwatch_nan_graph")
 _places = probe.load("trainwatch_places")
 _torch, _pace = _tensors.torch, _tensors.pace
+_new_indices, _new_batch = _tensors.new_indices, _tensors.new_batch
 _is_grad_enabled = _torch.is_grad_enabled
 
+_UNCHANGING = (_torch.Tensor, tuple)
 _BATCHES_KEPT = 32
 _MAX_FIELDS = 24
 _MAX_DEPTH = 3
@@ -82,12 +84,15 @@ class _Source(object):
 class _Batch(object):
     """Has a small batch itself for the length of its step, and weak references to the tensors of any other."""
 
-    content = fields = None  # type: Any
-    bad = None  # type: Any  # Once it has been looked at, this has the value and the rows by each bad field.
+    __slots__ = ("bad", "content", "fields", "held_until", "indices", "source", "step")
 
     def __init__(self, source, indices):
         # type: (Any, Any) -> None
         self.step, self.source, self.indices = _pace.step + 1, source, indices
+        self.content = self.fields = None  # type: Any
+        self.bad = None  # type: Any  # Once it has been looked at, this has the value and the rows by each bad field.
+        # It is let go once this step's loss has been read, which is a later one if the loop fetches batches ahead.
+        self.held_until = self.step + (0 if source.lead == 0 else _STEPS_AHEAD)
 
     def _tensors(self):
         # type: () -> Any
@@ -152,6 +157,9 @@ class _Batches(object):
         # type: () -> None
         self.held = collections.deque()  # type: Any
         self.has_new_source = False
+        self.left_out = _tensors.Event()  # It has the number of batches in a row that had no backward pass.
+        self._left_out = self._passes_at_batch = 0
+        self._has_failed = False
         self._recent = collections.deque(maxlen=_BATCHES_KEPT)  # type: Any
         self._sources = {}  # type: Any
         # Looking at batches as they come shows which fields always hold NaN, as the mark of a missing label.
@@ -161,43 +169,73 @@ class _Batches(object):
     def _new_source(self, iterator):
         # type: (Any) -> Any
         """Forgets the iterators that have gone. A WeakKeyDictionary would take several times as long at each batch."""
+        if self._has_failed:
+            return None
         self._sources = {key: source for key, source in self._sources.items() if source.iterator() is not None}
         source = self._sources[id(iterator)] = _Source(iterator)
         return source
 
     def note_indices(self, iterator, indices):
-        # type: (Any, Any) -> None
-        source = self._sources.get(id(iterator))
-        if source is None or source.iterator() is not iterator:
-            source = self._new_source(iterator)
-        if source.has_indices:
-            source.drawn[iterator._send_idx if source.has_workers else 0] = indices
+        # type: (Any, Any) -> Any
+        """Stands in the way of an iterator's indices, and passes them on."""
+        try:
+            source = self._sources.get(id(iterator))
+            if source is None or source.iterator() is not iterator:
+                source = self._new_source(iterator)
+            if source is not None and source.has_indices:
+                source.drawn[iterator._send_idx if source.has_workers else 0] = indices
+        except Exception:
+            if probe.is_jobs_exception():
+                raise
+            self._give_up()
+        if _new_indices.checks:
+            _new_indices.fire(iterator, indices)
+        return indices
 
     def note_batch(self, iterator, batch):
-        # type: (Any, Any) -> bool
-        """Returns False for a batch of a validation."""
-        source = self._sources.get(id(iterator))
-        if source is None:
-            return False
-        indices = source.drawn.pop(iterator._rcvd_idx - 1 if source.has_workers else 0, None)
-        if not _is_grad_enabled():
-            return False
-        noted = _Batch(source, indices)
-        self._recent.append(noted)
-        source.batches += 1
-        self.has_new_source |= source.lead is None
-        if source.batches > _FIRST_BATCHES and source.batches % _MEASURE_EVERY and type(batch) is source.small_type:
-            # The loop may put other tensors into its own list or dictionary.
-            noted.content = batch if type(batch) in (_torch.Tensor, tuple) else batch.copy()
-            self.held.append(noted)
-            if len(self.held) > source.most_held:
-                self.held.popleft().content = None
-        else:
-            self._measure(noted, batch)
-        return True
+        # type: (Any, Any) -> Any
+        """Does the same for a batch. Most batches are noted without a touch of their tensors, and so need no guard."""
+        try:
+            source = self._sources.get(id(iterator))
+            indices = source and source.drawn.pop(iterator._rcvd_idx - 1 if source.has_workers else 0, None)
+            if source and _is_grad_enabled():  # Otherwise it is for a validation.
+                noted = _Batch(source, indices)
+                self._recent.append(noted)
+                source.batches += 1
+                if (
+                    source.batches > _FIRST_BATCHES
+                    and source.batches % _MEASURE_EVERY
+                    and type(batch) is source.small_type
+                ):
+                    # The loop may put other tensors into its own list or dictionary.
+                    noted.content = batch if type(batch) in _UNCHANGING else batch.copy()
+                    self.held.append(noted)
+                    if len(self.held) > source.most_held:
+                        self.held.popleft().content = None
+                elif not _tensors.guarded(self._measure, noted, batch):
+                    self._sources, self._has_failed = {}, True
+                self._left_out = self._left_out + 1 if _pace.passes == self._passes_at_batch else 0
+                self._passes_at_batch = _pace.passes
+                if self._left_out:
+                    self.left_out.fire(self._left_out)
+        except Exception:
+            if probe.is_jobs_exception():
+                raise
+            self._give_up()
+        if _new_batch.checks:
+            _new_batch.fire(iterator, batch)
+        return batch
+
+    def _give_up(self):
+        # type: () -> None
+        self._sources, self._has_failed = {}, True
+        _tensors.report_failure()
 
     def _measure(self, noted, batch):
         # type: (Any, Any) -> None
+        if noted.source.lead is None:
+            self.has_new_source = True
+            _tensors.before_backward.wake()
         found = _fields_of(batch)
         noted.fields = [(keys, weakref.ref(tensor), tensor._version) for keys, tensor in found]
         noted.source.learn_from(batch, found)
@@ -214,8 +252,7 @@ class _Batches(object):
 
     def release(self, step):
         # type: (int) -> None
-        """Lets go of the batches up to this step, and a step later if the loop fetches them ahead."""
-        while self.held and self.held[0].step + (_STEPS_AHEAD if self.held[0].source.lead else 0) <= step:
+        while self.held and self.held[0].held_until <= step:
             self.held.popleft().content = None
 
     def _look(self, batch):

@@ -22,6 +22,7 @@ _gradients = _tensors.load("trainwatch_nan_gradients").watch
 _weights = _tensors.load("trainwatch_nan_weights")
 _reader = _tensors.load("trainwatch_late_reads").reader
 _Tensor, _pace, _unix_time = _tensors.torch.Tensor, _tensors.pace, time.time
+_NEVER = _tensors.NEVER  # type: float
 
 _GOOD_TO_RECOVER = 4
 _FIRST_PASSES = 8
@@ -42,41 +43,42 @@ class _Finder(object):
         self._stepper = None  # type: Any  # This refers to the optimizer whose line is wanted.
         self._bad = self._good = 0
         self._sent_at = None  # type: Any
-        self._first_loss = self._last_loss = None  # type: Any
-        self._good_at = 0.0
+        self._first_loss = self._first_pass = None  # type: Any
         self._is_late = self._is_scaled = self._wants_graph = False
-        self._passes = self._passes_at_batch = self._batches_without_pass = 0
         # On a GPU, the weights that were sampled, or all of them, were seen to be finite after these steps.
         self._sampled_until = self._whole_until = -1
         # A healthy job may have many a bad loss that it skips, and must not pay for a search at each.
         self._budget = _tensors.Budget(share=0.05, credit_s=1.0)
 
     def on_backward(self, loss):
-        # type: (Any) -> None
-        is_plain = type(loss) is _Tensor and (loss.is_cpu or loss.is_cuda)
-        value, step = loss if is_plain else _tensors.local(loss), _pace.step + 1
+        # type: (Any) -> float
+        value = loss if type(loss) is _Tensor and (loss.is_cpu or loss.is_cuda) else _tensors.local(loss)
         if value is None:
-            return
-        if self._passes == 0:
+            return 0
+        if self._first_pass is None:
+            self._first_pass = _pace.passes
             self._is_scaled = _graph.operator_of(loss.grad_fn) == "mul"  # A scaler's factor changes as it goes.
             probe.send("nans", {"bad_in_a_row": 0})  # This tells the watcher that the loss is being read.
-        self._passes += 1
         if _batches.has_new_source:
             _batches.note_backward()
-        self._is_late = _reader.is_late(value)
+        step, self._is_late = _pace.step + 1, _reader.is_late(value)
+        if self._is_late:
+            _tensors.after_step.wake()
         if self._is_late and not self._wants_graph:
             _gradients.begin(loss, True)  # This asks for the sums of the last pass, which must come first.
             _reader.read(value.detach().reshape(()), functools.partial(self._on_loss, step, _unix_time(), None))
-            return
+            return 0
         self._on_loss(step, _unix_time(), loss, value.item())
-        _gradients.begin(loss, self._is_late)
+        next_pass = _gradients.begin(loss, self._is_late)  # type: float
+        # Until then, trainwatch_routine.py does all that a finite loss needs.
+        return 0 if self._is_late or self._bad or self._origin else next_pass
 
     def _on_loss(self, step, at, loss, number):
         # type: (int, float, Any, float) -> None
         if number - number == 0:
             if self._first_loss is None:
                 self._first_loss = number
-            self._last_loss, self._good_at = number, at
+            _pace.last_loss, _pace.last_loss_at = number, at
             if self._bad or self._origin:
                 self._on_good_after_bad(step)
         else:
@@ -146,7 +148,7 @@ class _Finder(object):
             self._report(self._at(step, at, value, self._examine_late(step, bad, count)))
         elif not bad:
             self._report(self._at(step, at, value, self._examine_forward(step, root, value)))
-        elif self._passes == 1:
+        elif _pace.passes == self._first_pass:
             self._report(self._at(step, at, value, dict(_weights.describe(bad, count), reason="initial")))
         elif step == 1:  # No step was seen, as under an optimizer that the job has written itself.
             self._report(self._at(0, at, value, dict(_weights.describe(bad, count), is_exact=False)))
@@ -157,9 +159,9 @@ class _Finder(object):
         # type: (int, float, str, Any) -> Any
         known = {"unix_time": at, "value": value, "is_read_late": self._is_late}
         if not self._is_scaled:
-            known.update(first_loss=self._first_loss, last_loss=self._last_loss)
+            known.update(first_loss=self._first_loss, last_loss=_pace.last_loss)
         # After more passes than one step is likely to accumulate, the job's steps cannot be of a kind that is counted.
-        known["step"] = step if _pace.step or self._passes <= _FIRST_PASSES else 0
+        known["step"] = step if _pace.step or _pace.passes <= _FIRST_PASSES else 0
         return dict(known, **fields)
 
     def _examine_forward(self, step, root, value):
@@ -202,18 +204,19 @@ class _Finder(object):
             fields.update(_batches.examine(step)[0])
         if fields["origin"] == "data":
             self._path, fields["operator"] = None, ""
-        self._report(self._at(step, self._good_at, "nan", fields))
+        self._report(self._at(step, _pace.last_loss_at, "nan", fields))
         self._ask_for_line()
 
     def on_step(self, optimizer):
-        # type: (Any) -> None
-        _weights.note_step(optimizer)
+        # type: (Any) -> float
         if self._is_late:
             _gradients.read_late()
             if not self._has_bad_weights():
                 _weights.late_sample.take(optimizer, self._on_sample)
-        if self._origin or _gradients.finding:
+        if self._origin or (_gradients.finding and _gradients.finding.step >= _pace.step):
             self._follow_up(optimizer)
+            return 0
+        return 0 if self._is_late else _NEVER
 
     def _follow_up(self, optimizer):
         # type: (Any) -> None
@@ -245,16 +248,12 @@ class _Finder(object):
             if bad:
                 self._blame_update(step, origin, bad, count)
 
-    def on_batch(self, iterator, batch):
-        # type: (Any, Any) -> None
+    def on_batch_left_out(self, count):
+        # type: (int) -> None
         """A loop that leaves out each batch with a bad loss never calls backward() again once its weights are bad."""
-        if not _batches.note_batch(iterator, batch):
-            return
-        self._batches_without_pass = self._batches_without_pass + 1 if self._passes == self._passes_at_batch else 0
-        self._passes_at_batch = self._passes
-        if self._is_late and self._batches_without_pass > 1:
+        if self._is_late and count > 1:
             _reader.deliver(None)
-        elif self._batches_without_pass == _BATCHES_LEFT_OUT and self._budget.is_open():
+        elif count == _BATCHES_LEFT_OUT and self._budget.is_open():
             with self._budget:
                 self._check_last_update()
 
@@ -269,7 +268,7 @@ class _Finder(object):
         """A GPU may be stuck by now, so only the values that have already come from it are used."""
         if self._is_late:
             _reader.deliver(None)
-        elif self._passes and _pace.step and not self._has_bad_weights():
+        elif self._first_pass and _pace.step and not self._has_bad_weights():
             bad, count = _weights.spoiled()
             if bad:
                 self._blame_update(_pace.step, _weights.origin_by_state(bad), bad, count)
@@ -297,12 +296,13 @@ class _Finder(object):
     def _report(self, origin):
         # type: (Any) -> None
         self._origin = origin
+        _tensors.after_step.wake()
+        _tensors.before_backward.wake()
         probe.send("nans", origin)
 
 
 _finder = _Finder()
 _tensors.before_backward.add(_finder.on_backward)
 _tensors.after_step.add(_finder.on_step)
+_batches.left_out.add(_finder.on_batch_left_out)
 atexit.register(_tensors.guarded, _finder.on_exit)
-_tensors.new_indices.add(_batches.note_indices)
-_tensors.new_batch.add(_finder.on_batch)

@@ -83,28 +83,28 @@ class _Watch(object):
         self.finding = None  # type: Any  # This is the first of the latest step that had any.
         self._budget = _tensors.Budget(share=0.02, credit_s=0.03)
         self._surveys = collections.deque(maxlen=_SURVEYS_KEPT)  # type: Any
-        self._passes = self._next_survey = 0
+        self._next_survey = 0  # type: float
         self._plan = {}  # type: Any  # This is a tree. Each part of a path leads to a hook or None, and a tree.
         self._is_plan_wide = False
         self._handles = []  # type: Any
         self._unread = []  # type: Any
 
     def begin(self, loss, is_late):
-        # type: (Any, bool) -> None
-        """Puts the hooks on the graph of a backward pass that is about to run."""
+        # type: (Any, bool) -> float
+        """Puts the hooks on the graph of a backward pass that is about to run. Returns the next pass that it needs."""
         while self._handles:  # A part of the graph may be retained from step to step.
             self._handles.pop().remove()
         if self._unread:
             self.read_late()
-        self._passes += 1
-        if self._passes >= self._next_survey:
-            self._next_survey = self._passes + (1 if self._passes < _FIRST_SURVEYS else _SURVEY_EVERY)
-            if self._budget.is_open() or (self._is_plan_wide and self._passes > _FIRST_PASSES):
+        if _pace.passes >= self._next_survey:
+            self._next_survey = _pace.passes + (1 if _pace.passes < _FIRST_SURVEYS else _SURVEY_EVERY)
+            if self._budget.is_open() or (self._is_plan_wide and _pace.passes > _FIRST_PASSES):
                 with self._budget:
                     self._survey(loss.grad_fn)
                     self._make_plan(_LATE_NODE_S if is_late else _NODE_S)
         if self._plan and not _is_autograd_compiled():
             self._hook(((loss.grad_fn, 0),), self._plan)
+        return 0 if self._plan else self._next_survey
 
     def _survey(self, root):
         # type: (Any) -> None
@@ -115,7 +115,7 @@ class _Watch(object):
 
     def _make_plan(self, node_s):
         # type: (float) -> None
-        self._is_plan_wide = self._passes <= _FIRST_PASSES
+        self._is_plan_wide = _pace.passes <= _FIRST_PASSES
         left_s = _FIRST_PASSES_S if self._is_plan_wide else _SHARE * _pace.allowance_s
         paths = dict.fromkeys(path for survey in self._surveys for path in survey)
         self._plan, watched = {}, 0
@@ -152,7 +152,7 @@ class _Watch(object):
     def _on_gradients(self, path, made, given):
         # type: (Any, Any, Any) -> None
         if not _tensors.guarded(self._compare, path, made, given):
-            self._plan, self._next_survey = {}, float("inf")  # type: ignore[assignment]
+            self._plan, self._next_survey = {}, _tensors.NEVER
 
     def _compare(self, path, made, given):
         # type: (Any, Any, Any) -> None
@@ -187,6 +187,7 @@ class _Watch(object):
         value = _graph.name_of_value(made)
         if value and not _graph.name_of_value(given) and not (self.finding and self.finding.step == step):
             self.finding = Finding(step, path, value)
+            _tensors.after_step.wake()
 
 
 def _is_autograd_compiled():

@@ -24,9 +24,6 @@ _PAIR_S, _BYTE_S = 3e-6, 2e-12
 _SHARE = 0.3
 _CHOOSE_EVERY = 500
 _TURN = 4  # Optimizers that take turns mostly do so within this many steps.
-_MAX_OPTIMIZERS = 2000
-
-_last_steps = {}  # type: Any
 
 
 def _parameters(optimizer):
@@ -39,13 +36,6 @@ def _is_bad(parameter):
     return _graph.bad_value_in(parameter) in ("nan", "inf")  # A mask of -inf may be kept as a parameter.
 
 
-def note_step(optimizer):
-    # type: (Any) -> None
-    _last_steps[id(optimizer)] = _pace.step
-    if len(_last_steps) > _MAX_OPTIMIZERS:
-        del _last_steps[next(iter(_last_steps))]
-
-
 def spoiled():
     # type: () -> Any
     """Returns each bad parameter with its optimizer, and the number of all. It waits for a GPU.
@@ -53,7 +43,7 @@ def spoiled():
     An optimizer that has not stepped of late may be that of an earlier trial, and is left out.
     """
     known = probe.load("trainwatch_steps").counter.known_optimizers
-    optimizers = [each for key, each in list(known.items()) if _last_steps.get(key, -_TURN) + _TURN > _pace.step]
+    optimizers = [each for key, each in list(known.items()) if _pace.last_steps.get(key, -_TURN) + _TURN > _pace.step]
     held = {id(each): (each, optimizer) for optimizer in optimizers for each in _parameters(optimizer)}
     return [pair for pair in held.values() if _is_bad(pair[0])], len(held)
 

@@ -18,6 +18,7 @@ _facts = _tensors.load("trainwatch_facts")
 _parts = _tensors.load("trainwatch_parts")
 _places = _tensors.load("trainwatch_places")
 _samples = _tensors.load("trainwatch_samples")
+_pace = _tensors.pace
 
 _BACKWARDS_TO_SUSPECT = 8  # Until this many have had no step, the scaler is left alone.
 _SKIPS = 50  # Each halves the scale, so any usual one is far below 1 by then.
@@ -32,23 +33,24 @@ _WEIGHTS_SAMPLED = 8
 class _Loop(object):
     def __init__(self):
         # type: () -> None
-        self._backwards = self._skips = 0  # These count from the last step.
+        self._step = self._backwards = self._skips = 0  # The last two count from that step.
         self._is_scaler_hooked = self._has_told_of_no_step = False
         self._loss = None  # type: Any
         self._scales = []  # type: Any
         self._first_passes = self._follow_first_passes()  # type: Any
 
-    def at_step(self):
-        # type: () -> None
-        self._backwards = self._skips = 0
-        if self._first_passes is not None:
-            self._first_passes = None
-            if self._has_told_of_no_step:
-                _facts.send("not_optimized", is_over=True)
+    def at_first_step(self, _):
+        # type: (Any) -> None
+        _tensors.after_step.remove(self.at_first_step)
+        self._first_passes = None
+        if self._has_told_of_no_step:
+            _facts.send("not_optimized", is_over=True)
 
     def at_backward(self, loss):
         # type: (Any) -> None
-        self._backwards += 1
+        if self._step != _pace.step:
+            self._step, self._skips = _pace.step, 0
+        self._backwards = _pace.passes - _pace.passes_at_step
         if self._backwards < _BACKWARDS_TO_SUSPECT:
             return
         if not self._is_scaler_hooked:
@@ -72,7 +74,7 @@ class _Loop(object):
 
     def _before_scaled_step(self, scaler):
         # type: (Any) -> None
-        if not _parts.is_compiling() and vars(scaler).get("_enabled") is True:
+        if not _parts.is_compiling() and self._step == _pace.step and vars(scaler).get("_enabled") is True:
             if self._skips in _SKIPS_TO_READ_SCALE:
                 _tensors.guarded(self._read_scale, scaler)
             elif self._skips in (_SKIPS, _SKIPS + _exams.STEPS_TO_BE_SURE):
@@ -89,7 +91,7 @@ class _Loop(object):
         scales = [sample.values[0] for sample in self._scales if sample.values]
         has_fallen = len(scales) == len(_SKIPS_TO_READ_SCALE) and scales[1] < scales[0] / _LEAST_FALL
         if has_fallen and self._loss and self._loss.is_finite:  # A loss that is NaN is an incident of its own.
-            step = _exams.pace.step + 1
+            step = _pace.step + 1
             _facts.send(
                 "no_update",
                 variant="skipped",
@@ -148,7 +150,7 @@ class FusedSkips(_exams.Check):  # type: ignore[name-defined,misc]
 
     def run(self):
         # type: () -> Any
-        first_step, flags = _exams.pace.step, []  # type: Any, Any
+        first_step, flags = _pace.step, []  # type: Any, Any
         for _ in range(_SKIPS):
             flags.append(_samples.Sample(self.trainee.attribute("found_inf")))
             if any(flag.values is not None and not any(flag.values) for flag in flags):

@@ -12,23 +12,25 @@ if MYPY:
 
     probe = None  # type: Any
 
-_report_failure = probe.load("trainwatch_check_failures").report
+_graphs = probe.load("trainwatch_torch_steps").graphs
+report_failure = probe.load("trainwatch_check_failures").report
 torch = sys.modules["torch"]  # type: Any
 _frames = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)  # type: Any
 # An older torch skips a marked function, but not what that calls. There the compiler is off while a check runs.
 _skips_calls = hasattr(_frames, "set_code_exec_strategy")
-_swap_compiler = None if _skips_calls else getattr(_frames, "set_eval_frame", None)  # type: Any
+swap_compiler = None if _skips_calls else getattr(_frames, "set_eval_frame", None)  # type: Any
 
 # The checks share this much of a step, which is 1% of one of 10 ms and 0.2% of one of 50 ms or more.
 _LEAST_ALLOWANCE_S = 100e-6
 _ALLOWED_SHARE = 0.002
 _STEPS_TIMED = 8
+_MAX_OPTIMIZERS = 2000  # A job may make a new one for every step.
+NEVER = float("inf")
 _CODE = type((lambda: None).__code__)
 _KNOWN_DEVICES = ("cpu", "cuda")  # Others, such as XLA's, would compile or wait for whatever is asked of them.
-_FILES_OF_CHECKS = ("nan_finder", "learning", "memory")
 
 
-def _never_compile(code):
+def never_compile(code):
     # type: (Any) -> None
     """Marks a file's functions as skipped. torch.compile would take each for a part of the step that calls it."""
     if _skips_calls:
@@ -38,7 +40,7 @@ def _never_compile(code):
         _frames.skip_code(code)
     for inner in code.co_consts:
         if type(inner) is _CODE:
-            _never_compile(inner)
+            never_compile(inner)
 
 
 def load(name):
@@ -47,7 +49,7 @@ def load(name):
     is_new = name not in sys.modules
     module = probe.load(name)
     if is_new:
-        _never_compile(module.__code__)
+        never_compile(module.__code__)
     return module
 
 
@@ -71,30 +73,41 @@ def local(tensor):
 
 
 _is_wrapped = getattr(getattr(torch._C, "_functorch", None), "is_functorch_wrapped_tensor", lambda _: False)
-_function_modes = getattr(torch._C, "_len_torch_function_stack", int)
-_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
+function_modes = getattr(torch._C, "_len_torch_function_stack", int)
+dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
 
 
 class _Pace(object):
-    """Follows the steps. `step` is the number of those that have ended, as the step counter has them."""
+    """Follows the steps. trainwatch_routine.py keeps it up to date, also while no check runs."""
 
     def __init__(self):
         # type: () -> None
-        self.step = 0
+        self.step = 0  # This many steps have ended, as the step counter has them.
+        self.optimizer_calls = 0  # A step may have several.
+        self.optimizer_id = 0
+        self.last_steps = {}  # type: Any  # By its id, this has the latest step of each optimizer that is in use.
+        self.passes = self.passes_at_step = 0  # These count backward passes: all, and those up to the last step.
+        self.first_new_node = 0  # A node with at least this number was made after the last step or backward pass.
+        self.last_loss = None  # type: Any  # This is the latest that was finite.
+        self.last_loss_at = 0.0  # This is a Unix time.
+        self.training_models = []  # type: Any  # These are weak references to models that were in training mode.
+        self.wake_at = 0.0  # From this time on, `after_step` is not idle.
         self.step_s = 0.0
         self.allowance_s = _LEAST_ALLOWANCE_S  # All checks together may take this long in a step.
         self._timed = (0, None)  # type: Any
 
-    def note(self, step):
-        # type: (int) -> None
-        self.step = step
-        steps, began_at = step - self._timed[0], self._timed[1]
-        if steps >= _STEPS_TIMED or step <= _STEPS_TIMED:
+    def time_steps(self):
+        # type: () -> None
+        steps, began_at = self.step - self._timed[0], self._timed[1]
+        if steps >= _STEPS_TIMED or self.step <= _STEPS_TIMED:
             now = probe.real.monotonic()
             if began_at is not None and steps > 0:
                 self.step_s = (now - began_at) / steps
                 self.allowance_s = max(_LEAST_ALLOWANCE_S, _ALLOWED_SHARE * self.step_s)
-            self._timed = (step, now)
+            self._timed = (self.step, now)
+            if len(self.last_steps) > _MAX_OPTIMIZERS:
+                recent = self.step - _STEPS_TIMED
+                self.last_steps = {key: step for key, step in self.last_steps.copy().items() if step > recent}
 
 
 pace = _Pace()
@@ -129,11 +142,11 @@ class Budget(object):
 def guarded(check, *arguments):
     # type: (Any, *Any) -> bool
     """Calls a check, unseen by any mode of the job. Returns False if it failed, and so must not run again."""
-    compiler = _swap_compiler(None) if _swap_compiler else None
+    compiler = swap_compiler(None) if swap_compiler else None
     try:
-        if _steps.graphs.capturing() is not None:
+        if _graphs.capturing() is not None:
             return True
-        if _function_modes() or _dispatch_modes():
+        if function_modes() or dispatch_modes():
             with torch._C.DisableTorchFunction(), torch.utils._mode_utils.no_dispatch():
                 check(*arguments)
         else:
@@ -141,130 +154,73 @@ def guarded(check, *arguments):
     except Exception:
         if probe.is_jobs_exception():
             raise
-        _report_failure()
+        report_failure()
         return False
     finally:
         if compiler is not None:
-            _swap_compiler(compiler)
+            swap_compiler(compiler)
     return True
 
 
 class Event(object):
-    """A moment in training at which checks run. One that has nothing to do for a while takes itself off."""
+    """A moment in training at which checks run.
+
+    A check with nothing to do takes itself off, or returns the number of the next such moment that it needs. The
+    event is idle until the least of those numbers, or until it is woken. A check may still be run earlier.
+    """
 
     def __init__(self):
         # type: () -> None
         self.checks = ()  # type: Any
+        self.idle_until = 0  # type: float
+        self._is_woken = False
 
     def add(self, check):
-        # type: (Callable[..., None]) -> None
+        # type: (Callable[..., Any]) -> None
         if check not in self.checks:
             self.checks += (check,)
+            self.wake()
 
     def remove(self, check):
-        # type: (Callable[..., None]) -> None
+        # type: (Callable[..., Any]) -> None
         self.checks = tuple(other for other in self.checks if other != check)
+
+    def wake(self):
+        # type: () -> None
+        self.idle_until, self._is_woken = 0, True
 
     def fire(self, *arguments):
         # type: (*Any) -> None
-        if _swap_compiler or _function_modes() or _dispatch_modes() or _steps.graphs.capturing() is not None:
-            for check in self.checks:
-                if not guarded(check, *arguments):
-                    self.remove(check)
+        if swap_compiler or function_modes() or dispatch_modes() or _graphs.capturing() is not None:
+            guarded(self.call, *arguments)
         else:
             self.call(*arguments)
 
     def call(self, *arguments):
         # type: (*Any) -> None
         """Runs the checks where it is known that no mode is on, and no graph is being captured."""
+        self.idle_until, self._is_woken, earliest = 0, False, NEVER
         for check in self.checks:
             try:
-                check(*arguments)
+                needed = check(*arguments) or 0
+                if needed < earliest:
+                    earliest = needed
             except Exception:
                 if probe.is_jobs_exception():
                     raise
-                _report_failure()
+                report_failure()
                 self.remove(check)
+        if not self._is_woken:
+            self.idle_until = earliest
 
 
-before_backward = Event()  # It has the loss, which is one number with a graph.
-after_step = Event()  # It has the optimizer. `pace.step` includes this step.
+# It has the loss, which is one number with a graph, and is numbered by `pace.passes`. Even while it is idle, it fires
+# for a loss that is not finite or not on the CPU, and if one of `pace.training_models` has left that mode.
+before_backward = Event()
+further_backward = Event()  # It follows that one for each pass of a step but the first, and is never idle.
+# It has the optimizer, and is numbered by `pace.optimizer_calls`. `pace.step` includes this step. Even while it is
+# idle, it fires for another optimizer than the last, and from `pace.wake_at` on.
+after_step = Event()
+# These two are never idle.
 new_indices = Event()  # It has a DataLoader's iterator, and the indices that it has drawn for a batch.
 new_batch = Event()  # It has the iterator, and the batch that the loop is about to get.
-
-
-def _note_step(optimizer, step):
-    # type: (Any, int) -> None
-    pace.note(step)
-    after_step.fire(optimizer)
-
-
-def _hook_backward():
-    # type: () -> None
-    """backward() calls this short function just before it runs the engine, so no stack shows the probe meanwhile."""
-    to_tuple, backward = torch.autograd._tensor_or_tensors_to_tuple, torch.autograd.backward.__code__
-
-    def to_tuple_and_check(tensors, length):
-        # type: (Any, int) -> Any
-        caller = sys._getframe(1)
-        if caller.f_code is backward and length == 1:
-            root = caller.f_locals["tensors"][0]
-            # A reentrant checkpoint calls backward() too, from inside the loss's own, and gives it gradients.
-            is_known = type(root) is torch.Tensor or type(root).__name__ == "DTensor"
-            if is_known and (tensors is None or torch._C._current_graph_task_id() < 0):
-                _any_backward.fire(root)
-        try:
-            return to_tuple(tensors, length)
-        except BaseException as error:
-            # From Python 3.11 on, this takes the wrapper out of the traceback.
-            BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
-            raise
-
-    torch.autograd._tensor_or_tensors_to_tuple = to_tuple_and_check
-
-
-def _note_backward(root):
-    # type: (Any) -> None
-    if root.numel() == 1 and root.grad_fn is not None:
-        before_backward.call(root)
-
-
-_any_backward = Event()
-_any_backward.add(_note_backward)
-
-
-def follow_loaders(dataloader):
-    # type: (Any) -> None
-    """`dataloader` is torch.utils.data.dataloader."""
-    hooks = probe.load("trainwatch_hooks")
-    hooks.on_result(dataloader._BaseDataLoaderIter, "_next_index", _note_indices)
-    for cls in (dataloader._SingleProcessDataLoaderIter, dataloader._MultiProcessingDataLoaderIter):
-        hooks.on_result(cls, "_next_data", _note_batch)
-
-
-def _note_indices(iterator, indices):
-    # type: (Any, Any) -> Any
-    new_indices.fire(iterator, indices)
-    return indices
-
-
-def _note_batch(iterator, batch):
-    # type: (Any, Any) -> Any
-    new_batch.fire(iterator, batch)
-    return batch
-
-
-def start(optimizers):
-    # type: (Any) -> None
-    """Starts the checks. They need torch 2.0, which has hooks for optimizers. `optimizers` is torch.optim.optimizer."""
-    if not hasattr(optimizers, "register_optimizer_step_post_hook"):
-        return
-    for name in (__name__, "trainwatch_check_failures", "trainwatch_hooks", "trainwatch_places"):
-        _never_compile(probe.load(name).__code__)
-    _hook_backward()
-    _steps.observers.append(_note_step)
-    for name in _FILES_OF_CHECKS:
-        guarded(load, "trainwatch_" + name)
-
-
-_steps = probe.load("trainwatch_torch_steps")

@@ -14,11 +14,16 @@ if MYPY:
 
 _listener = probe.load("trainwatch_listener").listener
 _counter = probe.load("trainwatch_steps").counter
+_nobody = probe.load("trainwatch_steps").nobody
+_monotonic = probe.real.monotonic
 _caller = probe.load("trainwatch_caller").caller
 _CALLED_IN_COMPILED_STEP = "torch_dynamo_resume_in_wrapper"  # This is how the part of step() after a break is named.
 # To register a hook in torch's way would use up one of its numbers, and a pickled module has those of its own hooks.
 _HOOK_NUMBER = -1
 _GRAPH_CLASSES = {"torch.cuda.graphs": "CUDAGraph", "torch.xpu.graphs": "XPUGraph", "torch.accelerator.graphs": "Graph"}
+
+_is_compiling = None  # type: Any
+_frame_converter = {}  # type: Any  # These are the variables of torch._dynamo.convert_frame.
 
 observers = []  # type: Any  # Each is called with the optimizer and the count of steps, and catches its own errors.
 
@@ -34,31 +39,32 @@ def count_steps_of(optimizers):
         _wrap_step(optimizers.Optimizer)
 
 
-def _never():
-    # type: () -> bool
-    return False
-
-
-_torch = sys.modules.get("torch")
+def learn_of_compiler(compiler):
+    # type: (Any) -> None
+    """`compiler` is torch.compiler, which has this function from torch 2.3 on."""
+    global _is_compiling
+    _is_compiling = compiler.is_compiling
 
 
 def _after_step(optimizer, args, kwargs):
     # type: (Any, Any, Any) -> None
     # torch.compile would trace the counting, and break the graph or fail on it.
-    if not getattr(getattr(_torch, "compiler", None), "is_compiling", _never)():
-        count_step(optimizer, only_counts=sys._getframe(1).f_code.co_name.startswith(_CALLED_IN_COMPILED_STEP))
+    if not (_is_compiling and _is_compiling()):
+        has_compiled = _frame_converter.get("FRAME_COUNTER")
+        count_step(optimizer, has_compiled and sys._getframe(1).f_code.co_name.startswith(_CALLED_IN_COMPILED_STEP))
 
 
 def count_step(optimizer, only_counts=False):
-    # type: (Any, bool) -> None
+    # type: (Any, Any) -> None
     try:
         if graphs.capturing() is not None:
             graphs.note(optimizer)
             return
         _counter.count(optimizer, _part_of(optimizer) if "deepspeed" in sys.modules else None)
-        if not only_counts:  # A heap scan is not safe inside compiled code.
-            if not _caller.has_ended:
-                _caller.end()  # From now on each step is a moment to answer.
+        if only_counts:  # A heap scan is not safe inside compiled code.
+            return
+        if _monotonic() >= _listener.next_check_at:
+            _caller.end()  # From now on each step is a moment to answer.
             _listener.listen()
     except Exception:
         if probe.is_jobs_exception():
@@ -84,6 +90,8 @@ def count_compiled_steps(convert_frame):
     torch's optimizers break the graph at the end of step(). What follows only calls the hooks, and torch.compile
     replaces it with code that does nothing. That piece is kept as it was written, unless it has a graph.
     """
+    global _frame_converter
+    _frame_converter = vars(convert_frame)
     types = sys.modules["torch._dynamo.types"]
     skip = types.FrameAction.SKIP
     # This applies when the hook is called. Where it is inlined into a graph, it still does nothing.
@@ -106,7 +114,7 @@ class _CudaGraphs(object):
 
     def __init__(self):
         # type: () -> None
-        self.capturing = lambda: None  # type: Any
+        self.capturing = _nobody  # type: Any
         self.optimizers_by_graph = weakref.WeakKeyDictionary()  # type: Any
         self.classes_to_hook = []  # type: Any
 
@@ -117,7 +125,7 @@ class _CudaGraphs(object):
 
     def end_capture(self, graph):
         # type: (Any) -> None
-        self.capturing = lambda: None
+        self.capturing = _nobody
 
     def note(self, optimizer):
         # type: (Any) -> None

@@ -248,7 +248,7 @@ def start(_):
         probe.send("check_failures", "this torch, since --trace-nan needs 2.4 or later")
         return
     judge.counts_steps = True
-    _tensors._never_compile(sys.modules[__name__].__code__)
+    _tensors.never_compile(sys.modules[__name__].__code__)
     _tensors.before_backward.add(_note_loss)
     _tensors.after_step.add(_note_step)
     _tensors.load("trainwatch_trace_loaders").follow_fetchers()
