@@ -63,15 +63,15 @@ def _may_be_batch(tensor):
     return not (tensor.requires_grad or tensor.is_nested or (tensor.dim() < 2 and tensor.is_floating_point()))
 
 
-def _inputs_in(frames):
-    # type: (Any) -> Any
+def _inputs_in(frames, read_variables=variables_of):
+    # type: (Any, Any) -> Any
     """Yields a key for each variable that holds data, with the size and the shape of its largest tensor."""
     for frame in frames:
         code = frame.f_code
         is_users = _objects.is_users(code.co_filename)
         if not is_users and _NAMES_IN_LIBRARIES.isdisjoint(code.co_varnames):
             continue
-        for name, value in variables_of(frame):
+        for name, value in read_variables(frame):
             tensors = tensors_in(value) if is_users or name in _NAMES_IN_LIBRARIES else ()
             inputs = [tensor for tensor in tensors if _may_be_batch(tensor)]
             if inputs:
@@ -101,11 +101,11 @@ class BatchSizes(object):
                 rose = size > most
                 self._largest[key] = (max(most, size), shape if rose else largest_shape, looks + 1, rises + rose)
 
-    def compare(self, frames):
-        # type: (Any) -> Any
+    def compare(self, frames, read_variables):
+        # type: (Any, Any) -> Any
         """Describes the largest tensor that is larger than its variable has been seen to hold, or returns None."""
         found, found_size = None, 0
-        for key, size, shape in _inputs_in(frames):
+        for key, size, shape in _inputs_in(frames, read_variables):
             most, earlier, looks, rises = self._largest.get(key) or self._namesake(key, shape)
             if size > most > 0 and size > found_size:
                 found_size = size

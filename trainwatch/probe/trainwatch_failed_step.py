@@ -26,39 +26,34 @@ def describe(frames):
     # type: (Any) -> Any
     """Returns the fields of a `FailureScene` that need torch. The outermost frame comes first."""
     optimizers = list(probe.load("trainwatch_steps").counter.known_optimizers.values())
-    state = _model_state.ModelState(optimizers + _memory.values_in(frames))
+    variables = {frame: dict(_batch_sizes.variables_of(frame)) for frame in frames}
+    state = _model_state.ModelState(optimizers + [value for own in variables.values() for value in own.values()])
     reader = _objects.Reader()
-    in_training_mode = () if _is_on_the_way_to_a_step(frames) else _memory.follower.in_training_mode
+    in_training_mode = () if _is_on_the_way_to_a_step(frames, variables) else _memory.follower.in_training_mode
     return {
         "steps": _tensors.pace.step,
         "backward_passes": _tensors.pace.passes,
         "has_optimizer": state.has_optimizer,
         "state": state.by_device,
-        "larger_batch": _memory.follower.batch_sizes.compare(frames),
-        "calls": [_describe_call(frame, reader, in_training_mode) for frame in frames],
+        "larger_batch": _memory.follower.batch_sizes.compare(frames, lambda frame: variables[frame].items()),
+        "calls": [_describe_call(frame.f_code, variables[frame], reader, in_training_mode) for frame in frames],
     }
 
 
-def _is_on_the_way_to_a_step(frames):
-    # type: (Any) -> bool
+def _is_on_the_way_to_a_step(frames, variables):
+    # type: (Any, Any) -> bool
     """Decides whether the function that called the model is one that steps further down, whatever the model's mode."""
-    callers = list(takewhile(lambda frame: not _model_state.is_module(_owner_of(frame)), frames))
+    callers = list(takewhile(lambda frame: not _model_state.is_module(variables[frame].get("self")), frames))
     if not callers:
         return False
     code = callers[-1].f_code
     return bool(callers[-1].f_lineno <= _memory.follower.lines_of_step.get((code.co_filename, code.co_name), 0))
 
 
-def _owner_of(frame):
-    # type: (Any) -> Any
-    return dict(_batch_sizes.variables_of(frame)).get("self")
-
-
-def _describe_call(frame, reader, in_training_mode):
-    # type: (Any, Any, Any) -> Any
-    owner, code = _owner_of(frame), frame.f_code
+def _describe_call(code, variables, reader, in_training_mode):
+    # type: (Any, Any, Any, Any) -> Any
+    owner, values = variables.get("self"), list(variables.values())
     is_users = _objects.is_users(code.co_filename)
-    values = _memory.values_in([frame])
     if is_users:
         values += _objects.dict_of_instance(owner, reader.type_of(owner)).values()
     tensors = (tensor for value in reversed(values) for tensor in reversed(_batch_sizes.tensors_in(value)))

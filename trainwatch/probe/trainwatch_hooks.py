@@ -40,7 +40,8 @@ def before(cls, name, action):
 
     That is over before the call begins, so no stack or traceback shows it. It suits a method that computes or waits.
     """
-    setattr(cls, name, _Announced(getattr(cls, name), action))
+    earlier = vars(cls).get(name)  # getattr() would go past an earlier hook, to the real method.
+    setattr(cls, name, _Announced(earlier if type(earlier) is _Announced else getattr(cls, name), action))
 
 
 class _Followed(_Announced):

@@ -91,4 +91,4 @@ class _Listener(object):
             probe.real.close(table)
 
 
-listener = probe.listener = _Listener()
+listener = _Listener()

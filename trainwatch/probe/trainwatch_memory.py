@@ -44,11 +44,6 @@ def _frames_of_job():
     return [frame for frame in _places.frames() if not frame.f_code.co_filename.startswith(probe.HERE)]
 
 
-def values_in(frames):
-    # type: (Any) -> Any
-    return [value for frame in frames for _, value in _batch_sizes.variables_of(frame)]
-
-
 class _Follower(object):
     def __init__(self):
         # type: () -> None
@@ -100,7 +95,8 @@ class _Follower(object):
     def _measure_state(self, optimizer, frames):
         # type: (Any, Any) -> Any
         began_cpu_s = probe.real.cpu_time()
-        state = _model_state.ModelState([optimizer] + values_in(frames))
+        values = [value for frame in frames for _, value in _batch_sizes.variables_of(frame)]
+        state = _model_state.ModelState([optimizer] + values)
         self._devices, self.in_training_mode = sorted(state.by_device), state.in_training_mode
         _pace.training_models = [weakref.ref(model) for model in state.training_models[:_MODELS_FOLLOWED]]
         self._measure_at = _due_after(began_cpu_s, _MEASURE_STATE_EVERY_S)

@@ -16,6 +16,7 @@ _listener = probe.load("trainwatch_listener").listener
 _counter = probe.load("trainwatch_steps").counter
 _nobody = probe.load("trainwatch_steps").nobody
 _monotonic = probe.real.monotonic
+_reporter = probe.load("trainwatch_state").reporter
 _caller = probe.load("trainwatch_caller").caller
 _CALLED_IN_COMPILED_STEP = "torch_dynamo_resume_in_wrapper"  # This is how the part of step() after a break is named.
 # To register a hook in torch's way would use up one of its numbers, and a pickled module has those of its own hooks.
@@ -65,6 +66,7 @@ def count_step(optimizer, only_counts=False):
             return
         if _monotonic() >= _listener.next_check_at:
             _caller.end()  # From now on each step is a moment to answer.
+            _reporter.note_rate(optimizer)
             _listener.listen()
     except Exception:
         if probe.is_jobs_exception():
