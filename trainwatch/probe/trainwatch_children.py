@@ -23,6 +23,7 @@ def lend_to_children():
     """Wraps the two calls through which subprocess and multiprocessing start every program."""
     import _posixsubprocess
 
+    probe.must_lend_to_children = False
     fork_exec = _posixsubprocess.fork_exec  # type: Any
     posix_spawn = getattr(os, "posix_spawn", None)  # type: Any
 

@@ -10,6 +10,7 @@ if MYPY:
 
 # These modules embed a runtime that handles SIGSEGV as part of its ordinary work.
 _HANDLE_FAULTS = ("jnius", "jpype", "jep", "juliacall", "julia", "clr_loader", "wasmtime")
+_OF_PYTHONS_START = ("sitecustomize", "usercustomize")  # Nothing is loaded for these, since the job waits.
 
 
 class _Observer(object):
@@ -18,13 +19,19 @@ class _Observer(object):
     def __init__(self):
         # type: () -> None
         self.has_seen_array_library = False
-        self.waiting = probe.load("trainwatch_hook_table").rows_for(probe.options)
+        self.waiting = None  # type: Any  # These are the rows of the hook table that have not yet been used.
         self.is_hooking = False
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> None
+        if name in _OF_PYTHONS_START:
+            return
         try:
-            if name in _HANDLE_FAULTS and probe.fault_dump_fd is not None:
+            if self.waiting is None:
+                self.waiting = probe.load("trainwatch_hook_table").rows_for(probe.options)
+            if name == "subprocess" and probe.must_lend_to_children:  # multiprocessing imports it too.
+                probe.load("trainwatch_children").lend_to_children()
+            elif name in _HANDLE_FAULTS and probe.fault_dump_fd is not None:
                 probe.load("trainwatch_faults").disable_faulthandler()
             elif name in ("numpy", "torch") and not self.has_seen_array_library:
                 self.has_seen_array_library = True
@@ -34,7 +41,7 @@ class _Observer(object):
         except Exception:
             if probe.is_jobs_exception():
                 raise
-        if not self.is_hooking:  # The file of a hook has imports of its own.
+        if self.waiting and not self.is_hooking:  # The file of a hook has imports of its own.
             self.hook_ready_modules()
 
     find_module = find_spec  # This is the name of the same call in the older import protocol.

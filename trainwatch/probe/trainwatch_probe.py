@@ -32,6 +32,7 @@ _front_pid, _table_fd, _other_fds, _run_name = (os.environ.get("TRAINWATCH_PROBE
 _faults_fd, messages_fd, _options = (_other_fds.split(",") + [""] * 2)[:3]
 options = _options.split("+")
 
+must_lend_to_children = False
 fault_dump_fd = None  # type: Any  # faulthandler writes to this, for as long as the probe has it on.
 # Under a ulimit, a job that fails may have left no memory at all. This is given up then. Until then it is not touched.
 spare_memory = []  # type: Any
@@ -125,11 +126,14 @@ def _is_of_handler(frame):
 def _restore_search_path():
     # type: () -> None
     """Takes the probe's folder out of sys.path, and out of a PYTHONPATH that the user had not set."""
+    global must_lend_to_children
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != HERE]
     if os.environ.get("PYTHONPATH") in (HERE, HERE + "/"):  # It was unset or empty, and only lent to this Python.
         if os.environ.pop("PYTHONPATH") != HERE:
             os.environ["PYTHONPATH"] = ""
-        if "sitecustomize" in sys.modules:  # trainwatch.pth is not installed, so the children need the loan too.
+        # Where trainwatch.pth is not installed, the children need the loan too.
+        must_lend_to_children = "sitecustomize" in sys.modules
+        if must_lend_to_children and "subprocess" in sys.modules:  # Otherwise this waits for that import.
             load("trainwatch_children").lend_to_children()
 
 
