@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
-from statistics import median
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -39,8 +38,7 @@ class _Series(NamedTuple):
     show: Callable[[float], str] = "{:.4g}".format
     style: Style = Style()
     is_by_step: bool = False  # The others go on while the job makes no step, and so are drawn over time.
-    # A last value may be from after the job has freed its memory, or include the saving of its last checkpoint.
-    summed_up_by: Literal["last", "peak", "median"] = "last"
+    shows_peak: bool = False  # Its last value may be from after the job has freed its memory.
 
 
 # The keys are fields of `Moment`.
@@ -50,10 +48,10 @@ _SERIES = {
     "learning_rate": _Series("Learning rate", style=Style(covers=(0.0,)), is_by_step=True),
     "gradient_norm": _Series("Gradient norm", is_by_step=True),
     "step": _Series("Step", glance.number, style=Style(min_span=0.001, may_be_log=False)),
-    "step_s": _Series("Step time", words.duration, Style(min_span=0.3, units=_SECONDS), summed_up_by="median"),
-    "memory_bytes": _Series("Memory", words.size, _MEMORY, summed_up_by="peak"),
+    "step_s": _Series("Step time", words.duration, Style(min_span=0.3, units=_SECONDS)),
+    "memory_bytes": _Series("Memory", words.size, _MEMORY, shows_peak=True),
     "gpu_percent": _Series("GPU utilization", "{:.0f}%".format, Style(0, (0.0, 100.0), {"%": 1.0}, may_be_log=False)),
-    "gpu_bytes": _Series("GPU memory", words.size, _MEMORY, summed_up_by="peak"),
+    "gpu_bytes": _Series("GPU memory", words.size, _MEMORY, shows_peak=True),
     "gpu_mhz": _Series("GPU clock in MHz", "{:.0f}".format, Style(min_span=0.3, may_be_log=False)),
 }
 _LEARNING = ("loss", "validation_loss", "learning_rate", "gradient_norm")
@@ -202,14 +200,9 @@ def _value(stored: float | str | None) -> float | str | None:
 def _chart(series: _Series, points: list[tuple[float, float | str]], axis: Axis, marks: list[Mark]) -> Chart:
     points = [(axis.position_at(t), value) for t, value in points]
     finite = [value for _, value in points if not isinstance(value, str)]
-    last = points[-1][1]
-    reading = f"last {last if isinstance(last, str) else series.show(last)}"
-    if series.summed_up_by == "peak":
-        reading = f"peak {series.show(max(finite))}"
-    elif series.summed_up_by == "median":
-        reading = f"median {series.show(median(finite))}, {reading}"
+    which, value = ("peak", max(finite)) if series.shows_peak else ("last", points[-1][1])
     placed = [Mark(axis.position_at(began), axis.position_at(max(began, opened))) for began, opened in marks]
-    chart = Chart(series.title, reading, axis.rows, placed)
+    chart = Chart(series.title, f"{which} {value if isinstance(value, str) else series.show(value)}", axis.rows, placed)
     if finite:
         _draw(chart, points, scale_for(finite, series.style), series.show)
     for is_text, stretch in groupby(points, key=lambda point: isinstance(point[1], str)):
