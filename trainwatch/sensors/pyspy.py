@@ -88,7 +88,7 @@ class PySpy:
 
     def start_profile(self, pid: int, seconds: int, samples: int, by_thread: bool = False) -> "subprocess.Popen[bytes]":
         """Starts a profile that does not pause the process. Its output is folded stacks."""
-        rate = str(min(MAX_PROFILE_RATE_HZ, max(1, samples // seconds)))
+        rate = str(min(MAX_PROFILE_RATE_HZ, max(1, round(samples / seconds))))
         command = [self._path, "record", "--nonblocking", "--idle", "--full-filenames", "--format", "raw"]
         command += ["--rate", rate, "--duration", str(seconds), "--output", "/proc/self/fd/1", "--pid", str(pid)]
         return self._start([*command, "--threads"] if by_thread else command)
