@@ -22,14 +22,15 @@ class SingleFlightWorker:
     def __init__(self, name: str) -> None:
         self.name = name
         self.failure: str | None = None
-        self._began = 0.0
+        self._began: float | None = None
         self._busy = threading.Lock()  # `start` takes it, and the thread releases it. An event would cost far more.
         self._work: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     @property
     def busy_for_s(self) -> float:
-        return time.monotonic() - self._began if self._busy.locked() else 0.0
+        began = self._began
+        return 0.0 if began is None else time.monotonic() - began
 
     def start(self, work: Callable[[], object], wait_s: float = 0.0) -> bool:
         """Starts `work` if the worker is idle, or becomes idle within `wait_s`. Returns whether it was started."""
@@ -60,6 +61,7 @@ class SingleFlightWorker:
                 self.failure = None
             except Exception as error:  # The thread must survive, because the next call may succeed.
                 self.failure = f"{type(error).__name__}: {error}"
+            self._began = None
             self._busy.release()
 
 
