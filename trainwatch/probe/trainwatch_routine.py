@@ -21,14 +21,14 @@ _after_step, _before_backward = _tensors.after_step, _tensors.before_backward
 _swap_compiler = _tensors.swap_compiler
 _function_modes, _dispatch_modes = _tensors.function_modes, _tensors.dispatch_modes
 _Tensor, _get_frame, _monotonic, _unix_time = _torch.Tensor, sys._getframe, probe.real.monotonic, time.time
-# autograd numbers its nodes as it makes them. Before torch 2.1 it does not tell the numbers.
-_next_node_number = getattr(getattr(_torch._C, "_autograd", None), "_get_sequence_nr", int)
 _read_attribute = object.__getattribute__
 
 _FILES_OF_CHECKS = ("nan_finder", "learning", "memory")
 _HAS_HOOKS = int(_torch.__version__.partition(".")[0]) >= 2  # Older optimizers have none.
 
+# This file is loaded while torch is still being imported, so these are set later.
 _held_batches = ()  # type: Any
+_next_node_number = int  # type: Any
 
 
 def _note_step(optimizer, step):
@@ -114,8 +114,11 @@ def follow_loaders(dataloader):
 def start(optimizers):
     # type: (Any) -> None
     """Starts the checks. `optimizers` is torch.optim.optimizer."""
+    global _next_node_number
     if not _HAS_HOOKS:
         return
+    # autograd numbers its nodes as it makes them. Before torch 2.1 it does not tell the numbers.
+    _next_node_number = getattr(getattr(_torch._C, "_autograd", None), "_get_sequence_nr", int)
     for name in (__name__, "trainwatch_tensors", "trainwatch_check_failures", "trainwatch_hooks", "trainwatch_places"):
         _tensors.never_compile(probe.load(name).__code__)
     _hook_backward()
