@@ -91,6 +91,7 @@ def test_attach_says_how_to_get_stacks():
     job.feed(records.StackDump([ProcessDump(PID, no_stacks="permission denied", fix="Attach as root")]))
     job.wait(2)
     assert job.now.unseen[-1].endswith("without its line. Attach as root")
+    assert " ".join(text_of(job).split()).count("Attach as root") == 1
 
 
 def test_a_light_job_that_draws_on_an_unreadable_terminal_is_at_work():

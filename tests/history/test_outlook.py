@@ -150,6 +150,7 @@ def test_another_bar_is_shown_as_itself_and_is_no_total(has_probe, description, 
         if done == 605:
             assert (job.now.bar.name, job.now.bar.total) == (description, 900)
             assert job.now.bar.remaining_s == pytest.approx(30, abs=2)
+            assert "train " not in description or job.now.step is None
     for step in range(300):
         job.step()
         job.print(f"step {step} loss 0.5")
@@ -252,6 +253,19 @@ def test_steps_of_any_length_after_a_long_first_one(step_s):
     for done in job.bar(total, postfix="loss=0.5"):
         job.step(step_s + (50 if done == 0 else 0))
     assert_is_foreseen(job, total, within=0.05)
+
+
+@pytest.mark.parametrize("last_step", [1003, 1099, 1204])
+def test_a_bar_that_is_redrawn_ten_times_a_second_keeps_its_total_in_a_pause(last_step):
+    job = PrintingJob()
+    bar = job.bar(5000, postfix="loss=0.5")
+    for step in range(last_step):
+        if step % 10 == 0:
+            for _ in range(10 if step else 1):
+                next(bar)
+        job.step(0.01)
+    job.wait(10)
+    assert (job.now.step, job.now.total_steps) == (last_step, 5000)
 
 
 def test_the_time_left_follows_a_slowdown():

@@ -9,7 +9,7 @@ from trainwatch.detectors.stall.classify import client_notice
 from trainwatch.detectors.stall.stack_groups import group_stacks
 from trainwatch.detectors.stall.suspect import Blame, Diagnosis
 from trainwatch.detectors.stall.wait_analyzer import WaitAnalyzer
-from trainwatch.engine.unseen import unseen
+from trainwatch.engine.unseen import no_stacks, unseen
 from trainwatch.history.history import History
 from trainwatch.history.processes import Process
 from trainwatch.model import records, words
@@ -88,8 +88,7 @@ class Notices:
             return
         for process in dump.processes:
             if process.fix and process.pid in self._history.processes.live:
-                text = f"no Python stacks ({process.no_stacks}), so a stall will be reported without its line."
-                yield from self._once("stacks denied", f"{text} {process.fix}")
+                yield from self._once("stacks denied", no_stacks(process.no_stacks, process.fix))
 
     def _unseen_at_attach(self) -> Iterator[Say]:
         if self._history.started.mode == "attach" and "client" not in self._said:

@@ -20,8 +20,12 @@ def unseen(history: History) -> dict[str, str]:
         texts["no probe"] = _NO_PROBE
     if history.stacks_denied:
         reason, _, fix = history.stacks_denied.partition(". ")
-        texts["stacks denied"] = f"no Python stacks ({reason}), so a stall will be reported without its line. {fix}"
+        texts["stacks denied"] = no_stacks(reason, fix)
     return texts
+
+
+def no_stacks(reason: str | None, fix: str) -> str:
+    return f"no Python stacks ({reason}), so a stall will be reported without its line. {fix}"
 
 
 def _unreadable_output(history: History) -> str | None:

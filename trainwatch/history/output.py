@@ -1,5 +1,6 @@
 """Parses each line of the job's output once, and passes the result to every history that needs it."""
 
+import itertools
 import re
 from collections import deque
 from dataclasses import dataclass, field
@@ -70,17 +71,31 @@ class OutputHistory:
             reading = stream.metrics.read_scalars(scalars.step, scalars.numbers(), scalars.is_validation)
             self._add_reading(output, reading, _quoted(scalars))
             self.latest.read_scalars(output, scalars, reading)
+        read: list[tuple[Reading | None, str]] = []
         for line in output.lines:
             stream.lines += 1
             is_in_traceback = stream.failures.is_in_traceback(line)
             reading = None if is_in_traceback else stream.metrics.read(line)
             self._add_reading(output, reading, line)
             if self._is_live and not is_in_traceback:  # The scan of a log has no snapshot to show these in.
-                self.outlook.read(output.t, output.source, reading, line)
-                self.latest.read_line(reading, line, stream.metrics.notation, self._step_counters.best is not None)
-                self.named_paths.read(line)
+                read.append((reading, line))
             if not output.scalars:
                 self._add_printed_line(output, stream, reading, line)
+        self._read_for_snapshot(output, stream, read)
+
+    def _read_for_snapshot(self, output: Output, stream: _Stream, read: list[tuple[Reading | None, str]]) -> None:
+        """A snapshot shows only the latest, so of a counter's lines it needs only those at a lap's ends."""
+        is_training = self._step_counters.best is not None
+        begins_lap = False
+        for (reading, line), (following, _) in itertools.pairwise([*read, (None, "")]):
+            goes_on = reading is not None and following is not None and _continues(reading, following)
+            is_needed, begins_lap = begins_lap or not goes_on, not goes_on
+            if is_needed:
+                self.outlook.read(output.t, output.source, reading, line)
+            elif reading and following and reading.is_bar and reading.validation_loss == following.validation_loss:
+                continue
+            self.latest.read_line(reading, line, stream.metrics.notation, is_training)
+            self.named_paths.read(line)
 
     def _add_reading(self, output: Output, reading: Reading | None, line: str) -> None:
         if self._is_live and not output.old:
@@ -119,6 +134,12 @@ class OutputHistory:
             self.last_lines.pop()  # The bar was redrawn in place, so only its latest state is kept.
         self._last_bar = bar
         self.last_lines.append((output.t, line))
+
+
+def _continues(earlier: Reading, later: Reading) -> bool:
+    if earlier.step is None or later.step is None or later.step < earlier.step or earlier.counter != later.counter:
+        return False
+    return (earlier.total, earlier.epoch, earlier.rank) == (later.total, later.epoch, later.rank)
 
 
 def _quoted(scalars: ScalarStep) -> str:

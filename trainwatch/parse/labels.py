@@ -64,7 +64,10 @@ EVALUATION = set(
     "predicting inference".split()
 )
 _TRAINING = {"train", "training"}
-_CHORES = set("best saving saved loading loaded load download downloading map resuming namespace".split())
+_CHORES = set(
+    "best saving saved loading loaded load download downloading map resuming namespace tokenizing generating packing "
+    "truncating preprocessing".split()
+)
 # With these chores, even a loss in the line is not that of a training step.
 _CHORES_THAT_QUOTE_A_LOSS = {"best", "namespace", "saving", "saved"}
 _AVERAGES = {"averaged", "average", "avg", "mean"}

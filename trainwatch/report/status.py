@@ -127,7 +127,10 @@ def _facts(now: Snapshot) -> dict[str, str]:
         facts["Memory"] = _joined(f"{glance.memory(now)} {glance.MEMORY_MEANING}", ", ".join(_memory_outlook(now)))
     for number, gpu in enumerate(now.gpus):
         facts[f"GPU {number}" if len(now.gpus) > 1 else "GPU"] = _gpu(gpu)
-    facts["Sensors"] = sections.failing_sensors(now)
+    # A failure that is explained below the table, with its fix, is not said twice.
+    explained = "" if now.ending else " ".join(now.unseen)
+    failing = {name: why for name, why in now.failing_sensors.items() if why.rpartition(". ")[2] not in explained}
+    facts["Sensors"] = sections.failing_sensors(replace(now, failing_sensors=failing))
     return sections.known(facts)
 
 

@@ -5,7 +5,8 @@ bar, with no claim about what that covers.
 
 | file | its job |
 |---|---|
-| `outlook.py` | takes in the output and the frameworks' plans, and gives the `Forecast` |
+| `outlook.py` | takes in the output and the frameworks' plans |
+| `forecast.py` | turns those into the `Forecast` |
 | `bars.py` | follows one progress bar or counter |
 | `epochs.py` | follows the epochs that the job prints |
 | `scope.py` | picks the training's bar, and decides whether it covers the run or one epoch |
@@ -13,6 +14,7 @@ bar, with no claim about what that covers.
 | `pace.py` | measures the time of a unit, and of the pauses between units |
 """
 
-from trainwatch.history.outlook.outlook import Forecast, Outlook, StepsNow
+from trainwatch.history.outlook.forecast import Forecast, StepsNow
+from trainwatch.history.outlook.outlook import Outlook
 
 __all__ = ["Forecast", "Outlook", "StepsNow"]

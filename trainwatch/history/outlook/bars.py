@@ -11,6 +11,7 @@ from trainwatch.parse.extents import Extent
 ADVANCES_PAST_AN_EPOCH = 2
 # Ranks are a few steps apart. In a bar of at least this length, that cannot be mistaken for most of a lap.
 LONG_LAP = 20
+STILL_AFTER_GAPS = 2  # A bar stands still once this many samples, or of its own units, have passed.
 
 
 @dataclass(eq=False)
@@ -47,6 +48,9 @@ class Bar:
     @property
     def is_full(self) -> bool:
         return self.extent.done >= self.extent.total
+
+    def is_moving(self, now: float, lag_s: float) -> bool:
+        return now - self.at <= STILL_AFTER_GAPS * max(lag_s, self.pace.unit_s or 0.0)
 
     def move(self, t: float, extent: Extent, epoch: float | None) -> None:
         """Takes in the bar's next line. Only some lines are read, so whole epochs may pass between two."""
