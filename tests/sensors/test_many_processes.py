@@ -1,11 +1,14 @@
 """The sensors for memory and speed leave out nothing for good in a job of 90 ranks with 7 workers each."""
 
+from collections import Counter
+
 import pytest
 
 from trainwatch.model.records import ProcessInfo
 from trainwatch.model.usage import ProcessUsage
 from trainwatch.sensors import usage
 from trainwatch.sensors.delays import worth_reading
+from trainwatch.sensors.held_output import EMPTY_BUFFERS_PER_READ, HeldOutput
 
 FIRST = 1 << 23  # No real process has a pid this large.
 RANKS = [ProcessInfo(FIRST + 8 * rank, 0, 1, 1, "python", (), True, rank=rank) for rank in range(90)]
@@ -61,3 +64,14 @@ def test_page_maps_are_read_less_often_only_while_nothing_is_copied(monkeypatch,
     for _ in range(20):
         sensor.read([RANKS[0], *WORKERS[:2]], None)
     assert len(measured) == measurements
+
+
+def test_the_buffer_of_a_pools_parent_is_read_every_time_and_each_forks_in_turn(monkeypatch):
+    parent = ProcessInfo(FIRST, 0, 1, 1, "python", (), True)
+    forks = [ProcessInfo(FIRST + number, 0, FIRST, 1, "python", (), True, forked=True) for number in range(1, 73)]
+    read = []
+    monkeypatch.setattr(HeldOutput, "_read", lambda self, process, processes: read.append(process) or [])
+    held, rounds = HeldOutput(-1, [], None), len(forks) // EMPTY_BUFFERS_PER_READ
+    for _ in range(rounds):
+        held.read([parent, *forks])
+    assert Counter(read) == {parent: rounds} | dict.fromkeys(forks, 1)

@@ -24,6 +24,11 @@ class _BufferState:
     held: bytes = b""
 
 
+def _in_turn(processes: list[ProcessInfo], read: int) -> list[ProcessInfo]:
+    first = read * EMPTY_BUFFERS_PER_READ % max(1, len(processes))
+    return [*processes[first:], *processes[:first]][:EMPTY_BUFFERS_PER_READ]
+
+
 class HeldOutput:
     """Polls the stdout buffers of the processes that have the probe."""
 
@@ -31,7 +36,7 @@ class HeldOutput:
         self._table, self._logs = table, logs
         self._taps = {tap.name: tap for tap in taps}
         self._buffers: dict[int, _BufferState] = {}
-        self._turn = 0
+        self._reads = 0
 
     def read(self, processes: Sequence[ProcessInfo]) -> list[Output]:
         """Returns the new buffered lines. Call it after reading the sources, so that earlier output comes first."""
@@ -40,8 +45,12 @@ class HeldOutput:
         holding_pids = {pid for pid, state in self._buffers.items() if state.held}
         holding = [process for process in pythons if process.pid in holding_pids]
         empty = [process for process in pythons if process.pid not in holding_pids]
-        self._turn = (self._turn + EMPTY_BUFFERS_PER_READ) % max(1, len(empty))
-        in_turn = [*empty[self._turn :], *empty[: self._turn]][:EMPTY_BUFFERS_PER_READ]
+        self._reads += 1
+        # A pool's many forks seldom print. They take turns among themselves, so that their parent need not wait.
+        in_turn = [
+            *_in_turn([process for process in empty if not process.forked], self._reads),
+            *_in_turn([process for process in empty if process.forked], self._reads),
+        ]
         return [record for process in [*holding, *in_turn] for record in self._read(process, processes)]
 
     def _read(self, process: ProcessInfo, processes: Sequence[ProcessInfo]) -> list[Output]:
