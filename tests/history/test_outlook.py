@@ -268,6 +268,27 @@ def test_a_bar_that_is_redrawn_ten_times_a_second_keeps_its_total_in_a_pause(las
     assert (job.now.step, job.now.total_steps) == (last_step, 5000)
 
 
+def test_the_total_outlasts_the_trainers_until_others_train():
+    job = PrintingJob()
+    for _ in job.bar(300, postfix="loss=0.5"):
+        job.step()
+    job.engine.history.output.outlook.restart()
+    job.wait(10)
+    assert (job.now.total_steps, job.now.remaining_s) == (300, None)
+    job.print("step 1 loss 0.5")
+    job.wait(2)
+    assert job.now.total_steps is None
+
+
+@pytest.mark.parametrize("total", ["nan", "inf", "0", "9" * 400], ids=["nan", "inf", "zero", "huge"])
+def test_a_total_that_is_no_count_is_ignored(total):
+    job = PrintingJob(has_probe=False)
+    for n in range(100):
+        job.step()
+        job.print(f"Epoch 0/{total} step {n % 30}/{total} loss 0.5")
+    assert job.claimed("total_steps") == job.claimed("total_epochs") == set()
+
+
 def test_the_time_left_follows_a_slowdown():
     job = PrintingJob()
     for done in job.bar(3000, postfix="loss=0.5"):

@@ -11,18 +11,18 @@ from trainwatch.parse.prefixes import without_prefix
 MAX_NAME_CHARS = 40
 PERCENT = 100
 
-_TQDM = re.compile(r"(?<![\w.])([\d.]{1,13})([kMGT]?)/([\d.]{1,13})([kMGT]?) \[[\d:]+<([\d:]*)([^\]]{0,30})")
+_TQDM = re.compile(r"(?<![\w.])([\d.]{1,13})([kMGT]?)/([\d.]{1,13})([kMGT]?) \[[\d:]+<([\d:]{0,12})([^\]]{0,30})")
 _TQDM_START = re.compile(r"\d{1,3}%\|")
 _RICH_START = re.compile("[━╸╺─]")
 # rich's default columns are a bar, a percentage and the time left. Ultralytics puts the percentage first.
-_RICH_PERCENT = re.compile(r"[━╸╺ ]* (\d{1,3})%(?! *\d+/)(?: +(\d+:\d\d:\d\d)$)?")
-_RICH_COUNT = re.compile(r"[━╸╺─ ]+(?:\d{1,3}% +)?(\d+)/(\d+)(?: [\d:]+ • (\d+:\d\d:\d\d))?")
+_RICH_PERCENT = re.compile(r"[━╸╺ ]* (\d{1,3})%(?! *\d+/)(?: +(\d{1,6}:\d\d:\d\d)$)?")
+_RICH_COUNT = re.compile(r"[━╸╺─ ]+(?:\d{1,3}% +)?(\d+)/(\d+)(?: [\d:]+ • (\d{1,6}:\d\d:\d\d))?")
 _COUNT_OF = re.compile(r"(?i)(?:step|iter\w*|batch|update|episode)s?\W{1,3}([\d,]+) (?:out )?of ([\d,]+)(?![.\d])")
 _EPOCHS = re.compile(
     r"(?i)(?<![a-z])(?:epoch|ep|round)\W{0,4}(\d+) ?(?:/|(?:out )?of) *(\d+)|\[ *(\d+)/ *(\d+)\] ?\[ *\d+/"
 )
 _LEADING_EPOCHS = re.compile(r" *(\d+)/(\d+) .*\d: +\d+%")  # Ultralytics begins each row with its epoch.
-_ETA = re.compile(r"(?i)\beta\W{1,3}(?:(\d+) days?, )?(\d+(?::\d\d){1,2})(?![\w.])")
+_ETA = re.compile(r"(?i)\beta\W{1,3}(?:(\d{1,4}) days?, )?(\d{1,6}(?::\d\d){1,2})(?![\w.])")
 _NAMES_EPOCHS = re.compile(r"(?i)(?:\w+ )?epochs?(?: progress)?")
 _NAMES_TRAINING = re.compile(r"(?i)(?:train(?:ing)?|fit(?:ting)?|fine-?tuning)?(?: ?(?:steps?|iter\w*|model))?")
 _CHORE = re.compile(
@@ -74,7 +74,7 @@ def epochs_in(line: str) -> tuple[int, int] | None:
     if not match:
         return None
     epoch, total = (int(number) for number in match.groups() if number)
-    return (epoch, total) if epoch <= total < LARGEST_COUNT else None
+    return (epoch, total) if 0 < total < LARGEST_COUNT and epoch <= total else None
 
 
 def eta_in(line: str) -> float | None:

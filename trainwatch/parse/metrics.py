@@ -166,7 +166,7 @@ class MetricReader:
             nan_steps=bool(nan_count),
             adversarial=layout.adversarial or self._rewards >= REWARDS_TO_BELIEVE,
             rank=rank,
-            total=count.total,
+            total=_finite(count.total),
             decimal_comma=bool(self.notation.decimal_comma),
             loss_is_empty=loss_is_empty,
             is_bar=count.is_bar,

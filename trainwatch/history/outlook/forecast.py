@@ -72,7 +72,7 @@ class Forecaster:
         self._lag_s = lag_s
 
     def forecast(self, now: float, steps: StepsNow, step_s: float | None) -> Forecast:
-        forecast = Forecast(total_epochs=self._epochs.total)
+        forecast = Forecast(epoch=self._epochs.number, total_epochs=self._epochs.total)
         bars = [bar for bar in self._bars if not self._is_left_behind(bar, steps)]
         if bar := scope.training_bar(bars, self._epochs):
             self._by_bar(forecast, bar, now, steps)

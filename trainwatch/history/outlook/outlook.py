@@ -28,10 +28,16 @@ class Outlook:
         self._order = itertools.count()
         self._sampled = StepsNow(None, "", 0, 0)
         self._earlier_steps: deque[float] = deque([0.0], maxlen=2)  # The steps before their last two changes.
-        self.restart()
+        self._samples_since_restart: int | None = None
+        self._forget()
 
     def restart(self) -> None:
-        """Forgets all, because another program of the job has started."""
+        """Notes that the trainers are gone. All is kept until others train, since it may be the end of the run."""
+        if self._samples_since_restart is None:
+            self._samples_since_restart = 0
+
+    def _forget(self) -> None:
+        self._samples_since_restart = None
         self._bars: BoundedDict[tuple[object, ...], Bar] = BoundedDict(BARS_KEPT)
         self._epochs = Epochs(lag_s=self._lag_s)
         self._sampled_epochs: float | None = None
@@ -40,6 +46,10 @@ class Outlook:
         self._eta: tuple[float, float] | None = None  # The job printed this estimate at this time.
 
     def read(self, t: float, source: str, reading: Reading | None, line: str) -> None:
+        extent = extent_in(line, reading)
+        # The last lines of the old trainers come in the sample that shows them gone.
+        if self._samples_since_restart and (extent or (reading and reading.training)):
+            self._forget()
         if reading and reading.rank is not None:
             if self._rank is not None and reading.rank > self._rank:
                 return  # The ranks keep in step, so the first stands for all.
@@ -49,13 +59,15 @@ class Outlook:
         if self._epochs.changes != changes:
             for bar in self._bars.values():
                 bar.note_end_of_epoch()
-        if extent := extent_in(line, reading):
+        if extent:
             self._read_bar(t, source, extent, epoch, reading)
         if reading and reading.loss is not None and ("eta" in line or "ETA" in line) and (eta_s := eta_in(line)):
             self._eta = (t, eta_s)
 
     def read_plan(self, t: float, source: str, plan: Plan) -> None:
         """Follows one process, since its ranks have the same plan. Another takes over once that one has stopped."""
+        if self._samples_since_restart:
+            self._forget()
         key = (source, "plan")
         others = [bar for other_key, bar in self._bars.items() if bar.is_plan and other_key != key]
         if any(not bar.is_full and bar.is_moving(t, self._lag_s) for bar in others):
@@ -78,6 +90,10 @@ class Outlook:
     def sample(self, steps: StepsNow, excused_until: float) -> None:
         """Compares each bar that has moved with the steps that were made in the same time."""
         before, self._sampled = self._sampled, steps
+        if self._samples_since_restart and steps.step != before.step:
+            self._forget()
+        elif self._samples_since_restart is not None:
+            self._samples_since_restart += 1
         if steps.step != before.step:
             self._earlier_steps.append(before.step or 0.0)
         # A redrawn line is read only once the next has begun, or once the job has been silent for a sample.
@@ -108,7 +124,10 @@ class Outlook:
     def forecast(self, now: float, steps: StepsNow, step_s: float | None) -> Forecast:
         """`step_s` is the time of one of those steps. It stands in until the bar itself has been timed."""
         shown = Shown(self._bars.values(), self._epochs, self._plan, self._eta)
-        return Forecaster(shown, self._lag_s).forecast(now, steps, step_s)
+        forecast = Forecaster(shown, self._lag_s).forecast(now, steps, step_s)
+        if self._samples_since_restart is not None:
+            forecast.remaining_s = forecast.epoch_remaining_s = forecast.bar = None
+        return forecast
 
     def _read_bar(self, t: float, source: str, extent: Extent, epoch: float | None, reading: Reading | None) -> None:
         key = (source, extent.total, extent.is_chore, extent.names_epochs)
