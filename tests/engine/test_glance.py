@@ -107,7 +107,7 @@ def test_the_processes_add_up_to_the_jobs_memory():
     has_written(job, 0)
     job.wait(2)
     (process,) = job.now.processes
-    assert (process.memory_bytes, job.now.memory_bytes, process.rss_bytes) == (10**8, 10**8, 10**9)
+    assert (process.own_bytes, job.now.memory_bytes, process.memory_bytes) == (10**8, 10**8, 10**9)
     assert text_of(job).count("100 MB") == 2
 
 

@@ -148,8 +148,8 @@ def _process_now(history: History, process: Process) -> ProcessNow:
         name=commands.script(process.info.command) or process.info.name,
         state=process.usage.state,
         cpu_percent=round(100 * cpu_share, 1),
-        memory_bytes=_own_bytes(history, process.pid),
-        rss_bytes=process.usage.rss_bytes,
+        memory_bytes=process.usage.rss_bytes,
+        own_bytes=_own_bytes(history, process.pid),
     )
 
 

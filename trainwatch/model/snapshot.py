@@ -31,8 +31,8 @@ class ProcessNow(Struct):
     name: str
     state: str
     cpu_percent: float
-    memory_bytes: int  # This is its part of the job's `memory_bytes`.
-    rss_bytes: int | None = None
+    memory_bytes: int  # This is its RSS, as `top` shows it.
+    own_bytes: int | None = None  # This is its part of the job's `memory_bytes`.
 
 
 class OpenIncident(Struct):

@@ -195,14 +195,15 @@ def _processes(now: Snapshot) -> list[str]:
     rows = [("PID", "CPU", "MEMORY", "STATE", "ROLE"), *map(_process_row, listed)]
     lines = table(rows, right_aligned=(0, 1, 2))
     if now.process_count > len(listed):
-        rest_bytes = max(0, (now.memory_bytes or 0) - sum(process.memory_bytes for process in listed))
+        rest_bytes = max(0, (now.memory_bytes or 0) - sum(process.own_bytes or 0 for process in listed))
         lines.append(f"and {now.process_count - len(listed)} more, with {words.size(rest_bytes)}")
     return [f"  {line}" for line in lines]
 
 
 def _process_row(process: ProcessNow) -> tuple[str, ...]:
     role = f"{_role(process)} ({process.name})"
-    return str(process.pid), f"{process.cpu_percent:.0f}%", words.size(process.memory_bytes), process.state, role
+    memory = "" if process.own_bytes is None else words.size(process.own_bytes)
+    return str(process.pid), f"{process.cpu_percent:.0f}%", memory, process.state, role
 
 
 def _role(process: ProcessNow) -> str:
