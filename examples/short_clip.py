@@ -7,7 +7,7 @@ import random
 import time
 
 WINDOW = 96
-CLIP_FRAMES = [400] * 23 + [180] + [400] * 76
+CLIP_FRAMES = [400] * 83 + [180] + [400] * 16
 
 
 def pick_offsets(index, n_frames):
@@ -21,7 +21,7 @@ def main():
     for index, n_frames in enumerate(CLIP_FRAMES):
         pick_offsets(index, n_frames)
         time.sleep(0.1)  # stands for the model
-        if index % 2 == 0:
+        if index % 5 == 0:
             print(f"step {index} loss {2 / (index + 1):.3f}")
 
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -251,6 +252,7 @@ def test_a_run_can_be_named_as_runs_lists_it_and_runs_shows_advice_apart(cli):
     advice = Incident(kind="bottleneck", cause="overhead", confidence="high", headline="Saving takes half the time")
     IncidentFiles(Path("trainwatch-runs/one")).write(1, advice)
     assert "do not differ in speed beyond noise" in cli("compare", "one", "two").stdout
+    assert all(re.search(r"  step \d+, loss ", line) for line in cli("runs").stdout.splitlines())
     endings = sorted(line.partition("; ")[2] for line in cli("runs").stdout.splitlines())
     assert endings == ["no faults; advice: bottleneck", "no incidents"]
     assert cli("runs", "--remove-older-than", "0s").returncode == 0

@@ -142,7 +142,7 @@ def test_a_job_that_steps_on_one_line_does_not_stand_still(lab):
                 time.sleep(0.05)
         main()
     """
-    assert "No one change stands out" in lab.cli("profile", *BRIEFLY, started(lab, lab.script(job)).pid).stdout
+    assert "No known bottleneck" in lab.cli("profile", *BRIEFLY, started(lab, lab.script(job)).pid).stdout
 
 
 def test_a_busy_loop_whose_variables_are_global_does_not_stand_still(lab):

@@ -4,7 +4,7 @@ import pytest
 from printing_job import PID, PrintingJob
 
 from trainwatch.model import effects, records
-from trainwatch.model.snapshot import OpenIncident
+from trainwatch.model.snapshot import BarNow, OpenIncident
 from trainwatch.model.stacks import OpenFile, ProcessDump
 from trainwatch.model.usage import ProcessUsage
 from trainwatch.report import glance, status
@@ -135,3 +135,16 @@ def test_the_checkpoint_of_another_job_in_the_same_folder_is_not_taken():
     job.feed(records.Checkpoints(found))
     job.wait(2)
     assert glance.checkpoint(job.now).startswith("out/checkpoint-250 (step 250), 2")
+
+
+def test_an_old_headline_says_its_age():
+    fresh, old = (OpenIncident("stall", "busy_loop", "Stuck for 60 s", age_s) for age_s in (5, 600))
+    assert [glance.headline(fresh), glance.headline(old)] == ["Stuck for 60 s", "Stuck for 60 s (as of 10 min ago)"]
+
+
+def test_a_bar_that_erased_itself_is_not_shown_for_a_job_that_has_finished():
+    now = trains(PrintingJob()).now
+    now.bar = BarNow("val", 18, 20)
+    assert glance.bar(now) == "val: 18 of 20"
+    now.ending, now.exit_status = "exited with status 0", 0
+    assert glance.bar(now) == ""

@@ -250,3 +250,20 @@ def test_a_process_that_no_sample_shows_in_backward_trains_if_its_loop_always_ca
     source = ["def main():", "    for x in data:", *(f"        {line}" for line in body)]
     found = profile("main (train.py:3);augment (data.py:20) 100", dict(enumerate(source, 1)))
     assert found.is_in_training_loop is trains
+
+
+@pytest.mark.parametrize(
+    ("header", "body", "phases"),
+    [
+        ("for x, y in tqdm(val_loader):", "score(model(x))", {"evaluation"}),
+        ('for x in loaders["test"]:', "score(model(x))", {"evaluation"}),
+        ("for x, y in val_loader:", "model(x).backward()", {"forward", "data_loading"}),
+        ("for x, y in values:", "score(model(x))", {"forward", "data_loading"}),
+        ("for x, y in latest:", "score(model(x))", {"forward", "data_loading"}),
+    ],
+)
+def test_a_loop_over_held_out_data_beside_the_training_loop_is_evaluation(header, body, phases):
+    source = ["for x in loader:", "    model(x).backward()", header, f"    {body}"]
+    stacks = [f"<module> (train.py:{line});{frames} 10" for line, frames in [(2, BACKWARD), (3, FETCH), (4, LINEAR)]]
+    slices = profile("\n".join(stacks), dict(enumerate(source, 1))).slices
+    assert {part.phase for part in slices} == {"backward", *phases}

@@ -1,6 +1,8 @@
 """Defines `trainwatch runs`."""
 
 import os
+import shlex
+import textwrap
 import time
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from trainwatch.model import codec, words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.outputs import RemovedRuns, RunRow, Runs
+from trainwatch.parse.commands import script_path
+from trainwatch.report import glance
 from trainwatch.report.plain import as_lines
 from trainwatch.report.status import State, outcome
 from trainwatch.report.table import table
@@ -25,6 +29,7 @@ from trainwatch.watch.status_client import as_last_seen
 
 # A run with no status may be just starting. It counts as dead once nothing was written to it for this long.
 DEAD_AFTER_S = 300
+ARGUMENT_CHARS = 40  # More would push the outcome off the line.
 
 
 @click.command(
@@ -61,7 +66,7 @@ def runs(folder: Path | None, age: str | None, form: str) -> None:
     if form == "json":
         emit(codec.encode_pretty(Runs(rows)).decode())
     else:
-        lines = table([(row.run, _describe(row)) for row in rows])
+        lines = table([(row.run, _arguments(row), _reached(row), _describe(row)) for row in rows])
         emit(as_lines(lines or [f"No runs in {folder or RUNS}."]), is_prose=True)
 
 
@@ -112,8 +117,22 @@ def _row(run: Path, name: str) -> RunRow:
     # The snapshot of a running job may be half a minute old.
     since_s = max(0.0, time.time() - node.now.unix_time) if node.state == "running" else 0.0
     elapsed_s = round(node.now.elapsed_s + since_s, 2)
-    status = node.now.exit_status
-    return RunRow(name, node.state, outcome(node), status, elapsed_s, written_at, kinds, os.path.abspath(run))
+    now = node.now
+    row = RunRow(name, node.state, outcome(node), now.exit_status, elapsed_s, written_at, kinds, os.path.abspath(run))
+    row.command, row.step, row.loss = now.job.command, now.step, now.loss
+    return row
+
+
+def _arguments(row: RunRow) -> str:
+    """Returns what follows the script, which tells the runs of one script apart."""
+    path = script_path(row.command)
+    arguments = shlex.join(row.command[row.command.index(path) + 1 if path else 1 :])
+    return textwrap.shorten(arguments, ARGUMENT_CHARS, placeholder=" ...")
+
+
+def _reached(row: RunRow) -> str:
+    figures = {"step": row.step, "loss": row.loss}
+    return ", ".join(f"{name} {glance.number(value)}" for name, value in figures.items() if value is not None)
 
 
 def _describe(row: RunRow) -> str:

@@ -20,7 +20,9 @@ def blind_spot(history: History, open_incidents: Sequence[Incident]) -> BlindSpo
     losses, peers = history.output.losses, history.peers
     saw_step = bool(history.step_counters.latest_best or history.optimizer_steps.total or losses.count)
     saw_step |= losses.position.step is not None or losses.position.epoch is not None
-    has_crashed_at_start = not saw_step and any(incident.kind == "crash" for incident in open_incidents)
+    # A job may print its epoch, and make its first step, before it prints a loss.
+    is_at_start = not history.step_s and history.most_optimizer_steps <= 1
+    has_crashed_at_start = is_at_start and any(incident.kind == "crash" for incident in open_incidents)
     # Often only rank 0 prints, and its watcher speaks for the job.
     leaves_it_to_rank_0 = peers.has_ranks_elsewhere and 0 not in peers.pids
     if losses.count or has_crashed_at_start or leaves_it_to_rank_0:

@@ -78,7 +78,7 @@ class Engine:
         return effects
 
     def snapshot(self) -> Snapshot:
-        return snapshot_of(self.history, self._tracker.open_incidents)
+        return snapshot_of(self.history, self._tracker.open)
 
     def digest(self) -> Digest:
         """Returns what the job's other watchers need to know of this node."""

@@ -1,13 +1,14 @@
 """Summarizes the history as a snapshot, which says what the job is doing now."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import median
 
 from trainwatch.detectors.context import job_facts, timeline_of
 from trainwatch.ecosystem.checkpoints import step_of
 from trainwatch.engine.activity import is_halted, is_working_without_steps
 from trainwatch.engine.blind_spots import blind_spot
+from trainwatch.engine.tracked import Tracked
 from trainwatch.engine.unseen import unseen
 from trainwatch.history.gpus import GpuHistory
 from trainwatch.history.history import History
@@ -37,9 +38,9 @@ _ACTIVITIES = {
 }
 
 
-def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapshot:
+def snapshot_of(history: History, tracked: Sequence[Tracked]) -> Snapshot:
     """Returns the job's current state. The watcher adds what only it knows, such as how the job ended."""
-    open_incidents = list(open_incidents)
+    open_incidents = [each.incident for each in tracked]
     position, reached = history.output.losses.shown, run_position(history)
     timeline, latest = history.timeline, history.output.latest
     # Trainers and loader workers come first, so that they are listed even if there are too many processes.
@@ -70,7 +71,7 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
         gpus=[_gpu_now(gpu) for gpu in history.gpus.ours],
         process_count=len(processes),
         processes=[_process_now(history, process) for process in processes[:PROCESSES_LISTED]],
-        open_incidents=[OpenIncident(incident.kind, incident.cause, incident.headline) for incident in open_incidents],
+        open_incidents=[_in_brief(each, history.now) for each in tracked],
         failing_sensors=_failing_sensors(history),
         time_spent=_time_spent(history),
         phases=history.time_split.phases(history.now, start_up_s),
@@ -89,6 +90,11 @@ def snapshot_of(history: History, open_incidents: Iterable[Incident]) -> Snapsho
     )
     _add_forecast(snapshot, history, open_incidents)
     return snapshot
+
+
+def _in_brief(tracked: Tracked, now: float) -> OpenIncident:
+    incident = tracked.incident
+    return OpenIncident(incident.kind, incident.cause, incident.headline, round(now - tracked.reported_at, 1))
 
 
 def _add_forecast(snapshot: Snapshot, history: History, open_incidents: Sequence[Incident]) -> None:

@@ -34,8 +34,8 @@ class IncidentTracker:
         self._count_before_record = 0
 
     @property
-    def open_incidents(self) -> list[Incident]:
-        return [tracked.incident for tracked in self._open.values()]
+    def open(self) -> list[Tracked]:
+        return list(self._open.values())
 
     def get(self, kind: Kind, key: Hashable = None) -> Tracked | None:
         return self._open.get((kind, key))

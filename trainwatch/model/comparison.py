@@ -37,6 +37,7 @@ class ComparedRun(Struct):
     mean_gpu_percent: float | None
     gpu_memory_bytes: int | None  # This is the most that was in use on one of its GPUs in its last minutes.
     incidents: list[str]
+    validation: dict[str, float | str] = {}  # These are the last values, by the job's names for them.
 
 
 class PhaseDifference(Struct):

@@ -103,6 +103,9 @@ class RunRow(Struct):
     unix_time: float
     incidents: list[str]
     path: str
+    command: list[str] = []
+    step: float | None = None
+    loss: float | str | None = None
 
 
 class Runs(Struct):

@@ -41,6 +41,7 @@ class OpenIncident(Struct):
     kind: StoredKind
     cause: StoredCause
     headline: str
+    age_s: float = 0.0  # The headline was written this long before the snapshot.
 
 
 class TimeSpent(Struct):

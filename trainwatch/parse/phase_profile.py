@@ -12,6 +12,7 @@ from trainwatch.ecosystem.tags import LineTag, Tag
 from trainwatch.model.phases import MODEL_PHASES, ProcessProfile, Slice
 from trainwatch.model.stacks import Frame
 from trainwatch.parse.cut_stacks import SampledStack, completed
+from trainwatch.parse.evaluation_loops import lines_of_evaluation_loops
 from trainwatch.parse.folded import own_named_frames, stacks_by_thread
 from trainwatch.parse.logged_values import lines_only_logged
 from trainwatch.parse.phases import Callers, callers_in, work_in
@@ -45,7 +46,11 @@ def profile_in(folded: str, pid: int, cwd: str, quote: Quote, source_of: SourceO
     read_samples = sum(stack.samples for stack in read)
     callers = callers_in((stack.frames for stack in read), lambda frame: quote(frame).text)
     logged_lines = functools.cache(lambda file: lines_only_logged(source_of(file)))
-    callers = callers._replace(is_only_logged=lambda frame: frame.line in logged_lines(frame.file))
+    evaluation_lines = functools.cache(lambda file: lines_of_evaluation_loops(source_of(file)))
+    callers = callers._replace(
+        is_only_logged=lambda frame: frame.line in logged_lines(frame.file),
+        is_in_evaluation_loop=lambda frame: frame.line in evaluation_lines(frame.file),
+    )
     background = [
         part for stacks in threads.values() for part in _background(stacks, samples, callers, quote, source_of)
     ]

@@ -25,6 +25,7 @@ _SIDE_PURPOSES = _KEEPS_RESULTS | Tag.SCORING | Tag.EVALUATING | Tag.VALIDATING
 _MODEL = Tag.FORWARD | Tag.RUNS_MODEL | Tag.LOSS | Tag.AWAITS_RESULT
 _WAITS_FOR_RANKS = LineTag.COLLECTIVE | LineTag.COLLECTIVE_WAIT
 _WAITS = Tag.QUEUE_GET | Tag.PROCESS_QUEUE_GET | Tag.POOL_WAIT | Tag.FUTURE_WAIT | Tag.REMOTE_WAIT | Tag.EVENT_WAIT
+_ALSO_IN_EVALUATION = ("data_loading", "forward", "compute", "evaluation")
 
 
 class Work(NamedTuple):
@@ -61,6 +62,7 @@ class Callers(NamedTuple):
     of_step: Collection[Function] = ()  # These lead to a training step. The innermost ones are the training loop.
     of_model: Collection[Function] = ()
     is_only_logged: Callable[[Frame], bool] = lambda _: False  # It says that of the result of a frame's line.
+    is_in_evaluation_loop: Callable[[Frame], bool] = lambda _: False
 
 
 def callers_in(stacks: Iterable[Sequence[Frame]], text_of: TextOf) -> Callers:
@@ -112,6 +114,10 @@ def work_in(frames: Sequence[Frame], callers: Callers, text_of: TextOf) -> Work:
     loop = _loop_depth(frames, callers.of_step)
     from_loop = frames[max(loop, 0) :]
     work = _by_purpose(frames[loop + 1 :])
+    # Only the function that was seen to train is asked, since any other is known by its name.
+    is_beside_step = callers.of_step and loop >= 0 and (work is None or work.phase in _ALSO_IN_EVALUATION)
+    if is_beside_step and is_users(frames[loop].file) and callers.is_in_evaluation_loop(frames[loop]):
+        return Work("evaluation", "validation")
     is_simulated = any(is_users(at.file) and line_has_tag(text_of(at), LineTag.STEPS_SIMULATOR) for at in from_loop)
     if is_simulated and (work is None or work.phase in ("data_loading", "forward", "compute")):
         return Work("other", "simulation")

@@ -7,12 +7,14 @@ import math
 import os
 
 from trainwatch.model import words
-from trainwatch.model.snapshot import Snapshot
+from trainwatch.model.kinds import ADVICE_KINDS
+from trainwatch.model.snapshot import OpenIncident, Snapshot
 
 MEMORY_MEANING = "in all processes, without memory-mapped files"
 # A pause is shown only once it is longer than both of these, so that the gap between two steps is not.
 MIN_PAUSE_S = 10.0
 MIN_PAUSE_STEPS = 3
+FRESH_FOR_S = 60.0  # Until then, a headline's "for 60 s" is near enough to the truth.
 
 
 def training_facts(now: Snapshot) -> dict[str, str]:
@@ -43,7 +45,8 @@ def epochs(now: Snapshot) -> str:
     """Returns "3 of 10", or "3" where the total is not known."""
     if now.epoch is None:
         return ""
-    return f"{number(now.epoch)} of {number(now.total_epochs)}" if now.total_epochs else number(now.epoch)
+    epoch = number(round(now.epoch, 2))
+    return f"{epoch} of {number(now.total_epochs)}" if now.total_epochs else epoch
 
 
 def progress(now: Snapshot) -> str:
@@ -59,7 +62,7 @@ def progress(now: Snapshot) -> str:
 def bar(now: Snapshot) -> str:
     """Returns a bar that `progress` does not cover, such as "Validation: 12 of 40, 9 s left"."""
     shown = now.bar
-    if shown is None:
+    if shown is None or now.exit_status == 0:  # A bar that erases itself is seldom drawn full.
         return ""
     count = f"{number(shown.done)}%" if shown.is_percent else f"{number(shown.done)} of {number(shown.total)}"
     left = "" if shown.remaining_s is None or now.ending else f", {countdown(shown.remaining_s)} left"
@@ -84,6 +87,12 @@ def activity(now: Snapshot) -> str:
         return f"no progress for {words.duration(now.quiet_s)}"
     is_paused = now.quiet_s >= max(MIN_PAUSE_S, MIN_PAUSE_STEPS * (now.step_s or 0.0))
     return f"no step for {words.duration(now.quiet_s)}" if is_paused and now.step is not None else ""
+
+
+def headline(incident: OpenIncident) -> str:
+    """Returns an open incident's headline. Its figures are of the moment of the report, so an old one says its age."""
+    is_fresh = incident.age_s < FRESH_FOR_S or incident.kind in ADVICE_KINDS
+    return incident.headline if is_fresh else f"{incident.headline} (as of {words.duration(incident.age_s)} ago)"
 
 
 def validation(now: Snapshot) -> str:

@@ -35,7 +35,9 @@ def render(rows: Sequence[JobRow], columns: int, home: str) -> list[str]:
         return ["No training job of yours is running on this machine."]
     cells = [_cells(row, home) for row in rows]
     lines = _one_line_each(cells, columns) or _two_lines_each(cells, columns)
-    notes = [f"{each.kind.upper()}  {_named(row)}: {each.headline}" for row in rows for each in row.open_incidents]
+    notes = [
+        f"{each.kind.upper()}  {_named(row)}: {glance.headline(each)}" for row in rows for each in row.open_incidents
+    ]
     notes += filter(None, map(_note, rows))
     if any(_left(row).endswith(_IN_EPOCH) for row in rows):
         notes.append(f"{_IN_EPOCH} in this epoch. The job does not show how many there are.")

@@ -80,7 +80,7 @@ def _verdict(profile: JobProfile) -> list[str]:
     if not profile.is_judged:
         return ["The job was seen too briefly to name a bottleneck."]
     if verdict is None:
-        return ["No one change stands out: none was found that would save a quarter of the time."]
+        return ["No known bottleneck takes a quarter of the time. Whether a line needs its time is not judged."]
     rows = {"Why": " ".join(verdict.evidence), "Next": " ".join(verdict.advice)}
     lines = [f"{verdict.kind.upper()}  {verdict.headline}", *culprit_lines(verdict.culprit)]
     return lines + [f"  {label}".ljust(CONTINUATION_INDENT) + text for label, text in rows.items() if text]

@@ -21,8 +21,9 @@ NODES_IN_FULL = 4
 NODES_LISTED = 32
 PROCESSES_LISTED = 24
 TEXT_COLUMNS = 100
-# Memory is called stable while it changes by less than this fraction per minute.
+# Memory is called stable while it changes by less than either of these per minute.
 STABLE_MEMORY_FRACTION = 0.001
+STABLE_BYTES = 10**6
 
 State = WatcherState
 
@@ -63,7 +64,7 @@ def outcome(node: Watched) -> str:
 def _open_incidents(snapshots: Sequence[Snapshot]) -> list[str]:
     # Every node reports a job-wide incident, and it is shown only once.
     headlines = {
-        (incident.kind, incident.cause): incident.headline
+        (incident.kind, incident.cause): incident.headline if snapshot.ending else glance.headline(incident)
         for snapshot in snapshots
         for incident in snapshot.open_incidents
     }
@@ -169,7 +170,7 @@ def _memory_outlook(now: Snapshot) -> list[str]:
 
 
 def _memory_trend(memory_bytes: int, bytes_per_minute: float) -> str:
-    if abs(bytes_per_minute) < STABLE_MEMORY_FRACTION * memory_bytes:
+    if abs(bytes_per_minute) < max(STABLE_BYTES, STABLE_MEMORY_FRACTION * memory_bytes):
         return "stable"
     direction = "growing" if bytes_per_minute > 0 else "shrinking"
     return f"{direction} by {words.size(abs(bytes_per_minute))}/min"

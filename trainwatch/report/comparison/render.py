@@ -5,12 +5,13 @@ cli/overwriting.py recognises an earlier comparison by its first line, so that l
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from trainwatch.model import words
 from trainwatch.model.comparison import Changes, ComparedRun, Comparison, Figures, FileChange, Texts
 from trainwatch.model.phases import phase_title
-from trainwatch.report import markdown
+from trainwatch.report import glance, markdown
 from trainwatch.report.comparison.timing import growth, precisely
 from trainwatch.report.plain import as_blocks
 from trainwatch.report.table import table
@@ -81,12 +82,14 @@ def _tables(comparison: Comparison) -> list[_Table]:
 
 
 def _overview(comparison: Comparison) -> _Table:
+    validation_names = dict.fromkeys(name for run in comparison.runs for name in run.validation)
     describers: dict[str, Callable[[ComparedRun], object]] = {
         "Ran for": lambda run: words.duration(run.elapsed_s),
         "Start-up": lambda run: run.start_up_s and words.duration(run.start_up_s),
         "Step time": lambda run: run.step_s and precisely(run.step_s, run.step_unit),
         "Last step": lambda run: run.step and f"{run.step:.10g}",
         "Last loss": lambda run: f"{run.loss:.4g}" if isinstance(run.loss, int | float) else run.loss,
+        **{f"Last {name}": partial(_validation_value, name) for name in validation_names},
         "Peak memory": lambda run: run.peak_memory_bytes and words.size(run.peak_memory_bytes),
         "GPU utilization": lambda run: run.mean_gpu_percent is not None and f"{run.mean_gpu_percent:.0f}%",
         "GPU memory": lambda run: run.gpu_memory_bytes and words.size(run.gpu_memory_bytes),
@@ -94,6 +97,10 @@ def _overview(comparison: Comparison) -> _Table:
     }
     rows = [(label, *(str(say(run) or _UNKNOWN) for run in comparison.runs)) for label, say in describers.items()]
     return _Table(("", "A", "B"), [row for row in rows if set(row[1:]) != {_UNKNOWN}], holds_figures=True)
+
+
+def _validation_value(name: str, run: ComparedRun) -> str:
+    return glance.number(run.validation.get(name))
 
 
 def _phases(comparison: Comparison) -> _Table:

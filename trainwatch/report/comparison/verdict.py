@@ -96,6 +96,7 @@ def _described(run: StoredRun, step_s: float | None) -> ComparedRun:
         mean_gpu_percent=now.mean_gpu_percent,
         gpu_memory_bytes=max(filter(None, (gpu.recent_peak_bytes for gpu in now.gpus)), default=None),
         incidents=run.incidents,
+        validation=now.validation,
     )
 
 
