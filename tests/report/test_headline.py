@@ -140,3 +140,13 @@ def test_a_healthy_report_has_what_the_job_has_shown_and_one_figure_for_memory(t
     text = shown(extension, store(tmp_path / "7", [now]))
     phrases = ["58 of 300 (19%)", "3 min 51 s", "0.0003", "1.25", "accuracy 0.87", "out/50.pt, 20 s ago"]
     assert ([phrase for phrase in phrases if phrase not in text], re.findall(r"\d+ MB", text)) == ([], ["664 MB"])
+
+
+@pytest.mark.parametrize("extension", ["txt", "md", "html", "json"])
+def test_the_names_of_validation_metrics_are_anonymized_too(tmp_path, shown, extension):
+    validation = {"eval_mira/reviews_f1": 0.75, "val/gpu-17/loss": 0.5, "val//home/noor/held-out": 0.25}
+    run = store(tmp_path / "7", [replace(ENDED, validation=validation)])
+    assert {"mira", "gpu-17", "noor"} <= set(re.findall("mira|gpu-17|noor", shown(extension, run)))
+    anonymous = shown(extension, "--anonymize", run)
+    assert not re.search("mira|gpu-17|noor", anonymous)
+    assert re.search(r"eval.?_user\d/reviews.?_f1\W+0.75", anonymous)

@@ -14,6 +14,8 @@ _GENERIC_NAMES = set("root user admin ubuntu runner localhost main train python 
 _ENUM_FIELDS = ("kind", "cause", "confidence", "status", "role", "caused_by", "phase", "verdict")
 # These fields hold version numbers, which can look like IPv4 addresses.
 _VERSION_FIELDS = ("package_version", "system", "driver")
+# The job chooses the keys of these, and may name a metric after a dataset's owner or its path.
+_FIELDS_KEYED_BY_THE_JOB = ("validation",)
 _HOME = re.compile(
     r"(?<![\w.~-])(?:(?:/[\w.-]+){0,4}?/(?:home\d*|homes|Users|users)|/u|[A-Z]:\\Users)[/\\]([^/\\\s'\":,;)]+)"
     r"|(?<![\w./~-])/root\b"
@@ -58,6 +60,8 @@ def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     """Yields every string in decoded JSON, with the key that it is under."""
     if isinstance(value, dict):
         for name, child in value.items():
+            if key in _FIELDS_KEYED_BY_THE_JOB:
+                yield key, name
             yield from _texts(child, name)
     elif isinstance(value, list | tuple):
         # An option and its value are separate words of a command, and a pattern needs both.
@@ -86,6 +90,8 @@ class _Anonymizer:
             if key == "packages":
                 # A private package may be named after its author. A version can look like an address.
                 return {self._without_names(name): self.clean(one, "package_version") for name, one in value.items()}
+            if key in _FIELDS_KEYED_BY_THE_JOB:
+                return {self._clean_text(name, key): self.clean(child, key) for name, child in value.items()}
             return {name: self.clean(child, name) for name, child in value.items()}
         if isinstance(value, list | tuple):
             return [self.clean(child, key) for child in self._redacted_list(list(value), key)]
