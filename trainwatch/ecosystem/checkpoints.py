@@ -58,6 +58,12 @@ def is_folder_of_one_step(folder_name: str) -> bool:
     return bool(_FOLDER_OF_ONE_STEP.fullmatch(folder_name))
 
 
+def numbers_of(folder_name: str) -> list[int]:
+    """Returns the numbers that tell which of two folders of one step is the later. Orbax's name is a bare step."""
+    is_numbered = folder_name.isdecimal() or is_folder_of_one_step(folder_name)
+    return list(map(int, re.findall(r"\d+", folder_name))) if is_numbered else []
+
+
 def is_worth_searching(folder_name: str) -> bool:
     return not (folder_name.startswith(".") or folder_name in _OF_SOFTWARE or _UNFINISHED.search(folder_name))
 

@@ -32,6 +32,7 @@ ROUTINE_WITHIN_S = 0.2
 ROUTINE_KEPT = 8  # The newest may be those of other jobs in the same folder.
 # Routine searches of all folders take this share of the time. Those between list only where checkpoints were found.
 ROUTINE_SHARE = 0.0002
+ENTRIES_BETWEEN = 500
 
 _FOLDERS_OF_EVERYBODY = frozenset({"/", "/tmp", "/var/tmp", "/dev", "/dev/shm"})
 
@@ -39,10 +40,10 @@ _FOLDERS_OF_EVERYBODY = frozenset({"/", "/tmp", "/var/tmp", "/dev", "/dev/shm"})
 class _Limits(NamedTuple):
     within_s: float
     entries: int | None = None
+    exempt: Sequence[str] = ()  # These folders are listed as in a full search, and use up none of the entries.
 
 
 _THOROUGH = _Limits(SEARCH_WITHIN_S)
-_QUICK = _Limits(ROUTINE_WITHIN_S, entries=500)
 
 
 class _Folder(NamedTuple):
@@ -50,6 +51,7 @@ class _Folder(NamedTuple):
 
     is_unlikely: bool
     depth: int
+    latest_first: list[int]  # These are the numbers in its name, negated. A search may end before the earliest steps.
     path: str
 
 
@@ -84,7 +86,8 @@ class CheckpointSearch:
             self._full_search_at = time.monotonic() + (time.thread_time() - began_cpu_s) / ROUTINE_SHARE
         else:
             printed = [path for path in named if names.is_likely_place(path)]
-            answer = search(root, self._cwds, [*self._folders_with_checkpoints, *printed], self._began_at, None, _QUICK)
+            limits = _Limits(ROUTINE_WITHIN_S, ENTRIES_BETWEEN, exempt=self._folders_with_checkpoints)
+            answer = search(root, self._cwds, [*self._folders_with_checkpoints, *printed], self._began_at, None, limits)
         answer.found = answer.found[-ROUTINE_KEPT:]
         if answer.found:
             self._folders_with_checkpoints = list({os.path.dirname(each.path) for each in answer.found})
@@ -143,7 +146,8 @@ class _Walk:
         self.is_partial = False
         self._root = root
         self._entries_per_folder = limits.entries or MAX_ENTRIES_PER_FOLDER
-        self._waiting = sorted(_Folder(False, 0, folder) for folder in folders)
+        self._exempt = limits.exempt
+        self._waiting = sorted(_Folder(False, 0, [], folder) for folder in folders)
         self._seen: set[tuple[int, int]] = set()
         self._entries_left = limits.entries or MAX_ENTRIES
         self._deadline = time.monotonic() + limits.within_s
@@ -166,7 +170,8 @@ class _Walk:
             if entry.is_dir(follow_symlinks=False) or (entry.is_symlink() and names.is_likely_place(entry.name)):
                 if not is_one_checkpoint and folder.depth < MAX_DEPTH and names.is_worth_searching(entry.name):
                     is_unlikely = not names.is_likely_place(entry.name) and (folder.is_unlikely or folder.depth == 0)
-                    heapq.heappush(self._waiting, _Folder(is_unlikely, folder.depth + 1, path))
+                    latest_first = [-number for number in names.numbers_of(entry.name)]
+                    heapq.heappush(self._waiting, _Folder(is_unlikely, folder.depth + 1, latest_first, path))
             elif names.holds_weights(os.path.basename(folder.path), entry.name) and self._may_go_on():
                 with contextlib.suppress(OSError):
                     status = os.lstat(self._root + path)  # entry.stat() may hang holding the GIL.
@@ -178,10 +183,12 @@ class _Walk:
         if (status.st_dev, status.st_ino) in self._seen:
             return []
         self._seen.add((status.st_dev, status.st_ino))
+        is_exempt = folder.path in self._exempt
+        most = MAX_ENTRIES_PER_FOLDER if is_exempt else self._entries_per_folder
         with os.scandir(self._root + folder.path) as listing:
-            entries = list(itertools.islice(listing, self._entries_per_folder))
-        self._entries_left -= len(entries)
-        self.is_partial |= len(entries) == self._entries_per_folder and not folder.is_unlikely
+            entries = list(itertools.islice(listing, most))
+        self._entries_left -= 0 if is_exempt else len(entries)
+        self.is_partial |= len(entries) == most and not folder.is_unlikely
         return entries
 
 
