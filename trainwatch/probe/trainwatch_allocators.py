@@ -14,36 +14,54 @@ if MYPY:
     probe = None  # type: Any
 
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-_STATM_BYTES = 256
+_FILE_BYTES = 4096
+
+
+def _read(name):
+    # type: (str) -> Any
+    """Reads a file in /proc/self. To import `resource` instead would run a module of the job's that has that name."""
+    fd = probe.real.open("/proc/self/" + name, 0)
+    try:
+        return probe.real.read(fd, _FILE_BYTES)
+    finally:
+        probe.real.close(fd)
+
+
+def resident_bytes():
+    # type: () -> int
+    """Returns 0 while the job has used up its descriptors."""
+    try:
+        return int(_read("statm").split()[1]) * _PAGE_BYTES
+    except OSError:
+        if probe.is_jobs_exception():
+            raise
+        return 0
 
 
 def _host_bytes():
     # type: () -> Any
     """Returns the sizes of the address space, of the private resident memory, and of what `ulimit -d` limits."""
-    fd = probe.real.open("/proc/self/statm", 0)
-    try:
-        size, resident, shared, _, _, data, _ = map(int, probe.real.read(fd, _STATM_BYTES).split())
-    finally:
-        probe.real.close(fd)
+    size, resident, shared, _, _, data, _ = map(int, _read("statm").split())
     return size * _PAGE_BYTES, (resident - shared) * _PAGE_BYTES, data * _PAGE_BYTES
 
 
 def read_host():
     # type: () -> Any
-    _, resident_bytes, data_bytes = _host_bytes()
-    return {"device": "cpu", "allocated_bytes": resident_bytes, "reserved_bytes": data_bytes}
+    _, private_bytes, data_bytes = _host_bytes()
+    return {"device": "cpu", "allocated_bytes": private_bytes, "reserved_bytes": data_bytes}
 
 
 def nearest_ulimit():
     # type: () -> Any
     """Returns the limit on this process's memory that leaves the least room, or None."""
-    import resource
-
+    if not probe.real.access("/proc/self/limits", os.R_OK):  # An older gVisor lacks it.
+        return None
     size_bytes, _, data_bytes = _host_bytes()
-    limits = []
-    for option, kind, used_bytes in (("-v", resource.RLIMIT_AS, size_bytes), ("-d", resource.RLIMIT_DATA, data_bytes)):
-        limit_bytes = resource.getrlimit(kind)[0]
-        if limit_bytes != resource.RLIM_INFINITY:
+    table, limits = _read("limits"), []
+    for option, row, used_bytes in (("-v", b"Max address space", size_bytes), ("-d", b"Max data size", data_bytes)):
+        soft_limit = table.partition(row)[2].split()[0]
+        if soft_limit != b"unlimited":
+            limit_bytes = int(soft_limit)
             limits.append({"option": option, "limit_bytes": limit_bytes, "room_bytes": limit_bytes - used_bytes})
     return min(limits, key=lambda limit: limit["room_bytes"], default=None)
 

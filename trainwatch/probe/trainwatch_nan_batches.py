@@ -4,7 +4,6 @@ A batch is kept alive only until its loss has been read, and only if it is small
 """
 
 import collections
-import resource
 import weakref
 
 MYPY = False
@@ -14,6 +13,7 @@ if MYPY:
     probe = None  # type: Any
 
 _tensors = probe.load("trainwatch_tensors")
+_allocators = _tensors.load("trainwatch_allocators")
 _graph = _tensors.load("trainwatch_nan_graph")
 _places = probe.load("trainwatch_places")
 _torch, _pace = _tensors.torch, _tensors.pace
@@ -66,7 +66,7 @@ class _Source(object):
         self.small_type = None
         if is_flat and fields:
             size = sum(part.numel() * part.element_size() for part in parts) + 1
-            room = _HELD_SHARE * 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            room = _HELD_SHARE * _allocators.resident_bytes()
             self.most_held = min(_MAX_HELD_TENSORS // len(parts), int(room // size))
             self.small_type = cls if self.most_held > (self.lead or 0) else None
             self.versions = {keys: tensor._version for keys, tensor in fields}

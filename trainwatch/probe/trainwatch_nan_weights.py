@@ -26,9 +26,14 @@ _CHOOSE_EVERY = 500
 _TURN = 4  # Optimizers that take turns mostly do so within this many steps.
 
 
+def _attributes(optimizer):
+    # type: (Any) -> Any
+    return object.__getattribute__(optimizer, "__dict__")  # vars() would call the job's own __getattribute__.
+
+
 def _parameters(optimizer):
     # type: (Any) -> Any
-    return [parameter for group in vars(optimizer).get("param_groups", ()) for parameter in group["params"]]
+    return [parameter for group in _attributes(optimizer).get("param_groups", ()) for parameter in group["params"]]
 
 
 def _is_bad(parameter):
@@ -75,7 +80,7 @@ def origin_by_state(bad):
     """Returns "backward", "optimizer" or None, from what the last step has left in the optimizers."""
     verdicts = set()
     for parameter, optimizer in bad:
-        state = dict.get(vars(optimizer).get("state", {}), parameter) or {}
+        state = dict.get(_attributes(optimizer).get("state", {}), parameter) or {}
         moment = next((state[name] for name in _MOMENTS if _tensors.local(state.get(name)) is not None), None)
         if moment is not None:
             verdicts.add("backward" if _graph.bad_value_in(moment) else "optimizer")
@@ -97,7 +102,7 @@ class _LateSample(object):
     def take(self, optimizer, receive):
         # type: (Any, Any) -> None
         """Calls `receive(step, origin, are_finite, is_whole)` later. There is an origin if a weight was NaN."""
-        groups, step = vars(optimizer).get("param_groups", ()), _pace.step
+        groups, step = _attributes(optimizer).get("param_groups", ()), _pace.step
         chosen_at, positions = self._chosen.get(optimizer, (None, ()))
         # The first choice is made before the length of a step is known.
         if chosen_at is None or step >= min(4 * chosen_at, chosen_at + _CHOOSE_EVERY):

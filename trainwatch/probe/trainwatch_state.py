@@ -68,7 +68,7 @@ class _Reporter(object):
         if now < self.rate_due_at:
             return
         self.rate_due_at = now + _SEND_EVERY_S
-        groups = vars(optimizer).get("param_groups", ())
+        groups = object.__getattribute__(optimizer, "__dict__").get("param_groups", ())  # vars() may call the job.
         rates = [group.get("lr") for group in groups if type(group) is dict]  # type: Any
         self.note_logged_rate(max(rates) if rates and all(map(is_plain_number, rates)) else None)
 

@@ -79,7 +79,7 @@ def count_step(optimizer, only_counts=False):
 def _part_of(optimizer):
     # type: (Any) -> Any
     """Tells apart the calls of one step of DeepSpeed's ZeRO, which shows the optimizer one group at a time."""
-    for group in vars(optimizer).get("param_groups", ()):
+    for group in object.__getattribute__(optimizer, "__dict__").get("param_groups", ()):
         if group["params"]:
             return id(group["params"][0])
     return None
