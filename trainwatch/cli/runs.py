@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import textwrap
 import time
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.outputs import RemovedRuns, RunRow, Runs
 from trainwatch.parse.commands import script_path
 from trainwatch.report import glance
+from trainwatch.report.jobs import middle_cut
 from trainwatch.report.plain import as_lines
 from trainwatch.report.status import State, outcome
 from trainwatch.report.table import table
@@ -127,7 +127,8 @@ def _arguments(row: RunRow) -> str:
     """Returns what follows the script, which tells the runs of one script apart."""
     path = script_path(row.command)
     arguments = shlex.join(row.command[row.command.index(path) + 1 if path else 1 :])
-    return textwrap.shorten(arguments, ARGUMENT_CHARS, placeholder=" ...")
+    # A cut between words would leave nothing of a config's long path.
+    return middle_cut(arguments, ARGUMENT_CHARS)
 
 
 def _reached(row: RunRow) -> str:

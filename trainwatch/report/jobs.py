@@ -80,7 +80,7 @@ def _two_lines_each(cells: list[_Cells], columns: int) -> list[str]:
     for count in range(len(_MOVED_NEXT) + 1):
         moved = list(_MOVED_NEXT)[:count]
         header = [name for name in _HEADER if name not in ("FOLDER", "INCIDENTS", *moved)]
-        title, *first_lines = _fitted(header, cells, columns, "SCRIPT", MIN_SCRIPT_CHARS, _middle_cut)
+        title, *first_lines = _fitted(header, cells, columns, "SCRIPT", MIN_SCRIPT_CHARS, middle_cut)
         if _width([title, *first_lines]) <= columns:
             break
     indent = " " * title.index("SCRIPT")
@@ -115,7 +115,7 @@ def _end_of(text: str, room: int) -> str:
     return text if len(text) <= room else _CUT + text[len(_CUT) - room :]
 
 
-def _middle_cut(text: str, room: int) -> str:
+def middle_cut(text: str, room: int) -> str:
     """Keeps both ends, since the scripts of one project often differ only in their last word."""
     head = (room - len(_CUT)) // 2
     return text if len(text) <= room else text[:head] + _CUT + text[len(_CUT) + head - room :]
@@ -125,7 +125,7 @@ def _cells(row: JobRow, home: str) -> _Cells:
     memory = words.size(row.memory_bytes) if row.memory_bytes else ""
     cells = [
         str(row.pid),
-        _middle_cut(plain(row.script), MAX_SCRIPT_CHARS),
+        middle_cut(plain(row.script), MAX_SCRIPT_CHARS),
         plain(short_folder(row.folder, home)),
         words.duration(row.age_s),
         _step(row),
