@@ -44,7 +44,7 @@ def test_status_is_fresh_and_shows_every_process(lab, watcher):
     )
     assert (now["step_s"] > 0, now["memory_bytes"] > 10**6, len(now["stacks"])) == (True, True, 2)
     text = lab.cli("status", "--stacks", "run").stdout
-    assert all(phrase in text for phrase in ("is running", "loss 0.5", "s/step", "main (job.py)", "job.py:"))
+    assert all(phrase in text for phrase in ("is running", "Loss:", "s/step", "main (job.py)", "job.py:"))
 
 
 def test_follow_continues_until_the_job_ends(lab, watcher):

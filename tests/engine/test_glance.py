@@ -148,3 +148,14 @@ def test_a_bar_that_erased_itself_is_not_shown_for_a_job_that_has_finished():
     assert glance.bar(now) == "val: 18 of 20"
     now.ending, now.exit_status = "exited with status 0", 0
     assert glance.bar(now) == ""
+
+
+@pytest.mark.parametrize(("first", "phrase"), [(0, "2 of 10 (counted from 0)"), (1, "3 of 10")])
+def test_epochs_that_count_from_zero_say_so(first, phrase):
+    job = PrintingJob()
+    for epoch in range(first, first + 3):
+        for step in range(1, 51):
+            job.step()
+            job.print(f"epoch {epoch}/10 step {step}/50 loss 0.5")
+    job.wait(2)
+    assert glance.epochs(job.now) == phrase

@@ -22,7 +22,8 @@ def held_up(lab, **options):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_a_signal_before_the_start_ends_trainwatch_quietly_and_no_job_starts(lab, number, send):
-    front, config = held_up(lab)
+    # A shell starts its background jobs, and so perhaps these tests, with SIGINT ignored.
+    front, config = held_up(lab, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     send(front.pid, number)
     assert front.wait(DEADLINE_S) == -number
     config.close()

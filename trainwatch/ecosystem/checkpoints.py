@@ -2,7 +2,7 @@
 
 import re
 
-_WEIGHTS_SUFFIX = re.compile(r"\.(?:pth?(?:\.tar)?|ckpt|chkpt|safetensors|keras|distcp|pdparams|nemo|eqx|gguf)$")
+_WEIGHTS_SUFFIX = re.compile(r"\.(?:pth?(?:\.tar)?|ckpt|chkpt|safetensors|keras|distcp|pdparams|nemo|eqx|gguf|ubj)$")
 # Files of these types hold all sorts of things, so a word in the path has to say that this one is a model.
 _GENERAL_SUFFIX = re.compile(r"\.(?:bin|h5|hdf5|pkl|pickle|npz|tar|zip|msgpack|joblib|model)$")
 _SAYS_MODEL = re.compile(r"(?i)model|checkpoint|ckpt|chkpt|weights|params|snapshot")

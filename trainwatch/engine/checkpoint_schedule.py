@@ -8,12 +8,6 @@ from trainwatch.model import records
 from trainwatch.model.effects import FindCheckpoints
 from trainwatch.model.kinds import IncidentType
 
-# A job that prints much seems to write a checkpoint at every sample, so the searches keep this far apart.
-EVERY_SAMPLES = 5
-# They get rarer as the run goes on, down to one in this many samples, which is a minute by default.
-RAREST_SAMPLES = 30
-SHARE_OF_THE_RUN = 0.02
-
 
 class CheckpointSchedule:
     observes = (records.Tick, records.Ended)
@@ -40,7 +34,4 @@ class CheckpointSchedule:
         if self._asked_at is None:
             return True
         interval_s = history.settings.sample_interval_s
-        apart_s = min(RAREST_SAMPLES * interval_s, max(EVERY_SAMPLES * interval_s, SHARE_OF_THE_RUN * history.now))
-        # A file may still have been growing, or have had a temporary name, in the sample of the last search.
-        has_written = history.last_checkpoint.written_at >= self._asked_at - interval_s
-        return has_written and history.unix_time - self._asked_at >= apart_s
+        return history.last_checkpoint.is_search_due(self._asked_at, history.unix_time, history.now, interval_s)

@@ -84,7 +84,7 @@ def snapshot_of(history: History, tracked: Sequence[Tracked]) -> Snapshot:
         learning_rate=latest.learning_rate,
         gradient_norm=words.json_number(latest.gradient_norm),
         validation={name: _as_json(value) for name, value in latest.validation.items()},
-        last_checkpoint=_last_checkpoint(history),
+        last_checkpoint=_last_checkpoint(history, open_incidents),
         is_working=is_working_without_steps(history, open_incidents),
         unseen=list(unseen(history).values()),
     )
@@ -107,6 +107,8 @@ def _add_forecast(snapshot: Snapshot, history: History, open_incidents: Sequence
         snapshot.step_s, snapshot.mean_step_s, snapshot.step_unit = forecast.step_s, None, "step"
     if snapshot.epoch is None:
         snapshot.epoch = forecast.epoch
+    else:
+        snapshot.is_epoch_from_zero = forecast.is_epoch_from_zero
     snapshot.total_steps, snapshot.total_epochs = forecast.total_steps, forecast.total_epochs
     snapshot.share_done = _rounded(forecast.share_done, 4)
     snapshot.epoch_step, snapshot.epoch_steps, snapshot.bar = forecast.epoch_step, forecast.epoch_steps, forecast.bar
@@ -125,11 +127,13 @@ def _as_json(value: float) -> float | str:
     return value if math.isfinite(value) else str(value)
 
 
-def _last_checkpoint(history: History) -> LastCheckpoint | None:
+def _last_checkpoint(history: History, open_incidents: Sequence[Incident]) -> LastCheckpoint | None:
     saved = history.last_checkpoint.saved
     if saved is None:
         return None
-    return LastCheckpoint(saved.path, round(max(0.0, history.unix_time - saved.written_at), 1), step_of(saved.path))
+    age_s = round(max(0.0, history.unix_time - saved.written_at), 1)
+    doubted = [path for each in open_incidents for path in (*each.suspect_checkpoints, *each.corrupted_checkpoints)]
+    return LastCheckpoint(saved.path, age_s, step_of(saved.path), may_be_corrupted=saved.path in doubted)
 
 
 def _own_bytes(history: History, pid: int) -> int:

@@ -12,6 +12,10 @@ CLOCKS_DIFFER_BY_S = 2.0
 # Every line that the job prints is a write too, so a smaller one is not worth a search.
 SMALLEST_CHECKPOINT_BYTES = 1000
 OWN_SHARE = 0.5  # A job that wrote less of a file's size while that was written is not its author.
+# Each search may list thousands of entries on a file server. So they keep this many samples apart, and get rarer as
+# the run goes on, down to one a minute by default.
+FEWEST_SAMPLES_APART, MOST_SAMPLES_APART = 5, 30
+SHARE_OF_THE_RUN = 0.02
 
 
 class _Write(NamedTuple):
@@ -44,6 +48,13 @@ class LastCheckpoint:
             self._writes.append(_Write(self._read_at, unix_time, size_bytes))
             self.written_at = unix_time
         self._written, self._read_at = written, unix_time
+
+    def is_search_due(self, asked_at: float, unix_time: float, elapsed_s: float, interval_s: float) -> bool:
+        """Says whether the job may have written a checkpoint since the last search, and that was long enough ago."""
+        apart_s = max(FEWEST_SAMPLES_APART * interval_s, SHARE_OF_THE_RUN * elapsed_s)
+        # A file may still have been growing, or have had a temporary name, in the sample of the last search.
+        has_written = self.written_at >= asked_at - interval_s
+        return has_written and unix_time - asked_at >= min(MOST_SAMPLES_APART * interval_s, apart_s)
 
     def note_search(self, answer: Checkpoints) -> None:
         own = [each for each in answer.found if self._may_be_own(each, answer.may_be_of_other_jobs)]

@@ -66,6 +66,7 @@ class LastCheckpoint(Struct):
     path: str
     age_s: float  # It was last written this long before the snapshot.
     step: int | None = None
+    may_be_corrupted: bool = False  # An open `loss` incident says so.
 
 
 class BarNow(Struct):
@@ -122,6 +123,7 @@ class Snapshot(Struct, kw_only=True):
     workload: dict[str, str] = {}  # The job last printed these sizes of its work, such as {"batch size": "64"}.
     total_steps: float | None = None  # The run ends when `step` reaches this.
     total_epochs: float | None = None
+    is_epoch_from_zero: bool = False  # The last epoch is then numbered one less than `total_epochs`.
     remaining_s: float | None = None  # It is None while the job stalls, and once it has ended.
     epoch_step: float | None = None  # These three are of the current epoch, as the job's own bar or counter shows it.
     epoch_steps: float | None = None

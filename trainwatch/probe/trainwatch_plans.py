@@ -48,7 +48,7 @@ def _note_lightning(loop):
     elif loop.max_steps != _NO_LIMIT:
         epochs = epochs if total <= loop.max_steps and not manual_steps else None
         done, total = done + manual_steps, loop.max_steps if manual_steps else min(total, loop.max_steps)
-    _reporter.note_plan(done, total, unit, fit.epoch_progress.current.processed, epochs)
+    _reporter.note_plan(done, total, unit, fit.epoch_progress.current.processed + 1, epochs)
 
 
 def follow_lightning_csv(csv_logs):

@@ -46,7 +46,10 @@ def epochs(now: Snapshot) -> str:
     if now.epoch is None:
         return ""
     epoch = number(round(now.epoch, 2))
-    return f"{epoch} of {number(now.total_epochs)}" if now.total_epochs else epoch
+    if not now.total_epochs:
+        return epoch
+    is_from_zero = now.is_epoch_from_zero and float(now.epoch).is_integer()
+    return f"{epoch} of {number(now.total_epochs)}{' (counted from 0)' if is_from_zero else ''}"
 
 
 def progress(now: Snapshot) -> str:
@@ -107,7 +110,8 @@ def checkpoint(now: Snapshot) -> str:
         return ""
     path = saved.path.removeprefix(os.path.join(now.job.cwd, "")) if now.job.cwd else saved.path
     step = "" if saved.step is None else f" (step {saved.step})"
-    return f"{path}{step}, {words.duration(max(saved.age_s, 1.0))} {'before the end' if now.ending else 'ago'}"
+    age = f"{words.duration(max(saved.age_s, 1.0))} {'before the end' if now.ending else 'ago'}"
+    return f"{path}{step}, {age}{'; it may be corrupted' if saved.may_be_corrupted else ''}"
 
 
 def memory(now: Snapshot) -> str:

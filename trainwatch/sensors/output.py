@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 
 from msgspec.structs import replace
 
@@ -100,6 +101,10 @@ class Tap(Source):
         super().__init__(name, redactor)
         os.set_blocking(fd, False)
         self._fd = fd
+
+    @property
+    def has_unread(self) -> bool:
+        return bool(select.select([self._fd], [], [], 0)[0])
 
     def read(self) -> list[Output]:
         try:

@@ -39,6 +39,7 @@ class WatchedJob:
     cgroups: Cgroups | None = None  # ResourceSensor sets it.
     folders: JobFolders = field(default_factory=JobFolders)  # ResourceSensor updates it.
     packages: InstalledPackages = field(default_factory=InstalledPackages)  # ContextSensor updates it.
+    _has_ended_line: bool = False
 
     def read_steps(self) -> Steps | None:
         """Returns the optimizer step counts that have changed. It reads shared memory, so it never blocks."""
@@ -47,7 +48,9 @@ class WatchedJob:
     def take_open_line(self) -> bool:
         """Returns whether the job's last line lacks its newline, as a progress bar does. The caller must add one."""
         sources = [*self.taps[-1:], *self.logs.of_our_stderr()]
-        was_open = any(source.line_is_open for source in sources)
+        # A bar that our last message ended has most likely been drawn again if more output has come since.
+        is_redrawn = self._has_ended_line and any(tap.has_unread for tap in self.taps[-1:])
+        self._has_ended_line = was_open = is_redrawn or any(source.line_is_open for source in sources)
         for source in sources:
             source.line_is_open = False
         return was_open

@@ -192,3 +192,14 @@ def test_what_a_job_saves_as_it_ends_is_named_too(lab):
     incident = lab.incident()
     assert incident["last_good_checkpoint"] == f"{lab.folder}/out/last.ckpt"
     assert ["/out/final" in path for path in incident["suspect_checkpoints"]] == [True]
+
+
+def test_a_checkpoint_that_is_written_after_the_nan_is_soon_found_and_marked_in_the_status(weights):
+    weights(True)
+    job = Job().goes_nan()
+    job.has({"a.pt": 30})
+    asked = len(job.requests)
+    job.engine.history.last_checkpoint.written_at = job.engine.history.unix_time
+    assert len(job.trains([NAN] * 2).requests) > asked
+    job.has({"a.pt": 30, "last.pt": job.t})
+    assert job.engine.snapshot().last_checkpoint.may_be_corrupted

@@ -117,7 +117,7 @@ def test_backward_that_hangs_at_the_second_batch_on_an_old_torch(sign):
     assert 55 <= t - 20 <= 80
     assert (incident.cause, incident.confidence, incident.culprit.source) == ("native_call", "high", "loss.backward()")
     assert "aten::mkldnn_convolution_backward" in incident.headline
-    assert {"memory (stable at 3.1 GB)", "a deadlock (it uses CPU)"} <= set(incident.ruled_out)
+    assert {"memory (its RSS is stable at 3.1 GB)", "a deadlock (it uses CPU)"} <= set(incident.ruled_out)
 
 
 @pytest.mark.parametrize(("line", "function", "due_s"), [("model(", "train", 60), ("session", "test", 300)])
@@ -146,6 +146,14 @@ def test_a_worker_that_redraws_an_offset_forever():
         "This line was called from: dataset.py:5 in __getitem__.",
         "The last progress was: step 150 loss 0.5",
     ]
+
+
+def test_a_large_number_that_a_running_loop_replaces_is_not_quoted():
+    draw, draws = random.Random(0).randrange, DATASET.at("draw", "get_specs")
+    incident = stalls_with(
+        lambda: [running(202, *worker(2), with_locals(draws, overlap=960, offset0=draw(84), offset1=draw(300, 4800)))]
+    )
+    assert list(incident.culprit.locals) == ["overlap", "offset0"]
 
 
 def test_a_worker_that_waits_for_a_lock_copied_by_fork():

@@ -48,7 +48,7 @@ class CheckpointKeeper:
         self._last_late_at: BoundedDict[str, float] = BoundedDict(LATE_OUTPUTS_KEPT)
         self._times: _Times | None = None
         self._tracked: TrackedIncident | None = None
-        self._search_at = 0.0
+        self._asked_at = -math.inf
         self._answer: records.Checkpoints | None = None
         self._lost: str | None = None  # This was the last good one, until the job overwrote or deleted it.
         self._lines = _Lines([], [], [])
@@ -83,16 +83,25 @@ class CheckpointKeeper:
         if tracked is None or self._times is None:
             return
         if tracked is not self._tracked:
-            self._tracked, self._search_at, self._answer, self._lost = tracked, 0.0, None, None
+            self._tracked, self._asked_at, self._answer, self._lost = tracked, -math.inf, None, None
         elif isinstance(record, records.Checkpoints):
             self._lost = _lost_checkpoint(tracked.incident, self._answer, record) or self._lost
             self._answer = record
         if self._answer and not isinstance(record, records.Output):
             yield from self._keep_current(tracked, self._answer, self._times)
         is_last = isinstance(record, records.Ended)
-        if is_last or record.t >= self._search_at:
-            self._search_at = record.t + SEARCH_EVERY_SAMPLES * self._history.settings.sample_interval_s
+        if is_last or self._is_search_due():
+            self._asked_at = self._history.now
             yield self._request(self._times, is_last)
+
+    def _is_search_due(self) -> bool:
+        """It is due sooner after the job has written. Others may delete its checkpoints at any time."""
+        history, interval_s = self._history, self._history.settings.sample_interval_s
+        since_s, unix_time = history.now - self._asked_at, history.unix_time
+        is_due_anyway = since_s >= SEARCH_EVERY_SAMPLES * interval_s
+        return is_due_anyway or history.last_checkpoint.is_search_due(
+            unix_time - since_s, unix_time, history.now, interval_s
+        )
 
     def _note_output(self, output: records.Output) -> None:
         if output.old:

@@ -24,6 +24,7 @@ from trainwatch.parse.user_code import is_users, package_of, users_depth, where
 
 # These keep an incident short enough to read.
 LOCALS_SHOWN = 12
+PYTHONS_SMALL_INTEGERS = range(-5, 257)  # CPython keeps one object for each of these for good.
 UNSEEN_SHOWN = 12
 CALLERS_SHOWN = 4
 QUOTED_CHARACTERS = 300
@@ -121,8 +122,14 @@ def _numeric_locals(suspect: Suspect, place: Frame | None) -> list[tuple[str, Nu
     if place is None or not is_users(place.file):
         return []
     changing = changing_locals(suspect.motion.samples, suspect.motion.depth) if suspect.motion.loop else set()
-    names = sorted(place.numbers, key=lambda name: name in changing)[:LOCALS_SHOWN]
-    return [(name, place.numbers[name]) for name in names]
+    # py-spy reads without pausing, so a number that a running loop replaces may have been freed and its memory reused.
+    unsafe = {name for name in changing if suspect.is_running and not _is_never_freed(place.numbers.get(name))}
+    names = sorted((name for name in place.numbers if name not in unsafe), key=lambda name: name in changing)
+    return [(name, place.numbers[name]) for name in names[:LOCALS_SHOWN]]
+
+
+def _is_never_freed(value: Number | None) -> bool:
+    return isinstance(value, int) and value in PYTHONS_SMALL_INTEGERS
 
 
 def _sample_index(frames: tuple[Frame, ...]) -> int | None:
@@ -206,7 +213,7 @@ def _ruled_out(history: History, analysis: WaitAnalysis, diagnosis: Diagnosis) -
     cause, ruled_out = diagnosis.cause, []
     stable_bytes = _stable_memory_bytes(history, diagnosis.suspect.process)
     if stable_bytes is not None and cause != "worker_died":
-        ruled_out.append(f"memory (stable at {words.size(stable_bytes)})")
+        ruled_out.append(f"memory (its RSS is stable at {words.size(stable_bytes)})")
     # State D is an uninterruptible sleep, which is how a thread waits for storage.
     states = {sample.thread.state for suspect in analysis.graph.awaited.values() for sample in suspect.motion.samples}
     if states.isdisjoint({"D", None}) and cause != "blocked_io":

@@ -34,6 +34,10 @@ class Epochs:
         is_last = self._total_is_last or printed % ROUND_NUMBER == ROUND_NUMBER - 1
         return printed + is_last
 
+    def counts_from_zero(self, ordinal: float | None) -> bool:
+        """A resumed job never prints epoch 0. It shows in `ordinal`, the count from 1 that its framework gives."""
+        return self._is_from_zero or (self.number is not None and ordinal == self.number + 1)
+
     @property
     def completed(self) -> float | None:
         if self.number is None or self.is_fractional:

@@ -40,6 +40,7 @@ class Forecast:
     total_steps: float | None = None
     epoch: float | None = None
     total_epochs: float | None = None
+    is_epoch_from_zero: bool = False
     share_done: float | None = None
     remaining_s: float | None = None
     epoch_step: float | None = None
@@ -82,6 +83,7 @@ class Forecaster:
             self._by_epochs(forecast, now)
         if forecast.remaining_s is None:
             self._by_printed_eta(forecast, bar, now)
+        forecast.is_epoch_from_zero = self._epochs.counts_from_zero(forecast.epoch)
         outer = bar and scope.outer_bar(bar, bars, self._epochs)
         others = [each for each in bars if each is not bar and each is not outer and not each.is_plan]
         shown = [each for each in others if each.is_midway and each.is_moving(now, self._lag_s)]
