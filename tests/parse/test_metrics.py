@@ -104,3 +104,19 @@ def test_a_pattern_replaces_the_reader():
     assert last_reading("#17 J 0.5", pattern)[1:4] == (17, None, 0.5)
     assert last_reading("#18 J 5,200", pattern)[1:4] == (18, None, 5200)
     assert last_reading("step 3 loss 9", pattern) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "step"),
+    [
+        ("[190]\tvalidation_0-logloss:0.26319\tvalidation_1-logloss:0.3", 190),
+        ("[10]\ttrain-ndcg@5:0.2", 10),
+        ("[10]\tvalid_0's l2: 0.3", 10),
+        ("[3]   cv_agg's valid auc: 0.91 + 0.01", 3),
+        ("[1]\tDone  python prepare.py", None),
+        ("[4312]  worker-pool: started", None),
+    ],
+)
+def test_the_rounds_that_boosting_libraries_print_are_steps(line, step):
+    reading = MetricReader().read(line)
+    assert (reading and reading.step) == step

@@ -37,6 +37,8 @@ _NAMED_AFTER = re.compile(r"(?<![\w.])(\d+)(epoch|batch)(?=:)")
 _VALUE_AFTER_NAME = r"""(?: to| is)?['"]?[ :=|\[]+(\d[\d.]*(?:e[-+]?\d+)?|nan|inf)(?![\w-])"""
 _RATE_ALONE = re.compile(rf"(?<![\w-])(?<!min )(?<!max )(?:lr|learning[ _]rate){_VALUE_AFTER_NAME}")
 _NORM_ALONE = re.compile(rf"(?<![\w-])(?<!max )grad(?:ient)?[ _]norm{_VALUE_AFTER_NAME}")
+# XGBoost and LightGBM print a round as "[10]", a tab, and a metric under the name of its data set.
+_BOOSTING_ROUND = re.compile(r"\[(\d{1,9})\](?:\t| {2,})\w+(?:-|'s )[\w@.+ -]+: ?[-\dni]")
 _SPACES = re.compile("  +")
 _SCALE = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 
@@ -95,6 +97,13 @@ class MetricReader:
         rank, printed = without_prefix(line)
         if self._pattern:
             return _by_pattern(self._pattern, line, rank, self.notation)
+        reading = self._read_printed(printed, rank)
+        if printed.startswith("[") and (boosting := _BOOSTING_ROUND.match(printed)):
+            reading = reading or Reading("", rank=rank)
+            return reading._replace(counter="round", step=float(boosting[1]), training=True, other_work=False)
+        return reading
+
+    def _read_printed(self, printed: str, rank: int | None) -> Reading | None:
         text = self._table.spell_out(printed)
         if not _WORTH_READING.search(text) or text.lstrip().startswith((_TRACEBACK_FRAME, *summary_starts())):
             return None
