@@ -6,7 +6,7 @@ from printing_job import PID, PrintingJob
 from trainwatch.model import effects, records
 from trainwatch.model.snapshot import BarNow, OpenIncident
 from trainwatch.model.stacks import OpenFile, ProcessDump
-from trainwatch.model.usage import ProcessUsage
+from trainwatch.model.usage import Headroom, ProcessUsage
 from trainwatch.report import glance, status
 
 
@@ -159,3 +159,17 @@ def test_epochs_that_count_from_zero_say_so(first, phrase):
             job.print(f"epoch {epoch}/10 step {step}/50 loss 0.5")
     job.wait(2)
     assert glance.epochs(job.now) == phrase
+
+
+@pytest.mark.parametrize(("total", "ends_first"), [(14_000, True), (10**7, False)])
+def test_a_leak_says_if_the_training_ends_before_memory_does(total, ends_first):
+    job, memory_bytes = PrintingJob(), 10**9
+    while not (published := [effect for effect in job.effects if isinstance(effect, effects.Publish)]):
+        job.step(2.0)
+        job.steps += 19
+        job.print(f"step {job.steps}/{total} loss 0.5")
+        memory_bytes += 10**7
+        room = Headroom(None, 16 * 10**9, 16 * 10**9 - memory_bytes)
+        job.feed(records.JobUsage([ProcessUsage(PID, memory_bytes)], room))
+        assert job.t < 1900
+    assert any("ends first" in line for line in published[0].incident.evidence) is ends_first

@@ -58,6 +58,18 @@ def test_trials_in_turn_add_up_and_their_last_steps_do_not_end_the_next_start_up
     assert machine.engine.snapshot().step == 70
 
 
+def test_an_earlier_training_is_no_part_of_the_start_up():
+    machine, ticks = Machine(), []
+    for pid in (201, 202):
+        show(machine, {}, [pid])
+        for count in range(10, 200, 10):
+            show(machine, {pid: count}, [pid])
+            ticks.append(machine.engine.history.now)
+        show(machine, {}, [])
+    start_ups_s = machine.engine.history.time_split.start_ups_s
+    assert machine.engine.snapshot().start_up_s == ticks[0] < start_ups_s < ticks[5]
+
+
 def test_trials_that_each_end_between_two_samples_count_their_steps_and_not_their_reports():
     machine = Machine()
     for pid in (201, 202):

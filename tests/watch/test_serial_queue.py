@@ -25,7 +25,7 @@ def test_the_queue_survives_a_report_that_fails_too():
 def test_the_user_is_warned_once_of_a_bug_on_the_thread_that_writes_incidents(tmp_path, monkeypatch, capfd):
     monkeypatch.setattr("trainwatch.store.incidents.IncidentFiles.of_this_attempt", lambda _: 1 / 0)
     spec = WatcherSpec(["python"], Settings(), bytes(tmp_path), py_spy=None, quiet=False)
-    sinks = Sinks(spec, spec.started("run", 1, "/", []), lambda: False, lambda request: None)
+    sinks = Sinks(spec, spec.started("run", 1, "/", []), lambda: (b"", b""), lambda request: None)
     for _ in range(2):
         assert sinks.shared_incidents(60) == []
     sinks.close(60, is_restarting=False)

@@ -1,7 +1,6 @@
 """Defines `trainwatch runs`."""
 
 import os
-import shlex
 import time
 from pathlib import Path
 
@@ -13,9 +12,8 @@ from trainwatch.model import codec, words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.outputs import RemovedRuns, RunRow, Runs
-from trainwatch.parse.commands import script_path
 from trainwatch.report import glance
-from trainwatch.report.jobs import middle_cut
+from trainwatch.report.jobs import arguments_of
 from trainwatch.report.plain import as_lines
 from trainwatch.report.status import State, outcome
 from trainwatch.report.table import table
@@ -29,7 +27,6 @@ from trainwatch.watch.status_client import as_last_seen
 
 # A run with no status may be just starting. It counts as dead once nothing was written to it for this long.
 DEAD_AFTER_S = 300
-ARGUMENT_CHARS = 40  # More would push the outcome off the line.
 
 
 @click.command(
@@ -62,11 +59,11 @@ def runs(folder: Path | None, age: str | None, form: str) -> None:
     if holder != folder or not rows:
         project = folder or (Path() if os.path.isdir(RUNS) else None)
         rows += _rows_elsewhere(project, holder)
-    rows.sort(key=lambda row: row.unix_time)
+    rows.sort(key=lambda row: row.unix_time - (row.elapsed_s or 0.0))
     if form == "json":
         emit(codec.encode_pretty(Runs(rows)).decode())
     else:
-        lines = table([(row.run, _arguments(row), _reached(row), _describe(row)) for row in rows])
+        lines = table([(row.run, arguments_of(row.command), _reached(row), _describe(row)) for row in rows])
         emit(as_lines(lines or [f"No runs in {folder or RUNS}."]), is_prose=True)
 
 
@@ -121,14 +118,6 @@ def _row(run: Path, name: str) -> RunRow:
     row = RunRow(name, node.state, outcome(node), now.exit_status, elapsed_s, written_at, kinds, os.path.abspath(run))
     row.command, row.step, row.loss = now.job.command, now.step, now.loss
     return row
-
-
-def _arguments(row: RunRow) -> str:
-    """Returns what follows the script, which tells the runs of one script apart."""
-    path = script_path(row.command)
-    arguments = shlex.join(row.command[row.command.index(path) + 1 if path else 1 :])
-    # A cut between words would leave nothing of a config's long path.
-    return middle_cut(arguments, ARGUMENT_CHARS)
 
 
 def _reached(row: RunRow) -> str:

@@ -47,7 +47,7 @@ def snapshot_of(history: History, tracked: Sequence[Tracked]) -> Snapshot:
     processes = sorted(history.processes.live.values(), key=lambda process: history.processes.role(process) == "child")
     step_times = [figures.step_s for figures in timeline.recent if figures.step_s and figures.t >= timeline.unit_since]
     # Under `attach`, the time until the first step that was seen is no start-up.
-    start_up_s = (history.training_since or 0.0) if history.started.mode == "run" else 0.0
+    start_up_s = history.time_split.start_ups_s if history.started.mode == "run" else 0.0
     snapshot = Snapshot(
         job=job_facts(history),
         started_at=history.date(0.0),
@@ -61,7 +61,7 @@ def snapshot_of(history: History, tracked: Sequence[Tracked]) -> Snapshot:
         step_unit=reached.unit,
         mean_step_s=reached.mean_step_s,
         blind_spot=blind_spot(history, open_incidents),
-        start_up_s=history.training_since,
+        start_up_s=history.time_split.first_step_at,
         quiet_s=round(history.now - history.progress.last_at, 2),
         memory_bytes=sum(_own_bytes(history, pid) for pid in history.gauges.own_bytes) or None,
         peak_memory_bytes=timeline.peak_memory_bytes or None,

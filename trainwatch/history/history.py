@@ -255,6 +255,7 @@ class History:
         self._clock_offset = tick.unix_time - tick.t
         self.has_new_step_block = self.step_times.tick(self.progress.excused_until)
         self.training_since = (self.training_since or tick.t) if self.is_training else None
+        self.time_split.note_tick(tick.t, self.is_training)
         self.output.outlook.sample(steps_now(self), self.progress.excused_until)
         self.timeline.add(self._figures.read())
 

@@ -42,6 +42,16 @@ class TimeSplit:
         self._early_pauses: list[_Pause] = []  # These are the first ones, which the profiles may have seen too.
         self._paused_in: Slice | None = None
         self._paused_since = self._counted_until = 0.0
+        self.first_step_at: float | None = None
+        self.start_ups_s = 0.0  # A sweep or a restart has one start-up for each of its trainings.
+        self._starting_since: float | None = 0.0
+
+    def note_tick(self, t: float, is_training: bool) -> None:
+        if is_training and self._starting_since is not None:
+            self.start_ups_s += t - self._starting_since
+            self.first_step_at, self._starting_since = self.first_step_at or t, None
+        elif not is_training and self._starting_since is None:
+            self._starting_since = self._counted_until = t
 
     def saw_start_up(self, t: float, frames: Sequence[Frame]) -> None:
         _add(self._start_up, replace(slice_of(frames, Callers()), phase="start_up"), t - self._counted_until)

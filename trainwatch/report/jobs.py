@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from trainwatch.model import words
 from trainwatch.model.kinds import ADVICE_KINDS
 from trainwatch.model.outputs import JobRow
+from trainwatch.parse.commands import script_path
 from trainwatch.report import glance
 from trainwatch.report.plain import plain
 from trainwatch.report.table import labelled_table, table
@@ -21,6 +22,7 @@ _IN_EPOCH = "*"
 # With less room than this, a name could not be told from its neighbours.
 MIN_FOLDER_CHARS, MIN_SCRIPT_CHARS = 16, 12
 MAX_SCRIPT_CHARS = 32
+MAX_ARGUMENT_CHARS = 40  # More would push what follows them off the line.
 OLD_FIGURES_S = 10.0  # Younger figures are shown without their age.
 
 _Cells = dict[str, str]
@@ -80,7 +82,7 @@ def _two_lines_each(cells: list[_Cells], columns: int) -> list[str]:
     for count in range(len(_MOVED_NEXT) + 1):
         moved = list(_MOVED_NEXT)[:count]
         header = [name for name in _HEADER if name not in ("FOLDER", "INCIDENTS", *moved)]
-        title, *first_lines = _fitted(header, cells, columns, "SCRIPT", MIN_SCRIPT_CHARS, middle_cut)
+        title, *first_lines = _fitted(header, cells, columns, "SCRIPT", MIN_SCRIPT_CHARS, _middle_cut)
         if _width([title, *first_lines]) <= columns:
             break
     indent = " " * title.index("SCRIPT")
@@ -115,7 +117,15 @@ def _end_of(text: str, room: int) -> str:
     return text if len(text) <= room else _CUT + text[len(_CUT) - room :]
 
 
-def middle_cut(text: str, room: int) -> str:
+def arguments_of(command: list[str]) -> str:
+    """Returns what follows the script, which tells the runs of one script apart."""
+    path = script_path(command)
+    arguments = shlex.join(command[command.index(path) + 1 if path else 1 :])
+    # A cut between words would leave nothing of a config's long path.
+    return _middle_cut(arguments, MAX_ARGUMENT_CHARS)
+
+
+def _middle_cut(text: str, room: int) -> str:
     """Keeps both ends, since the scripts of one project often differ only in their last word."""
     head = (room - len(_CUT)) // 2
     return text if len(text) <= room else text[:head] + _CUT + text[len(_CUT) + head - room :]
@@ -125,7 +135,7 @@ def _cells(row: JobRow, home: str) -> _Cells:
     memory = words.size(row.memory_bytes) if row.memory_bytes else ""
     cells = [
         str(row.pid),
-        middle_cut(plain(row.script), MAX_SCRIPT_CHARS),
+        _middle_cut(plain(row.script), MAX_SCRIPT_CHARS),
         plain(short_folder(row.folder, home)),
         words.duration(row.age_s),
         _step(row),

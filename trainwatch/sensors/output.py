@@ -11,6 +11,8 @@ from trainwatch.parse.lines import LineSplitter
 from trainwatch.parse.redact import Redactor
 
 READ_BYTES = 1 << 20  # This bounds the work for one source at one sample.
+MOST_LINES_ERASED = 50  # No display is higher than the screen.
+_ERASE_LINE_ABOVE = b"\x1b[1A\x1b[2K"
 OLD_BYTES = 1 << 15  # This much of a file's earlier content is read, which is enough to show the last steps.
 SMALLEST_BLOCK_BYTES = 4000  # The C library buffers 4 kB, and Python 8 kB or more.
 ANCHOR_BYTES = 48  # Output that was read early is recognized by this many of its first bytes.
@@ -44,6 +46,7 @@ class Source:
     def __init__(self, name: str, redactor: Redactor) -> None:
         self.name, self._redactor = redactor.text(name), redactor
         self.line_is_open = False
+        self.lines_erased = 0
         # This maps a pid to the output that was read from its buffer, and has yet to arrive here.
         self._read_early: dict[int, bytes] = {}
         self._splitter = LineSplitter()
@@ -71,6 +74,7 @@ class Source:
         self._was_silent = not data
         if data:
             self.line_is_open = not data.endswith(b"\n")
+            self.lines_erased = _lines_erased_by(data)
             self._is_cut_in_a_number = is_block and data[-1] in b"0123456789."
         # An unfinished line is normally read once it stops growing. But if a block ends in the middle of a number,
         # the other digits come only with the next block.
@@ -92,6 +96,14 @@ class Source:
     def _lines(self, data: bytes, old: bool = False, is_block: bool = False) -> list[Output]:
         lines = [self._redactor.text(line) for line in self._splitter.feed(data) if not self._own.includes(line)]
         return [Output(source=self.name, lines=lines, old=old, is_block=is_block)] if lines else []
+
+
+def _lines_erased_by(data: bytes) -> int:
+    """Returns how many lines above the cursor the last redraw in these bytes has erased, as rich's bars do."""
+    end = start = data.rfind(_ERASE_LINE_ABOVE) + len(_ERASE_LINE_ABOVE)
+    while data.endswith(_ERASE_LINE_ABOVE, 0, start):
+        start -= len(_ERASE_LINE_ABOVE)
+    return min((end - start) // len(_ERASE_LINE_ABOVE), MOST_LINES_ERASED)
 
 
 class Tap(Source):

@@ -56,6 +56,7 @@ class EventFile:
     """Reads one event file as it grows."""
 
     line_is_open = False
+    lines_erased = 0
 
     def __init__(self, name: str, size_at_first: int, redactor: Redactor) -> None:
         self._name = redactor.text(name)

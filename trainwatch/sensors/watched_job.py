@@ -45,12 +45,15 @@ class WatchedJob:
         """Returns the optimizer step counts that have changed. It reads shared memory, so it never blocks."""
         return self.steps.read(process.pid for process in self.tree.living) if self.steps else None
 
-    def take_open_line(self) -> bool:
-        """Returns whether the job's last line lacks its newline, as a progress bar does. The caller must add one."""
+    def take_margins(self) -> tuple[bytes, bytes]:
+        """Returns the newlines to print before and after a message of ours, so that the job's bar leaves it whole.
+
+        A bar leaves its line open, and one of several lines erases that many above the cursor when it is redrawn.
+        """
         sources = [*self.taps[-1:], *self.logs.of_our_stderr()]
         # A bar that our last message ended has most likely been drawn again if more output has come since.
         is_redrawn = self._has_ended_line and any(tap.has_unread for tap in self.taps[-1:])
         self._has_ended_line = was_open = is_redrawn or any(source.line_is_open for source in sources)
         for source in sources:
             source.line_is_open = False
-        return was_open
+        return b"\n" * was_open, b"\n" * max((source.lines_erased for source in sources), default=0) * was_open

@@ -39,11 +39,11 @@ class Sinks:
         self,
         spec: WatcherSpec,
         started: Started,
-        take_open_line: Callable[[], bool],
+        take_margins: Callable[[], tuple[bytes, bytes]],
         on_status_request: Callable[[str], None],
     ) -> None:
         self._run, self._host, self._settings, self._is_quiet = spec.run_folder, started.host, spec.settings, spec.quiet
-        self._take_open_line, self._on_status_request = take_open_line, on_status_request
+        self._take_margins, self._on_status_request = take_margins, on_status_request
         self._recorder: Recorder | None = None
         self._records: deque[Record] = deque(maxlen=MAX_QUEUED_RECORDS)
         # Only one thread writes each of the two counters, so they need no lock.
@@ -240,8 +240,8 @@ class Sinks:
             self.notice(cannot_write(self._run, error))
 
     def _print(self, text: str) -> None:
-        newline = b"\n" if text and self._take_open_line() else b""
-        data = memoryview(newline + for_screen(text, 2))
+        before, after = self._take_margins() if text else (b"", b"")
+        data = memoryview(before + for_screen(text, 2) + after)
         while data:
             try:
                 data = data[stderr.write(data) :]

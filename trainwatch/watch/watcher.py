@@ -44,7 +44,7 @@ class Watcher:
         self._engine = Engine(started, spec.settings)
         self._history = self._engine.history
         status_requests = StatusRequests(self._collector, self._inbox.wake)
-        self._sinks = Sinks(spec, started, job.take_open_line, status_requests.receive)
+        self._sinks = Sinks(spec, started, job.take_margins, status_requests.receive)
         self._member = ClusterMember(spec, self._engine, self._sinks, self.deliver)
         presence = Presence(spec, started, self._inbox.wake)
         self._status = StatusPublisher(self._engine, status_requests, self._sinks, presence)

@@ -6,6 +6,7 @@ from trainwatch.detectors.context import new_incident
 from trainwatch.detectors.growth.rule import grew_in_training
 from trainwatch.detectors.growth.symptoms import Growth
 from trainwatch.history.history import History
+from trainwatch.history.run_position import steps_now
 from trainwatch.model import words
 from trainwatch.model.incident import Forecast, Incident
 from trainwatch.model.kinds import Cause, Kind
@@ -17,6 +18,7 @@ SMALLEST_COUNT_PER_MINUTE = 1
 DATE_SHOWN_FROM_S = 10 * words.MINUTE_S
 # This is about three years. A later date helps nobody, and may be too large for `datetime`.
 LATEST_DATE_S = 10**8
+ENDS_FIRST_BY = 2  # Both times are estimates, so the job is said to end first only if it does so by this factor.
 
 
 def forecast_of(history: History, growth: Growth) -> Forecast:
@@ -48,6 +50,10 @@ def begin_incident(history: History, growth: Growth, kind: Kind, cause: Cause, o
     if growth.left_s == math.inf and growth.most_to_come < growth.gauge.room:
         most = _amount(growth.most_to_come, forecast.unit)
         incident.evidence.append(f"The growth will stop after at most {most} more, so the limit will not be reached.")
+    elif growth.left_s < math.inf and not growth.ended_with_job:
+        job_left_s = history.output.outlook.forecast(history.now, steps_now(history), None).remaining_s
+        if job_left_s and ENDS_FIRST_BY * job_left_s < growth.left_s:
+            incident.evidence.append(f"By its own total, this training ends first, in {words.duration(job_left_s)}.")
     if growth.ended_with_job:
         incident.confidence = "medium"
         incident.evidence.append("It was still rising at the last training step, and then the job ended.")

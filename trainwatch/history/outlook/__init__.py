@@ -1,4 +1,4 @@
-"""Works out where the run will end, and when. Only snapshots read it, and no incident depends on it.
+"""Works out where the run will end, and when. Whether an incident opens never depends on it.
 
 A total is claimed only where the job shows one for the whole run. What is less certain is passed on as the job's own
 bar, with no claim about what that covers.

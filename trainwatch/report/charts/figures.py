@@ -45,7 +45,7 @@ class _Series(NamedTuple):
 _SERIES = {
     "loss": _Series("Loss", is_by_step=True),
     "validation_loss": _Series("Validation loss", is_by_step=True),
-    "learning_rate": _Series("Learning rate", style=Style(covers=(0.0,)), is_by_step=True),
+    "learning_rate": _Series("Learning rate", style=Style(covers=(0.0,), may_be_log=False), is_by_step=True),
     "gradient_norm": _Series("Gradient norm", is_by_step=True),
     "step": _Series("Step", glance.number, style=Style(min_span=0.001, may_be_log=False)),
     "step_s": _Series("Step time", words.duration, Style(min_span=0.3, units=_SECONDS)),

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from trainwatch.model import words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.parse.scripts import SCRIPT_SUFFIXES
+from trainwatch.report.jobs import arguments_of
 from trainwatch.sensors import procfs
 from trainwatch.sensors.blocking_reads import read_each_apart
 from trainwatch.store.folder import RUNS, is_run, latest_run_in
@@ -171,9 +172,8 @@ class Lookup:
 
     def _choice(self, job: Job) -> Choice:
         age = words.duration(self.survey.table.age_s(job.pid))
-        return Choice(
-            str(job.pid), job.name, job.cwd, f"running for {age}" + ("" if job.is_watched else ", not watched")
-        )
+        state = f"running for {age}" + ("" if job.is_watched else ", not watched")
+        return Choice(str(job.pid), f"{job.name} {arguments_of(job.command)}".rstrip(), job.cwd, state)
 
 
 def _found(job: Job) -> Found:
