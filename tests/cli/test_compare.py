@@ -340,3 +340,15 @@ def test_no_code_is_kept_where_the_setting_says_so(lab):
     lab.say_enough()
     job.wait()
     assert (len(context.setup.files), list(lab.run_folder.rglob("code.json.gz"))) == (1, [])
+
+
+def test_a_script_that_is_one_function_is_named_by_the_line_that_differs(cli):
+    for name, saving_s in (("a", 0.001), ("b", 0.1)):
+        phases = {"other": 0.12, "checkpoints": saving_s}
+        lines = [
+            FunctionTime("/job/train.py", "<module>", line, phase, phases[phase] / sum(phases.values()))
+            for line, phase in [(28, "other"), (30, "checkpoints")]
+        ]
+        store(name, phases, functions=lines)
+    (function,) = json.loads(cli("compare", "--format", "json", "a", "b").stdout)["functions"]
+    assert (function["line"], function["phase"]) == (30, "checkpoints")

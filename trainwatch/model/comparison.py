@@ -51,7 +51,7 @@ class FunctionDifference(Struct):
 
     file: str
     function: str
-    line: int  # This is its heaviest line, in the run in which it takes longer.
+    line: int  # This is the heaviest line of the phase that differs most, in the run in which it takes longer.
     phase: StoredPhase
     step_s: Figures
 

@@ -324,3 +324,8 @@ def test_ranks_are_profiled_in_batches_so_that_any_of_90_can_be_the_straggler():
     machine = ManyRanks()
     incident = slowdown_of(machine.run(ONSET + 15 * MINUTE, until=lambda: machine.opened))
     assert (incident.cause, incident.culprit.rank, incident.culprit.function) == ("straggler", 70, "forward")
+
+
+def test_a_steep_ramp_from_the_first_step_is_gradual_too():
+    machine = Machine(step_s=lambda t: 0.13 + 0.036 * t / MINUTE)
+    assert "rose gradually" in slowdown_of(machine.run(HOUR, until=lambda: machine.opened)).headline

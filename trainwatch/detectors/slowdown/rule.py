@@ -149,4 +149,6 @@ def _sudden_onset(phase: Phase, window: list[Block], baseline_s: float) -> float
     # The block just before the first slow one may be partly slow, and is left out.
     hold_before = blocks[: max(0, first_slow - 1)][-BLOCKS_IN_A_HOLD:]
     was_near_baseline = bool(hold_before) and step_time(hold_before) < (baseline_s + halfway_s) / 2
-    return blocks[first_slow].began_at if was_near_baseline else None
+    # A steep ramp passes that test too, but only a jump makes half of its change within a few blocks.
+    jump_s = step_time(blocks[first_slow : first_slow + 2]) - step_time(hold_before[-2:]) if hold_before else 0.0
+    return blocks[first_slow].began_at if was_near_baseline and jump_s >= halfway_s - baseline_s else None

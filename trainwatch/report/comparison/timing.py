@@ -100,8 +100,14 @@ def functions(a: StoredRun, b: StoredRun, step_s: Figures) -> list[FunctionDiffe
             _part(sum(part.share for part in parts[key]) if key in parts else None, total_s)
             for parts, total_s in ((old, old_s), (new, new_s))
         ]
-        run, parts = (a, old) if (seconds[0] or 0.0) > (seconds[1] or 0.0) or key not in new else (b, new)
-        top = max(parts[key], key=lambda part: part.share)
+        sides = [(a, old.get(key, []), old_s), (b, new.get(key, []), new_s)]
+        is_a_slower = (seconds[0] or 0.0) > (seconds[1] or 0.0) or key not in new
+        (run, parts, slower_s), (_, other_parts, faster_s) = sides if is_a_slower else sides[::-1]
+        # A whole script may be one function, whose heaviest line need not be the one that differs.
+        in_other = {part.phase: part.share * faster_s for part in other_parts}
+        _, top = max(
+            ((part.share * slower_s - in_other.get(part.phase, 0.0), part) for part in parts), key=lambda pair: pair[0]
+        )
         differences.append(
             FunctionDifference(run.short(top.file), top.function, top.line, top.phase, (seconds[0], seconds[1]))
         )
