@@ -9,10 +9,9 @@ import click
 
 from trainwatch import __version__
 from trainwatch.cli.options import ERROR_STATUS, examples, say
+from trainwatch.job.statuses import TRAINWATCH_FAILED
 from trainwatch.model.errors import TrainwatchError
 
-# Under `run`, 2 could be the job's own status. `env` and `timeout` use 125 for their own errors too.
-ERROR_BEFORE_JOB_STATUS = 125
 # A shell reports a death by signal as 128 plus the signal's number.
 SIGINT_STATUS = 130
 SIGPIPE_STATUS = 141
@@ -55,7 +54,8 @@ def trainwatch() -> None:
 def main() -> None:
     """Runs the command in `sys.argv`, and exits with its status."""
     arguments = sys.argv[1:] or ["--help"]
-    error_status = ERROR_BEFORE_JOB_STATUS if arguments[0] == "run" else ERROR_STATUS
+    # Under `run`, 2 could be the job's own status.
+    error_status = TRAINWATCH_FAILED if arguments[0] == "run" else ERROR_STATUS
     try:
         status = trainwatch.main(arguments, "trainwatch", standalone_mode=False) or 0
     except TrainwatchError as error:

@@ -11,11 +11,11 @@ from trainwatch.config import units
 from trainwatch.model import codec, words
 from trainwatch.model.errors import TrainwatchError
 from trainwatch.model.kinds import ADVICE_KINDS
-from trainwatch.model.outputs import RemovedRuns, RunRow, Runs
+from trainwatch.model.outputs import RemovedRuns, RunRow, Runs, WatcherState
 from trainwatch.report import glance
 from trainwatch.report.jobs import arguments_of
 from trainwatch.report.plain import as_lines
-from trainwatch.report.status import State, outcome
+from trainwatch.report.status import outcome
 from trainwatch.report.table import table
 from trainwatch.sensors.blocking_reads import read_each_apart
 from trainwatch.store.folder import RUNS
@@ -108,7 +108,7 @@ def _row(run: Path, name: str) -> RunRow:
     written_at = last_written_at(run)
     kinds = [file.stem.partition("-")[2] for file in incidents_of(run)]
     if not nodes:
-        state: State = "silent" if time.time() - written_at < DEAD_AFTER_S else "dead"
+        state: WatcherState = "silent" if time.time() - written_at < DEAD_AFTER_S else "dead"
         return RunRow(name, state, "left no status", None, None, written_at, kinds, os.path.abspath(run))
     node = nodes[-1]
     # The snapshot of a running job may be half a minute old.

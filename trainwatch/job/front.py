@@ -247,7 +247,7 @@ def main() -> None:
         file.seek(0)
         plan = marshal.load(file)
     reserve_standard_fds()
-    spawn.name_this_process("trainwatch")
+    spawn.name_this_process()
     inherited_children = spawn.children_so_far()
     if "planner" in plan:  # A restart has the whole plan.
         planner, from_planner = plan.pop("planner")

@@ -24,7 +24,7 @@ def start_program(arguments: list[str], keep: list[int]) -> int:
 
 
 def start_function(name: str, function: Callable[[], None], keep: list[int], group: int | None) -> int:
-    """Runs the function in a copy of front, which takes a fifth of a new interpreter's memory. Returns its pid.
+    """Runs the function in a copy of front, which takes less memory than a new interpreter. Returns its pid.
 
     It is in that process group, or with None in a session of its own. Its command line has no "trainwatch" in it, so
     killing trainwatch by name leaves the output flowing. It does have "python": `pkill -f python` reaches front and the

@@ -17,7 +17,7 @@ _ANSWER_WITHIN_S = 2.0  # A frozen witness delays a signal this long. A shorter 
 
 
 class Witness:
-    """Runs witness.py in front's process group. A signal that the witness got too was sent to the whole group."""
+    """A fork of front in front's process group. A signal that the witness got too was sent to the whole group."""
 
     def __init__(self) -> None:
         their_questions, self._questions = os.pipe()

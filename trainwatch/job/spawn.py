@@ -15,6 +15,8 @@ PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_PTRACER = 0x59616D61
 
+PROCESS_NAME = "trainwatch"  # `ps` finds the watchers by this name.
+
 
 def python_running(module: str, label: str, path: list[str]) -> list[str]:
     """Returns the command that runs a module's main().
@@ -25,7 +27,7 @@ def python_running(module: str, label: str, path: list[str]) -> list[str]:
     return [sys.executable, "-I", "-S", "-c", code, f"trainwatch-{label}"]
 
 
-def name_this_process(name: str) -> None:
+def name_this_process(name: str = PROCESS_NAME) -> None:
     """Sets the process's name, which keeps `killall python` from reaching trainwatch as well as the job."""
     try:
         with open("/proc/self/comm", "w") as comm:

@@ -1,4 +1,4 @@
-"""What the probe reads from the job's optimizer and framework, for `status`. No incident depends on it."""
+"""What the probe reads from the job's optimizer and framework, for `status`. It never opens an incident."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     done: int
     total: int
     unit: Literal["step", "batch", "timestep"] = "step"
-    epoch: int | None = None  # It is numbered as the framework prints it.
+    epoch: int | None = None  # It counts from 1.
     epochs: int | None = None
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from trainwatch.parse.source import MAX_PARSED_LINES
-from trainwatch.parse.syntax import called, parsed, within
+from trainwatch.parse.syntax import called, lines_of, parsed, within
 
 _HELD_OUT = re.compile(r"(?i)(?<![a-z])(?:val|valid|validation|eval|test|dev)(?:loader|set|data|_\w+)?(?![a-z])")
 _TRAINS = re.compile(r"backward|step|apply_gradients|update_weights|fit|\w*train_?(?:step|batch|on_batch)")
@@ -21,4 +21,4 @@ def lines_of_evaluation_loops(lines: Sequence[str]) -> frozenset[int]:
         if _HELD_OUT.search(ast.unparse(loop.iter))
         and not any(_TRAINS.fullmatch(called(node) or "") for node in within(loop.body))
     ]
-    return frozenset(line for loop in evaluating for line in range(loop.lineno, (loop.end_lineno or loop.lineno) + 1))
+    return lines_of(evaluating)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from trainwatch.parse.source import MAX_PARSED_LINES
-from trainwatch.parse.syntax import called, parsed, within
+from trainwatch.parse.syntax import called, lines_of, parsed, within
 
 _LOGS = re.compile(r"print|log(?:_\w+)?|info|debug|add_scalars?|scalar|set_postfix|set_description|writerow|report")
 # A function that returns one of these does the work itself, even if the caller only prints the number.
@@ -19,13 +19,12 @@ def lines_only_logged(lines: Sequence[str]) -> frozenset[int]:
     tree = parsed(lines) if len(lines) <= MAX_PARSED_LINES else None
     if tree is None:
         return frozenset()
-    numbers: set[int] = set()
+    logged: list[ast.stmt] = []
     for scope in [tree, *(node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS))]:
         nodes = list(within(scope.body))
         simple = [node for node in nodes if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign)]
-        logged = _only_logged(simple, [node for node in nodes if isinstance(node, ast.Name)])
-        numbers.update(line for node in logged for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))
-    return frozenset(numbers)
+        logged += _only_logged(simple, [node for node in nodes if isinstance(node, ast.Name)])
+    return lines_of(logged)
 
 
 def _only_logged(statements: Sequence[ast.stmt], names: Sequence[ast.Name]) -> list[ast.stmt]:

@@ -109,8 +109,7 @@ class MetricReader:
             return None
         spelled_out = "" if text == printed.lower() else text
         text = _with_names_first(text)
-        parts = _NUMBER.split(_without_decoration(text))
-        labels, numbers = tuple(parts[::2]), parts[1::2]
+        labels, numbers = _split_at_numbers(text)
         layout = layout_of(labels)
         if layout.waits:
             return None
@@ -184,7 +183,11 @@ class MetricReader:
 
 def labels_and_numbers(lowered: str) -> tuple[tuple[str, ...], list[str]]:
     """Splits a line at its numbers. There is one more label than numbers."""
-    parts = _NUMBER.split(_without_decoration(_with_names_first(lowered)))
+    return _split_at_numbers(_with_names_first(lowered))
+
+
+def _split_at_numbers(text: str) -> tuple[tuple[str, ...], list[str]]:
+    parts = _NUMBER.split(_without_decoration(text))
     return tuple(parts[::2]), parts[1::2]
 
 

@@ -27,6 +27,11 @@ def within(nodes: Iterable[ast.AST], skipping: tuple[type, ...] = ()) -> Iterato
             yield from within(ast.iter_child_nodes(node), skipping)
 
 
+def lines_of(statements: Iterable[ast.stmt]) -> frozenset[int]:
+    """Returns the numbers of all the lines that the statements take."""
+    return frozenset(line for node in statements for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))
+
+
 def called(node: ast.AST) -> str | None:
     """Returns the name of the function or method if the node is a call."""
     if not isinstance(node, ast.Call):

@@ -63,7 +63,7 @@ class _Reporter(object):
 
     def note_rate(self, optimizer):
         # type: (Any) -> None
-        """Takes the highest rate of a torch optimizer's groups. It is called at every step."""
+        """Takes the highest rate of a torch optimizer's groups."""
         now = probe.real.monotonic()
         if now < self.rate_due_at:
             return

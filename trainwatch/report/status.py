@@ -25,13 +25,11 @@ TEXT_COLUMNS = 100
 STABLE_MEMORY_FRACTION = 0.001
 STABLE_BYTES = 10**6
 
-State = WatcherState
-
 
 class Watched(NamedTuple):
     """Holds one watcher's state and its latest snapshot."""
 
-    state: State
+    state: WatcherState
     now: Snapshot
 
 

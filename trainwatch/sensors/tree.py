@@ -4,7 +4,7 @@ import copy
 import os
 import re
 import resource
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,6 +29,11 @@ EARLY_RANK_CHECK_EVERY_SAMPLES = 8
 MAX_FILES_KEPT_OPEN, MAX_SHARE_OF_DESCRIPTORS = 256, 1 / 8
 
 _PYTHON = re.compile(r"python[\d.]*[mtdw]*( \(deleted\))?$")
+
+
+def recorded_command(words: Sequence[str], redactor: Redactor) -> tuple[str, ...]:
+    """Returns a command line without its secrets, and of a bounded size."""
+    return tuple(word[:MAX_WORD_CHARS] for word in redactor.command(words[:MAX_WORDS]))
 
 
 class _Known(Struct):
@@ -165,8 +170,7 @@ class Tree:
     def _describe_anew(self, pid: int, stat: procfs.Stat, image: int | bytes, parent: _Known | None) -> ProcessInfo:
         environment = procfs.environment_of(pid)
         self._redactor.learn_environment(environment)
-        words = self._redactor.command(procfs.command_of(pid)[:MAX_WORDS])
-        command = tuple(word[:MAX_WORD_CHARS] for word in words)
+        command = recorded_command(procfs.command_of(pid), self._redactor)
         python = bool(_PYTHON.match(program([procfs.link(f"{pid}/exe")]) or program(command)))
         forked = parent is not None and _is_fork(stat, image, parent)
         if parent and forked and parent.info.framework:

@@ -27,7 +27,7 @@ from trainwatch.watch.watcher_spec import WatcherSpec
 def main() -> None:
     """Watches the job. A bug here is printed, and leaves the job running."""
     try:
-        spawn.name_this_process("trainwatch")
+        spawn.name_this_process()
         _watch(*sys.argv[2:])
     except Exception as error:
         spawn.say(f"the watcher failed ({error!r}). The job keeps running, but is not watched")

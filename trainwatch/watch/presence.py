@@ -24,7 +24,6 @@ from trainwatch.sensors import procfs
 from trainwatch.store import known_runs
 from trainwatch.watch.watcher_spec import WatcherSpec
 
-PROCESS_NAME = "trainwatch"
 FILE_NAME = "trainwatch-notice"
 BETWEEN_ANSWERS_S = 0.1  # However often the bell rings, the watcher's time goes to the job.
 LAST_WRITE_WITHIN_S = 0.5  # A home folder that hangs may delay the exit by this long.
@@ -54,7 +53,7 @@ class Presence:
         self._is_remembered = bool(spec.run) and spec.settings.speed.remember and not spec.is_later_task
         self._writer: threading.Thread | None = None
         self._fd: int | None = None
-        name_this_process(PROCESS_NAME)
+        name_this_process()
         job = procfs.stat_of(started.pid)
         is_under_front = started.mode == "run"
         pids = [started.pid, os.getpid(), *([os.getppid()] if is_under_front else [])]

@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from trainwatch.model.errors import TrainwatchError
-from trainwatch.model.outputs import WatcherStatus
+from trainwatch.model.outputs import WatcherState, WatcherStatus
 from trainwatch.model.snapshot import Snapshot
-from trainwatch.report.status import State, Watched
+from trainwatch.report.status import Watched
 from trainwatch.store import snapshots
 from trainwatch.watch.lost_watcher import fate_of
 
@@ -87,7 +87,7 @@ def _wait_for_answers(run: Path, watcher: str | None, request: str, within_s: fl
             return latest
 
 
-def _state(now: Snapshot, has_answered: bool | None = None) -> State:
+def _state(now: Snapshot, has_answered: bool | None = None) -> WatcherState:
     """Decides a watcher's state. `has_answered` is None if it was not asked."""
     if now.is_restarting and time.time() - now.unix_time < LONGEST_PAUSE_S and not _is_known_dead(now):
         return "restarting"

@@ -22,9 +22,9 @@ from trainwatch.model.words import sentence
 from trainwatch.parse import roles
 from trainwatch.parse.user_code import is_users, package_of, users_depth, where
 
+PYTHONS_SMALL_INTEGERS = range(-5, 257)  # CPython keeps one object for each of these for good.
 # These keep an incident short enough to read.
 LOCALS_SHOWN = 12
-PYTHONS_SMALL_INTEGERS = range(-5, 257)  # CPython keeps one object for each of these for good.
 UNSEEN_SHOWN = 12
 CALLERS_SHOWN = 4
 QUOTED_CHARACTERS = 300

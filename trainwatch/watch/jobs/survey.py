@@ -4,12 +4,12 @@ import time
 from functools import cached_property
 
 from trainwatch.ecosystem.startup_names import DEPUTY, RELAY, WITNESS
+from trainwatch.job.spawn import PROCESS_NAME
 from trainwatch.sensors import procfs
 from trainwatch.sensors.process_table import ProcessTable
 from trainwatch.watch.jobs.job import Job
 from trainwatch.watch.jobs.unwatched import unwatched_jobs
 from trainwatch.watch.jobs.watched import starting_watchers, watched_jobs
-from trainwatch.watch.presence import PROCESS_NAME
 
 POLL_EVERY_S = 0.1
 OWN_NAMES = (PROCESS_NAME, RELAY, WITNESS, DEPUTY)

@@ -17,20 +17,19 @@ from trainwatch.ecosystem.libraries.jupyter import KERNELS
 from trainwatch.ecosystem.processes import is_loader_worker
 from trainwatch.ecosystem.startup_names import SHELLS
 from trainwatch.parse.commands import program, script
-from trainwatch.parse.redact import Redactor
+from trainwatch.parse.redact import redactor_for
 from trainwatch.parse.scripts import scripts_in
 from trainwatch.sensors import procfs
 from trainwatch.sensors.blocking_reads import read_each
 from trainwatch.sensors.process_table import STUCK_AFTER_S, ProcessTable
+from trainwatch.sensors.tree import recorded_command
 from trainwatch.watch.jobs.job import Job
 from trainwatch.watch.jobs.watched import has_analyser
 
 # No training library fits into a smaller address space, and CUDA reserves far more. A bare Python takes 15 MB.
 MIN_PYTHON_BYTES = 100 * 10**6
 MIN_COMPILED_BYTES = 2 * 10**9
-# These bound what is read and shown of one job.
-MAX_WORDS, MAX_WORD_CHARS = 200, 500
-MEMBERS_NAMED = 16
+MEMBERS_NAMED = 16  # This bounds how many command lines of one job are read.
 
 _WORKER = re.compile(r"from multiprocessing\.|loky\.backend\.popen")
 _RAY_SERVICE = re.compile(ray.SERVICE_COMMAND)
@@ -143,9 +142,8 @@ def _job(root: int, members: list[int], table: ProcessTable, trainer: _Trainer) 
     named = [pid for pid in members if pid == root or not table.stats[pid].has_not_execed][:MEMBERS_NAMED]
     commands = table.commands(named)
     environment = _environments([root], table).get(root, {})
-    redactor = Redactor()
-    redactor.learn_environment(environment)
-    command = [word[:MAX_WORD_CHARS] for word in redactor.command(commands[root][:MAX_WORDS])]
+    redactor = redactor_for((), environment)
+    command = list(recorded_command(commands[root], redactor))
     scripts = scripts_in(command) or [redactor.text(table.stats[root].name)]
     if _is_kernel(root, table):
         scripts.insert(0, redactor.text(environment.get(training_jobs.NOTEBOOK_VARIABLE) or "notebook"))

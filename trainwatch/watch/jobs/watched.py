@@ -9,10 +9,11 @@ from pathlib import Path
 
 import msgspec
 
+from trainwatch.job.spawn import PROCESS_NAME
 from trainwatch.sensors import procfs
 from trainwatch.sensors.process_table import ProcessTable
 from trainwatch.watch.jobs.job import FoundWatcher, Job
-from trainwatch.watch.presence import FILE_NAME, PROCESS_NAME, Notice
+from trainwatch.watch.presence import FILE_NAME, Notice
 
 MAX_NOTICE_BYTES = 5 * 10**6
 READ_TRIES = 3  # A notice that is being overwritten may be read torn.
